@@ -1,0 +1,108 @@
+//! A set of kernels, compiled for several targets and embedded in a program.
+
+use core::fmt;
+
+use crate::{HostGlobal, HostKernel};
+
+/// The same kernels as PTX, cubins, AMD code objects and host code. `GpuModule::load` takes the
+/// one that suits the device.
+///
+/// `simt-build` generates bundles; [`Bundle::new`] makes one by hand.
+#[derive(Clone, Copy, Debug)]
+pub struct Bundle {
+    images: &'static [BundleImage],
+    host_kernels: &'static [HostKernel],
+    host_globals: &'static [HostGlobal],
+    aliases: &'static [(&'static str, &'static str)],
+}
+
+impl Bundle {
+    /// A bundle of GPU images, and of the host kernels that the CPU back end runs in their place.
+    /// Either list may be empty.
+    ///
+    /// # Safety
+    ///
+    /// Each image must be a compiler's output, and a name must mean the same kernel, with the same
+    /// parameters and the same demands on them, in every image and among the host kernels.
+    pub const unsafe fn new(
+        images: &'static [BundleImage],
+        host_kernels: &'static [HostKernel],
+    ) -> Self {
+        Self { images, host_kernels, host_globals: &[], aliases: &[] }
+    }
+
+    /// Adds the host's copies of the images' global variables.
+    #[must_use]
+    pub const fn with_host_globals(self, host_globals: &'static [HostGlobal]) -> Self {
+        Self { host_globals, ..self }
+    }
+
+    /// Adds other names for kernels, as pairs such as `("fill<float>", "_Z4fillIfEvPT_S0_")`.
+    #[must_use]
+    pub const fn with_aliases(self, aliases: &'static [(&'static str, &'static str)]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// The GPU images.
+    pub const fn images(&self) -> &'static [BundleImage] {
+        self.images
+    }
+
+    /// The kernels for the CPU back end.
+    pub const fn host_kernels(&self) -> &'static [HostKernel] {
+        self.host_kernels
+    }
+
+    /// The global variables for the CPU back end.
+    pub const fn host_globals(&self) -> &'static [HostGlobal] {
+        self.host_globals
+    }
+
+    /// Each other name of a kernel, with the symbol that it stands for.
+    pub const fn aliases(&self) -> &'static [(&'static str, &'static str)] {
+        self.aliases
+    }
+}
+
+/// One GPU image of a [`Bundle`].
+#[derive(Clone, Copy)]
+pub struct BundleImage {
+    target: &'static str,
+    bytes: &'static [u8],
+    checksum: Option<u64>,
+}
+
+impl BundleImage {
+    /// The image for a target such as `sm_90`, `compute_75` or `gfx1100`.
+    pub const fn new(target: &'static str, bytes: &'static [u8]) -> Self {
+        Self { target, bytes, checksum: None }
+    }
+
+    /// Makes loading check the bytes against their XXH64 hash with seed 0, which finds damage
+    /// that leaves the image's structure whole.
+    #[must_use]
+    pub const fn with_checksum(self, checksum: u64) -> Self {
+        Self { checksum: Some(checksum), ..self }
+    }
+
+    /// The name of the target that the image was compiled for.
+    pub const fn target(&self) -> &'static str {
+        self.target
+    }
+
+    /// The image itself.
+    pub const fn bytes(&self) -> &'static [u8] {
+        self.bytes
+    }
+
+    /// The hash that the bytes must have, if one was given.
+    pub const fn checksum(&self) -> Option<u64> {
+        self.checksum
+    }
+}
+
+impl fmt::Debug for BundleImage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({} bytes)", self.target, self.bytes.len())
+    }
+}

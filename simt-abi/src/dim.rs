@@ -1,0 +1,69 @@
+//! Extents and positions in a grid or a block.
+
+use core::fmt;
+
+/// An extent or a position in three dimensions, laid out like CUDA's and HIP's `dim3`.
+///
+/// ```
+/// # use simt_abi::Dim3;
+/// assert_eq!(Dim3::from((16, 8)), Dim3::new(16, 8, 1));
+/// assert_eq!(Dim3::from(256), Dim3::single(256));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Dim3 {
+    /// The dimension that varies fastest.
+    pub x: u32,
+    /// The middle dimension.
+    pub y: u32,
+    /// The dimension that varies slowest.
+    pub z: u32,
+}
+
+impl Dim3 {
+    /// `x` by `y` by `z`.
+    #[inline]
+    pub const fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// An extent in a single dimension: `x` by 1 by 1.
+    #[inline]
+    pub const fn single(x: u32) -> Self {
+        Self::new(x, 1, 1)
+    }
+}
+
+impl From<u32> for Dim3 {
+    #[inline]
+    fn from(x: u32) -> Self {
+        Self::single(x)
+    }
+}
+
+impl From<(u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y): (u32, u32)) -> Self {
+        Self::new(x, y, 1)
+    }
+}
+
+impl From<(u32, u32, u32)> for Dim3 {
+    #[inline]
+    fn from((x, y, z): (u32, u32, u32)) -> Self {
+        Self::new(x, y, z)
+    }
+}
+
+impl From<Dim3> for (u32, u32, u32) {
+    #[inline]
+    fn from(dim: Dim3) -> Self {
+        (dim.x, dim.y, dim.z)
+    }
+}
+
+impl fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}x{}", self.x, self.y, self.z)
+    }
+}

@@ -1,0 +1,254 @@
+//! The plain values that cross the [`Driver`](super::Driver) contract.
+
+use std::ffi::c_void;
+use std::fmt;
+
+use simt_abi::Dim3;
+
+macro_rules! handles {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[repr(transparent)]
+        pub struct $name(pub usize);
+
+        impl $name {
+            /// The handle as the vendor's C API spells it.
+            pub fn as_ptr(self) -> *mut c_void {
+                std::ptr::with_exposed_provenance_mut(self.0)
+            }
+
+            /// The handle that the vendor's C API spells so.
+            pub fn from_ptr(pointer: *const c_void) -> Self {
+                Self(pointer.expose_provenance())
+            }
+        }
+    )*};
+}
+
+handles! {
+    /// What makes a device current: a `CUcontext`, or a HIP device's index.
+    ContextHandle;
+    /// A stream. The default value is the current device's null stream.
+    StreamHandle;
+    /// An event.
+    EventHandle;
+    /// A loaded image.
+    ModuleHandle;
+    /// A kernel of a loaded image.
+    FunctionHandle;
+    /// A graph that is ready to launch.
+    GraphHandle;
+    /// A place in device, pinned or managed memory, which share one address space.
+    Address;
+}
+
+impl Address {
+    /// The address `bytes` further on.
+    #[inline]
+    #[must_use]
+    pub fn offset(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+}
+
+/// A driver's version.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// The 12 of 12.4.
+    pub major: u32,
+    /// The 4 of 12.4.
+    pub minor: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// What a driver says of a device in other forms than a number.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// The product name.
+    pub name: String,
+    /// The architecture: `sm_90`, `gfx90a:sramecc+:xnack-` or `cpu`.
+    pub target: String,
+    /// Its memory, in bytes.
+    pub memory_bytes: usize,
+    /// Its UUID, where the driver gives one.
+    pub uuid: Option<[u8; 16]>,
+    /// Its PCI address as `0000:3b:00.0`, where it has one.
+    pub pci_id: Option<String>,
+    /// The most threads that a grid may have along one dimension, where that is limited.
+    pub max_grid_threads: Option<u64>,
+}
+
+/// A number that a driver knows about a device. Yes and no are 1 and 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceAttribute {
+    /// The most threads in a block.
+    MaxThreadsPerBlock,
+    /// The largest block along x.
+    MaxBlockX,
+    /// The largest block along y.
+    MaxBlockY,
+    /// The largest block along z.
+    MaxBlockZ,
+    /// The largest grid along x.
+    MaxGridX,
+    /// The largest grid along y.
+    MaxGridY,
+    /// The largest grid along z.
+    MaxGridZ,
+    /// The shared memory that any block may have, in bytes.
+    SharedBytesPerBlock,
+    /// The same after [`allow_shared_bytes`](super::Driver::allow_shared_bytes); may be 0.
+    SharedBytesPerBlockOptIn,
+    /// The threads in a warp.
+    WarpSize,
+    /// The multiprocessors, compute units or host threads.
+    Multiprocessors,
+    /// The most threads that a multiprocessor holds at once.
+    MaxThreadsPerMultiprocessor,
+    /// Whether it shares the host's memory.
+    Integrated,
+    /// Whether it has managed memory.
+    ManagedMemory,
+    /// Whether the host may touch managed memory while kernels run.
+    ConcurrentManagedAccess,
+    /// Whether it has cooperative launches.
+    CooperativeLaunch,
+    /// Whether it has cluster launches.
+    ClusterLaunch,
+}
+
+/// A number that a driver knows about a kernel. Both vendors use these values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i32)]
+pub enum FunctionAttribute {
+    /// The largest block that it can be launched with.
+    MaxThreadsPerBlock = 0,
+    /// Its static shared memory, in bytes.
+    SharedBytes = 1,
+    /// Its constant memory, in bytes.
+    ConstantBytes = 2,
+    /// Each thread's local memory, in bytes.
+    LocalBytes = 3,
+    /// Each thread's registers.
+    Registers = 4,
+}
+
+/// Where memory lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// On the device.
+    Device,
+    /// On the host, page-locked, and mapped at the same address on every device.
+    Pinned,
+    /// Wherever it was last touched.
+    Managed,
+}
+
+/// Which way a copy goes. The host's side is pinned memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the host to the device.
+    ToDevice,
+    /// From the device to the host.
+    ToHost,
+    /// Within the device.
+    OnDevice,
+}
+
+/// A copy of `rows` rows of `row_bytes` each. A pitch is the bytes from one row to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct RowCopy {
+    /// Which way it goes.
+    pub direction: Direction,
+    /// The first row written.
+    pub dst: Address,
+    /// The destination's pitch.
+    pub dst_pitch: usize,
+    /// The first row read.
+    pub src: Address,
+    /// The source's pitch.
+    pub src_pitch: usize,
+    /// The length of a row.
+    pub row_bytes: usize,
+    /// The number of rows.
+    pub rows: usize,
+}
+
+/// One end of a copy between two devices.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    /// The device's context.
+    pub context: ContextHandle,
+    /// The memory.
+    pub address: Address,
+}
+
+/// A value that drivers can fill memory with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    /// One byte.
+    U8(u8),
+    /// Two bytes, at an even address.
+    U16(u16),
+    /// Four bytes, at a multiple of four.
+    U32(u32),
+}
+
+/// How an event is made. Both vendors use these values as its flags.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum EventKind {
+    /// It notes the time.
+    Timed = 0,
+    /// It only orders work, which is cheaper.
+    Untimed = 2,
+    /// It only orders work, and a thread that waits for it sleeps.
+    Sleeping = 3,
+}
+
+/// One launch of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch {
+    /// The kernel.
+    pub function: FunctionHandle,
+    /// The blocks in the grid.
+    pub blocks: Dim3,
+    /// The threads in a block.
+    pub threads: Dim3,
+    /// Each block's dynamic shared memory, in bytes.
+    pub shared_bytes: u32,
+    /// A pointer to each argument. The driver copies the values before it returns.
+    pub args: *mut *mut c_void,
+}
+
+/// How the blocks of a launch work together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Grouping {
+    /// All blocks run at once, and may wait for each other.
+    pub cooperative: bool,
+    /// The blocks in a cluster.
+    pub cluster: Option<Dim3>,
+}
+
+/// Settings for the driver's own compiler, which finishes PTX as it is loaded. Other images are
+/// already compiled, and ignore them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct JitOptions {
+    /// The most registers that a thread may use.
+    pub max_registers: Option<u32>,
+    /// From 0 (none) to 4 (the default).
+    pub optimization_level: Option<u32>,
+    /// Whether to keep line numbers for profilers.
+    pub line_info: bool,
+}
+
+/// A function that a driver calls on a thread of its own, with the stream, the status of the work
+/// before it (0 for success; see [`failure`](super::Driver::failure)) and the caller's data.
+pub type Callback = unsafe extern "C" fn(StreamHandle, i32, *mut c_void);

@@ -1,0 +1,1 @@
+//! Reads GPU images, and chooses among them.

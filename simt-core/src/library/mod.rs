@@ -1,0 +1,1 @@
+//! Finds a vendor library at run time and looks up its symbols.
