@@ -1,0 +1,38 @@
+//! simt's procedural macros. Use them through `simt` or `simt-kernel`.
+
+#![forbid(unsafe_code)]
+
+mod param;
+
+use proc_macro::TokenStream;
+
+/// Lets a struct be passed to a kernel by value.
+///
+/// The struct must be `Copy` and `#[repr(C)]` or `#[repr(transparent)]`, and each field must be a
+/// `KernelParam`. Padding is fine, and so are generics.
+///
+/// ```
+/// # use {simt_abi::KernelParam, simt_macros::KernelParam};
+/// #[derive(Clone, Copy, KernelParam)]
+/// #[repr(C)]
+/// struct Window<T> {
+///     wraps: bool,
+///     origin: [T; 2],
+/// }
+/// ```
+///
+/// A field that only means something on the host is refused:
+///
+/// ```compile_fail,E0277
+/// # use {simt_abi::KernelParam, simt_macros::KernelParam};
+/// #[derive(Clone, Copy, KernelParam)]
+/// #[repr(C)]
+/// struct Label {
+///     text: &'static str,
+/// }
+/// ```
+#[proc_macro_derive(KernelParam)]
+pub fn derive_kernel_param(input: TokenStream) -> TokenStream {
+    let input = syn::parse_macro_input!(input);
+    param::derive(&input).unwrap_or_else(syn::Error::into_compile_error).into()
+}
