@@ -1,0 +1,126 @@
+//! How the CPU back end calls a kernel that was compiled for the host.
+//!
+//! It is a C ABI, which hand-written Rust ([`host_kernel!`](crate::host_kernel)), generated Rust
+//! and C++ all meet. The loop over a block's threads is part of the kernel's own [`HostEntry`], so
+//! that the compiler can vectorise it. Only a thread that waits for others calls back.
+
+mod kernel;
+mod thread;
+
+use core::ffi::{c_char, c_void};
+use core::panic::Location;
+
+#[doc(hidden)]
+pub use kernel::Arguments;
+pub use kernel::{HostGlobal, HostKernel};
+pub use thread::{BlockThread, HostThread, WarpValues};
+
+use crate::Dim3;
+
+/// The version of everything in this module. The back end refuses code built for another.
+pub const ABI_VERSION: u32 = 1;
+
+/// The most threads that a warp may have.
+pub const MAX_WARP_SIZE: usize = 64;
+
+/// Runs the threads of a block one after another, x fastest, starting with `first`. It returns
+/// after the block's last thread, or as soon as a thread that has waited (see [`HostServices`])
+/// ends: the back end has by then started the later threads on other stacks.
+///
+/// `args` holds the arguments where [`HostKernel::params`] says, at any alignment. A block stays
+/// on one host thread, which runs no other block meanwhile. When a thread fails, those that are
+/// waiting never resume, and nothing on their stacks is dropped.
+pub type HostEntry =
+    unsafe extern "C-unwind" fn(block: *const HostBlock, args: *const u8, first: Dim3);
+
+/// What the threads of one block have in common. It does not change while the block runs.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct HostBlock {
+    /// The block's position in the grid.
+    pub block_idx: Dim3,
+    /// The threads in a block.
+    pub block_dim: Dim3,
+    /// The blocks in the grid.
+    pub grid_dim: Dim3,
+    /// The threads in a warp: 32 or 64.
+    pub warp_size: u32,
+    /// Whether the processor has AVX2 and FMA. A loop whose body is guarded, as in `if i < n`,
+    /// needs their masked loads and stores to vectorise.
+    pub has_avx2: bool,
+    /// The length of `shared`, in bytes.
+    pub shared_bytes: u32,
+    /// The dynamic shared memory, aligned to 256 bytes and not initialised.
+    pub shared: *mut u8,
+    /// What a thread may ask of the back end.
+    pub services: &'static HostServices,
+    /// The back end's own, and the first argument of each service.
+    pub context: *mut c_void,
+}
+
+/// The calls from a kernel to the back end. `rank` is the caller's position in its block, counted
+/// with x fastest. A thread has *waited* once it has called `barrier`, `exchange` or `pause`.
+/// Nobody waits for a thread that has ended.
+#[derive(Debug)]
+#[repr(C)]
+pub struct HostServices {
+    /// Waits until the block's threads are all at the barrier at `site`, and counts their votes.
+    pub barrier:
+        unsafe extern "C" fn(context: *mut c_void, rank: u32, site: Site, vote: bool) -> Votes,
+    /// Waits until the warp's lanes in `mask` have each offered a value, and returns them all;
+    /// read them before waiting again. A mask of 0 means the lanes that come to `site` together.
+    pub exchange: unsafe extern "C" fn(
+        context: *mut c_void,
+        rank: u32,
+        site: Site,
+        mask: u64,
+        value: u64,
+    ) -> *const WarpValues,
+    /// Lets the block's other threads run, for a loop that spins until one of them acts.
+    pub pause: unsafe extern "C" fn(context: *mut c_void, rank: u32),
+    /// The block's static shared variable that `key` and the layout name, not initialised.
+    pub shared: unsafe extern "C" fn(
+        context: *mut c_void,
+        key: usize,
+        bytes: usize,
+        align: usize,
+    ) -> *mut u8,
+    /// Ends the launch with a fault that quotes the `len` bytes of `message`.
+    pub fail: unsafe extern "C" fn(
+        context: *mut c_void,
+        rank: u32,
+        site: Site,
+        message: *const u8,
+        len: usize,
+    ) -> !,
+}
+
+/// A place in a kernel's source.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Site {
+    /// The file's name, which ends with a NUL and lives as long as the kernel.
+    pub file: *const c_char,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+impl Site {
+    /// Where the caller was called from, as `#[track_caller]` sees it.
+    #[inline(always)]
+    #[track_caller]
+    pub const fn caller() -> Self {
+        let location = Location::caller();
+        Self { file: location.file_as_c_str().as_ptr(), line: location.line() }
+    }
+}
+
+/// The outcome of a barrier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Votes {
+    /// The threads that voted `true`.
+    pub yes: u32,
+    /// The threads that voted `false`.
+    pub no: u32,
+}
