@@ -1,0 +1,183 @@
+//! The folders where vendors, package managers and Python wheels put GPU libraries.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use super::Vendor;
+
+/// Where one vendor's libraries lie. A `*` in a path stands for a version.
+struct Layout {
+    /// Variables that name a toolkit.
+    variables: &'static [&'static str],
+    /// Toolkits that no variable names.
+    toolkits: &'static [&'static str],
+    /// Folders of drivers that the loader may not know.
+    drivers: &'static [&'static str],
+    /// Folders under `site-packages`.
+    wheels: &'static [&'static str],
+}
+
+const NVIDIA: Layout = Layout {
+    variables: &["CUDA_PATH", "CUDA_HOME"],
+    toolkits: if cfg!(windows) {
+        &["C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA/v*"]
+    } else {
+        &["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda"]
+    },
+    drivers: if cfg!(windows) {
+        &[]
+    } else {
+        // WSL, containers, NixOS, and Jetson's two.
+        &[
+            "/usr/lib/wsl/lib",
+            "/usr/local/nvidia/lib64",
+            "/run/opengl-driver/lib",
+            "/usr/lib/aarch64-linux-gnu/nvidia",
+            "/usr/lib/aarch64-linux-gnu/tegra",
+        ]
+    },
+    wheels: if cfg!(windows) {
+        &["nvidia/cu*/bin/x86_64", "nvidia/cuda_nvrtc/bin", "nvidia/nvtx/bin", "torch/lib"]
+    } else {
+        &["nvidia/cu*/lib", "nvidia/cuda_nvrtc/lib", "nvidia/nccl/lib", "nvidia/nvtx/lib"]
+    },
+};
+
+const AMD: Layout = Layout {
+    variables: &["ROCM_PATH", "HIP_PATH"],
+    toolkits: if cfg!(windows) {
+        &["C:/Program Files/AMD/ROCm/*"]
+    } else {
+        &["/opt/rocm", "/opt/rocm-*"]
+    },
+    drivers: &[],
+    wheels: &[if cfg!(windows) { "_rocm_sdk_core/bin" } else { "_rocm_sdk_core/lib" }, "torch/lib"],
+};
+
+/// The folders of libraries in a toolkit.
+const IN_TOOLKIT: &[&str] = if cfg!(windows) { &["bin/x64", "bin"] } else { &["lib64", "lib"] };
+
+/// The folders of Python's packages under a prefix.
+const IN_PREFIX: &[&str] = if cfg!(windows) {
+    &["Lib/site-packages"]
+} else {
+    &["lib/python*/site-packages", "lib/python*/dist-packages"]
+};
+
+impl Vendor {
+    fn layout(self) -> &'static Layout {
+        match self {
+            Self::Nvidia => &NVIDIA,
+            Self::Amd => &AMD,
+        }
+    }
+
+    /// The folders of the toolkits that variables name.
+    pub(super) fn chosen_folders(self) -> Vec<PathBuf> {
+        let toolkits: Vec<_> = self.layout().variables.iter().filter_map(|v| path_in(v)).collect();
+        below(&toolkits, IN_TOOLKIT)
+    }
+
+    /// The folders of drivers, toolkits, conda and wheels that nothing points to.
+    pub(super) fn usual_folders(self) -> Vec<PathBuf> {
+        let (layout, root) = (self.layout(), [PathBuf::new()]);
+        let conda = Vec::from_iter(path_in("CONDA_PREFIX"));
+        let mut prefixes = Vec::from_iter(path_in("VIRTUAL_ENV"));
+        prefixes.extend_from_slice(&conda);
+        if cfg!(unix) {
+            prefixes.extend(path_in("HOME").map(|home| home.join(".local")));
+            prefixes.push("/usr/local".into());
+        }
+        let mut packages = paths_in("PYTHONPATH");
+        packages.extend(below(&prefixes, IN_PREFIX));
+        packages.retain(|folder| folder.is_dir());
+        [
+            below(&root, layout.drivers),
+            below(&below(&root, layout.toolkits), IN_TOOLKIT),
+            below(&conda, &[if cfg!(windows) { "Library/bin" } else { "lib" }]),
+            below(&packages, layout.wheels),
+        ]
+        .concat()
+    }
+}
+
+/// The folders that the user has told the system's loader to try first.
+pub(super) fn loader_path() -> Vec<PathBuf> {
+    if cfg!(windows) { Vec::new() } else { paths_in("LD_LIBRARY_PATH") }
+}
+
+/// The system's own folders. The loader tries them too, but stops at the first file with a name,
+/// and cannot find a version whose number we do not know.
+pub(super) fn system_folders() -> Vec<PathBuf> {
+    if cfg!(windows) {
+        let mut folders = Vec::from_iter(path_in("SystemRoot").map(|root| root.join("System32")));
+        folders.extend(paths_in("PATH"));
+        return folders;
+    }
+    let multiarch = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
+    [&multiarch, "/usr/lib64", "/usr/lib", "/usr/local/lib"].map(PathBuf::from).into()
+}
+
+/// The path in a variable. An empty variable counts as unset.
+pub(super) fn path_in(variable: &str) -> Option<PathBuf> {
+    std::path::absolute(env::var_os(variable)?).ok()
+}
+
+fn paths_in(variable: &str) -> Vec<PathBuf> {
+    let list = env::var_os(variable).unwrap_or_default();
+    env::split_paths(&list).filter_map(|path| std::path::absolute(path).ok()).collect()
+}
+
+/// Each pattern under each folder, with every version that is there in place of its `*`.
+pub(super) fn below(folders: &[PathBuf], patterns: &[&str]) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for folder in folders {
+        for pattern in patterns {
+            let Some((before, after)) = pattern.split_once('*') else {
+                paths.push(folder.join(pattern));
+                continue;
+            };
+            let (parent, prefix) = before.rsplit_once('/').unwrap_or(("", before));
+            let (suffix, rest) = after.split_once('/').unwrap_or((after, ""));
+            for mut path in versions(&folder.join(parent), prefix, suffix) {
+                path.extend(Path::new(rest));
+                paths.push(path);
+            }
+        }
+    }
+    paths
+}
+
+/// The folder's entries that have a version between `prefix` and `suffix`, newest first.
+fn versions(folder: &Path, prefix: &str, suffix: &str) -> Vec<PathBuf> {
+    let mut found: Vec<(Vec<u64>, PathBuf)> = Vec::new();
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let name = entry.file_name();
+        let version = name.to_str().and_then(|n| n.strip_prefix(prefix)?.strip_suffix(suffix));
+        if let Some(version) = version.filter(|v| v.starts_with(|c: char| c.is_ascii_digit())) {
+            let numbers = version.split(['.', '_', '-']).map_while(|part| part.parse().ok());
+            let numbers: Vec<u64> = numbers.collect();
+            let newer = found.partition_point(|(other, _)| *other > numbers);
+            found.insert(newer, (numbers, entry.path()));
+        }
+    }
+    found.into_iter().map(|(_, path)| path).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_matches_versions_newest_first() {
+        let root = tempfile::tempdir().unwrap();
+        for name in ["rocm-6.2.4", "rocm-10.0", "rocm-6.10.0", "rocm-docs", "cuda-12"] {
+            std::fs::create_dir(root.path().join(name)).unwrap();
+        }
+        let expected = ["rocm-10.0/lib", "rocm-6.10.0/lib", "rocm-6.2.4/lib", "plain"];
+        assert_eq!(
+            below(&[root.path().to_owned()], &["rocm-*/lib", "absent/*", "plain"]),
+            expected.map(|path| root.path().join(path))
+        );
+    }
+}
