@@ -1,0 +1,3 @@
+//! Compiles kernels from a build script, into a `Bundle` that the program embeds.
+
+mod rust;
