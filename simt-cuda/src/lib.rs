@@ -4,3 +4,25 @@
 
 #[doc(hidden)]
 pub mod compiler;
+mod driver;
+mod sys;
+
+use std::sync::OnceLock;
+
+use simt_core::driver::Runtime;
+use simt_core::{ComputeApi, library};
+
+#[doc(hidden)]
+pub use sys::DECLARATIONS;
+
+/// The variables by which a user hides devices. Only the driver interprets them.
+const VISIBILITY: &[&str] = &["CUDA_VISIBLE_DEVICES"];
+
+/// The driver, which is looked for once.
+#[doc(hidden)]
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    RUNTIME.get_or_init(|| {
+        library::start(ComputeApi::Cuda, &library::CUDA, VISIBILITY, driver::load, driver::advice)
+    })
+}

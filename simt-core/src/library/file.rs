@@ -51,6 +51,11 @@ impl Library {
         handle.ok().map(|handle| Self::keep(handle, Path::new(name)))
     }
 
+    /// Keeps a library that was loaded from `place` in some other way.
+    pub fn adopt(handle: libloading::Library, place: &Path) -> Self {
+        Self::keep(handle.into(), place)
+    }
+
     fn keep(handle: os::Library, place: &Path) -> Self {
         let (handle, path) = locate(handle);
         Self { handle: Box::leak(Box::new(handle)), path: path.unwrap_or_else(|| place.to_owned()) }

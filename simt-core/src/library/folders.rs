@@ -72,13 +72,18 @@ impl Vendor {
         }
     }
 
-    /// The folders of the toolkits that variables name.
-    pub(super) fn chosen_folders(self) -> Vec<PathBuf> {
-        let toolkits: Vec<_> = self.layout().variables.iter().filter_map(|v| path_in(v)).collect();
-        below(&toolkits, IN_TOOLKIT)
+    /// Every folder where its libraries are looked for, in order. Some may not exist.
+    pub fn folders(self) -> Vec<PathBuf> {
+        [self.chosen_folders(), self.usual_folders()].concat()
     }
 
-    /// The folders of drivers, toolkits, conda and wheels that nothing points to.
+    /// The folders that the user points to: a toolkit's, and the loader's path.
+    pub(super) fn chosen_folders(self) -> Vec<PathBuf> {
+        let toolkits: Vec<_> = self.layout().variables.iter().filter_map(|v| path_in(v)).collect();
+        [below(&toolkits, IN_TOOLKIT), loader_path()].concat()
+    }
+
+    /// The folders of the system, drivers, toolkits, conda and wheels.
     pub(super) fn usual_folders(self) -> Vec<PathBuf> {
         let (layout, root) = (self.layout(), [PathBuf::new()]);
         let conda = Vec::from_iter(path_in("CONDA_PREFIX"));
@@ -92,6 +97,7 @@ impl Vendor {
         packages.extend(below(&prefixes, IN_PREFIX));
         packages.retain(|folder| folder.is_dir());
         [
+            system_folders(),
             below(&root, layout.drivers),
             below(&below(&root, layout.toolkits), IN_TOOLKIT),
             below(&conda, &[if cfg!(windows) { "Library/bin" } else { "lib" }]),

@@ -60,6 +60,22 @@ impl Search {
         Outcome { found: taken.ok_or(problem), passed_over }
     }
 
+    /// The files that [`find_beside`](Self::find_beside) would try, in order, with none loaded. It
+    /// may also find one that only the system's loader knows of.
+    pub fn files(&self, sibling: Option<&Path>) -> Vec<PathBuf> {
+        let mut files = match folders::path_in(self.variable) {
+            Some(file) => vec![file],
+            None => {
+                let copies = self.exact_names().filter_map(Library::already_loaded);
+                let copies: Vec<_> = copies.map(|copy| copy.path().to_owned()).collect();
+                let folders = [Vec::from_iter(folder_of(sibling)), self.vendor.folders()].concat();
+                [copies, folders::below(&folders, self.names)].concat()
+            }
+        };
+        files.retain(|file| file.is_file());
+        files
+    }
+
     /// Returns what to say if nothing was taken, and the places passed over.
     fn run(&self, sibling: Option<&Path>, check: Check<'_>) -> (String, Vec<PassedOver>) {
         let mut trail =
@@ -87,6 +103,10 @@ impl Search {
     }
 }
 
+fn folder_of(sibling: Option<&Path>) -> Option<PathBuf> {
+    sibling?.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned)
+}
+
 type Check<'a> = &'a mut dyn FnMut(&Library) -> Result<(), String>;
 
 /// A search under way. Its methods return whether a library was taken.
@@ -103,14 +123,11 @@ struct Trail<'a> {
 impl Trail<'_> {
     fn everywhere(&mut self, sibling: Option<&Path>) -> bool {
         let search = self.search;
-        let beside = sibling.and_then(Path::parent).filter(|folder| folder.is_absolute());
         // Two copies of a runtime share no state, so one that is in the process comes first.
         search.exact_names().filter_map(Library::already_loaded).any(|copy| self.loaded(&copy))
-            || beside.is_some_and(|folder| self.folder(folder))
+            || folder_of(sibling).is_some_and(|folder| self.folder(&folder))
             || self.folders(search.vendor.chosen_folders())
-            || self.folders(folders::loader_path())
             || search.exact_names().any(|name| self.bare_name(name))
-            || self.folders(folders::system_folders())
             || self.folders(search.vendor.usual_folders())
     }
 

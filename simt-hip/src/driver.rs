@@ -1,0 +1,258 @@
+//! Translates the driver contract into calls to `libamdhip64`. HIP's contexts are deprecated, so a
+//! device's index stands for its context.
+
+#![expect(non_upper_case_globals, reason = "statuses are matched by the header's names")]
+
+use std::ffi::{CStr, c_void};
+
+use simt_core::ComputeApi;
+use simt_core::driver::*;
+use simt_core::library::{
+    Candidate, Constant, Library, VendorDriver, call, shared_methods, status_failure, text_in,
+};
+
+use crate::sys::*;
+
+#[derive(Debug)]
+struct Hip {
+    symbols: Symbols,
+    version: Version,
+}
+
+/// Initialises a library. Whatever comes of that ends the search, since a second runtime would be
+/// bound to the first one's copies of the libraries below it.
+pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
+    // SAFETY: the signatures are those of `hip_runtime_api.h`, and alike from HIP 5 to 7.
+    let symbols = unsafe { Symbols::load(library) }?;
+    if symbols.hipGetDevicePropertiesR0600.is_none() && symbols.hipGetDeviceProperties.is_none() {
+        return Err("it lacks hipGetDeviceProperties".to_owned());
+    }
+    let mut hip = Hip { symbols, version: Version::default() };
+    let mut packed = 0;
+    // SAFETY: both calls may be made at any time, and only `packed` is written.
+    let (started, versioned) =
+        unsafe { (call!(hip.hipInit(0)), call!(hip.hipRuntimeGetVersion(&mut packed))) };
+    let release = packed.unsigned_abs() / 100_000;
+    hip.version = Version { major: release / 100, minor: release % 100 };
+    Ok(Candidate { driver: Box::new(hip), initialised: started.and(versioned) })
+}
+
+/// What to do when the runtime starts with this status and has no device.
+pub(crate) fn advice(code: i32) -> &'static str {
+    match code {
+        hipErrorInsufficientDriver => "update the amdgpu driver",
+        _ if cfg!(windows) => "check that `hipInfo` lists a card",
+        _ => {
+            "check that `rocminfo` lists a card (its user needs /dev/kfd and /dev/dri, through the \
+             `render` group, and a container must be given both)"
+        }
+    }
+}
+
+fn index(context: ContextHandle) -> i32 {
+    context.0 as i32
+}
+
+impl Hip {
+    /// A dispatch packet counts a grid in threads, in 32 bits.
+    const MAX_GRID_THREADS: Option<u64> = Some(u32::MAX as u64);
+
+    /// The only place with the stepping and the features is the struct of properties.
+    fn target(&self, device: i32) -> DriverResult<String> {
+        // SAFETY: each call writes the layout that goes with its name.
+        unsafe {
+            if self.symbols.hipGetDevicePropertiesR0600.is_some() {
+                let mut properties = hipDeviceProp_tR0600::default();
+                call!(self.hipGetDevicePropertiesR0600(&mut properties, device))?;
+                Ok(text_in(&properties.gcnArchName))
+            } else {
+                let mut properties = hipDeviceProp_tR0000::default();
+                call!(self.hipGetDeviceProperties(&mut properties, device))?;
+                Ok(text_in(&properties.gcnArchName))
+            }
+        }
+    }
+
+    fn status_name(&self, code: i32) -> Option<String> {
+        Constant::name_of(STATUSES, code).map(str::to_owned).or_else(|| {
+            // SAFETY: the call takes any number, and returns null or a static string.
+            unsafe {
+                let name =
+                    self.symbols.hipGetErrorName(code).ok().filter(|name| !name.is_null())?;
+                Some(CStr::from_ptr(name).to_string_lossy().into_owned())
+            }
+        })
+    }
+}
+
+impl VendorDriver for Hip {
+    /// From HIP 7 a failure stays until it is asked for, and another library would take it for
+    /// its own.
+    fn forget_status(&self) {
+        // SAFETY: the call only resets this thread's last status.
+        let _ = unsafe { self.symbols.hipGetLastError() };
+    }
+}
+
+// SAFETY: each method makes the call that AMD documents to do what the contract says, and every
+// stream is made non-blocking.
+unsafe impl Driver for Hip {
+    shared_methods! {
+        device_count: hipGetDeviceCount,
+        identity: hipDeviceGetName + hipDeviceTotalMem + hipDeviceGetUuid(hipUUID)
+            + hipDeviceGetPCIBusId,
+        can_access_peer: hipDeviceCanAccessPeer,
+        sync_device: hipDeviceSynchronize,
+        memory_info: hipMemGetInfo,
+        allocate: hipMalloc
+            + hipHostMalloc(hipHostMallocPortable | hipHostMallocMapped)
+            + hipMallocManaged(hipMemAttachGlobal),
+        free: hipFree + hipHostFree,
+        upload: hipMemcpyHtoD,
+        download: hipMemcpyDtoH,
+        copy: hipMemcpyHtoDAsync + hipMemcpyDtoHAsync + hipMemcpyDtoDAsync,
+        fill: hipMemsetD8Async + hipMemsetD16Async + hipMemsetD32Async,
+        priority_range: hipDeviceGetStreamPriorityRange,
+        create_stream: hipStreamCreateWithPriority(hipStreamNonBlocking),
+        destroy_stream: hipStreamDestroy,
+        sync_stream: hipStreamSynchronize,
+        query_stream: hipStreamQuery or hipErrorNotReady,
+        wait_event: hipStreamWaitEvent,
+        add_callback: hipStreamAddCallback,
+        create_event: hipEventCreateWithFlags,
+        destroy_event: hipEventDestroy,
+        record_event: hipEventRecord,
+        sync_event: hipEventSynchronize,
+        query_event: hipEventQuery,
+        elapsed_ms: hipEventElapsedTime,
+        unload_module: hipModuleUnload,
+        function: hipModuleGetFunction,
+        global: hipModuleGetGlobal,
+        function_attribute: hipFuncGetAttribute,
+        active_blocks: hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
+        launch: hipModuleLaunchKernel,
+        launch_cooperative: hipModuleLaunchCooperativeKernel,
+        begin_capture: hipStreamBeginCapture(hipStreamCaptureModeRelaxed),
+        end_capture: hipStreamEndCapture + hipGraphInstantiateWithFlags + hipGraphDestroy,
+        launch_graph: hipGraphLaunch,
+        destroy_graph: hipGraphExecDestroy,
+    }
+
+    fn api(&self) -> ComputeApi {
+        ComputeApi::Hip
+    }
+
+    fn version(&self) -> Version {
+        self.version
+    }
+
+    fn failure(&self, call: &'static str, code: i32) -> Box<Failure> {
+        let kind = match code {
+            hipErrorOutOfMemory => FailureKind::OutOfMemory,
+            hipErrorNotFound => FailureKind::NotFound,
+            hipErrorNotSupported => FailureKind::Unsupported,
+            // A launch gives this for a block beyond the kernel's bounds, and the device goes on
+            // working. If it was a fault after all, the next wait says so.
+            hipErrorLaunchFailure if call.contains("Launch") => FailureKind::Other,
+            hipErrorLaunchFailure | hipErrorIllegalAddress => FailureKind::Fault,
+            hipErrorLaunchTimeOut | hipErrorAssert => FailureKind::Fault,
+            _ => FailureKind::Other,
+        };
+        status_failure(call, code, self.status_name(code), kind)
+    }
+
+    fn attribute(&self, device: i32, attribute: DeviceAttribute) -> DriverResult<i32> {
+        use DeviceAttribute::*;
+        // Older releases refuse to answer for some of the features that they lack.
+        let (attribute, may_be_unknown) = match attribute {
+            MaxThreadsPerBlock => (hipDeviceAttributeMaxThreadsPerBlock, false),
+            MaxBlockX => (hipDeviceAttributeMaxBlockDimX, false),
+            MaxBlockY => (hipDeviceAttributeMaxBlockDimY, false),
+            MaxBlockZ => (hipDeviceAttributeMaxBlockDimZ, false),
+            MaxGridX => (hipDeviceAttributeMaxGridDimX, false),
+            MaxGridY => (hipDeviceAttributeMaxGridDimY, false),
+            MaxGridZ => (hipDeviceAttributeMaxGridDimZ, false),
+            SharedBytesPerBlock => (hipDeviceAttributeMaxSharedMemoryPerBlock, false),
+            SharedBytesPerBlockOptIn => (hipDeviceAttributeSharedMemPerBlockOptin, true),
+            WarpSize => (hipDeviceAttributeWarpSize, false),
+            Multiprocessors => (hipDeviceAttributeMultiprocessorCount, false),
+            MaxThreadsPerMultiprocessor => (hipDeviceAttributeMaxThreadsPerMultiProcessor, false),
+            Integrated => (hipDeviceAttributeIntegrated, false),
+            ManagedMemory => (hipDeviceAttributeManagedMemory, true),
+            ConcurrentManagedAccess => (hipDeviceAttributeConcurrentManagedAccess, true),
+            CooperativeLaunch => (hipDeviceAttributeCooperativeLaunch, true),
+            ClusterLaunch => return Ok(0),
+        };
+        let mut value = 0;
+        // SAFETY: the call only writes `value`.
+        match unsafe { call!(self.hipDeviceGetAttribute(&mut value, attribute, device)) } {
+            Err(failure) if may_be_unknown && failure.code == hipErrorInvalidValue => Ok(0),
+            asked => asked.map(|()| value),
+        }
+    }
+
+    fn open(&self, device: i32) -> DriverResult<ContextHandle> {
+        Ok(ContextHandle(device as usize))
+    }
+
+    unsafe fn close(&self, _device: i32) -> DriverResult {
+        Ok(())
+    }
+
+    fn current(&self) -> DriverResult<ContextHandle> {
+        let mut device = 0;
+        // SAFETY: the call only writes `device`.
+        unsafe { call!(self.hipGetDevice(&mut device)) }.map(|()| ContextHandle(device as usize))
+    }
+
+    unsafe fn set_current(&self, context: ContextHandle) -> DriverResult {
+        // SAFETY: the runtime checks the index.
+        unsafe { call!(self.hipSetDevice(index(context))) }
+    }
+
+    unsafe fn enable_peer_access(&self, peer: ContextHandle) -> DriverResult {
+        let peer = index(peer);
+        // SAFETY: the runtime checks the index.
+        unsafe {
+            call!(self.hipDeviceEnablePeerAccess(peer, 0) or hipErrorPeerAccessAlreadyEnabled)
+        }
+        .map(drop)
+    }
+
+    unsafe fn copy_rows(&self, copy: &RowCopy, stream: StreamHandle) -> DriverResult {
+        let RowCopy { direction, dst, dst_pitch, src, src_pitch, row_bytes, rows } = *copy;
+        let kind = match direction {
+            Direction::ToDevice => hipMemcpyHostToDevice,
+            Direction::ToHost => hipMemcpyDeviceToHost,
+            Direction::OnDevice => hipMemcpyDeviceToDevice,
+        };
+        // SAFETY: the caller keeps both ranges allocated.
+        unsafe {
+            call!(
+                self.hipMemcpy2DAsync(
+                    dst, dst_pitch, src, src_pitch, row_bytes, rows, kind, stream
+                )
+            )
+        }
+    }
+
+    unsafe fn copy_peer(
+        &self,
+        dst: Peer,
+        src: Peer,
+        bytes: usize,
+        stream: StreamHandle,
+    ) -> DriverResult {
+        let (to, from) = (index(dst.context), index(src.context));
+        // SAFETY: the caller keeps both ranges allocated.
+        unsafe { call!(self.hipMemcpyPeerAsync(dst.address, to, src.address, from, bytes, stream)) }
+    }
+
+    /// The call that takes options ignores them all, and writes no log.
+    unsafe fn load_image(&self, image: &[u8], _options: &JitOptions) -> DriverResult<ModuleHandle> {
+        let mut module = ModuleHandle(0);
+        // SAFETY: the caller vouches for the image.
+        unsafe { call!(self.hipModuleLoadData(&mut module, image.as_ptr().cast())) }
+            .map(|()| module)
+    }
+}
