@@ -14,6 +14,8 @@ pub enum ImageFormat {
     Cubin,
     /// An AMD code object. It prints as `hsaco`.
     Hsaco,
+    /// A fatbin too new for simt to unpack, which the driver got whole. It prints as `fatbin`.
+    Fatbin,
 }
 
 impl fmt::Display for ImageFormat {
@@ -22,6 +24,7 @@ impl fmt::Display for ImageFormat {
             Self::Ptx => "ptx",
             Self::Cubin => "cubin",
             Self::Hsaco => "hsaco",
+            Self::Fatbin => "fatbin",
         })
     }
 }
@@ -60,6 +63,18 @@ impl KernelInfo {
     #[doc(hidden)]
     pub fn new(name: String, params: Vec<ParamLayout>) -> Self {
         Self { name, params, max_threads: None, required_threads: None, base: 0 }
+    }
+
+    /// Notes that a block may have as many threads as this one.
+    pub(super) fn limit_block(&mut self, block: Dim3) {
+        let threads = block.x.saturating_mul(block.y).saturating_mul(block.z);
+        self.max_threads =
+            self.max_threads.into_iter().chain((threads > 0).then_some(threads)).min();
+    }
+
+    pub(super) fn require_block(&mut self, block: Dim3) {
+        self.limit_block(block);
+        self.required_threads = Some(block);
     }
 
     /// The index of the first parameter whose size or offset is not the kernel's, or that only one

@@ -1,10 +1,64 @@
 //! Reads GPU images, and chooses among them.
+//!
+//! Drivers take a pointer and no length, and trust what they find there. So nothing reaches one
+//! before its structure has been checked here, in time and memory that its size bounds.
 
+#![forbid(unsafe_code)]
+
+mod choice;
+mod container;
+mod cubin;
+mod decompress;
+mod elf;
+mod flaw;
+mod hsaco;
 mod info;
+mod loadable;
+mod msgpack;
+mod plain;
+mod ptx;
 mod target;
 
+pub use choice::{Choice, Wanted, choose, prepare};
 pub use info::{ImageFormat, ImageInfo, KernelInfo};
+pub use loadable::Loadable;
 pub use target::{ParseTargetError, Target};
+
+use container::Container;
+use decompress::Budget;
+use flaw::invalid;
+use plain::Parsed;
+
+use crate::Result;
+
+/// Lists the targets and kernels in PTX, a cubin, a fatbin, an AMD code object or an offload
+/// bundle, compressed or not. It needs no GPU and no driver.
+///
+/// # Errors
+///
+/// [`InvalidImage`](crate::Error::InvalidImage) if any part is damaged or of an unknown version, or
+/// if it would unpack to more than 1 GiB.
+pub fn inspect(bytes: &[u8]) -> Result<Vec<ImageInfo>> {
+    let info = |Parsed { format, target, kernels, .. }| ImageInfo {
+        format,
+        target: target.to_string(),
+        kernels,
+    };
+    let Some(container) = Container::recognize(bytes) else {
+        return Ok(vec![info(plain::read(bytes)?)]);
+    };
+    let budget = &mut Budget::default();
+    let listing = container.list(bytes, budget)?;
+    if listing.entries.is_empty() {
+        return Err(invalid!("this {container} holds no PTX, cubin or AMD code object").into());
+    }
+    let mut images = Vec::new();
+    for entry in &listing.entries {
+        let parsed = entry.unpack(budget).and_then(|bytes| entry.read(&bytes));
+        images.push(info(parsed.map_err(|flaw| entry.blame(container, flaw))?));
+    }
+    Ok(images)
+}
 
 /// The XXH64 hash of `bytes` with seed 0, as [`BundleImage`](simt_abi::BundleImage) carries it.
 pub fn checksum(bytes: &[u8]) -> u64 {

@@ -123,9 +123,7 @@ impl Target {
             (Kind::Nvidia(code), Kind::Nvidia(device)) => code.misfit(device.sm),
             (Kind::Amd(code), Kind::Amd(device)) => code.misfit(device),
             (Kind::Cpu, Kind::Cpu) => None,
-            (Kind::Nvidia(_), _) => Some("is for NVIDIA GPUs".into()),
-            (Kind::Amd(_), _) => Some("is for AMD GPUs".into()),
-            (Kind::Cpu, _) => Some("is for the CPU".into()),
+            _ => Some(is_for(self.api())),
         }
     }
 }
@@ -218,6 +216,15 @@ impl Processor {
                 _ => minor == family.unwrap_or(0),
             }
     }
+}
+
+/// The end of a sentence about an image for another kind of device.
+pub(super) fn is_for(api: ComputeApi) -> String {
+    String::from(match api {
+        ComputeApi::Cuda => "is for NVIDIA GPUs",
+        ComputeApi::Hip => "is for AMD GPUs",
+        ComputeApi::Cpu => "is for the CPU",
+    })
 }
 
 /// A positive number without a sign or leading zeros.

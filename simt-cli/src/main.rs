@@ -1,0 +1,44 @@
+//! The `simt` command. Each subcommand has a module with its `Args` and its `run`.
+
+mod inspect;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// What a subcommand gives back. An error is printed after `simt: `, and the exit status is 1.
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+/// Lists and tests GPUs, and inspects and compiles their kernels.
+#[derive(Parser)]
+#[command(name = "simt", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Inspect(inspect::Args),
+}
+
+fn main() -> ExitCode {
+    let out = &mut io::stdout().lock();
+    let outcome = match Cli::parse().command {
+        Command::Inspect(args) => inspect::run(&args, out),
+    };
+    match outcome.and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as `head` does.
+        Err(error) if is_broken_pipe(&*error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "simt: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

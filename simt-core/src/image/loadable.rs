@@ -1,0 +1,76 @@
+//! An image in the form that drivers want.
+
+use std::fmt;
+
+use super::plain::Parsed;
+use super::{ImageFormat, KernelInfo, ptx};
+
+/// A copy of one image that is ready for [`Driver::load_image`](crate::driver::Driver::load_image).
+#[derive(Clone)]
+pub struct Loadable {
+    /// The image, then at least one zero byte.
+    words: Vec<u64>,
+    len: usize,
+    format: ImageFormat,
+    target: String,
+    kernels: Option<Vec<KernelInfo>>,
+    warp_size: Option<u32>,
+    pub(super) misfit: Option<String>,
+}
+
+impl Loadable {
+    pub(super) fn checked(bytes: &[u8], parsed: Parsed) -> Self {
+        Self {
+            target: parsed.target.to_string(),
+            kernels: Some(parsed.kernels),
+            warp_size: parsed.warp_size,
+            ..Self::unchecked(bytes, parsed.format)
+        }
+    }
+
+    pub(super) fn unchecked(bytes: &[u8], format: ImageFormat) -> Self {
+        let bytes = if format == ImageFormat::Ptx { ptx::trim(bytes) } else { bytes };
+        let len = bytes.len();
+        let mut words = vec![0; len / 8 + 1];
+        bytemuck::cast_slice_mut::<u64, u8>(&mut words)[..len].copy_from_slice(bytes);
+        let target = "unknown".into();
+        Self { words, len, format, target, kernels: None, warp_size: None, misfit: None }
+    }
+
+    /// The image. It is 8-aligned, a NUL follows it, and it stays in place when `self` moves.
+    pub fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len]
+    }
+
+    /// The name of what it was compiled for, or `unknown` if it could not be checked.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// The kind of code.
+    pub fn format(&self) -> ImageFormat {
+        self.format
+    }
+
+    /// Its kernels, sorted by name. `None` for a well-formed image of an unknown version.
+    pub fn kernels(&self) -> Option<&[KernelInfo]> {
+        self.kernels.as_deref()
+    }
+
+    /// The warp size that all of its kernels were compiled for.
+    pub fn warp_size(&self) -> Option<u32> {
+        self.warp_size
+    }
+
+    /// Why the driver is expected to refuse it, to be added to the driver's own answer. Only
+    /// [`prepare`](super::prepare) gives such an image.
+    pub fn misfit(&self) -> Option<&str> {
+        self.misfit.as_deref()
+    }
+}
+
+impl fmt::Debug for Loadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} for {} ({} bytes)", self.format, self.target, self.len)
+    }
+}
