@@ -1,0 +1,94 @@
+//! An opened device: its streams and its health. Each opening is a context of its own, so a fault
+//! ends with the context that had it.
+
+use std::cell::Cell;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use simt_core::driver::{ContextHandle, DriverResult, Failure, FailureKind};
+
+use super::stream::Stream;
+
+thread_local! {
+    /// It has no destructor, so it can be read while the thread's other locals are dropped.
+    pub static CURRENT: Cell<ContextHandle> = const { Cell::new(ContextHandle(0)) };
+}
+
+/// The first fault of every context that had one. A callback gets only a number for its status,
+/// on a thread where no context is current, so status `n` stands for entry `n - 1` here.
+static FAULTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// What a status other than 0 means.
+pub fn failure(call: &'static str, status: i32) -> Box<Failure> {
+    let faults = FAULTS.lock();
+    match usize::try_from(status).ok().and_then(|status| faults.get(status.checked_sub(1)?)) {
+        Some(fault) => Failure::without_status(call, FailureKind::Fault, fault),
+        None => super::refusal(call, &format!("the CPU back end has no status {status}")),
+    }
+}
+
+/// Whether a context has had a fault.
+#[derive(Debug, Default)]
+pub struct Health(OnceLock<i32>);
+
+impl Health {
+    /// 0 until the first fault.
+    pub fn status(&self) -> i32 {
+        self.0.get().copied().unwrap_or(0)
+    }
+
+    pub fn report(&self, fault: String) {
+        self.0.get_or_init(|| {
+            let mut faults = FAULTS.lock();
+            faults.push(fault);
+            faults.len() as i32
+        });
+    }
+
+    pub fn check(&self, call: &'static str) -> DriverResult {
+        self.0.get().map_or(Ok(()), |&status| Err(failure(call, status)))
+    }
+}
+
+#[derive(Debug)]
+pub struct Context {
+    pub health: Arc<Health>,
+    pub null_stream: Arc<Stream>,
+    /// A destroyed stream stays alive, and so in here, until its work is done.
+    streams: Mutex<Vec<Weak<Stream>>>,
+}
+
+impl Context {
+    pub fn new() -> Self {
+        let health = Arc::<Health>::default();
+        let null_stream = Stream::new(&health);
+        Self { streams: Mutex::new(vec![Arc::downgrade(&null_stream)]), health, null_stream }
+    }
+
+    pub fn new_stream(&self) -> Arc<Stream> {
+        let stream = Stream::new(&self.health);
+        let mut streams = self.streams.lock();
+        if streams.len() == streams.capacity() {
+            streams.retain(|stream| stream.strong_count() > 0);
+            let survivors = streams.len();
+            streams.reserve(survivors);
+        }
+        streams.push(Arc::downgrade(&stream));
+        stream
+    }
+
+    /// Waits for the work that all streams have been given so far.
+    pub fn drain(&self) {
+        let streams: Vec<_> = self.streams.lock().iter().filter_map(Weak::upgrade).collect();
+        let marks: Vec<_> = streams.iter().map(Stream::mark).collect();
+        marks.iter().for_each(|mark| mark.wait());
+    }
+
+    /// After a fault every wait fails, which tells the caller nothing about other streams. So
+    /// before memory or code goes, whatever was running then must have stopped.
+    pub fn drain_if_faulted(&self) {
+        if self.health.status() != 0 {
+            self.drain();
+        }
+    }
+}

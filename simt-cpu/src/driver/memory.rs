@@ -1,0 +1,91 @@
+//! Device memory, which is the host's. Systems promise more memory than they have, and kill the
+//! process that touches it, so an allocation is refused unless the host can really back it.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use simt_core::driver::Address;
+
+use crate::machine::{self, HostMemory};
+
+const ALIGN: usize = 256;
+/// Asking the system costs some microseconds, so it is asked once for this many bytes.
+const BYTES_PER_CHECK: usize = 32 << 20;
+
+struct Ledger {
+    blocks: BTreeMap<usize, Layout>,
+    allocated: usize,
+    /// The bytes allocated since the system was last asked.
+    unchecked: usize,
+}
+
+static LEDGER: Mutex<Ledger> =
+    Mutex::new(Ledger { blocks: BTreeMap::new(), allocated: 0, unchecked: 0 });
+
+/// The bytes that may still be allocated when `allocated` are, of which the process has touched
+/// at most `resident`. A sixteenth of the host is left for everything else.
+fn headroom(host: HostMemory, allocated: usize, resident: usize) -> usize {
+    let untouched = allocated.saturating_sub(resident);
+    let room = host.available.saturating_sub(untouched).min(host.total.saturating_sub(allocated));
+    room.saturating_sub(host.total / 16)
+}
+
+fn info_with(allocated: usize) -> (usize, usize) {
+    let host = HostMemory::now();
+    (headroom(host, allocated, machine::resident_bytes().unwrap_or(allocated)), host.total)
+}
+
+/// The free and the total bytes.
+pub fn info() -> (usize, usize) {
+    let allocated = LEDGER.lock().allocated;
+    info_with(allocated)
+}
+
+pub fn allocate(bytes: usize) -> Option<Address> {
+    let layout = Layout::from_size_align(bytes.max(1), ALIGN).ok()?;
+    let mut ledger = LEDGER.lock();
+    if ledger.unchecked + bytes < BYTES_PER_CHECK {
+        ledger.unchecked += bytes;
+    } else if bytes <= info_with(ledger.allocated).0 {
+        ledger.unchecked = 0;
+    } else {
+        return None;
+    }
+    // SAFETY: the layout is not empty.
+    let start = unsafe { System.alloc(layout) };
+    let address = (!start.is_null()).then(|| Address::from_ptr(start.cast()))?;
+    ledger.blocks.insert(address.0, layout);
+    ledger.allocated += layout.size();
+    Some(address)
+}
+
+/// Frees an allocation, and tells whether there was one at `address`.
+///
+/// # Safety
+///
+/// Nothing may use the memory any more.
+pub unsafe fn free(address: Address) -> bool {
+    let mut ledger = LEDGER.lock();
+    let Some(layout) = ledger.blocks.remove(&address.0) else { return false };
+    ledger.allocated -= layout.size();
+    drop(ledger);
+    // SAFETY: the ledger says that `allocate` made it with this layout.
+    unsafe { System.dealloc(address.as_ptr().cast(), layout) };
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_that_is_allocated_but_untouched_is_not_free() {
+        let host = HostMemory { total: 1600, available: 1000 };
+        assert_eq!(headroom(host, 0, 50), 900);
+        assert_eq!(headroom(host, 400, 400), 900);
+        assert_eq!(headroom(host, 400, 100), 600);
+        assert_eq!(headroom(host, 1200, 1200), 300);
+        assert_eq!(headroom(host, 1200, 0), 0);
+    }
+}

@@ -1,0 +1,76 @@
+//! The copies, fills and launches that streams run and graphs hold.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::{ptr, slice};
+
+use simt_core::driver::{Address, Pattern, RowCopy};
+
+use crate::exec::Call;
+
+#[derive(Debug)]
+pub enum Work {
+    Copy { dst: Address, src: Address, bytes: usize },
+    CopyRows(RowCopy),
+    Write { dst: Address, bytes: Box<[MaybeUninit<u8>]> },
+    Fill { dst: Address, pattern: Pattern, count: usize },
+    Launch(Arc<Call>),
+    LaunchResident(Arc<Call>),
+    Graph(Arc<Vec<Work>>),
+}
+
+impl Work {
+    /// Does the work, or says what fault stopped it.
+    ///
+    /// # Safety
+    ///
+    /// Its memory and kernels must still be as the driver's contract demands.
+    pub unsafe fn run(&self) -> Result<(), String> {
+        // SAFETY: each range lies within an allocation that is still there, apart from the other
+        // range of its copy, and a pattern's address is aligned for it.
+        unsafe {
+            match *self {
+                Self::Copy { dst, src, bytes } => copy(dst, src, bytes),
+                Self::CopyRows(RowCopy {
+                    dst, dst_pitch, src, src_pitch, row_bytes, rows, ..
+                }) => {
+                    for row in 0..rows {
+                        copy(dst.offset(row * dst_pitch), src.offset(row * src_pitch), row_bytes);
+                    }
+                }
+                Self::Write { dst, ref bytes } => {
+                    copy(dst, Address::from_ptr(bytes.as_ptr().cast()), bytes.len());
+                }
+                Self::Fill { dst, pattern, count } => match pattern {
+                    Pattern::U8(value) => dst.as_ptr().cast::<u8>().write_bytes(value, count),
+                    Pattern::U16(value) => fill(dst, value, count),
+                    Pattern::U32(value) => fill(dst, value, count),
+                },
+                Self::Launch(ref call) => return Arc::clone(call).run(),
+                Self::LaunchResident(ref call) => return Arc::clone(call).run_resident(),
+                Self::Graph(ref steps) => return steps.iter().try_for_each(|step| step.run()),
+            }
+        }
+        Ok(())
+    }
+}
+
+unsafe fn copy(dst: Address, src: Address, bytes: usize) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { ptr::copy_nonoverlapping(src.as_ptr().cast::<u8>(), dst.as_ptr().cast(), bytes) }
+}
+
+/// Fills by doubling, which is fast in unoptimised builds too.
+unsafe fn fill<T: Copy>(dst: Address, value: T, count: usize) {
+    /// What is copied stays within the first-level cache.
+    const MAX_STEP: usize = 4096;
+    // SAFETY: the caller vouches for the range and its alignment.
+    let all = unsafe { slice::from_raw_parts_mut(dst.as_ptr().cast::<MaybeUninit<T>>(), count) };
+    let mut done = count.min(1);
+    all[..done].fill(MaybeUninit::new(value));
+    while done < count {
+        let step = done.min(count - done).min(MAX_STEP);
+        all.copy_within(..step, done);
+        done += step;
+    }
+}

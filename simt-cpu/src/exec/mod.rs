@@ -1,0 +1,259 @@
+//! Runs a kernel over a grid: shares the blocks out among host threads, and waits for them.
+
+mod block;
+mod services;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Condvar, Mutex};
+use simt_abi::host::{ABI_VERSION, HostEntry};
+use simt_abi::{Dim3, HostKernel, ParamLayout};
+
+use crate::{machine, threads};
+use block::Runner;
+
+pub const MAX_THREADS: u32 = 1024;
+/// A block's shared memory, static and dynamic together: as much as an H100 gives.
+pub const MAX_SHARED_BYTES: u32 = 227 << 10;
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    /// The blocks in the grid.
+    pub blocks: Dim3,
+    /// The threads in a block.
+    pub threads: Dim3,
+    /// Each block's dynamic shared memory, in bytes.
+    pub shared_bytes: u32,
+    /// The threads in a warp: 32 or 64.
+    pub warp_size: u32,
+}
+
+/// Runs `kernel` over `grid` and waits for it. `args` is laid out as the kernel's parameters are.
+///
+/// # Errors
+///
+/// A sentence, if the launch is beyond the back end's limits or the kernel faults.
+///
+/// # Safety
+///
+/// The arguments must be what the kernel expects.
+pub unsafe fn run_kernel(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<(), String> {
+    let function = Function::new(kernel)?;
+    let (name, needed) = (&function.name, function.args_bytes());
+    let args = args.get(..needed).ok_or_else(|| {
+        format!("`{name}` takes {needed} bytes of arguments, and got {}", args.len())
+    })?;
+    let args = args.iter().copied().map(MaybeUninit::new).collect();
+    let call = Call::new(Arc::new(function), *grid, args)?;
+    // SAFETY: the caller answers for the arguments.
+    unsafe { Arc::new(call).run() }
+}
+
+/// A kernel, whether it was linked in or loaded.
+#[derive(Debug)]
+pub struct Function {
+    pub name: String,
+    pub params: Vec<ParamLayout>,
+    pub entry: HostEntry,
+    pub max_threads: u32,
+    pub shared_bytes: u32,
+}
+
+impl Function {
+    pub fn new(kernel: &HostKernel) -> Result<Self, String> {
+        let (name, version) = (kernel.name().to_owned(), kernel.abi_version());
+        if version != ABI_VERSION {
+            return Err(format!(
+                "`{name}` was built for version {version} of the host-kernel ABI, and this is \
+                 version {ABI_VERSION}; build it again"
+            ));
+        }
+        Ok(Self {
+            name,
+            params: kernel.params().to_vec(),
+            entry: kernel.entry(),
+            max_threads: kernel.max_threads().map_or(MAX_THREADS, |max| max.min(MAX_THREADS)),
+            shared_bytes: kernel.shared_bytes(),
+        })
+    }
+
+    pub fn args_bytes(&self) -> usize {
+        self.params.iter().map(|param| param.end()).max().unwrap_or(0)
+    }
+}
+
+/// A kernel with its arguments and a grid that is within the limits.
+#[derive(Debug)]
+pub struct Call {
+    function: Arc<Function>,
+    grid: Grid,
+    args: Box<[MaybeUninit<u8>]>,
+    blocks: u64,
+}
+
+impl Call {
+    pub fn new(
+        function: Arc<Function>,
+        grid: Grid,
+        args: Box<[MaybeUninit<u8>]>,
+    ) -> Result<Self, String> {
+        let Grid { blocks, threads, shared_bytes, warp_size } = grid;
+        let Function { name, max_threads, .. } = &*function;
+        let shared = u64::from(shared_bytes) + u64::from(function.shared_bytes);
+        let problem = if !(1..=u128::from(*max_threads)).contains(&volume(threads)) {
+            format!("a {threads} block must have from 1 to {max_threads} threads")
+        } else if shared > MAX_SHARED_BYTES.into() {
+            format!("{shared} bytes of shared memory are more than a block's {MAX_SHARED_BYTES}")
+        } else if !matches!(warp_size, 32 | 64) {
+            format!("a warp has 32 or 64 threads, not {warp_size}")
+        } else if let Ok(blocks) = u64::try_from(volume(blocks)) {
+            return Ok(Self { function, grid, args, blocks });
+        } else {
+            format!("a {blocks} grid has too many blocks")
+        };
+        Err(format!("cannot launch `{name}`: {problem}"))
+    }
+
+    pub fn blocks(&self) -> u64 {
+        self.blocks
+    }
+
+    /// Runs the blocks on this thread and on as many others as there are free cores. They start in
+    /// order, so a block may wait for an earlier one.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must be what the kernel expects, and its code must still be loaded.
+    pub unsafe fn run(self: Arc<Self>) -> Result<(), String> {
+        let job = Job::new(self);
+        job.work();
+        job.finish()
+    }
+
+    /// Runs every block at once, each on a thread of its own.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_resident(self: Arc<Self>) -> Result<(), String> {
+        let job = Job::new(self);
+        // A block that started would wait for ever for one that got no thread.
+        let all_started = Arc::new(OnceLock::new());
+        for block in 1..job.call.blocks {
+            let (helper, gate) = (Arc::clone(&job), Arc::clone(&all_started));
+            let task = move || {
+                if *gate.wait() {
+                    helper.run_ranges(std::iter::once(block..block + 1));
+                }
+            };
+            if let Err(error) = threads::spawn(task) {
+                all_started.get_or_init(|| false);
+                let name = &job.call.function.name;
+                return Err(format!("kernel `{name}` got no thread for block {block}: {error}"));
+            }
+        }
+        all_started.get_or_init(|| true);
+        job.run_ranges(std::iter::once(0..job.call.blocks.min(1)));
+        job.finish()
+    }
+}
+
+fn volume(dim: Dim3) -> u128 {
+    u128::from(dim.x) * u128::from(dim.y) * u128::from(dim.z)
+}
+
+/// The `rank`th position within `extent`, with x varying fastest.
+fn position(rank: u64, extent: Dim3) -> Dim3 {
+    let (width, height) = (u64::from(extent.x), u64::from(extent.y));
+    if rank < width {
+        return Dim3::new(rank as u32, 0, 0);
+    }
+    let row = rank / width;
+    Dim3::new((rank % width) as u32, (row % height) as u32, (row / height) as u32)
+}
+
+/// The threads that are helping some stream's own thread with a launch.
+static HELPERS: AtomicUsize = AtomicUsize::new(0);
+
+/// One run of a [`Call`]. Only the two unsafe methods above make one.
+struct Job {
+    call: Arc<Call>,
+    next_block: AtomicU64,
+    /// The first fault. Once it is set, no more blocks start.
+    fault: OnceLock<String>,
+    /// The blocks that have neither run nor been given up.
+    unsettled: Mutex<u64>,
+    settled: Condvar,
+}
+
+impl Job {
+    fn new(call: Arc<Call>) -> Arc<Self> {
+        let unsettled = Mutex::new(call.blocks);
+        let (next_block, fault, settled) = Default::default();
+        Arc::new(Self { call, next_block, fault, unsettled, settled })
+    }
+
+    fn work(self: &Arc<Self>) {
+        self.run_ranges(std::iter::from_fn(|| self.claim()));
+    }
+
+    /// Takes the next blocks: many at first, which is cheap, and few at the end, which is even.
+    fn claim(self: &Arc<Self>) -> Option<Range<u64>> {
+        let total = self.call.blocks;
+        let shares = if self.fault.get().is_some() { 1 } else { 4 * machine::cores() as u64 };
+        let end = |start: u64| start + (total - start).div_ceil(shares);
+        let advance = |start| (start < total).then(|| end(start));
+        let start = self.next_block.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        if end(start) < total {
+            self.recruit();
+        }
+        Some(start..end(start))
+    }
+
+    /// Brings in one more thread if a core is free, which in turn brings in the next.
+    fn recruit(self: &Arc<Self>) {
+        let one_more = |helpers| (helpers + 1 < machine::cores()).then_some(helpers + 1);
+        if HELPERS.fetch_update(Relaxed, Relaxed, one_more).is_err() {
+            return;
+        }
+        let job = Arc::clone(self);
+        let started = threads::spawn(move || {
+            job.work();
+            HELPERS.fetch_sub(1, Relaxed);
+        });
+        HELPERS.fetch_sub(started.is_err().into(), Relaxed);
+    }
+
+    fn run_ranges(&self, ranges: impl Iterator<Item = Range<u64>>) {
+        let (mut runner, mut settled) = (None, 0);
+        for range in ranges {
+            settled += range.end - range.start;
+            if self.fault.get().is_none() {
+                let runner = runner.get_or_insert_with(|| Runner::new(self));
+                // SAFETY: whoever made the job vouched for the call, and waits for these blocks.
+                if let Err(fault) = unsafe { runner.run(range) } {
+                    self.fault.get_or_init(|| fault);
+                }
+            }
+        }
+        drop(runner);
+        let mut unsettled = self.unsettled.lock();
+        *unsettled -= settled;
+        if *unsettled == 0 {
+            self.settled.notify_one();
+        }
+    }
+
+    fn finish(&self) -> Result<(), String> {
+        self.settled.wait_while(&mut self.unsettled.lock(), |unsettled| *unsettled > 0);
+        self.fault.get().cloned().map_or(Ok(()), Err)
+    }
+}

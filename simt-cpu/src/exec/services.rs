@@ -1,0 +1,186 @@
+//! The back end's side of [`HostServices`]: what runs on a fiber when its kernel calls back.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use corosensei::Yielder;
+use simt_abi::host::{HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
+
+use super::waiting::{Wait, Waiter};
+use super::{MAX_SHARED_BYTES, MAX_THREADS};
+
+pub static SERVICES: HostServices = HostServices { barrier, exchange, pause, shared, fail };
+
+const MAX_WARPS: usize = MAX_THREADS as usize / 32;
+
+/// What a block's fibers share with the loop that resumes them. All are on one host thread.
+pub struct Context {
+    /// The way out of the fiber that is running.
+    pub yielder: Cell<*const Yielder<(), ()>>,
+    /// What the fiber that ran last is waiting for.
+    pub request: Cell<Waiter>,
+    /// Why the fiber that ran last must not resume, with its thread's rank if that is known.
+    pub failure: Cell<Option<(Option<u32>, String)>>,
+    /// Whether any thread of the block has waited.
+    pub has_waited: Cell<bool>,
+    pub votes: Cell<Votes>,
+    pub warp_size: Cell<u32>,
+    pub warps: Box<[RefCell<WarpValues>]>,
+    pub shared: SharedMemory,
+}
+
+impl Context {
+    pub fn new() -> Self {
+        let values = WarpValues { lanes: 0, ballot: 0, values: [0; MAX_WARP_SIZE] };
+        Self {
+            yielder: Cell::new(ptr::null()),
+            request: Cell::new(Waiter::ENDED),
+            failure: Cell::new(None),
+            has_waited: Cell::new(false),
+            votes: Cell::default(),
+            warp_size: Cell::new(32),
+            warps: vec![RefCell::new(values); MAX_WARPS].into(),
+            shared: SharedMemory::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn suspend(&self) {
+        let yielder = self.yielder.get();
+        // SAFETY: services run on a fiber, which stored its own yielder when it last got control.
+        unsafe { (*yielder).suspend(()) };
+        self.yielder.set(yielder);
+    }
+
+    #[inline(always)]
+    fn wait(&self, rank: u32, site: Site, wait: Wait) {
+        self.request.set(Waiter { rank, site, wait });
+        self.suspend();
+    }
+
+    fn fail(&self, rank: Option<u32>, message: String) -> ! {
+        self.failure.set(Some((rank, message)));
+        loop {
+            self.suspend();
+        }
+    }
+}
+
+// SAFETY: its pointers mean something only while a runner holds it, and a runner stays on a thread.
+unsafe impl Send for Context {}
+
+/// A block's shared memory: the dynamic part first, then each static variable as it is asked for.
+pub struct SharedMemory {
+    memory: *mut MaybeUninit<SharedBytes>,
+    used: Cell<usize>,
+    /// The key, size and address of each static variable.
+    variables: RefCell<Vec<(usize, usize, *mut u8)>>,
+}
+
+#[repr(C, align(256))]
+struct SharedBytes([u8; MAX_SHARED_BYTES as usize]);
+
+impl SharedMemory {
+    fn new() -> Self {
+        let (used, variables) = Default::default();
+        Self { memory: Box::into_raw(Box::new_uninit()), used, variables }
+    }
+
+    /// Lays it out anew for a launch, and returns the dynamic part.
+    pub fn reset(&self, dynamic_bytes: u32) -> *mut u8 {
+        self.used.set(dynamic_bytes as usize);
+        self.variables.borrow_mut().clear();
+        self.memory.cast()
+    }
+
+    fn variable(&self, key: usize, bytes: usize, align: usize) -> Option<*mut u8> {
+        let mut variables = self.variables.borrow_mut();
+        let known = variables.iter().find(|&&(other, size, address)| {
+            (other, size) == (key, bytes) && address.addr() & (align - 1) == 0
+        });
+        if let Some(&(.., address)) = known {
+            return Some(address);
+        }
+        let start = self.memory.addr();
+        let offset = (start + self.used.get()).checked_next_multiple_of(align)? - start;
+        self.used.set(offset.checked_add(bytes).filter(|&end| end <= size_of::<SharedBytes>())?);
+        let address = self.memory.cast::<u8>().wrapping_add(offset);
+        variables.push((key, bytes, address));
+        Some(address)
+    }
+}
+
+impl Drop for SharedMemory {
+    fn drop(&mut self) {
+        // SAFETY: `new` made the box, and no block is running.
+        drop(unsafe { Box::from_raw(self.memory) });
+    }
+}
+
+/// # Safety
+///
+/// `context` must be that of the block that is running on this thread, as the ABI demands.
+unsafe fn running<'a>(context: *mut c_void) -> &'a Context {
+    // SAFETY: the runner put a `Context` there, and keeps it for as long as its fibers.
+    unsafe { &*context.cast() }
+}
+
+unsafe extern "C" fn barrier(context: *mut c_void, rank: u32, site: Site, vote: bool) -> Votes {
+    // SAFETY: the kernel passes its block's context.
+    let context = unsafe { running(context) };
+    context.wait(rank, site, Wait::Barrier { vote });
+    context.votes.get()
+}
+
+unsafe extern "C" fn exchange(
+    context: *mut c_void,
+    rank: u32,
+    site: Site,
+    mask: u64,
+    value: u64,
+) -> *const WarpValues {
+    // SAFETY: the kernel passes its block's context.
+    let context = unsafe { running(context) };
+    context.wait(rank, site, Wait::Exchange { mask, value });
+    context.warps[(rank >> context.warp_size.get().trailing_zeros()) as usize].as_ptr()
+}
+
+unsafe extern "C" fn pause(context: *mut c_void, rank: u32) {
+    // SAFETY: the kernel passes its block's context.
+    unsafe { running(context) }.wait(rank, Site::caller(), Wait::Pause);
+}
+
+unsafe extern "C" fn shared(
+    context: *mut c_void,
+    key: usize,
+    bytes: usize,
+    align: usize,
+) -> *mut u8 {
+    // SAFETY: the kernel passes its block's context.
+    let context = unsafe { running(context) };
+    context.shared.variable(key, bytes, align).unwrap_or_else(|| {
+        let message = format!(
+            "a shared variable of {bytes} bytes takes the block past its {MAX_SHARED_BYTES} bytes \
+             of shared memory"
+        );
+        context.fail(None, message)
+    })
+}
+
+unsafe extern "C" fn fail(
+    context: *mut c_void,
+    rank: u32,
+    site: Site,
+    message: *const u8,
+    len: usize,
+) -> ! {
+    // SAFETY: the kernel passes its block's context, a site, and a message of that length.
+    unsafe {
+        let (place, text) = (super::waiting::place(site), std::slice::from_raw_parts(message, len));
+        let message = format!("{place}: {}", String::from_utf8_lossy(text));
+        drop(place);
+        running(context).fail(Some(rank), message)
+    }
+}

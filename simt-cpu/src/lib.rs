@@ -1,0 +1,41 @@
+//! simt's CPU back end, which runs kernels on host threads. Use it through `simt`.
+//!
+//! It is one device with the limits of a recent NVIDIA card. Its streams are asynchronous, so a
+//! missing wait shows without a GPU. A launch spreads its blocks over the processor's cores, and a
+//! block's threads run as a plain loop until a barrier or a shuffle turns them into fibers.
+//!
+//! A warp has 32 threads, or 64 where `SIMT_CPU_WARP_SIZE=64`, as on AMD's data-centre cards.
+//!
+//! A panic, a failed `assert`, and a barrier that some live threads never reach are faults of the
+//! device, which the next wait returns. Some things are beyond its reach:
+//!
+//! - A wild pointer is a real one, and so is the overflow of a thread's 640 KiB of stack.
+//! - Under `panic = "abort"`, a panic in a kernel aborts.
+//! - A thread that spins until another of its block acts must let that one run: by `pause` in Rust,
+//!   and by an atomic operation, a fence or `__nanosleep` in C++.
+
+mod driver;
+mod exec;
+mod machine;
+mod threads;
+
+use std::sync::OnceLock;
+
+use simt_core::driver::{Driver, Runtime};
+use simt_core::{ComputeApi, DriverReport};
+
+#[doc(hidden)]
+pub use exec::{Grid, run_kernel};
+
+/// The back end, started on first use.
+#[doc(hidden)]
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    RUNTIME.get_or_init(|| {
+        let mut report = DriverReport::new(ComputeApi::Cpu);
+        let setting = std::env::var_os("SIMT_CPU_WARP_SIZE").unwrap_or_default();
+        let driver = driver::CpuDriver::with_warp_size(&setting.to_string_lossy())
+            .map_err(|problem| report.problem = Some(problem));
+        Runtime { driver: driver.ok().map(|driver| Box::new(driver) as Box<dyn Driver>), report }
+    })
+}
