@@ -1,6 +1,7 @@
 //! What may be passed to a kernel, and where it lies in the kernel's parameter list.
 
 use core::alloc::Layout;
+use core::marker::PhantomData;
 
 use crate::{Dim3, bf16, f16};
 
@@ -36,6 +37,8 @@ unsafe impl<T: 'static> KernelParam for *const T {}
 unsafe impl<T: 'static> KernelParam for *mut T {}
 // SAFETY: an array is laid out like a C struct that holds one.
 unsafe impl<T: KernelParam, const N: usize> KernelParam for [T; N] {}
+// SAFETY: it has no bytes.
+unsafe impl<T: ?Sized + 'static> KernelParam for PhantomData<T> {}
 
 /// Where one parameter lies in a kernel's parameter list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -5,11 +5,13 @@
 
 mod api;
 pub mod compile;
+pub mod diagnostics;
 pub mod driver;
 mod error;
 pub mod image;
 pub mod library;
 mod report;
+mod wording;
 
 pub use api::ComputeApi;
 pub use error::{CallError, Error, Result};

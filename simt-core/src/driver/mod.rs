@@ -54,7 +54,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     /// Takes a share in the device's primary context. What is current does not change.
     fn open(&self, device: i32) -> DriverResult<ContextHandle>;
     /// Gives up the share that `open` took. The device need not be current.
-    unsafe fn close(&self, device: i32) -> DriverResult;
+    unsafe fn close(&self, device: i32, context: ContextHandle) -> DriverResult;
     /// What is current on this thread, asked of the driver afresh.
     fn current(&self) -> DriverResult<ContextHandle>;
     /// Makes current what `open` or `current` returned.

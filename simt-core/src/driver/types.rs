@@ -208,8 +208,6 @@ pub enum EventKind {
     Timed = 0,
     /// It only orders work, which is cheaper.
     Untimed = 2,
-    /// It only orders work, and a thread that waits for it sleeps.
-    Sleeping = 3,
 }
 
 /// One launch of a kernel.
@@ -225,15 +223,6 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// A pointer to each argument. The driver copies the values before it returns.
     pub args: *mut *mut c_void,
-}
-
-/// How the blocks of a launch work together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Grouping {
-    /// All blocks run at once, and may wait for each other.
-    pub cooperative: bool,
-    /// The blocks in a cluster.
-    pub cluster: Option<Dim3>,
 }
 
 /// Settings for the driver's own compiler, which finishes PTX as it is loaded. Other images are
