@@ -1,0 +1,274 @@
+//! One vendor's cards and everything made on them. No handle or address is ever given out twice,
+//! so a use after a release is always seen.
+
+use std::collections::BTreeMap;
+
+use crate::call::{self, Vendor};
+use crate::misuse;
+use crate::order::{Access, Clock};
+use crate::settings::Settings;
+use crate::status::*;
+use crate::work::Work;
+
+/// The primary context of device 0; the others follow it. It is also that device's null stream.
+pub const FIRST_CONTEXT: usize = 0x100;
+/// A context that another library made.
+pub const FOREIGN_CONTEXT: usize = 0x800;
+const FIRST_HANDLE: usize = 0x1000;
+
+#[derive(Default)]
+pub struct Device {
+    pub shares: usize,
+    pub used_bytes: usize,
+    pub peers: Vec<usize>,
+    pub fault: Fault,
+    null_stream: Stream,
+    /// The work of streams that have been destroyed.
+    orphaned: Clock,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Fault {
+    #[default]
+    None,
+    /// A kernel has faulted, and nothing has waited for it yet.
+    Unseen,
+    /// Every call on the device fails.
+    Seen,
+}
+
+#[derive(Default)]
+pub struct Stream {
+    pub clock: Clock,
+    pub capture: Option<Vec<Work>>,
+}
+
+pub enum Object {
+    Stream(Stream),
+    Event(Clock),
+    Module,
+    Function { module: usize, name: String, shared_bytes: u32 },
+    Graph(Vec<Work>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Device,
+    Pinned,
+}
+
+pub struct Allocation {
+    pub device: usize,
+    pub bytes: usize,
+    pub kind: Memory,
+    pub pending: Vec<Access>,
+}
+
+pub struct Machine {
+    pub vendor: Vendor,
+    pub settings: Settings,
+    pub devices: Vec<Device>,
+    pub allocations: BTreeMap<usize, Allocation>,
+    /// Each with its device.
+    objects: BTreeMap<usize, (usize, Object)>,
+    next_handle: usize,
+    /// What the host knows to be done.
+    pub host: Clock,
+    pub calls: BTreeMap<&'static str, usize>,
+    /// The queries that found work unfinished.
+    pub polls: usize,
+    /// Whether the present call is to fail.
+    pub failing: bool,
+    /// Whether the present call is to wait for the queue, once it has let go of the machine.
+    pub must_wait: bool,
+    pub ended: bool,
+}
+
+impl Machine {
+    pub fn new(vendor: Vendor) -> Self {
+        let settings = Settings::from_environment(vendor);
+        Self {
+            vendor,
+            devices: settings.cards.iter().map(|_| Device::default()).collect(),
+            settings,
+            allocations: BTreeMap::new(),
+            objects: BTreeMap::new(),
+            next_handle: FIRST_HANDLE,
+            host: Clock::default(),
+            calls: BTreeMap::new(),
+            polls: 0,
+            failing: false,
+            must_wait: false,
+            ended: false,
+        }
+    }
+
+    /// Counts a call, and gives the status that it is to fail with.
+    pub fn count(&mut self, name: &'static str) -> Option<i32> {
+        *self.calls.entry(name).or_default() += 1;
+        let number = self.calls.values().sum::<usize>();
+        let failures = &mut self.settings.failures;
+        let due =
+            failures.iter().position(|(call, _)| call == name || call.parse() == Ok(number))?;
+        eprintln!("mock fails call {number}, {name}");
+        Some(failures.remove(due).1)
+    }
+
+    /// What has not been released.
+    pub fn alive(&self) -> Vec<String> {
+        let memory = self.allocations.values().map(|a| format!("{} bytes ({:?})", a.bytes, a.kind));
+        let objects = self.objects.values().filter_map(|(_, object)| match object {
+            Object::Stream(_) => Some("a stream"),
+            Object::Event(_) => Some("an event"),
+            Object::Module => Some("a module"),
+            Object::Graph(_) => Some("a graph"),
+            Object::Function { .. } => None,
+        });
+        let contexts = self.devices.iter().filter(|device| device.shares > 0).map(|_| "a context");
+        memory.chain(objects.chain(contexts).map(str::to_owned)).collect()
+    }
+
+    pub fn index(&self, device: i32) -> Status<usize> {
+        usize::try_from(device).ok().filter(|&i| i < self.devices.len()).ok_or(INVALID_DEVICE)
+    }
+
+    /// The device of a primary context that is retained.
+    pub fn device_of(&self, context: usize) -> usize {
+        let index = context.wrapping_sub(FIRST_CONTEXT);
+        match self.devices.get(index) {
+            Some(device) if device.shares > 0 => index,
+            _ => misuse!("{context:#x} is not a primary context that is in use"),
+        }
+    }
+
+    /// The current device, whether or not it has faulted.
+    pub fn current(&self) -> usize {
+        match self.vendor {
+            Vendor::Cuda => self.device_of(call::CONTEXT.get()),
+            Vendor::Hip => call::DEVICE.get(),
+        }
+    }
+
+    /// The current device, if it still works.
+    pub fn working(&self) -> Status<usize> {
+        let device = self.current();
+        if self.devices[device].fault == Fault::Seen { Err(ILLEGAL_ADDRESS) } else { Ok(device) }
+    }
+
+    pub fn create(&mut self, object: Object) -> Status<usize> {
+        let device = self.working()?;
+        self.next_handle += 8;
+        self.objects.insert(self.next_handle, (device, object));
+        Ok(self.next_handle)
+    }
+
+    pub fn on_any_device(&mut self, handle: usize) -> &mut (usize, Object) {
+        self.objects.get_mut(&handle).unwrap_or_else(|| misuse!("{handle:#x} is not alive"))
+    }
+
+    /// An object of the current device.
+    pub fn object(&mut self, handle: usize) -> &mut Object {
+        let current = self.current();
+        match self.on_any_device(handle) {
+            (device, object) if *device == current => object,
+            (device, _) => misuse!("{handle:#x} is device {device}'s, and {current} is current"),
+        }
+    }
+
+    pub fn destroy(&mut self, handle: usize) -> Status {
+        self.object(handle);
+        self.objects.remove(&handle);
+        self.working().map(drop)
+    }
+
+    /// A stream of the current device, and its place in a clock.
+    pub fn stream(&mut self, handle: usize) -> (usize, &mut Stream) {
+        if handle == 0 {
+            let device = self.current();
+            return (FIRST_CONTEXT + device, &mut self.devices[device].null_stream);
+        }
+        match self.object(handle) {
+            Object::Stream(stream) => (handle, stream),
+            _ => misuse!("{handle:#x} is not a stream"),
+        }
+    }
+
+    /// The clock of a stream that is not capturing.
+    pub fn clock(&mut self, stream: usize) -> &mut Clock {
+        match self.stream(stream).1 {
+            Stream { clock, capture: None } => clock,
+            _ => misuse!("stream {stream:#x} is capturing"),
+        }
+    }
+
+    pub fn destroy_stream(&mut self, stream: usize) -> Status {
+        // Its work goes on, and a wait for the whole device must still cover it.
+        let (clock, device) = (self.clock(stream).clone(), self.current());
+        self.devices[device].orphaned.join(&clock);
+        self.destroy(stream)
+    }
+
+    /// All work that the current device has been given.
+    pub fn device_clock(&mut self) -> Clock {
+        let device = self.current();
+        let mut all = self.devices[device].orphaned.clone();
+        let streams = self.objects.iter().filter_map(|(&handle, (owner, object))| {
+            (*owner == device && matches!(object, Object::Stream(_))).then_some(handle)
+        });
+        for stream in streams.chain([0]).collect::<Vec<_>>() {
+            all.join(self.clock(stream));
+        }
+        all
+    }
+
+    pub fn allocate(&mut self, kind: Memory, bytes: usize) -> Status<usize> {
+        let device = self.working()?;
+        if bytes == 0 {
+            misuse!("the vendors disagree on allocating no bytes");
+        }
+        if bytes > self.settings.memory - self.devices[device].used_bytes && kind == Memory::Device
+        {
+            return Err(OUT_OF_MEMORY);
+        }
+        let address = map(0, bytes, libc::PROT_READ | libc::PROT_WRITE, 0).ok_or(OUT_OF_MEMORY)?;
+        // Fresh memory is not zero, at least where a test is likely to look.
+        // SAFETY: the mapping is at least this long.
+        unsafe { (address as *mut u8).write_bytes(0xa5, bytes.min(64 << 10)) };
+        self.devices[device].used_bytes += if kind == Memory::Device { bytes } else { 0 };
+        self.allocations.insert(address, Allocation { device, bytes, kind, pending: Vec::new() });
+        Ok(address)
+    }
+
+    pub fn free(&mut self, kind: Memory, address: usize) -> Status {
+        let device = self.current();
+        let Some(Allocation { bytes, pending, .. }) =
+            self.allocations.remove(&address).filter(|a| a.kind == kind && a.device == device)
+        else {
+            misuse!("{address:#x} is not live {kind:?} memory of device {device}")
+        };
+        let faulted = self.devices[device].fault != Fault::None;
+        if let Some(early) =
+            pending.iter().find(|a| !faulted && !self.host.has_passed(a.stream, a.step))
+        {
+            misuse!("nothing has waited for {early}");
+        }
+        self.devices[device].used_bytes -= if kind == Memory::Device { bytes } else { 0 };
+        self.vendor.queue().run(move || {
+            map(address, bytes, libc::PROT_NONE, libc::MAP_FIXED);
+        });
+        self.working().map(drop)
+    }
+
+    /// The allocation that holds all of a range.
+    pub fn holding(&mut self, address: usize, bytes: usize) -> Option<&mut Allocation> {
+        let (start, allocation) = self.allocations.range_mut(..=address).next_back()?;
+        (address.checked_add(bytes)? <= start + allocation.bytes).then_some(allocation)
+    }
+}
+
+fn map(address: usize, bytes: usize, protection: i32, flags: i32) -> Option<usize> {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a fixed address is only ever that of an allocation which has been freed.
+    let mapped = unsafe { libc::mmap(address as _, bytes, protection, flags, -1, 0) };
+    (mapped != libc::MAP_FAILED).then_some(mapped as usize)
+}
