@@ -202,7 +202,7 @@ unsafe impl Driver for Cuda {
         unsafe { call!(self.cuDevicePrimaryCtxRetain(&mut context, device)) }.map(|()| context)
     }
 
-    unsafe fn close(&self, index: i32) -> DriverResult {
+    unsafe fn close(&self, index: i32, _context: ContextHandle) -> DriverResult {
         let device = self.device(index)?;
         // SAFETY: the caller holds the share that this gives up.
         unsafe { call!(self.cuDevicePrimaryCtxRelease_v2(device)) }

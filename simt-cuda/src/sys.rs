@@ -207,7 +207,6 @@ constants! {
     const SHARED_VALUES;
     CU_EVENT_DEFAULT: u32 = EventKind::Timed as u32;
     CU_EVENT_DISABLE_TIMING: u32 = EventKind::Untimed as u32;
-    CU_EVENT_BLOCKING_SYNC: u32 = EventKind::Sleeping as u32 ^ CU_EVENT_DISABLE_TIMING;
     CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: i32 = FunctionAttribute::MaxThreadsPerBlock as i32;
     CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: i32 = FunctionAttribute::SharedBytes as i32;
     CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: i32 = FunctionAttribute::ConstantBytes as i32;

@@ -195,7 +195,7 @@ unsafe impl Driver for Hip {
         Ok(ContextHandle(device as usize))
     }
 
-    unsafe fn close(&self, _device: i32) -> DriverResult {
+    unsafe fn close(&self, _device: i32, _context: ContextHandle) -> DriverResult {
         Ok(())
     }
 

@@ -168,7 +168,6 @@ constants! {
     const SHARED_VALUES;
     hipEventDefault: u32 = EventKind::Timed as u32;
     hipEventDisableTiming: u32 = EventKind::Untimed as u32;
-    hipEventBlockingSync: u32 = EventKind::Sleeping as u32 ^ hipEventDisableTiming;
     HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: i32 = FunctionAttribute::MaxThreadsPerBlock as i32;
     HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: i32 = FunctionAttribute::SharedBytes as i32;
     HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: i32 = FunctionAttribute::ConstantBytes as i32;

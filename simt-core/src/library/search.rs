@@ -178,7 +178,7 @@ impl Trail<'_> {
     fn offer(&mut self, library: &Library) -> bool {
         match (self.check)(library) {
             Ok(()) => {
-                log::info!("using {}", library.path().display());
+                crate::note!("using {}", library.path().display());
                 true
             }
             Err(reason) => self.refuse(library.path(), reason),
@@ -198,7 +198,7 @@ impl Trail<'_> {
     }
 
     fn pass_over(&mut self, place: &Path, reason: String) -> bool {
-        log::debug!("passed over {}: {reason}", place.display());
+        crate::note!("passed over {}: {reason}", place.display());
         self.passed_over.push(PassedOver { place: place.to_owned(), reason });
         false
     }

@@ -114,6 +114,6 @@ pub fn start(
         }
     });
     report.problem = driver.as_ref().err().cloned();
-    log::info!("{api}: {report}");
+    crate::note!("{api}: {report}");
     Runtime { driver: driver.ok(), report }
 }
