@@ -37,9 +37,9 @@ const NVIDIA: Layout = Layout {
         ]
     },
     wheels: if cfg!(windows) {
-        &["nvidia/cu*/bin/x86_64", "nvidia/cuda_nvrtc/bin", "nvidia/nvtx/bin", "torch/lib"]
+        &["nvidia/cu*/bin/x86_64", "nvidia/cuda_nvrtc/bin", "torch/lib"]
     } else {
-        &["nvidia/cu*/lib", "nvidia/cuda_nvrtc/lib", "nvidia/nccl/lib", "nvidia/nvtx/lib"]
+        &["nvidia/cu*/lib", "nvidia/cuda_nvrtc/lib", "nvidia/nccl/lib"]
     },
 };
 

@@ -78,3 +78,20 @@ pub const RCCL: Search = Search {
     names: by_system(&["librccl.so.1", "librccl.so.*", "librccl.so"], &[]),
     advice: "install RCCL",
 };
+
+/// AMD's library of ranges for profilers. Windows has none.
+pub const ROCTX: Search = Search {
+    variable: "SIMT_ROCTX_LIBRARY",
+    vendor: Vendor::Amd,
+    names: by_system(
+        &[
+            "librocprofiler-sdk-roctx.so.1",
+            "librocprofiler-sdk-roctx.so.0",
+            "librocprofiler-sdk-roctx.so.*",
+            "libroctx64.so.4",
+            "libroctx64.so.*",
+        ],
+        &[],
+    ),
+    advice: "install ROCm's profiler",
+};

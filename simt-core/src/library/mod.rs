@@ -12,12 +12,15 @@ mod file;
 mod folders;
 mod known;
 mod methods;
+mod nvtx;
+mod ranges;
 mod search;
 mod vendor;
 
 pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
 pub use file::Library;
 pub use known::*;
+pub use ranges::ProfilerRange;
 pub use search::{Outcome, Search, Vendor};
 pub use vendor::{Candidate, VendorDriver, if_available, start, status_failure, text_in};
 

@@ -92,7 +92,7 @@ impl Search {
     }
 
     /// The names that hold no `*`.
-    fn exact_names(&self) -> impl Iterator<Item = &'static str> {
+    pub(super) fn exact_names(&self) -> impl Iterator<Item = &'static str> {
         self.names.iter().copied().filter(|name| !name.contains('*'))
     }
 
