@@ -5,8 +5,10 @@
 
 mod artifact;
 mod child;
+mod rocm;
 mod tool;
 
 pub use artifact::{binary, cdylib, example, workspace_root};
 pub use child::{Finished, is_child, run, this_test};
+pub use rocm::Rocm;
 pub use tool::{Tool, skip};

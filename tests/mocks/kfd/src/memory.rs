@@ -1,0 +1,244 @@
+//! The cards' memory, and which of them may touch what.
+//!
+//! Every device file is the same sparse file in memory, and an allocation is a range of it, so the
+//! runtime's own `mmap` calls need no help. Mapping an allocation to a card maps it into this
+//! process at the card's address, where twins can reach it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::LazyLock;
+use std::{io, ptr};
+
+use parking_lot::Mutex;
+
+use crate::fail;
+use crate::ioctl::Answer;
+use crate::topology::VRAM_BYTES;
+
+pub(crate) const EVENT_PAGE_OFFSET: u64 = 1 << 20;
+pub(crate) const DOORBELL_PAGE_OFFSET: u64 = 2 << 20;
+const FIRST_ALLOCATION_OFFSET: u64 = 4 << 20;
+const PAGE_BYTES: u64 = 4096;
+
+/// New device memory starts with this much junk, so that a missing fill shows.
+const JUNK_BYTES: u64 = 2 << 20;
+
+const FLAG_VRAM: u32 = 1;
+const FLAG_USERPTR: u32 = 4;
+
+static DEVICE: LazyLock<File> = LazyLock::new(|| {
+    let file = anonymous_file();
+    file.set_len(1 << 46).unwrap_or_else(|e| fail(e));
+    file
+});
+
+static MEMORY: Mutex<Memory> = Mutex::new(Memory {
+    allocations: BTreeMap::new(),
+    handles: BTreeMap::new(),
+    shared: BTreeMap::new(),
+    next_offset: FIRST_ALLOCATION_OFFSET,
+});
+
+struct Memory {
+    /// By handle, which is also the offset in [`DEVICE`].
+    allocations: BTreeMap<u64, Allocation>,
+    /// The handles of mapped allocations, by address.
+    handles: BTreeMap<u64, u64>,
+    /// The starts and ends of the host's ranges that were ever opened to the cards.
+    shared: BTreeMap<u64, u64>,
+    next_offset: u64,
+}
+
+struct Allocation {
+    address: u64,
+    bytes: u64,
+    place: Place,
+    mapped_to: BTreeSet<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// On the card with this id.
+    Device(u32),
+    /// In the driver's host memory.
+    Host,
+    /// In the program's memory at this address, which need not be the cards' address for it.
+    Pinned(u64),
+}
+
+pub(crate) fn anonymous_file() -> File {
+    // SAFETY: the name is a C string.
+    match unsafe { libc::memfd_create(c"mock-kfd".as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => fail(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, so nothing else owns it.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    }
+}
+
+/// A new descriptor for `/dev/kfd` or a render node.
+pub(crate) fn open_device() -> c_int {
+    DEVICE.try_clone().map_or(-1, File::into_raw_fd)
+}
+
+pub(crate) fn is_device(descriptor: c_int) -> bool {
+    let mut status = MaybeUninit::uninit();
+    // SAFETY: `fstat` fills `status` when it succeeds.
+    let status = unsafe {
+        (libc::fstat(descriptor, status.as_mut_ptr()) == 0).then(|| status.assume_init())
+    };
+    let same = |(status, device): (libc::stat, std::fs::Metadata)| {
+        (status.st_dev, status.st_ino) == (device.dev(), device.ino())
+    };
+    status.zip(DEVICE.metadata().ok()).is_some_and(same)
+}
+
+impl Memory {
+    fn available(&self, gpu_id: u32) -> u64 {
+        let own = self.allocations.values().filter(|found| found.place == Place::Device(gpu_id));
+        VRAM_BYTES - own.map(|found| found.bytes).sum::<u64>()
+    }
+
+    /// The host's address for `address` on a card, and where on the card its range ends.
+    fn look_up(&self, gpu_id: u32, address: u64) -> Option<(u64, u64)> {
+        let allocated = self.handles.range(..=address).next_back().and_then(|(start, handle)| {
+            let found = &self.allocations[handle];
+            let host = if let Place::Pinned(host) = found.place { host } else { *start };
+            let end = start + found.bytes;
+            (address < end && found.mapped_to.contains(&gpu_id))
+                .then_some((host + (address - start), end))
+        });
+        allocated.or_else(|| {
+            let end = self.shared.range(..=address).map(|(_, end)| *end).max()?;
+            (address < end).then_some((address, end))
+        })
+    }
+}
+
+pub(crate) fn available(gpu_id: u32) -> u64 {
+    MEMORY.lock().available(gpu_id)
+}
+
+/// Returns a handle, which is also the offset to give `mmap`. `host` is the memory to pin, if the
+/// flags ask for that.
+pub(crate) fn allocate(
+    gpu_id: u32,
+    address: u64,
+    bytes: u64,
+    flags: u32,
+    host: u64,
+) -> Answer<u64> {
+    let mut memory = MEMORY.lock();
+    let handle = memory.next_offset;
+    let place = if flags & FLAG_VRAM != 0 {
+        if bytes > memory.available(gpu_id) {
+            return Err(libc::ENOMEM);
+        }
+        let junk = vec![0xa5; bytes.min(JUNK_BYTES) as usize];
+        DEVICE.write_all_at(&junk, handle).map_err(|_| libc::ENOMEM)?;
+        Place::Device(gpu_id)
+    } else if flags & FLAG_USERPTR != 0 {
+        Place::Pinned(host)
+    } else {
+        Place::Host
+    };
+    memory.next_offset += bytes.next_multiple_of(PAGE_BYTES);
+    memory.allocations.insert(handle, Allocation { address, bytes, place, mapped_to: [].into() });
+    Ok(handle)
+}
+
+pub(crate) fn free(handle: u64) -> Answer {
+    let mut memory = MEMORY.lock();
+    let freed = memory.allocations.remove(&handle).ok_or(libc::EINVAL)?;
+    memory.handles.retain(|_, mapped| *mapped != handle);
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: this only gives back the pages of the freed range.
+    unsafe { libc::fallocate(DEVICE.as_raw_fd(), mode, handle as i64, freed.bytes as i64) };
+    Ok(())
+}
+
+pub(crate) fn map(handle: u64, gpu_ids: &[u32]) -> Answer {
+    let memory = &mut *MEMORY.lock();
+    let found = memory.allocations.get_mut(&handle).ok_or(libc::EINVAL)?;
+    if matches!(found.place, Place::Device(_)) && found.mapped_to.is_empty() {
+        let (address, bytes) = (found.address as *mut c_void, found.bytes as usize);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_SHARED | libc::MAP_FIXED;
+        // SAFETY: the runtime reserved these addresses for this allocation.
+        let mapped =
+            unsafe { libc::mmap(address, bytes, access, flags, DEVICE.as_raw_fd(), handle as i64) };
+        if mapped != address {
+            return Err(libc::ENOMEM);
+        }
+    }
+    found.mapped_to.extend(gpu_ids);
+    memory.handles.insert(found.address, handle);
+    Ok(())
+}
+
+pub(crate) fn unmap(handle: u64, gpu_ids: &[u32]) -> Answer {
+    let mut memory = MEMORY.lock();
+    let found = memory.allocations.get_mut(&handle).ok_or(libc::EINVAL)?;
+    found.mapped_to.retain(|id| !gpu_ids.contains(id));
+    Ok(())
+}
+
+/// Opens a range of the host's memory to every card, as shared virtual memory.
+pub(crate) fn share(address: u64, bytes: u64) {
+    let mut memory = MEMORY.lock();
+    let end = memory.shared.entry(address).or_default();
+    *end = (address + bytes).max(*end);
+}
+
+/// A card's view of memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct View {
+    pub gpu_id: u32,
+}
+
+impl View {
+    /// The host's pointer to `bytes` bytes at `address`, if the card may touch them all.
+    pub fn try_reach(self, address: u64, bytes: u64) -> Option<*mut u8> {
+        let memory = MEMORY.lock();
+        let (host, mut end) = memory.look_up(self.gpu_id, address)?;
+        while end < address.checked_add(bytes)? {
+            let (next_host, next_end) = memory.look_up(self.gpu_id, end)?;
+            (next_host == host + (end - address)).then_some(())?;
+            end = next_end;
+        }
+        Some(host as *mut u8)
+    }
+
+    /// As [`View::try_reach`], and a page fault otherwise.
+    pub fn reach(self, address: u64, bytes: u64) -> *mut u8 {
+        if bytes == 0 {
+            return ptr::dangling_mut();
+        }
+        self.try_reach(address, bytes).unwrap_or_else(|| {
+            fail(format_args!("page fault: {bytes} bytes at {address:#x} are not the card's"))
+        })
+    }
+
+    pub fn read(self, address: u64, bytes: usize) -> Vec<u8> {
+        // SAFETY: `reach` found the range in memory that is mapped.
+        unsafe { std::slice::from_raw_parts(self.reach(address, bytes as u64), bytes) }.to_vec()
+    }
+
+    pub fn copy(self, dst: u64, src: u64, bytes: u64) {
+        // SAFETY: `reach` found both ranges in memory that the program gave to the card.
+        unsafe { ptr::copy(self.reach(src, bytes), self.reach(dst, bytes), bytes as usize) }
+    }
+
+    /// Repeats `pattern` over `bytes` bytes.
+    pub fn fill(self, dst: u64, pattern: &[u8], bytes: u64) {
+        // SAFETY: `reach` found the range in memory that the program gave to the card.
+        let dst = unsafe { std::slice::from_raw_parts_mut(self.reach(dst, bytes), bytes as usize) };
+        let run = pattern.repeat(PAGE_BYTES as usize);
+        for chunk in dst.chunks_mut(run.len()) {
+            chunk.copy_from_slice(&run[..chunk.len()]);
+        }
+    }
+}
