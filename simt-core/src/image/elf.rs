@@ -19,7 +19,7 @@ const PT_NOTE: u32 = 4;
 const PF_X: u32 = 1;
 
 const SHT_NULL: u32 = 0;
-const SHT_SYMTAB: u32 = 2;
+pub(super) const SHT_SYMTAB: u32 = 2;
 const SHT_STRTAB: u32 = 3;
 const SHT_RELA: u32 = 4;
 const SHT_NOTE: u32 = 7;
@@ -36,7 +36,7 @@ const SHF_INFO_LINK: u64 = 0x40;
 const SHN_LORESERVE: u16 = 0xff00;
 const SHN_XINDEX: u16 = 0xffff;
 
-const STT_OBJECT: u8 = 1;
+pub(super) const STT_OBJECT: u8 = 1;
 pub(super) const STT_FUNC: u8 = 2;
 
 /// No address or size in memory comes near this, and a loader's sums of smaller ones cannot wrap.
@@ -71,6 +71,7 @@ pub(super) struct Section<'a> {
     /// Empty for a section that takes no room in the file.
     pub data: &'a [u8],
     flags: u64,
+    offset: u64,
     address: u64,
     size: u64,
     link: u32,
@@ -95,6 +96,7 @@ pub(super) struct Note<'a> {
 }
 
 struct Segment {
+    offset: u64,
     address: u64,
     size: u64,
     executable: bool,
@@ -226,6 +228,7 @@ impl<'a> Elf<'a> {
                 let end = self.loads.last().map_or(0, |last| last.address + last.size);
                 require!(end <= address, "segment {index} overlaps the one before it");
                 self.loads.push(Segment {
+                    offset: fields.u64::<8>(),
                     address,
                     size,
                     executable: fields.u32::<4>() & PF_X != 0,
@@ -238,7 +241,8 @@ impl<'a> Elf<'a> {
     fn read_section(&mut self, index: usize) -> Read<()> {
         let section = &self.sections[index];
         let (kind, count) = (section.kind, self.sections.len());
-        if kind == SHT_NULL {
+        require!((kind == SHT_NULL) == (index == 0), "only the first section may be of no type");
+        if index == 0 {
             return Ok(());
         }
         require!((section.link as usize) < count, "it links to a section that does not exist");
@@ -247,7 +251,13 @@ impl<'a> Elf<'a> {
             "it belongs to a section that does not exist"
         );
         if self.header.kind == ET_DYN && section.flags & SHF_ALLOC != 0 && section.size > 0 {
-            require!(self.load_at(section.address, section.size).is_some(), "it is in no segment");
+            let segment = self.load_at(section.address, section.size);
+            let offset =
+                segment.map(|segment| segment.offset + (section.address - segment.address));
+            require!(
+                offset.is_some_and(|offset| offset == section.offset || kind == SHT_NOBITS),
+                "no segment loads it at its address"
+            );
         }
         match kind {
             SHT_SYMTAB | SHT_DYNSYM => self.read_symbols(index),
@@ -272,6 +282,10 @@ impl<'a> Elf<'a> {
         let table = &self.sections[index];
         let strings = &self.sections[table.link as usize];
         require!(strings.kind == SHT_STRTAB, "it has no string table");
+        // AMD's loader finds the strings by this name, and does not check that it found them.
+        let named = strings.name.0.starts_with(b".strtab\0");
+        require!(named || table.kind == SHT_DYNSYM, "its string table is not called .strtab");
+        require!(table.data.starts_with(&[0; 24]), "its first symbol is not the null one");
         let entries = Fields::<24>::table(self.entries(table, 24)?);
         self.symbols.reserve(entries.len());
         for (index, fields) in entries.enumerate() {
@@ -361,11 +375,16 @@ fn sections(bytes: &[u8], header: Header) -> Read<Vec<Section<'_>>> {
             fits(address, size, ADDRESS_LIMIT) && is_alignment(fields.u64::<48>()),
             "section {name} has an impossible address, size or alignment"
         );
+        // AMD's loader takes the file to end with whatever starts last.
+        let offset = fields.u64::<24>();
+        let in_table = start < offset && offset < start + table.len() as u64;
+        require!(!in_table, "section {name} starts inside {TABLE}");
         sections.push(Section {
             name,
             kind,
-            data: span(bytes, fields.u64::<24>(), stored, format_args!("section {name}"))?,
+            data: span(bytes, offset, stored, format_args!("section {name}"))?,
             flags: fields.u64::<8>(),
+            offset,
             address,
             size,
             link: fields.u32::<40>(),

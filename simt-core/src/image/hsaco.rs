@@ -2,7 +2,7 @@
 
 use simt_abi::{Dim3, ParamLayout};
 
-use super::elf::{ET_DYN, ET_REL, Elf, Header, Symbol};
+use super::elf::{ET_DYN, ET_REL, Elf, Header, SHT_SYMTAB, STT_OBJECT, Symbol};
 use super::flaw::{Fields, Flaw, Read, invalid, quoted, require};
 use super::msgpack::Reader;
 use super::plain::{FormatVersion, Parsed};
@@ -52,6 +52,13 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     require!(header.kind == ET_DYN, "it is not a shared object");
     if !(4..=6).contains(&version(header)) {
         return Err(Flaw::Unknown(format!("it has code object version {}", version(header))));
+    }
+
+    // ROCm 6.3 crashes on either of these.
+    let has_symbols = elf.sections.iter().any(|section| section.kind == SHT_SYMTAB);
+    require!(has_symbols, "it has been stripped, and AMD's loader needs its symbol table");
+    for symbol in elf.symbols.iter().filter(|symbol| symbol.kind == STT_OBJECT) {
+        require!(symbol.section.is_some(), "variable {} is not defined", symbol.name);
     }
 
     // A linker keeps the note of each object that went in.

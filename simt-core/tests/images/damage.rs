@@ -174,13 +174,25 @@ fn damage_behind_the_elf_headers_is_named() {
     }
 
     let hsaco = sample("signatures.gfx942.hsaco");
-    let first_descriptor = number(&hsaco, number(&hsaco, 40) + 6 * 64 + 24);
+    const RODATA: usize = 6;
+    const COMMENT: usize = 11;
+    const SYMTAB: usize = 12;
+    let section = |index: usize| number(&hsaco, 40) + 64 * index;
+    let [first_descriptor, symbols] = [RODATA, SYMTAB].map(|at| number(&hsaco, section(at) + 24));
     for (offset, bytes, cause) in [
         (find(&hsaco, b"AMDGPU"), &b"x"[..], "no metadata note"),
         (find(&hsaco, b"amdhsa.kernels") + 14, &[0xdd], "in the metadata"),
         (find(&hsaco, b".offset"), b"x", "an argument lacks its offset"),
         (find(&hsaco, b"saxpy.kd"), b"x", "kernel `saxpy` has no descriptor"),
         (first_descriptor + 19, &[1], "points outside the code"),
+        (section(RODATA) + 25, &[0], "no segment loads it at its address"),
+        // Damage of these kinds crashes AMD's loader.
+        (find(&hsaco, b"\0.strtab") + 1, b"x", "its string table is not called .strtab"),
+        (section(SYMTAB) + 4, &[1], "it has been stripped"),
+        (section(SYMTAB) + 4, &[0], "only the first section may be of no type"),
+        (section(COMMENT) + 25, &[0x28], "starts inside the table of section headers"),
+        (symbols + 4, &[1], "its first symbol is not the null one"),
+        (symbols + 16 * 24 + 6, &[0], "variable `__hip_cuid_a75606a81dc83816` is not defined"),
     ] {
         assert_refused(inspect(&patched(&hsaco, offset, bytes)), cause);
     }
