@@ -92,6 +92,41 @@ impl VendorDriver for Hip {
         // SAFETY: the call only resets this thread's last status.
         let _ = unsafe { self.symbols.hipGetLastError() };
     }
+
+    /// Before HIP 5.4, a fill that lies strictly inside one aligned 8-byte word makes a size wrap,
+    /// and overwrites gigabytes. Those few bytes are copied instead.
+    unsafe fn fill_instead(
+        &self,
+        dst: Address,
+        pattern: Pattern,
+        count: usize,
+        stream: StreamHandle,
+    ) -> DriverResult<bool> {
+        /// Every byte, at an address that outlives any stream or graph.
+        static BYTES: [u8; 256] = {
+            let (mut bytes, mut value) = ([0; 256], 0);
+            while value < bytes.len() {
+                bytes[value] = value as u8;
+                value += 1;
+            }
+            bytes
+        };
+        let pattern: &[u8] = match pattern {
+            Pattern::U8(value) => &[value],
+            Pattern::U16(value) => &value.to_ne_bytes(),
+            Pattern::U32(value) => &value.to_ne_bytes(),
+        };
+        let (lead, bytes) = (dst.0 % 8, pattern.len() * count);
+        if self.version >= (Version { major: 5, minor: 4 }) || lead == 0 || lead + bytes >= 8 {
+            return Ok(false);
+        }
+        for (offset, &value) in pattern.iter().cycle().take(bytes).enumerate() {
+            let src = (&raw const BYTES[usize::from(value)]).cast();
+            // SAFETY: the byte is within the caller's range, and its source is static.
+            unsafe { call!(self.hipMemcpyHtoDAsync(dst.offset(offset), src, 1, stream)) }?;
+        }
+        Ok(true)
+    }
 }
 
 // SAFETY: each method makes the call that AMD documents to do what the contract says, and every

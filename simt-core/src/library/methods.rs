@@ -157,6 +157,7 @@ macro_rules! __shared_methods {
             // SAFETY: the caller keeps `Driver`'s contract, which is the vendor's.
             unsafe {
                 match pattern {
+                    _ if self.fill_instead(dst, pattern, count, stream)? => Ok(()),
                     Pattern::U8(value) => call!(self.$fill_8(dst, value, count, stream)),
                     Pattern::U16(value) => call!(self.$fill_16(dst, value, count, stream)),
                     Pattern::U32(value) => call!(self.$fill_32(dst, value, count, stream)),

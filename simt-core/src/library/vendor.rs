@@ -1,7 +1,9 @@
 //! How a vendor's driver is started, and how its statuses become results.
 
 use super::{Library, Search};
-use crate::driver::{Driver, DriverResult, Failure, FailureKind, Runtime};
+use crate::driver::{
+    Address, Driver, DriverResult, Failure, FailureKind, Pattern, Runtime, StreamHandle,
+};
 use crate::{ComputeApi, DriverReport};
 
 /// A [`Driver`] over a table of C functions that return statuses, with 0 for success.
@@ -13,6 +15,21 @@ pub trait VendorDriver: Driver {
 
     /// Clears a status that the driver would keep for whoever asks next on this thread.
     fn forget_status(&self) {}
+
+    /// Enqueues a fill that the vendor's own call would get wrong, and says whether it was one.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Driver::fill`].
+    unsafe fn fill_instead(
+        &self,
+        _dst: Address,
+        _pattern: Pattern,
+        _count: usize,
+        _stream: StreamHandle,
+    ) -> DriverResult<bool> {
+        Ok(false)
+    }
 
     /// What `call` meant by a status other than 0.
     #[cold]
