@@ -3,26 +3,34 @@
 //! A [`Source`] becomes a self-contained [`Unit`], whose hash is the cache's key. Each back end's
 //! [`Compiler`] turns units into code.
 
+mod cache;
 mod dialect;
 mod error;
 mod includes;
 mod key;
 mod lexer;
+mod names;
+mod parallel;
+pub mod rtc;
 mod source;
 mod text;
 mod unit;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+pub use cache::{Cache, DiskCache, Usage, cache_root};
 pub use error::{CompileError, CompileErrorKind};
 pub use includes::Inputs;
 pub use key::file_stamp;
 pub use lexer::{Token, TokenKind, tokens};
+pub use parallel::parallel;
 pub use source::Source;
 pub use unit::{Header, Unit, fingerprint};
 
 use crate::ComputeApi;
 use crate::driver::Version;
+use crate::image::Target;
 
 /// One back end's C++ compiler.
 pub trait Compiler: std::fmt::Debug + Send + Sync {
@@ -40,8 +48,9 @@ pub trait Compiler: std::fmt::Debug + Send + Sync {
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError>;
 
     /// The symbols of the kernels in [`Output::code`].
-    fn kernel_symbols(&self, _code: &[u8]) -> Vec<String> {
-        Vec::new()
+    fn kernel_symbols(&self, code: &[u8]) -> Vec<String> {
+        let images = crate::image::inspect(code).unwrap_or_default();
+        images.into_iter().flat_map(|image| image.kernels).map(|kernel| kernel.name).collect()
     }
 
     /// Where the vendor's own headers may be, for sources that step outside the dialect.
@@ -69,18 +78,28 @@ pub struct Output {
     pub target: String,
     /// The compiler's warnings.
     pub log: String,
-    /// Each of [`Unit::instantiations`], with its symbol.
+    /// Each of [`Unit::instantiations`], with its symbol. [`compile`] adds the names of the other
+    /// kernels that are not `extern "C"`.
     pub lowered_names: Vec<(String, String)>,
 }
 
-/// Compiles `source`.
+/// Compiles `source`, through the process's [`Cache`].
 pub fn compile(
     compiler: &dyn Compiler,
     source: &Source,
     goal: Goal<'_>,
-) -> Result<Output, CompileError> {
-    let about = |error: CompileError| error.about(source.name(), goal.target);
-    let (unit, inputs) = Unit::new(source, compiler).map_err(about)?;
-    unit.add_to(&mut key::Key::default());
-    compiler.compile(&unit, goal).map_err(|error| about(error.with_context(&inputs)))
+) -> Result<Arc<Output>, CompileError> {
+    Cache::global().compile(compiler, source, goal)
+}
+
+/// The name of the file for the code of `stem` for `target`, such as `saxpy.sm_90.cubin`.
+pub fn file_name(stem: &str, target: &Target) -> String {
+    let extension = match target.api() {
+        ComputeApi::Cuda if target.is_ptx() => "ptx",
+        ComputeApi::Cuda => "cubin",
+        ComputeApi::Hip => "hsaco",
+        ComputeApi::Cpu => std::env::consts::DLL_EXTENSION,
+    };
+    // Windows has no colons in names.
+    format!("{stem}.{}.{extension}", target.to_string().replace(':', "_"))
 }

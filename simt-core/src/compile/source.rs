@@ -125,6 +125,13 @@ impl Source {
         &self.name
     }
 
+    /// The same source with more text at its end.
+    #[doc(hidden)]
+    pub fn followed_by(mut self, text: &str) -> Self {
+        self.text = format!("{}\n{text}", self.text).into();
+        self
+    }
+
     /// Refuses what would reach the compiler as something else than was meant.
     pub(super) fn check(&self) -> Result<(), CompileError> {
         let refuse = |why: String| Err(CompileError::invalid_input(why));

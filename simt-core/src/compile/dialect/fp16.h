@@ -1,0 +1,52 @@
+// Stands in for cuda_fp16.h and hip/hip_fp16.h: IEEE half precision.
+#ifndef SIMT_FP16_H
+#define SIMT_FP16_H
+
+#define SIMT_H __half
+#define SIMT_H2 __half2
+#define SIMT_NAME(before, after) before##half##after
+#define SIMT_NAME_TWICE(between, after) __half##between##half##after
+
+#if SIMT_HIP
+#define SIMT_BUILT_IN
+#elif SIMT_CUDA
+#if __CUDA_ARCH__ >= 530
+#define SIMT_PTX_ARITHMETIC "f16"
+#define SIMT_PTX_FMA "f16"
+#endif
+#if __CUDA_ARCH__ >= 700
+#define SIMT_PTX_ATOMIC "f16"
+#endif
+__device__ __forceinline__ float simt_widen_half(unsigned short __h) {
+    float __f;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(__f) : "h"(__h));
+    return __f;
+}
+__device__ __forceinline__ unsigned short simt_narrow_half(float __f) {
+    unsigned short __h;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(__h) : "f"(__f));
+    return __h;
+}
+#else
+inline float simt_widen_half(unsigned short __h) {
+    unsigned __sign = (__h & 0x8000u) << 16, __size = __h & 0x7fffu;
+    if (__size < 0x0400) return __uint_as_float(__sign | __float_as_uint(__size * 0x1p-24f));
+    unsigned __bias = __size < 0x7c00 ? 112u << 23 : 224u << 23;
+    return __uint_as_float(__sign | ((__size << 13) + __bias));
+}
+inline unsigned short simt_narrow_half(float __f) {
+    unsigned __sign = __float_as_uint(__f) >> 16 & 0x8000, __size = __float_as_uint(__f) & 0x7fffffff;
+    if (__size > 0x7f800000) return 0x7fff;
+    if (__size >= 0x47800000) return __sign | 0x7c00;
+    // Adding a half leaves a subnormal result, rounded, in the lowest bits.
+    if (__size < 0x38800000) return __sign | (__float_as_uint(__uint_as_float(__size) + 0.5f) & 0x7ff);
+    return __sign | (__size - (112u << 23) + 0xfff + (__size >> 13 & 1)) >> 13;
+}
+#endif
+
+#include "simt_float16.h"
+
+typedef __half half;
+typedef __half2 half2;
+
+#endif

@@ -4,13 +4,13 @@
 use super::Header;
 use crate::ComputeApi;
 
-const EMPTY: &str = "simt_empty.h";
+const CONSTANTS: &str = "simt_constants.h";
 const MATH: &str = "simt_cmath.h";
 const HALF: &str = "simt_fp16.h";
 const BFLOAT: &str = "simt_bf16.h";
 
 const HEADERS: [(&str, &str); 5] = [
-    (EMPTY, "\n"),
+    (CONSTANTS, include_str!("constants.h")),
     (MATH, include_str!("cmath.h")),
     (HALF, include_str!("fp16.h")),
     (BFLOAT, include_str!("bf16.h")),
@@ -20,14 +20,14 @@ const HEADERS: [(&str, &str); 5] = [
 /// Each of our headers, with the names that lead to it.
 const STAND_INS: [(&str, &str); 4] = [
     (
-        EMPTY,
+        CONSTANTS,
         "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h \
-         vector_types.h vector_functions.h math_functions.h hip/hip_runtime.h \
-         hip/hip_runtime_api.h hip/hip_vector_types.h hip/hip_math_constants.h assert.h cassert \
+         vector_types.h vector_functions.h math_functions.h math_constants.h hip/hip_runtime.h \
+         hip/hip_runtime_api.h hip/hip_vector_types.h assert.h cassert \
          float.h cfloat inttypes.h limits.h climits math.h stdbool.h stddef.h cstddef stdint.h \
          cstdint stdio.h cstdio stdlib.h string.h",
     ),
-    (MATH, "cmath cstdlib cstring math_constants.h"),
+    (MATH, "cmath cstdlib cstring"),
     (HALF, "cuda_fp16.h hip/hip_fp16.h"),
     (BFLOAT, "cuda_bf16.h hip/hip_bf16.h"),
 ];

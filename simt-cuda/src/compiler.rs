@@ -1,1 +1,0 @@
-//! NVIDIA's run-time compiler.

@@ -1,0 +1,217 @@
+//! Loads hiprtc and comgr, the compiler behind it, on a thread that then makes every call to them.
+//!
+//! hiprtc compiles one program at a time anyway. The thread gives clang the stack that it expects,
+//! and lets the two live in a namespace of their own, whose C library is set up for no other thread.
+
+use std::ffi::{CStr, CString, c_char};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Sender};
+use std::{ptr, thread};
+
+use simt_core::compile::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
+use simt_core::compile::{CompileError, Output, Unit};
+use simt_core::library::{Declarations, Library, symbols};
+
+symbols! {
+    struct Symbols;
+    fn hiprtcGetErrorString(status: i32) -> *const c_char;
+    fn hiprtcCreateProgram(
+        program: *mut Handle, text: *const c_char, name: *const c_char,
+        count: i32, headers: Strings, names: Strings,
+    );
+    fn hiprtcDestroyProgram(program: *mut Handle);
+    fn hiprtcAddNameExpression(program: Handle, expression: *const c_char);
+    fn hiprtcCompileProgram(program: Handle, count: i32, options: Strings);
+    fn hiprtcGetLoweredName(program: Handle, expression: *const c_char, symbol: *mut *const c_char);
+    fn hiprtcGetProgramLogSize(program: Handle, bytes: *mut usize);
+    fn hiprtcGetProgramLog(program: Handle, log: *mut u8);
+    fn hiprtcGetCodeSize(program: Handle, bytes: *mut usize);
+    fn hiprtcGetCode(program: Handle, code: *mut u8);
+}
+
+symbols! {
+    struct Comgr;
+    fn amd_comgr_get_version(major: *mut usize, minor: *mut usize) -> ();
+    fn amd_comgr_get_isa_count(count: *mut usize);
+    fn amd_comgr_get_isa_name(index: usize, name: *mut *const c_char);
+    fn amd_comgr_get_isa_metadata(name: *const c_char, node: *mut u64);
+    fn amd_comgr_destroy_metadata(node: u64);
+}
+
+/// What simt assumes of `hiprtc.h`.
+pub const DECLARATIONS: Declarations =
+    Declarations { functions: Symbols::FUNCTIONS, constants: &[], structs: &[] };
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa--";
+const STOPPED: &str = "its thread has stopped";
+
+type Job = Box<dyn FnOnce(&Loaded) + Send>;
+
+/// The thread of one copy of hiprtc.
+#[derive(Debug)]
+pub(super) struct Worker(Sender<Job>);
+
+impl Worker {
+    pub fn start(path: &Path) -> Result<Self, String> {
+        let (jobs, queue) = mpsc::channel::<Job>();
+        let (report, started) = mpsc::channel();
+        let path = path.to_owned();
+        let serve = move || {
+            let loaded = Loaded::open(&path);
+            let _ = report.send(loaded.as_ref().map(drop).map_err(String::clone));
+            if let Ok(loaded) = loaded {
+                queue.into_iter().for_each(|job| job(&loaded));
+            }
+        };
+        let thread = thread::Builder::new().name("simt-hiprtc".into()).stack_size(STACK_BYTES);
+        thread.spawn(serve).map_err(|error| format!("no thread can be started for it: {error}"))?;
+        started.recv().map_err(|_| STOPPED)??;
+        Ok(Self(jobs))
+    }
+
+    /// Refuses a target that hiprtc would crash on, with a clause about "it".
+    pub fn check_target(&self, target: &str) -> Result<(), String> {
+        let target = target.to_owned();
+        self.run(move |loaded| loaded.check_target(&target)).ok_or(STOPPED)?
+    }
+
+    /// The options must name a target that passed [`check_target`](Self::check_target).
+    pub fn compile(&self, unit: Unit, options: Vec<String>) -> Result<Output, CompileError> {
+        // SAFETY: `open` took the calls and the getter from one library.
+        let output =
+            self.run(move |loaded| unsafe { loaded.calls.compile(&unit, options, loaded.code) });
+        output.ok_or_else(|| CompileError::unavailable(format!("hiprtc will not do: {STOPPED}")))?
+    }
+
+    fn run<R: Send + 'static>(&self, job: impl FnOnce(&Loaded) -> R + Send + 'static) -> Option<R> {
+        let (reply, result) = mpsc::channel();
+        self.0.send(Box::new(move |loaded| drop(reply.send(job(loaded))))).ok()?;
+        result.recv().ok()
+    }
+}
+
+struct Loaded {
+    calls: Calls,
+    code: Getter,
+    comgr: Comgr,
+    /// The processors that it compiles for.
+    processors: Vec<String>,
+}
+
+impl Loaded {
+    fn open(path: &Path) -> Result<Self, String> {
+        let loaded = Self::open_with(path, &mut Library::open);
+        // Conda's build needs a newer libstdc++ than the system's, which may be loaded already.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        if loaded.as_ref().is_err_and(|reason| reason.contains("libstdc++")) {
+            let mut namespace = libc::LM_ID_NEWLM;
+            return Self::open_with(path, &mut |path| open_in(&mut namespace, path)).or(loaded);
+        }
+        loaded
+    }
+
+    fn open_with(
+        path: &Path,
+        open: &mut dyn FnMut(&Path) -> Result<Library, String>,
+    ) -> Result<Self, String> {
+        // SAFETY: libraries with these symbols have AMD's signatures.
+        let symbols = unsafe { Symbols::load(&open(path)?)? };
+        let mut first_failure = None;
+        let comgr = comgr_places(path).iter().find_map(|place| {
+            // SAFETY: as above.
+            let comgr = open(place).and_then(|library| unsafe { Comgr::load(&library) });
+            comgr
+                .map_err(|why| {
+                    _ = first_failure
+                        .get_or_insert(format!("it needs {}, and {why}", place.display()))
+                })
+                .ok()
+        });
+        let comgr = comgr.ok_or(first_failure.unwrap_or_default())?;
+        Self::new(&symbols, comgr).ok_or_else(|| "it does not list its targets".to_owned())
+    }
+
+    fn new(symbols: &Symbols, comgr: Comgr) -> Option<Self> {
+        let (mut major, mut minor, mut count) = (0, 0, 0);
+        let mut processors = Vec::new();
+        // SAFETY: each call writes to the variables that it is given, and names are static strings.
+        unsafe {
+            comgr.amd_comgr_get_version(&raw mut major, &raw mut minor).ok()?;
+            comgr.amd_comgr_get_isa_count(&raw mut count).ok()?;
+            for index in 0..count {
+                let mut name = ptr::null();
+                comgr.amd_comgr_get_isa_name(index, &raw mut name).ok()?;
+                let name = CStr::from_ptr(name.as_ref()?).to_str().ok()?;
+                processors.extend(name.strip_prefix(TRIPLE).map(str::to_owned));
+            }
+        }
+        // ROCm 6.3's comgr lists the generic targets, and its hiprtc crashes on them.
+        processors.retain(|name| major >= 3 || !name.ends_with("-generic"));
+        let calls = Calls {
+            create_program: symbols.hiprtcCreateProgram?,
+            destroy_program: symbols.hiprtcDestroyProgram?,
+            add_name_expression: symbols.hiprtcAddNameExpression?,
+            compile_program: symbols.hiprtcCompileProgram?,
+            get_lowered_name: symbols.hiprtcGetLoweredName?,
+            get_error_string: symbols.hiprtcGetErrorString?,
+            get_program_log: (symbols.hiprtcGetProgramLogSize?, symbols.hiprtcGetProgramLog?),
+        };
+        Some(Self {
+            calls,
+            code: (symbols.hiprtcGetCodeSize?, symbols.hiprtcGetCode?),
+            comgr,
+            processors,
+        })
+    }
+
+    fn check_target(&self, target: &str) -> Result<(), String> {
+        let (processor, features) = target.split_once(':').unwrap_or((target, ""));
+        if !self.processors.iter().any(|known| known == processor) {
+            return Err(format!(
+                "it does not know {processor}, only {}",
+                self.processors.join(", ")
+            ));
+        }
+        let name = CString::new(format!("{TRIPLE}{target}")).unwrap_or_default();
+        let mut node = 0;
+        // SAFETY: the name is a C string, and the node is destroyed only if it was made.
+        unsafe {
+            if self.comgr.amd_comgr_get_isa_metadata(name.as_ptr(), &raw mut node) != Ok(0) {
+                return Err(format!("its {processor} cannot have the features {features}"));
+            }
+            let _ = self.comgr.amd_comgr_destroy_metadata(node);
+        }
+        Ok(())
+    }
+}
+
+/// The files beside hiprtc, newest version first, then the names for the system's loader.
+fn comgr_places(hiprtc: &Path) -> Vec<PathBuf> {
+    let (prefix, names) = match cfg!(windows) {
+        true => ("amd_comgr", ["amd_comgr_3.dll", "amd_comgr_2.dll"]),
+        false => ("libamd_comgr.so.", ["libamd_comgr.so.3", "libamd_comgr.so.2"]),
+    };
+    let hiprtc = hiprtc.canonicalize().unwrap_or_default();
+    let files = hiprtc.parent().and_then(|dir| dir.read_dir().ok()).into_iter().flatten().flatten();
+    let files = files.filter(|file| file.file_name().to_string_lossy().starts_with(prefix));
+    let mut places: Vec<_> = files.map(|file| file.path()).collect();
+    places.sort_by(|a, b| b.cmp(a));
+    places.extend(names.map(PathBuf::from));
+    places
+}
+
+/// Loads a library, and its own copies of what it needs, apart from the rest of the process.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn open_in(namespace: &mut libc::Lmid_t, path: &Path) -> Result<Library, String> {
+    let name = CString::new(path.as_os_str().as_encoded_bytes()).unwrap_or_default();
+    // SAFETY: the library is trusted as it is in `Library::open`, and the handle is checked.
+    unsafe {
+        let handle = libc::dlmopen(*namespace, name.as_ptr(), libc::RTLD_NOW);
+        if handle.is_null()
+            || libc::dlinfo(handle, libc::RTLD_DI_LMID, ptr::from_mut(namespace).cast()) != 0
+        {
+            return Err("it cannot be loaded in a namespace of its own".to_owned());
+        }
+        Ok(Library::adopt(libloading::os::unix::Library::from_raw(handle).into(), path))
+    }
+}
