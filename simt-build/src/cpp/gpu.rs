@@ -1,0 +1,160 @@
+//! Compiles a source for GPU targets, and checks that they all hold the same kernels.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use simt_core::ComputeApi;
+use simt_core::compile::{Compiler, Goal, Output, compile as compile_one, parallel};
+use simt_core::image::{Target, inspect};
+
+use super::{CppKernels, lacks_compiler, signature};
+use crate::cargo::{self, Cargo};
+use crate::error::{Error, Result};
+use crate::images::{Image, Images};
+use crate::targets;
+
+/// What leads to the compilers.
+const VARIABLES: [&str; 7] = [
+    "SIMT_NVRTC_LIBRARY",
+    "SIMT_HIPRTC_LIBRARY",
+    "CUDA_PATH",
+    "CUDA_HOME",
+    "ROCM_PATH",
+    "HIP_PATH",
+    "CONDA_PREFIX",
+];
+
+/// With `lenient`, a target that this machine has no compiler for is left out with a warning.
+pub(super) fn compile(
+    kernels: &CppKernels,
+    cargo: &Cargo,
+    targets: &[Target],
+    lenient: bool,
+) -> Result<Images> {
+    VARIABLES.iter().for_each(|name| drop(cargo::variable(name)));
+    let jobs = targets.iter().map(|target| Ok((target, kernels.source_for(target)?)));
+    let jobs = jobs.collect::<Result<Vec<_>>>()?;
+    let failure = OnceLock::new();
+    let results = parallel(cargo.jobs(), &jobs, |(target, source)| {
+        // Only the first error is shown, so there is no need to wait for the others.
+        failure.get().cloned().map_or(Ok(()), Err)?;
+        let output = compile_one(
+            compiler(target),
+            source,
+            Goal { target: &target.to_string(), driver: None },
+        );
+        if let Some(error) =
+            output.as_ref().err().filter(|error| !(lenient && lacks_compiler(error)))
+        {
+            failure.get_or_init(|| error.clone());
+        }
+        output.map(|output| {
+            let older =
+                target.is_ptx().then(|| for_older_drivers(cargo, target, &output.code)).flatten();
+            (older.unwrap_or_else(|| output.code.clone()), output)
+        })
+    });
+
+    let mut images = Images::default();
+    let mut left_out: BTreeMap<String, Vec<&Target>> = BTreeMap::new();
+    let mut warned = Vec::new();
+    let mut tables = Vec::new();
+    for ((target, source), result) in jobs.iter().zip(results) {
+        let (bytes, output) = match result {
+            Err(error) if lenient && lacks_compiler(&error) => {
+                left_out.entry(error.log().to_owned()).or_default().push(target);
+                continue;
+            }
+            result => result?,
+        };
+        // A vendor's targets all give much the same warnings.
+        if !output.log.is_empty() && !warned.contains(&target.api()) {
+            warned.push(target.api());
+            cargo::warn(&output.log);
+        }
+        let table = kernel_table(&output)?;
+        if tables.is_empty() {
+            let names: Vec<_> = table.keys().cloned().collect();
+            images.signatures = signature::probe(compiler(target), source, target, &names)?;
+        }
+        tables.push((*target, table));
+        images.aliases.extend_from_slice(&output.lowered_names);
+        images.images.push(Image { target: (*target).clone(), bytes });
+    }
+    for (reason, targets) in left_out {
+        cargo::warn(&format!(
+            "`{}` is not built for {}: {reason}",
+            kernels.name,
+            targets::join(targets)
+        ));
+    }
+    check_agreement(&tables)?;
+    images.aliases.retain(|(name, symbol)| name != symbol);
+    images.aliases.sort();
+    images.aliases.dedup();
+    Ok(images)
+}
+
+fn compiler(target: &Target) -> &'static dyn Compiler {
+    match target.api() {
+        ComputeApi::Cuda => simt_cuda::compiler::compiler(),
+        _ => simt_hip::compiler::compiler(),
+    }
+}
+
+/// The sizes of each kernel's parameters, by the name that the source calls it.
+type KernelTable = BTreeMap<String, Vec<usize>>;
+
+fn kernel_table(output: &Output) -> Result<KernelTable> {
+    let images = inspect(&output.code)
+        .map_err(|error| Error::new(format!("for {}: {error}", output.target)))?;
+    let mut table = KernelTable::new();
+    for kernel in images.into_iter().flat_map(|image| image.kernels) {
+        for name in signature::names_of(&kernel.name, &output.lowered_names) {
+            table.insert(name, kernel.params.iter().map(|param| param.size).collect());
+        }
+    }
+    Ok(table)
+}
+
+/// One handle launches a kernel on every target, so `#if` must not change its parameters.
+fn check_agreement(tables: &[(&Target, KernelTable)]) -> Result<()> {
+    let mut first_seen = BTreeMap::new();
+    for (target, table) in tables {
+        for (name, sizes) in table {
+            let (other, other_sizes) = *first_seen.entry(name).or_insert((target, sizes));
+            if other_sizes != sizes {
+                return Err(Error::new(format!(
+                    "the parameters of `{name}` have {other_sizes:?} bytes for {other} and {sizes:?} \
+                     for {target}; a kernel must have the same parameters on every target"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// NVRTC marks PTX with its own version, which older drivers refuse whatever it holds. This marks
+/// it with the oldest that `ptxas` agrees to, if the toolkit has that program.
+fn for_older_drivers(cargo: &Cargo, target: &Target, ptx: &[u8]) -> Option<Vec<u8>> {
+    let roots = simt_cuda::compiler::toolkit_roots();
+    let mut programs = roots
+        .iter()
+        .map(|root| root.join("bin/ptxas").with_extension(std::env::consts::EXE_EXTENSION));
+    let ptxas = programs.find(|program| program.is_file())?;
+    let (head, rest) = str::from_utf8(ptx).ok()?.split_once("\n.version ")?;
+    let (own, rest) = rest.split_once('\n')?;
+    let own: f32 = own.trim().parse().ok()?;
+    let trial = cargo.out_dir.join(format!("trial.{target}.ptx"));
+    let arch = format!("-arch={}", target.to_string().replace("compute", "sm"));
+    [7.0, 7.8, 8.0, 8.4, 8.7, 9.0].into_iter().filter(|&version| version < own).find_map(
+        |version| {
+            let older = format!("{head}\n.version {version:.1}\n{rest}");
+            std::fs::write(&trial, &older).ok()?;
+            let mut command = Command::new(&ptxas);
+            command.args([&arch, "-O0", "-o"]).arg(trial.with_extension("cubin")).arg(&trial);
+            command.output().ok()?.status.success().then(|| older.into_bytes())
+        },
+    )
+}

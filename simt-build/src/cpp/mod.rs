@@ -1,0 +1,251 @@
+//! The builder for kernels in CUDA or HIP C++.
+
+mod gpu;
+mod handles;
+mod host;
+mod signature;
+
+use std::path::{Path, PathBuf};
+
+use simt_core::ComputeApi;
+use simt_core::compile::{CompileError, CompileErrorKind, Inputs, Source, fingerprint};
+use simt_core::image::Target;
+
+use crate::cargo::{self, Cargo};
+use crate::error::{Error, Result};
+use crate::images::Images;
+use crate::store::Store;
+use crate::{AMD_TARGETS, NVIDIA_TARGETS, targets};
+
+/// Compiles one C++ source for several targets, and writes `NAME.rs` to `OUT_DIR`.
+///
+/// That file has the static `BUNDLE`, and for each kernel a function that finds it in a module,
+/// with the Rust types of its C++ parameters. A change to a kernel's parameters then breaks the
+/// build of the code that launches it.
+///
+/// ```no_run
+/// simt_build::CppKernels::new("kernels/fill.cu")
+///     .define("TILE", 16)
+///     .instantiate("fill<float>")
+///     .targets(["sm_90", "compute_75", "gfx1100", "cpu"])
+///     .committed("kernels/images")
+///     .build();
+/// ```
+///
+/// Paths are relative to the package.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is compiled until `build` is called"]
+pub struct CppKernels {
+    name: String,
+    source: Result<Source>,
+    targets: Option<Vec<String>>,
+    committed: Option<PathBuf>,
+    /// Each after the target or the back end that it is for.
+    target_options: Vec<(String, String)>,
+    rust_types: Vec<(String, String)>,
+    host_kernels: Option<String>,
+    host_globals: Option<String>,
+}
+
+impl CppKernels {
+    /// The kernels of a file. `NAME` is the file's name without its extension.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        Self::with(path, Source::from_file(path).map_err(|error| Error::new(error.to_string())))
+    }
+
+    /// The kernels of a source, such as one that the build script generated. `NAME` is the source's
+    /// name without its folders and extension.
+    pub fn from_source(source: Source) -> Self {
+        Self::with(&PathBuf::from(source.name()), Ok(source))
+    }
+
+    fn with(path: &Path, source: Result<Source>) -> Self {
+        Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            source,
+            targets: None,
+            committed: None,
+            target_options: Vec::new(),
+            rust_types: Vec::new(),
+            host_kernels: None,
+            host_globals: None,
+        }
+    }
+
+    /// Sets `NAME`, for two bundles from files of one name.
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Names the targets, such as `sm_90`, `compute_75`, `gfx1100` and `cpu`. One that cannot be
+    /// built is then an error.
+    ///
+    /// The default is [`NVIDIA_TARGETS`], [`AMD_TARGETS`] and `cpu`. Of these, one for which this
+    /// machine has no compiler is left out with a warning, unless its image is to be committed.
+    pub fn targets(self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let targets = targets.into_iter().map(|target| target.as_ref().to_owned());
+        Self { targets: Some(targets.collect()), ..self }
+    }
+
+    /// Takes the GPU images from a folder that is committed with the source, so that no GPU
+    /// compiler is needed. Images that are missing, stale or damaged are an error.
+    ///
+    /// Building with `SIMT_REBUILD_KERNELS=1` writes the folder. With `SIMT_REBUILD_KERNELS=check`
+    /// the build fails unless the compilers give the same bytes again.
+    pub fn committed(self, dir: impl Into<PathBuf>) -> Self {
+        Self { committed: Some(dir.into()), ..self }
+    }
+
+    /// Has the CPU run hand-written kernels, so that no C++ compiler is needed. `expression` is
+    /// constant Rust of type `&'static [HostKernel]`, such as `crate::host::KERNELS`; its kernels
+    /// must have the names and parameters of those in the source.
+    pub fn host_kernels(self, expression: impl Into<String>) -> Self {
+        Self { host_kernels: Some(expression.into()), ..self }
+    }
+
+    /// The global variables of [`host_kernels`](Self::host_kernels), as a `&'static [HostGlobal]`.
+    pub fn host_globals(self, expression: impl Into<String>) -> Self {
+        Self { host_globals: Some(expression.into()), ..self }
+    }
+
+    /// Spells a C++ type in the kernels' handles, as in `rust_type("Pair<float>", "crate::Pair")`.
+    /// Without it a struct keeps its name, which must be in scope where `NAME.rs` is included.
+    pub fn rust_type(mut self, cpp: impl Into<String>, rust: impl Into<String>) -> Self {
+        self.rust_types.push((cpp.into(), rust.into()));
+        self
+    }
+
+    /// As [`Source::include_dir`].
+    pub fn include_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { source: self.source.map(|source| source.include_dir(dir)), ..self }
+    }
+
+    /// As [`Source::define`].
+    pub fn define(self, name: impl Into<String>, value: impl ToString) -> Self {
+        Self { source: self.source.map(|source| source.define(name, value)), ..self }
+    }
+
+    /// As [`Source::instantiate`]. The handle of `fill<float>` is `fill_float`.
+    pub fn instantiate(self, expression: impl Into<String>) -> Self {
+        Self { source: self.source.map(|source| source.instantiate(expression)), ..self }
+    }
+
+    /// As [`Source::option`], for every target.
+    pub fn option(self, text: impl Into<String>) -> Self {
+        Self { source: self.source.map(|source| source.option(text)), ..self }
+    }
+
+    /// As [`Source::option`], for one target or for those of `cuda` or `hip`.
+    pub fn option_for(mut self, target: impl Into<String>, text: impl Into<String>) -> Self {
+        self.target_options.push((target.into(), text.into()));
+        self
+    }
+
+    /// Builds the bundle. On failure it prints the reason and ends the build script.
+    pub fn build(self) {
+        self.try_build().unwrap_or_else(|error| error.exit());
+    }
+
+    /// Builds the bundle.
+    ///
+    /// # Errors
+    ///
+    /// If the source does not compile, a target cannot be built, or committed images will not do.
+    pub fn try_build(self) -> Result<(), Error> {
+        let cargo = Cargo::from_env()?;
+        let (hosts, gpus): (Vec<_>, Vec<_>) =
+            self.chosen_targets()?.into_iter().partition(|target| target.api() == ComputeApi::Cpu);
+        let fingerprint = self.fingerprint(&cargo, &gpus)?;
+        let mut images = match &self.committed {
+            Some(dir) => Store { dir, name: &self.name, fingerprint, targets: &gpus }
+                .obtain(&cargo, || gpu::compile(&self, &cargo, &gpus, false))?,
+            None if cargo.docs_host => Images::default(),
+            None => gpu::compile(&self, &cargo, &gpus, self.targets.is_none())?,
+        };
+        let host = host::build(&self, &cargo, !hosts.is_empty(), &mut images)?;
+        if images.images.is_empty() && host.is_empty && !cargo.docs_host {
+            return Err(Error::new(format!(
+                "no target of `{}` can be built, because this machine has no kernel compiler; \
+                 install NVRTC, hiprtc or a C++ compiler",
+                self.name
+            )));
+        }
+
+        let code = format!(
+            "// Generated by simt-build.\n\n{items}\n\
+             /// The kernels, compiled for every target.\n\
+             #[allow(unsafe_code)]\n\
+             pub static BUNDLE: ::simt::Bundle = {{\n\
+             const IMAGES: &[::simt::BundleImage] = &{array};\n\
+             let (kernels, globals) = ({kernels}, {globals});\n\
+             // SAFETY: compilers made the images from one source, which the host's kernels match.\n\
+             unsafe {{ ::simt::Bundle::new(IMAGES, kernels) }}.with_host_globals(globals).with_aliases(&{aliases:?})\n\
+             }};\n{handles}",
+            items = host.items,
+            array = images.emit(&cargo, &self.name, "::simt")?,
+            kernels = host.kernels,
+            globals = host.globals,
+            aliases = images.aliases,
+            handles = handles::generate(&images.signatures, &self.rust_types)?,
+        );
+        cargo::write_if_changed(&cargo.out_dir.join(format!("{}.rs", self.name)), code.as_bytes())
+    }
+
+    fn chosen_targets(&self) -> Result<Vec<Target>> {
+        if self.name.is_empty() || self.name.contains(['/', '\\']) {
+            return Err(Error::new(format!("{:?} cannot name a bundle's files", self.name)));
+        }
+        for (scope, _) in
+            self.target_options.iter().filter(|(scope, _)| scope != "cuda" && scope != "hip")
+        {
+            targets::parse(&[scope])?;
+        }
+        match &self.targets {
+            Some(names) => targets::parse(names),
+            None => targets::parse(&[NVIDIA_TARGETS, AMD_TARGETS, &["cpu"]].concat()),
+        }
+    }
+
+    fn source_for(&self, target: &Target) -> Result<Source> {
+        let applies =
+            |scope: &str| scope == target.api().name() || scope.parse().as_ref() == Ok(target);
+        let options = self.target_options.iter().filter(|(scope, _)| applies(scope));
+        Ok(options.fold(self.source.clone()?, |source, (_, option)| source.option(option)))
+    }
+
+    /// Hashes the inputs of the GPU targets, and has Cargo watch those of every target.
+    fn fingerprint(&self, cargo: &Cargo, gpus: &[Target]) -> Result<u128> {
+        let mut sources = vec![self.source.clone()?];
+        for target in gpus {
+            let source = self.source_for(target)?;
+            if !sources.contains(&source) {
+                sources.push(source);
+            }
+        }
+        let mut hash = 0_u128;
+        for source in &sources {
+            let (next, inputs) =
+                fingerprint(source).map_err(|error| error.about(source.name(), ""))?;
+            watch(cargo, &inputs);
+            hash = hash.rotate_left(1) ^ next;
+        }
+        Ok(hash)
+    }
+}
+
+fn watch(cargo: &Cargo, inputs: &Inputs) {
+    inputs.paths().for_each(cargo::watch);
+    // A folder that is missing, or that holds the build's own output, would always look changed.
+    let out_dir = cargo.out_dir.canonicalize().unwrap_or_default();
+    let folders = inputs
+        .folders_searched()
+        .iter()
+        .filter_map(|dir| cargo.manifest_dir.join(dir).canonicalize().ok());
+    folders.filter(|dir| !out_dir.starts_with(dir)).for_each(|dir| cargo::watch(&dir));
+}
+
+/// Whether the fault lies with this machine's compilers, and not with the source.
+fn lacks_compiler(error: &CompileError) -> bool {
+    matches!(error.kind(), CompileErrorKind::Unavailable | CompileErrorKind::UnsupportedTarget)
+}

@@ -1,0 +1,194 @@
+//! Images that are committed beside the source, so that building needs no kernel compiler.
+//!
+//! A manifest says what they were made from. It is lines of tab-separated fields: the format's
+//! version first, and a checksum of the rest last.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use simt_core::compile::file_name;
+use simt_core::image::{Target, checksum};
+
+use crate::cargo::{self, Cargo, write_if_changed};
+use crate::error::{Error, Result};
+use crate::images::{Image, Images};
+use crate::targets;
+
+const FORMAT: &str = "simt-images\t1";
+/// Keeps git from changing line endings, which would break the checksums.
+const GIT_ATTRIBUTES: &str = "*.ptx binary\n*.cubin binary\n*.hsaco binary\n";
+
+/// One bundle's files in a folder of committed images.
+pub(crate) struct Store<'a> {
+    pub dir: &'a Path,
+    pub name: &'a str,
+    /// A hash of the user's inputs, and of nothing that differs between machines or versions.
+    pub fingerprint: u128,
+    /// The GPU targets.
+    pub targets: &'a [Target],
+}
+
+impl Store<'_> {
+    /// Reads the images, or has `compile` make them if `SIMT_REBUILD_KERNELS` says so.
+    pub fn obtain(
+        &self,
+        cargo: &Cargo,
+        compile: impl FnOnce() -> Result<Images>,
+    ) -> Result<Images> {
+        let mode = cargo::variable("SIMT_REBUILD_KERNELS").filter(|_| !cargo.is_download());
+        let images = match mode.as_ref().map(|mode| mode.to_string_lossy()).as_deref() {
+            None | Some("0") => self.read(cargo),
+            Some("1") => compile().and_then(|images| self.write(cargo, &images).map(|()| images)),
+            Some("check") => self.read(cargo).and_then(|images| self.compare(images, &compile()?)),
+            Some(other) => Err(Error::new(format!(
+                "SIMT_REBUILD_KERNELS is {other:?}; set it to 1, check or 0"
+            ))),
+        }?;
+        cargo::watch(&self.manifest_path());
+        images.images.iter().for_each(|image| cargo::watch(&self.image_path(&image.target)));
+        images.sources.iter().for_each(|source| cargo::watch(source));
+        Ok(images)
+    }
+
+    fn read(&self, cargo: &Cargo) -> Result<Images> {
+        let path = self.manifest_path();
+        let manifest = match fs::read(&path) {
+            Ok(bytes) => String::from_utf8_lossy(&bytes).replace("\r\n", "\n"),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                return Err(self.refuse("are missing"));
+            }
+            Err(error) => return Err(Error::io("read", &path, error)),
+        };
+        let damaged = |file: &Path| {
+            self.refuse(&format!("are damaged: {} has changed or is gone", file.display()))
+        };
+        if manifest
+            .lines()
+            .next()
+            .is_some_and(|first| first.starts_with("simt-images\t") && first != FORMAT)
+        {
+            return Err(self.refuse("were written by another version of simt-build"));
+        }
+        let body = &manifest[..manifest.rfind("checksum\t").unwrap_or(0)];
+        if manifest.trim_end() != with_checksum(body).trim_end() {
+            return Err(damaged(&path));
+        }
+
+        let mut images = Images::default();
+        for line in body.lines().skip(1) {
+            match Vec::from_iter(line.splitn(3, '\t'))[..] {
+                ["inputs", hash] if hash == format!("{:032x}", self.fingerprint) => {}
+                ["inputs", _] => {
+                    return Err(
+                        self.refuse("are stale: the source, a header or a setting has changed")
+                    );
+                }
+                ["source", hash, file] => {
+                    if !source_hash(&cargo.manifest_dir.join(file)).is_ok_and(|now| now == hash) {
+                        return Err(self.refuse(&format!("are stale: {file} has changed")));
+                    }
+                    images.sources.push(file.into());
+                }
+                ["image", target, hash] => {
+                    let target = target.parse().map_err(|_| damaged(&path))?;
+                    let file = self.image_path(&target);
+                    let bytes = fs::read(&file).ok().filter(|bytes| hex(bytes) == hash);
+                    images
+                        .images
+                        .push(Image { target, bytes: bytes.ok_or_else(|| damaged(&file))? });
+                }
+                ["alias", name, symbol] => images.aliases.push((name.into(), symbol.into())),
+                ["kernel", name, params] => images.signatures.push((name.into(), params.into())),
+                ["kernel", name] => images.signatures.push((name.into(), String::new())),
+                _ => return Err(damaged(&path)),
+            }
+        }
+        let stored = Vec::from_iter(images.images.iter().map(|image| &image.target));
+        if stored.len() != self.targets.len()
+            || !self.targets.iter().all(|target| stored.contains(&target))
+        {
+            let (stored, wanted) = (targets::join(stored), targets::join(self.targets));
+            return Err(self.refuse(&format!("are stale: they are for {stored}, not {wanted}")));
+        }
+        Ok(images)
+    }
+
+    fn write(&self, cargo: &Cargo, images: &Images) -> Result<()> {
+        let old = fs::read_to_string(self.manifest_path()).unwrap_or_default();
+        let old = old
+            .lines()
+            .filter_map(|line| line.strip_prefix("image\t")?.split('\t').next()?.parse().ok());
+        for dropped in old.filter(|target| !self.targets.contains(target)) {
+            // It may be gone already.
+            let _ = fs::remove_file(self.image_path(&dropped));
+        }
+
+        let mut lines = vec![FORMAT.to_owned(), format!("inputs\t{:032x}", self.fingerprint)];
+        for source in &images.sources {
+            let hash = source_hash(&cargo.manifest_dir.join(source))?;
+            lines.push(format!(
+                "source\t{hash}\t{}",
+                source.display().to_string().replace('\\', "/")
+            ));
+        }
+        for Image { target, bytes } in &images.images {
+            write_if_changed(&self.image_path(target), bytes)?;
+            lines.push(format!("image\t{target}\t{}", hex(bytes)));
+        }
+        lines
+            .extend(images.aliases.iter().map(|(name, symbol)| format!("alias\t{name}\t{symbol}")));
+        let kernel = |(name, params): &(String, String)| {
+            format!("kernel\t{name}\t{params}").trim_end().to_owned()
+        };
+        lines.extend(images.signatures.iter().map(kernel));
+        if !self.dir.join(".gitattributes").exists() {
+            write_if_changed(&self.dir.join(".gitattributes"), GIT_ATTRIBUTES.as_bytes())?;
+        }
+        write_if_changed(
+            &self.manifest_path(),
+            with_checksum(&(lines.join("\n") + "\n")).as_bytes(),
+        )
+    }
+
+    fn compare(&self, committed: Images, compiled: &Images) -> Result<Images> {
+        let differing = compiled.images.iter().filter(|image| !committed.images.contains(image));
+        match targets::join(differing.map(|image| &image.target)).as_str() {
+            "" if committed.signatures == compiled.signatures => Ok(committed),
+            "" => Err(self.refuse("have other signatures than this machine's compilers give")),
+            targets => Err(self.refuse(&format!("differ from this machine's for {targets}"))),
+        }
+    }
+
+    fn refuse(&self, problem: &str) -> Error {
+        Error::new(format!(
+            "the committed images of `{}` in {} {problem}; build once with SIMT_REBUILD_KERNELS=1 \
+             on a machine that has the kernel compilers, and commit that folder",
+            self.name,
+            self.dir.display()
+        ))
+    }
+
+    fn manifest_path(&self) -> PathBuf {
+        self.dir.join(format!("{}.manifest", self.name))
+    }
+
+    fn image_path(&self, target: &Target) -> PathBuf {
+        self.dir.join(file_name(self.name, target))
+    }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    format!("{:016x}", checksum(bytes))
+}
+
+fn with_checksum(body: &str) -> String {
+    format!("{body}checksum\t{}\n", hex(body.as_bytes()))
+}
+
+/// The same whichever line endings git checks the file out with.
+fn source_hash(path: &Path) -> Result<String> {
+    let mut bytes = fs::read(path).map_err(|error| Error::io("read", path, error))?;
+    bytes.retain(|&byte| byte != b'\r');
+    Ok(hex(&bytes))
+}
