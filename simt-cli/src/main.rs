@@ -1,5 +1,7 @@
 //! The `simt` command. Each subcommand has a module with its `Args` and its `run`.
 
+mod cache;
+mod compile;
 mod inspect;
 
 use std::io::{self, Write};
@@ -21,12 +23,16 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Inspect(inspect::Args),
+    Compile(compile::Args),
+    Cache(cache::Args),
 }
 
 fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
     let outcome = match Cli::parse().command {
         Command::Inspect(args) => inspect::run(&args, out),
+        Command::Compile(args) => compile::run(&args, out),
+        Command::Cache(args) => cache::run(&args, out),
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
