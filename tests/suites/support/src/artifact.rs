@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::run;
+use crate::{Finished, run};
 
 /// The folder of the workspace's `Cargo.toml`.
 pub fn workspace_root() -> &'static Path {
@@ -29,25 +29,50 @@ pub fn example(package: &str, name: &str) -> PathBuf {
     built(&format!("examples/{name}{}", consts::EXE_SUFFIX), package, &["--example", name])
 }
 
+/// The program of one of a package's integration tests.
+pub fn test_binary(package: &str, name: &str) -> PathBuf {
+    // Its file name has a hash that only cargo knows. Selecting what was built rebuilds nothing.
+    let scope: &[_] = if is_prebuilt() { &["--workspace"] } else { &["--package", package] };
+    let built = cargo(&[scope, &["--test", name, "--message-format=json"]].concat());
+    let executables = built.stdout.lines().filter(|line| line.contains(r#""kind":["test"]"#));
+    let ids = [format!("#{package}@"), format!("/{package}#")];
+    let mut own = executables.filter(|line| ids.iter().any(|id| line.contains(id)));
+    let path = own.find_map(|line| line.split(r#""executable":""#).nth(1)?.split('"').next());
+    path.unwrap_or_else(|| panic!("{package} has no test `{name}`")).into()
+}
+
 /// `file` in the running test's profile folder, brought up to date once in each process.
-/// `SIMT_TEST_PREBUILT` says that the whole workspace has just been built.
 fn built(file: &str, package: &str, target: &[&str]) -> PathBuf {
     static FRESH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-    let test = env::current_exe().expect("the test binary's path");
-    let profile = test.ancestors().nth(2).expect("tests lie in TARGET/PROFILE/deps");
-    let path = profile.join(file);
+    let path = profile_folder().join(file);
     let mut fresh = FRESH.lock().unwrap_or_else(PoisonError::into_inner);
-    if env::var_os("SIMT_TEST_PREBUILT").is_none() && !fresh.contains(&path) {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.current_dir(workspace_root()).args(["build", "--package", package]).args(target);
-        cargo.arg("--target-dir").arg(profile.parent().expect("a target folder"));
-        if let Some(name) = profile.file_name().filter(|name| *name != "debug") {
-            cargo.arg("--profile").arg(name);
-        }
-        run(&mut cargo, Duration::from_secs(1800)).success();
+    if !is_prebuilt() && !fresh.contains(&path) {
+        cargo(&[&["--package", package], target].concat());
         fresh.push(path.clone());
     }
     assert!(path.is_file(), "building {package} left no {}", path.display());
     path
+}
+
+/// Whether `scripts/test` has just built every target of the workspace.
+fn is_prebuilt() -> bool {
+    env::var_os("SIMT_TEST_PREBUILT").is_some()
+}
+
+fn profile_folder() -> PathBuf {
+    let test = env::current_exe().expect("the test binary's path");
+    test.ancestors().nth(2).expect("tests lie in TARGET/PROFILE/deps").into()
+}
+
+/// Builds into the running test's own folder.
+fn cargo(selection: &[&str]) -> Finished {
+    let profile = profile_folder();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace_root()).arg("build").args(selection);
+    cargo.arg("--target-dir").arg(profile.parent().expect("a target folder"));
+    if let Some(name) = profile.file_name().filter(|name| *name != "debug") {
+        cargo.arg("--profile").arg(name);
+    }
+    run(&mut cargo, Duration::from_secs(1800)).success()
 }

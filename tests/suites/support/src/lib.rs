@@ -8,7 +8,7 @@ mod child;
 mod rocm;
 mod tool;
 
-pub use artifact::{binary, cdylib, example, workspace_root};
+pub use artifact::{binary, cdylib, example, test_binary, workspace_root};
 pub use child::{Finished, is_child, run, this_test};
 pub use rocm::Rocm;
 pub use tool::{Tool, skip};

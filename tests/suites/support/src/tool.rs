@@ -24,6 +24,8 @@ pub enum Tool {
     Hip7Headers,
     /// NCCL 2.28's `nccl.h`.
     NcclHeaders,
+    /// NVTX 3's headers.
+    NvtxHeaders,
     /// LLVM 19's programs in `bin`, such as `llvm-objdump`, which disassembles AMD code.
     Llvm,
     /// The standard library's source for this rustc, in `lib/rustlib/src/rust/library`.
@@ -42,6 +44,7 @@ impl Tool {
             Self::Hip6Headers => "hip-6-headers",
             Self::Hip7Headers => "hip-7-headers",
             Self::NcclHeaders => "nccl-headers",
+            Self::NvtxHeaders => "nvtx-headers",
             Self::Llvm => "llvm",
             Self::RustSrc => "rust-src",
         }
