@@ -9,6 +9,8 @@ use simt_abi::ParamLayout;
 use crate::DriverReport;
 use crate::compile::CompileError;
 use crate::driver::{Failure, FailureKind};
+use crate::image::ParseTargetError;
+use crate::status::KernelPanic;
 use crate::wording::{Bytes, Layouts, Listed, Rejections};
 
 /// The result of a call into simt.
@@ -103,6 +105,10 @@ pub enum Error {
         /// What is wrong, and where.
         reason: String,
     },
+
+    /// A target's name is malformed.
+    #[error(transparent)]
+    InvalidTarget(#[from] ParseTargetError),
 
     /// A module has no kernel of that name.
     #[error("the module has no kernel {name:?}{}{}", nul_note(name), Listed(available))]
@@ -239,6 +245,10 @@ pub enum Error {
     )]
     Forked,
 
+    /// A Rust kernel panicked. The first wait after it returns this, once.
+    #[error("{0}")]
+    KernelPanic(Box<KernelPanic>),
+
     /// A host callback panicked. The stream's later work still runs.
     #[error("a host callback panicked: {message}")]
     #[non_exhaustive]
@@ -283,6 +293,16 @@ impl Error {
     #[cold]
     pub fn invalid_argument(action: impl Into<String>, reason: impl Into<String>) -> Self {
         Self::InvalidArgument { action: action.into(), reason: reason.into() }
+    }
+
+    #[doc(hidden)]
+    pub fn invalid_variable(name: &'static str, value: &str, reason: String) -> Self {
+        Self::InvalidVariable { name, value: value.to_owned(), reason }
+    }
+
+    #[doc(hidden)]
+    pub fn io(path: &std::path::Path, cause: std::io::Error) -> Self {
+        Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
 }
 

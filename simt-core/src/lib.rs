@@ -5,13 +5,23 @@
 
 mod api;
 pub mod compile;
+pub mod device;
 pub mod diagnostics;
 pub mod driver;
 mod error;
 pub mod image;
+pub mod kernel;
 pub mod library;
+pub mod memory;
+mod order;
+mod payloads;
+mod process;
 mod report;
+pub mod status;
+mod sync;
 mod wording;
+pub mod work;
+mod worker;
 
 pub use api::ComputeApi;
 pub use error::{CallError, Error, Result};

@@ -39,3 +39,7 @@ pub fn runtime() -> &'static Runtime {
         Runtime { driver: driver.ok().map(|driver| Box::new(driver) as Box<dyn Driver>), report }
     })
 }
+
+simt_core::payloads! {
+    "CPU": CpuPhysicalDevice, CpuDevice, ScopedCpuDevice, CpuBuffer, CpuModule, CpuStream, CpuKernel
+}

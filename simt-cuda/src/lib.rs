@@ -26,3 +26,7 @@ pub fn runtime() -> &'static Runtime {
         library::start(ComputeApi::Cuda, &library::CUDA, VISIBILITY, driver::load, driver::advice)
     })
 }
+
+simt_core::payloads! {
+    "CUDA": CudaPhysicalDevice, CudaDevice, ScopedCudaDevice, CudaBuffer, CudaModule, CudaStream, CudaKernel
+}

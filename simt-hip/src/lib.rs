@@ -27,3 +27,7 @@ pub fn runtime() -> &'static Runtime {
         library::start(ComputeApi::Hip, &library::HIP, VISIBILITY, driver::load, driver::advice)
     })
 }
+
+simt_core::payloads! {
+    "HIP": HipPhysicalDevice, HipDevice, ScopedHipDevice, HipBuffer, HipModule, HipStream, HipKernel
+}

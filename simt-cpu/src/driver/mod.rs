@@ -177,7 +177,7 @@ unsafe impl Driver for CpuDriver {
     }
 
     /// The call does not say which context closes, so each one's few bytes are kept.
-    unsafe fn close(&self, _device: i32) -> DriverResult {
+    unsafe fn close(&self, _device: i32, _context: ContextHandle) -> DriverResult {
         Ok(())
     }
 

@@ -1,0 +1,163 @@
+//! A device's context: making it current around a call, and remembering its first fault.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::{Ownership, PhysicalDevice};
+use crate::driver::{ContextHandle, Driver, DriverResult, Failure, FailureKind};
+use crate::worker::REAPER;
+use crate::{CallError, Error, Result, process};
+
+/// What every handle of a device keeps alive until that handle is destroyed.
+pub(crate) struct Context {
+    pub physical: PhysicalDevice,
+    pub handle: ContextHandle,
+    /// The device as messages name it.
+    pub label: String,
+    ownership: Ownership,
+    fault: OnceLock<Error>,
+    last_kernel: AtomicPtr<&'static str>,
+}
+
+impl Context {
+    pub fn new(
+        physical: PhysicalDevice,
+        name: &str,
+        handle: ContextHandle,
+        ownership: Ownership,
+    ) -> Arc<Self> {
+        let label = format!("{physical} ({name})");
+        let (fault, last_kernel) = Default::default();
+        Arc::new(Self { physical, handle, label, ownership, fault, last_kernel })
+    }
+
+    #[inline]
+    pub fn driver(&self) -> &'static dyn Driver {
+        self.physical.driver()
+    }
+
+    /// Fails if the device has faulted, or cannot be used from here.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        process::check()?;
+        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    /// Checks the device, and makes it current until the result is dropped.
+    #[inline]
+    pub fn bind(&self) -> Result<Bound> {
+        self.check()?;
+        self.make_current().map_err(|failure| self.error(&"make the device current", failure))
+    }
+
+    #[inline]
+    fn make_current(&self) -> DriverResult<Bound> {
+        let driver = self.driver();
+        let current = driver.current()?;
+        let mut restore = None;
+        if current != self.handle {
+            // SAFETY: `self` keeps the context open.
+            unsafe { driver.set_current(self.handle) }?;
+            restore = Some((driver, current));
+        }
+        Ok(Bound { restore, _on_this_thread: PhantomData })
+    }
+
+    /// Calls the driver with this device current. `action` completes "cannot …" if that fails.
+    #[inline]
+    pub fn call<T>(
+        &self,
+        action: &dyn Display,
+        call: impl FnOnce(&dyn Driver) -> DriverResult<T>,
+    ) -> Result<T> {
+        self.check()?;
+        self.call_even_if_faulted(action, call)
+    }
+
+    /// As `call`, for the waits before a free: after a fault the CPU's other streams still run.
+    pub fn call_even_if_faulted<T>(
+        &self,
+        action: &dyn Display,
+        call: impl FnOnce(&dyn Driver) -> DriverResult<T>,
+    ) -> Result<T> {
+        process::check()?;
+        let result = self.make_current().and_then(|_bound| call(self.driver()));
+        result.map_err(|failure| self.error(action, failure))
+    }
+
+    /// Destroys something, where there is nobody to tell of a failure.
+    pub fn clean_up(&self, destroy: impl FnOnce(&dyn Driver) -> DriverResult) {
+        if process::is_running() {
+            let bound = self.make_current().or_else(|_| self.make_current());
+            if let Err(failure) = bound.and_then(|_bound| destroy(self.driver())) {
+                crate::note!("cleaning up on {}: {failure}", self.label);
+            }
+        }
+    }
+
+    /// Has the reaper destroy something that nothing needs to wait for.
+    pub fn clean_up_later(
+        self: &Arc<Self>,
+        destroy: impl FnOnce(&dyn Driver) -> DriverResult + Send + 'static,
+    ) {
+        let context = Arc::clone(self);
+        REAPER.defer(move || context.clean_up(destroy));
+    }
+
+    /// Remembers the kernel, for the message of a fault.
+    #[inline]
+    pub fn note_launch(&self, name: &'static &'static str) {
+        let name = std::ptr::from_ref(name).cast_mut();
+        // Threads that launch one kernel over and over leave the cache line shared.
+        if self.last_kernel.load(Ordering::Relaxed) != name {
+            self.last_kernel.store(name, Ordering::Release);
+        }
+    }
+
+    /// Words a failure. The first fault poisons the device, and stands for every later one.
+    #[cold]
+    #[expect(clippy::boxed_local, reason = "unboxing here keeps it out of each hot caller")]
+    pub fn error(&self, action: &dyn Display, failure: Box<Failure>) -> Error {
+        let (action, device) = (action.to_string(), self.label.clone());
+        let mut call = CallError { action, device, failure: *failure, last_kernel: None };
+        if call.failure.kind != FailureKind::Fault {
+            return self.physical.refusal(call);
+        }
+        // A driver that adds a detail has named the kernel itself.
+        if call.failure.detail.is_empty() {
+            // SAFETY: only `note_launch` stores here, and it stores a `'static` reference.
+            call.last_kernel =
+                unsafe { self.last_kernel.load(Ordering::Acquire).as_ref() }.copied();
+        }
+        self.fault.get_or_init(|| self.physical.refusal(call)).clone()
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if self.ownership == Ownership::Owned {
+            let (physical, handle) = (self.physical, self.handle);
+            // SAFETY: this gives up the one share that the context held, after all its handles.
+            REAPER
+                .defer(move || drop(unsafe { physical.driver().close(physical.index(), handle) }));
+        }
+    }
+}
+
+/// Keeps a device current, and restores what was current before.
+pub(crate) struct Bound {
+    restore: Option<(&'static dyn Driver, ContextHandle)>,
+    _on_this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Bound {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((driver, previous)) = self.restore {
+            // SAFETY: the driver gave this handle as current on this thread, during this call.
+            drop(unsafe { driver.set_current(previous) });
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! An open device. There is one for each physical device at a time, so that every handle to it
+//! shares one pool and one view of its streams.
+
+mod context;
+mod physical;
+mod scope;
+mod streams;
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub(crate) use context::Context;
+pub use physical::{PhysicalDevice, Properties};
+pub use scope::Scope;
+pub(crate) use streams::{Held, Queue, Record, Streams, Timeline};
+
+use crate::driver::{ContextHandle, DeviceAttribute};
+use crate::memory::{Pools, Staging};
+use crate::status::Status;
+use crate::work::capture;
+use crate::{ComputeApi, Error, Result, diagnostics, process};
+
+/// Who destroys a raw handle that is given to simt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ownership {
+    /// The caller does, once simt has finished with it.
+    Borrowed,
+    /// simt does, as if it had made it.
+    Owned,
+}
+
+/// Each open device, and whether it is on its primary context.
+static OPEN: Mutex<Vec<(Weak<Device>, bool)>> = Mutex::new(Vec::new());
+
+/// An open device.
+pub struct Device {
+    pub(crate) context: Arc<Context>,
+    pub(crate) streams: Arc<Streams>,
+    pub(crate) pools: Pools,
+    pub(crate) staging: Staging,
+    pub(crate) status: Status,
+    pub(crate) properties: Properties,
+    /// The shared memory that a block may have without the driver being asked first.
+    pub(crate) plain_shared_bytes: u32,
+    /// Whether `SIMT_SYNC_LAUNCHES` asks for a wait after each launch.
+    pub(crate) sync_launches: bool,
+    /// The devices that direct access has been tried for.
+    pub(crate) peers: Mutex<Vec<Weak<Context>>>,
+}
+
+impl Device {
+    /// Opens the device on its primary context, or shares it if it is open.
+    pub fn open(physical: PhysicalDevice) -> Result<Arc<Self>> {
+        process::check()?;
+        let mut open = OPEN.lock();
+        let mut primaries = open.iter().filter(|(_, primary)| *primary);
+        let is_it = |device: &Arc<Self>| device.physical() == physical;
+        if let Some(device) = primaries.find_map(|(device, _)| device.upgrade().filter(is_it)) {
+            return Ok(device);
+        }
+        let properties = physical.properties()?;
+        let opened = physical.driver().open(physical.index());
+        let handle = opened.map_err(|failure| physical.error(&"open the device", *failure))?;
+        let context = Context::new(physical, &properties.name, handle, Ownership::Owned);
+        Self::register(&mut open, context, properties, true)
+    }
+
+    /// The device on a context that another library made current or retained.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be a context of `physical`. A borrowed one must outlive the device and all its
+    /// resources. An owned one must be the primary context, with a share that the caller gives up.
+    pub unsafe fn from_raw(
+        physical: PhysicalDevice,
+        handle: ContextHandle,
+        ownership: Ownership,
+    ) -> Result<Arc<Self>> {
+        let properties = physical.properties()?;
+        let context = Context::new(physical, &properties.name, handle, ownership);
+        let mut open = OPEN.lock();
+        let is_it = |device: &Arc<Self>| device.physical() == physical && device.raw() == handle;
+        match open.iter().find_map(|(device, _)| device.upgrade().filter(is_it)) {
+            Some(device) => Ok(device),
+            None => Self::register(&mut open, context, properties, ownership == Ownership::Owned),
+        }
+    }
+
+    fn register(
+        open: &mut Vec<(Weak<Self>, bool)>,
+        context: Arc<Context>,
+        properties: Properties,
+        primary: bool,
+    ) -> Result<Arc<Self>> {
+        process::watch_for_exit();
+        let streams = Streams::new(&context);
+        let device = Arc::new(Self {
+            plain_shared_bytes: context.physical.attribute(DeviceAttribute::SharedBytesPerBlock)?,
+            pools: Pools::new(&streams, &properties),
+            staging: Staging::new(&properties),
+            status: Status::default(),
+            sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
+            peers: Mutex::default(),
+            context,
+            streams,
+            properties,
+        });
+        crate::note!("opened {device}");
+        open.retain(|(other, _)| other.strong_count() > 0);
+        open.push((Arc::downgrade(&device), primary));
+        Ok(device)
+    }
+
+    /// Its back end.
+    #[inline]
+    pub fn api(&self) -> ComputeApi {
+        self.context.physical.api()
+    }
+
+    /// The physical device.
+    pub fn physical(&self) -> PhysicalDevice {
+        self.context.physical
+    }
+
+    /// Its name and limits.
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    /// Its context.
+    pub fn raw(&self) -> ContextHandle {
+        self.context.handle
+    }
+
+    /// Waits for all of its work.
+    pub fn sync(&self) -> Result<()> {
+        self.wait("wait for the device", || self.streams.sync())
+    }
+
+    /// Runs a wait that the user asked for, and then reports what the finished work had to say.
+    pub(crate) fn wait<T>(
+        &self,
+        action: &'static str,
+        wait: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.context.check()?;
+        capture::refuse_on_this_thread(self, action)?;
+        let value = wait()?;
+        self.status.check()?;
+        Ok(value)
+    }
+
+    /// Fails unless a resource that `owner` holds is this device's.
+    #[inline]
+    pub(crate) fn check_owns(&self, resource: &'static str, owner: &Self) -> Result<()> {
+        if std::ptr::eq(self, owner) { Ok(()) } else { Err(self.wrong_device(resource, owner)) }
+    }
+
+    #[cold]
+    fn wrong_device(&self, resource: &'static str, owner: &Self) -> Error {
+        Error::WrongDevice { resource, owner: owner.to_string(), device: self.to_string() }
+    }
+
+    #[cold]
+    pub(crate) fn unsupported(&self, action: &str, reason: &str) -> Error {
+        let (action, reason) = (action.to_owned(), reason.to_owned());
+        Error::Unsupported { action, device: self.to_string(), reason }
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.context.label)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,188 @@
+//! A device before it is opened: its name and its limits.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use simt_abi::Dim3;
+
+use crate::driver::{DeviceAttribute, Driver, DriverResult, Failure, FailureKind, Runtime};
+use crate::image::Target;
+use crate::{CallError, ComputeApi, Error, Result, process};
+
+/// One of a driver's devices.
+#[derive(Clone, Copy)]
+pub struct PhysicalDevice {
+    driver: &'static dyn Driver,
+    index: i32,
+}
+
+/// What a device is, and what it allows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// The product name.
+    pub name: String,
+    /// The architecture.
+    pub target: Target,
+    /// Its memory.
+    pub memory_bytes: usize,
+    /// Its UUID, where the driver gives one.
+    pub uuid: Option<[u8; 16]>,
+    /// Its PCI address as `0000:3b:00.0`, where it has one.
+    pub pci_id: Option<String>,
+    /// Whether it shares the host's memory.
+    pub integrated: bool,
+    /// Its multiprocessors, compute units or host threads.
+    pub multiprocessors: u32,
+    /// The most threads that a multiprocessor holds at once.
+    pub max_threads_per_multiprocessor: u32,
+    /// The threads in a warp: 32 or 64.
+    pub warp_size: u32,
+    /// The most threads in a block.
+    pub max_threads_per_block: u32,
+    /// The largest block along each dimension.
+    pub max_block: Dim3,
+    /// The largest grid along each dimension, in blocks.
+    pub max_grid: Dim3,
+    /// The most threads that a grid may have along one dimension. AMD limits this.
+    pub max_grid_threads: u64,
+    /// The most shared memory that a block may have, static and dynamic together.
+    pub max_shared_bytes: u32,
+    /// Whether it has managed memory that the host may touch while kernels run.
+    pub managed_memory: bool,
+    /// Whether it has cooperative launches.
+    pub cooperative_launch: bool,
+    /// Whether it has cluster launches.
+    pub cluster_launch: bool,
+}
+
+impl PhysicalDevice {
+    /// The number of devices that a back end has.
+    pub fn count(runtime: &'static Runtime) -> Result<i32> {
+        let first = Self::first_of(runtime)?;
+        first.driver.device_count().map_err(|failure| first.error(&"count devices", *failure))
+    }
+
+    /// The device with this index.
+    pub fn get(runtime: &'static Runtime, index: i32) -> Result<Self> {
+        let count = Self::count(runtime)?;
+        if !(0..count).contains(&index) {
+            return Err(Error::NoSuchDevice { api: runtime.report.api, index, count });
+        }
+        Ok(Self { index, ..Self::first_of(runtime)? })
+    }
+
+    fn first_of(runtime: &'static Runtime) -> Result<Self> {
+        process::check()?;
+        let Some(driver) = runtime.driver.as_deref() else {
+            let report = Box::new(runtime.report.clone());
+            return Err(match report.api {
+                ComputeApi::Cuda => Error::InitializeCuda(report),
+                ComputeApi::Hip => Error::InitializeHip(report),
+                ComputeApi::Cpu => Error::invalid_argument("start the CPU", report.to_string()),
+            });
+        };
+        process::watch_for_fork();
+        Ok(Self { driver, index: 0 })
+    }
+
+    /// Its back end.
+    pub fn api(self) -> ComputeApi {
+        self.driver.api()
+    }
+
+    /// Its index within that back end.
+    pub fn index(self) -> i32 {
+        self.index
+    }
+
+    #[inline]
+    pub(crate) fn driver(self) -> &'static dyn Driver {
+        self.driver
+    }
+
+    /// Asks the driver for its properties.
+    pub fn properties(self) -> Result<Properties> {
+        use DeviceAttribute as A;
+
+        let identity = self.ask(|driver| driver.identity(self.index))?;
+        let number = |attribute| self.attribute(attribute);
+        let dim = |x, y, z| Ok::<_, Error>(Dim3::new(number(x)?, number(y)?, number(z)?));
+        Ok(Properties {
+            target: identity.target.parse()?,
+            name: identity.name,
+            memory_bytes: identity.memory_bytes,
+            uuid: identity.uuid,
+            pci_id: identity.pci_id,
+            integrated: number(A::Integrated)? != 0,
+            multiprocessors: number(A::Multiprocessors)?,
+            max_threads_per_multiprocessor: number(A::MaxThreadsPerMultiprocessor)?,
+            warp_size: number(A::WarpSize)?,
+            max_threads_per_block: number(A::MaxThreadsPerBlock)?,
+            max_block: dim(A::MaxBlockX, A::MaxBlockY, A::MaxBlockZ)?,
+            max_grid: dim(A::MaxGridX, A::MaxGridY, A::MaxGridZ)?,
+            max_grid_threads: identity.max_grid_threads.unwrap_or(u64::MAX),
+            max_shared_bytes: number(A::SharedBytesPerBlock)?
+                .max(number(A::SharedBytesPerBlockOptIn)?),
+            managed_memory: number(A::ManagedMemory)? != 0
+                && number(A::ConcurrentManagedAccess)? != 0,
+            cooperative_launch: number(A::CooperativeLaunch)? != 0,
+            cluster_launch: number(A::ClusterLaunch)? != 0,
+        })
+    }
+
+    pub(crate) fn attribute(self, attribute: DeviceAttribute) -> Result<u32> {
+        let value = self.ask(|driver| driver.attribute(self.index, attribute))?;
+        // Older HIP runtimes give a limit of 2³² - 1 as -1.
+        Ok(u32::try_from(value).unwrap_or(i32::MAX.unsigned_abs()))
+    }
+
+    fn ask<T>(self, question: impl FnOnce(&dyn Driver) -> DriverResult<T>) -> Result<T> {
+        process::check()?;
+        question(self.driver).map_err(|failure| self.error(&"read the properties", *failure))
+    }
+
+    pub(crate) fn error(self, action: &dyn fmt::Display, failure: Failure) -> Error {
+        let (action, device) = (action.to_string(), self.to_string());
+        self.refusal(CallError { action, device, failure, last_kernel: None })
+    }
+
+    /// The variant that a failed call of this back end belongs in.
+    pub(crate) fn refusal(self, call: CallError) -> Error {
+        if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = call.failure.kind {
+            let reason = call.failure.to_string();
+            return Error::Unsupported { action: call.action, device: call.device, reason };
+        }
+        match self.api() {
+            ComputeApi::Cuda => Error::Cuda(Box::new(call)),
+            ComputeApi::Hip => Error::Hip(Box::new(call)),
+            ComputeApi::Cpu => Error::Cpu(Box::new(call)),
+        }
+    }
+}
+
+impl PartialEq for PhysicalDevice {
+    fn eq(&self, other: &Self) -> bool {
+        (self.api(), self.index) == (other.api(), other.index)
+    }
+}
+
+impl Eq for PhysicalDevice {}
+
+impl Hash for PhysicalDevice {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.api(), self.index).hash(state);
+    }
+}
+
+impl fmt::Display for PhysicalDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.api(), self.index)
+    }
+}
+
+impl fmt::Debug for PhysicalDevice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,161 @@
+//! The streams of one device as the tracker sees them, and waiting for all of them.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+
+use super::{Context, Ownership};
+use crate::driver::{EventHandle, EventKind, StreamHandle};
+use crate::{Error, Result, order};
+
+pub(crate) type Timeline = order::Timeline<Queue>;
+pub(crate) type Record = order::Record<Queue>;
+pub(crate) type Held<'a> = order::Held<'a, Queue>;
+
+/// A driver's stream, with the events that the tracker has made for it.
+pub(crate) struct Queue {
+    pub context: Arc<Context>,
+    pub handle: StreamHandle,
+    pub ownership: Ownership,
+    events: Mutex<Vec<EventHandle>>,
+}
+
+impl Queue {
+    pub fn new(context: &Arc<Context>, handle: StreamHandle, ownership: Ownership) -> Self {
+        Self { context: Arc::clone(context), handle, ownership, events: Mutex::default() }
+    }
+
+    /// Makes a stream that is destroyed with the queue.
+    pub fn create(context: &Arc<Context>, priority: i32) -> Result<Self> {
+        // SAFETY: `call` makes the device current.
+        let handle = context.call(&"create a stream", |d| unsafe { d.create_stream(priority) })?;
+        Ok(Self::new(context, handle, Ownership::Owned))
+    }
+
+    /// Waits for the stream's work, other libraries' included.
+    pub fn sync(&self) -> Result<()> {
+        // SAFETY: `self` keeps the stream alive.
+        let sync = |d: &dyn crate::driver::Driver| unsafe { d.sync_stream(self.handle) };
+        self.context.call_even_if_faulted(&"wait for a stream", sync)
+    }
+}
+
+const ORDER: &str = "order work across streams";
+
+impl order::Queue for Queue {
+    type Event = EventHandle;
+    type Error = Error;
+
+    fn new_event(&self) -> Result<EventHandle> {
+        let kind = EventKind::Untimed;
+        // SAFETY: the call makes the device current.
+        let event =
+            self.context.call_even_if_faulted(&ORDER, |d| unsafe { d.create_event(kind) })?;
+        self.events.lock().push(event);
+        Ok(event)
+    }
+
+    fn record(&self, event: EventHandle) -> Result<()> {
+        // SAFETY: `self` keeps its stream and its events alive.
+        self.context.call_even_if_faulted(&ORDER, |d| unsafe { d.record_event(event, self.handle) })
+    }
+
+    fn wait_for(&self, event: EventHandle) -> Result<()> {
+        // SAFETY: the tracker holds the timeline that owns the event.
+        self.context.call(&ORDER, |d| unsafe { d.wait_event(self.handle, event) })
+    }
+
+    fn sync_event(&self, event: EventHandle) -> Result<()> {
+        // SAFETY: `self` keeps its events alive.
+        self.context.call_even_if_faulted(&"wait for a buffer", |d| unsafe { d.sync_event(event) })
+    }
+
+    fn query_event(&self, event: EventHandle) -> Result<bool> {
+        // SAFETY: `self` keeps its events alive.
+        self.context.call(&ORDER, |d| unsafe { d.query_event(event) })
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        for event in self.events.get_mut().drain(..) {
+            // SAFETY: the queue owned the event, and is gone.
+            self.context.clean_up_later(move |d| unsafe { d.destroy_event(event) });
+        }
+        if self.ownership == Ownership::Owned {
+            let handle = self.handle;
+            // SAFETY: the queue owned the stream, and is gone.
+            self.context.clean_up_later(move |d| unsafe { d.destroy_stream(handle) });
+        }
+    }
+}
+
+/// Every stream of a device that may have work pending.
+pub(crate) struct Streams {
+    pub context: Arc<Context>,
+    /// The driver's null stream.
+    pub default: Arc<Timeline>,
+    all: Mutex<Vec<Arc<Timeline>>>,
+    /// Waiting for a whole device ruins a capture on any thread, so the two exclude each other.
+    capture_gate: RwLock<()>,
+}
+
+impl Streams {
+    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+        let null = Queue::new(context, StreamHandle::default(), Ownership::Borrowed);
+        let default = Arc::new(Timeline::new(null));
+        let all = Mutex::new(vec![Arc::clone(&default)]);
+        Arc::new(Self { context: Arc::clone(context), default, all, capture_gate: RwLock::new(()) })
+    }
+
+    pub fn add(&self, queue: Queue) -> Arc<Timeline> {
+        let timeline = Arc::new(Timeline::new(queue));
+        self.all.lock().push(Arc::clone(&timeline));
+        timeline
+    }
+
+    /// Forgets a stream that will get no more work, once what it has is done.
+    pub fn retire(&self, timeline: &Arc<Timeline>) {
+        let (queue, tail) = (timeline.queue(), timeline.tail());
+        let done = match queue.ownership {
+            Ownership::Owned => queue.sync().map(|()| timeline.set_finished(tail)),
+            Ownership::Borrowed => timeline.wait(tail),
+        };
+        if done.is_ok() {
+            self.all.lock().retain(|other| !Arc::ptr_eq(other, timeline));
+        }
+    }
+
+    fn tails(&self) -> Vec<(u64, Arc<Timeline>)> {
+        let all = self.all.lock().clone();
+        all.into_iter().map(|timeline| (timeline.tail(), timeline)).collect()
+    }
+
+    /// Waits for the work that simt has enqueued, on each stream even if another has failed.
+    pub fn sync_known(&self) -> Result<()> {
+        self.tails().iter().map(|(tail, timeline)| timeline.wait(*tail)).fold(Ok(()), Result::and)
+    }
+
+    /// Waits for the whole device; or during a capture, for the streams that simt knows.
+    pub fn sync(&self) -> Result<()> {
+        let Some(_no_capture) = self.capture_gate.try_read() else { return self.sync_known() };
+        let tails = self.tails();
+        // SAFETY: the call makes the device current.
+        let sync = |d: &dyn crate::driver::Driver| unsafe { d.sync_device() };
+        self.context.call_even_if_faulted(&"wait for the device", sync)?;
+        tails.iter().for_each(|(tail, timeline)| timeline.set_finished(*tail));
+        Ok(())
+    }
+
+    /// Keeps waits for the whole device, and other captures, away.
+    pub fn exclude_device_waits(&self) -> RwLockWriteGuard<'_, ()> {
+        self.capture_gate.write()
+    }
+
+    /// Runs the wait before a free, and says whether freeing is safe now. After a fault it is, since
+    /// the wait has seen the work end. Any other failure gets a second try, and then a leak.
+    pub fn is_idle_after(&self, wait: impl FnOnce() -> Result<()>) -> bool {
+        let ended = |result: Result<()>| result.map_or_else(|error| error.is_fault(), |()| true);
+        wait().is_ok() || ended(self.sync())
+    }
+}

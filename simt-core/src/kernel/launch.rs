@@ -1,0 +1,274 @@
+//! Launching: every limit is checked here, before the driver sees the launch.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::atomic::Ordering;
+
+use simt_abi::Dim3;
+
+use super::Function;
+use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
+use crate::memory::Use;
+use crate::work::{Stream, Work};
+use crate::{ComputeApi, Error, Result};
+
+/// A launch, apart from its kernel and arguments.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape<'a> {
+    /// The blocks in the grid.
+    pub blocks: Dim3,
+    /// The threads in a block.
+    pub threads: Dim3,
+    /// Each block's dynamic shared memory.
+    pub shared_bytes: u32,
+    /// Where it runs; the default stream if none.
+    pub stream: Option<&'a Stream>,
+}
+
+#[inline]
+fn axes(dim: Dim3) -> [u32; 3] {
+    [dim.x, dim.y, dim.z]
+}
+
+#[inline]
+fn volume(dim: Dim3) -> u64 {
+    (u64::from(dim.x) * u64::from(dim.y)).saturating_mul(u64::from(dim.z))
+}
+
+/// The limit that a launch breaks. Finding it is hot, and wording it is not.
+#[derive(Clone, Copy)]
+enum Excess {
+    EmptyBlock,
+    BlockThreads,
+    BlockAxis(usize),
+    GridAxis(usize),
+    GridThreads(usize),
+    RequiredBlock(Dim3),
+    SharedBytes,
+}
+
+struct Launching<'a>(&'a Function);
+
+impl fmt::Display for Launching<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "launch `{}`", self.0.name())
+    }
+}
+
+impl Function {
+    /// Enqueues the kernel.
+    ///
+    /// # Safety
+    ///
+    /// `args` must point to a value for each parameter, and the kernel must be sound to run on them.
+    pub unsafe fn launch(
+        &self,
+        shape: &Shape<'_>,
+        args: &mut [*mut c_void],
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        let (code, device) = (&*self.code, &*self.code.device);
+        if let Some(excess) = self.excess(shape) {
+            return Err(self.refuse(self.explain(excess, shape)));
+        }
+        let work =
+            Work { action: &Launching(self), stream: shape.stream, module: code.module.as_ref() };
+        if axes(shape.blocks).contains(&0) {
+            uses.iter()
+                .try_for_each(|used| device.check_owns("buffer", &used.allocation.device))?;
+            return device.check_work(&work);
+        }
+        self.allow_shared(shape.shared_bytes)?;
+        let is_plain = !self.cooperative && self.cluster.is_none() && code.launcher.is_none();
+        if !is_plain {
+            self.check_grouping(shape)?;
+        }
+        let Shape { blocks, threads, shared_bytes, .. } = *shape;
+        let launch = Launch {
+            function: code.handle,
+            blocks,
+            threads,
+            shared_bytes,
+            args: args.as_mut_ptr(),
+        };
+        device.enqueue(&work, uses, |driver, stream| {
+            device.context.note_launch(code.name);
+            // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
+            unsafe {
+                if is_plain {
+                    driver.launch(&launch, stream)
+                } else {
+                    self.launch_special(driver, &launch, stream)
+                }
+            }
+        })?;
+        if device.sync_launches { self.sync_after_launch(&work) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn excess(&self, shape: &Shape<'_>) -> Option<Excess> {
+        let (code, limits) = (&*self.code, &self.code.device.properties);
+        match volume(shape.threads) {
+            0 => return Some(Excess::EmptyBlock),
+            count if count > u64::from(code.max_threads) => return Some(Excess::BlockThreads),
+            _ => {}
+        }
+        for axis in 0..3 {
+            let (blocks, threads) = (axes(shape.blocks)[axis], axes(shape.threads)[axis]);
+            if threads > axes(limits.max_block)[axis] {
+                return Some(Excess::BlockAxis(axis));
+            } else if u64::from(blocks) * u64::from(threads) > limits.max_grid_threads {
+                return Some(Excess::GridThreads(axis));
+            } else if blocks > axes(limits.max_grid)[axis] {
+                return Some(Excess::GridAxis(axis));
+            }
+        }
+        if shape.shared_bytes > code.max_shared_bytes {
+            return Some(Excess::SharedBytes);
+        }
+        let required = code.info.as_ref().and_then(|info| info.required_threads);
+        required.filter(|&required| required != shape.threads).map(Excess::RequiredBlock)
+    }
+
+    #[cold]
+    fn explain(&self, excess: Excess, shape: &Shape<'_>) -> String {
+        let (code, limits) = (&*self.code, &self.code.device.properties);
+        let Shape { blocks, threads, shared_bytes, .. } = *shape;
+        let name = |axis: usize| ["x", "y", "z"][axis];
+        match excess {
+            Excess::EmptyBlock => format!("a {threads} block has no threads; set `threads`"),
+            Excess::BlockThreads => {
+                let (count, limit) = (volume(threads), code.max_threads);
+                let whose =
+                    if limit < limits.max_threads_per_block { "this kernel's" } else { "the" };
+                format!(
+                    "a {threads} block has {count} threads and {whose} limit is {limit}; use a smaller block"
+                )
+            }
+            Excess::BlockAxis(axis) => {
+                let (name, limit) = (name(axis), axes(limits.max_block)[axis]);
+                format!("a {threads} block is over the limit of {limit} threads along {name}")
+            }
+            Excess::GridAxis(axis) => {
+                let (name, limit) = (name(axis), axes(limits.max_grid)[axis]);
+                format!(
+                    "a {blocks} grid is over the limit of {limit} blocks along {name}; let each thread do more"
+                )
+            }
+            Excess::GridThreads(axis) => {
+                let count = u64::from(axes(blocks)[axis]) * u64::from(axes(threads)[axis]);
+                let (name, limit) = (name(axis), limits.max_grid_threads);
+                format!(
+                    "the grid has {count} threads along {name} and the limit is {limit}; let each thread do more"
+                )
+            }
+            Excess::RequiredBlock(required) => {
+                format!("the block is {threads} and the kernel was compiled for exactly {required}")
+            }
+            Excess::SharedBytes => {
+                let limit = code.max_shared_bytes;
+                format!(
+                    "it asks for {shared_bytes} bytes of dynamic shared memory and the limit is {limit}"
+                )
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn refuse(&self, reason: String) -> Error {
+        Error::InvalidLaunch {
+            kernel: self.name().to_owned(),
+            device: self.device().to_string(),
+            reason,
+        }
+    }
+
+    /// Asks the driver for more dynamic shared memory, if this much needs it.
+    #[inline]
+    pub(super) fn allow_shared(&self, bytes: u32) -> Result<()> {
+        let code = &*self.code;
+        if bytes > code.allowed_shared_bytes.load(Ordering::Acquire) {
+            // The setting is shared by every handle to the kernel, so all ask for the most.
+            code.device.context.call(&"raise a kernel's shared memory", |driver| {
+                // SAFETY: `self` keeps the function's module loaded.
+                unsafe { driver.allow_shared_bytes(code.handle, code.max_shared_bytes) }
+            })?;
+            code.allowed_shared_bytes.store(code.max_shared_bytes, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_grouping(&self, shape: &Shape<'_>) -> Result<()> {
+        let (device, blocks) = (self.device(), shape.blocks);
+        if let Some(cluster) = self.cluster {
+            self.driver_handle("launch in clusters")?;
+            if !device.properties.cluster_launch {
+                return Err(device.unsupported("launch in clusters", "it has none"));
+            }
+            let divides = |(blocks, cluster): (u32, u32)| blocks.is_multiple_of(cluster);
+            if !axes(blocks).into_iter().zip(axes(cluster)).all(divides) {
+                return Err(self.refuse(format!("a {blocks} grid is not whole {cluster} clusters")));
+            }
+        }
+        if self.cooperative {
+            if !device.properties.cooperative_launch {
+                return Err(device.unsupported("launch cooperatively", "it has no such launches"));
+            }
+            let each = self.occupancy(volume(shape.threads) as u32, shape.shared_bytes)?;
+            let limit = u64::from(each) * u64::from(device.properties.multiprocessors);
+            let count = volume(blocks);
+            if count > limit {
+                let reason =
+                    format!("{count} cooperative blocks must run at once and only {limit} fit");
+                return Err(self.refuse(reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Driver::launch`], after `check_grouping`.
+    #[cold]
+    unsafe fn launch_special(
+        &self,
+        driver: &dyn Driver,
+        launch: &Launch,
+        stream: StreamHandle,
+    ) -> DriverResult {
+        if let Some(launcher) = self.code.launcher {
+            let Launch { function, blocks, threads, shared_bytes, args } = *launch;
+            let shared_bytes = shared_bytes as usize;
+            let is_hip = driver.api() == ComputeApi::Hip;
+            // SAFETY: whoever made the function vouched that the launcher takes it.
+            return match unsafe {
+                launcher(function.as_ptr(), blocks, threads, args, shared_bytes, stream.as_ptr())
+            } {
+                0 => Ok(()),
+                code => Err(driver
+                    .failure(if is_hip { "hipLaunchKernel" } else { "cudaLaunchKernel" }, code)),
+            };
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.cluster {
+                Some(cluster) => driver.launch_clusters(launch, cluster, self.cooperative, stream),
+                None => driver.launch_cooperative(launch, stream),
+            }
+        }
+    }
+
+    #[cold]
+    fn sync_after_launch(&self, work: &Work<'_>) -> Result<()> {
+        let device = self.device();
+        if work.capture(device).is_some() {
+            return Ok(());
+        }
+        let stream = device.timeline_of(work.stream).queue().handle;
+        let action = format_args!("finish `{}`", self.name());
+        // SAFETY: the launch's borrow keeps the stream alive.
+        let sync = || device.context.call(&action, |driver| unsafe { driver.sync_stream(stream) });
+        device.wait("wait for a launch", sync)
+    }
+}

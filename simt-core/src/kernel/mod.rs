@@ -1,0 +1,11 @@
+//! Modules, their kernels, and launching them.
+
+mod arguments;
+mod function;
+mod launch;
+mod module;
+
+pub use arguments::{Arguments, Uses};
+pub use function::{Function, KernelAttributes, LinkedLauncher};
+pub use launch::Shape;
+pub use module::{Module, Names};

@@ -1,0 +1,303 @@
+//! Loading the best of several images, and looking names up in it.
+
+use std::ffi::CString;
+use std::fmt;
+use std::sync::Arc;
+
+use simt_abi::{Bundle, HostKernel};
+
+use crate::device::Device;
+use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
+use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
+use crate::memory::{Allocation, Region};
+use crate::worker::REAPER;
+use crate::{ComputeApi, Error, Result};
+
+/// What a compiler said about an image.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// Other names for symbols. A name may appear once for each way that vendors mangle it.
+    pub aliases: Vec<(String, String)>,
+    /// Its log.
+    pub log: String,
+}
+
+/// Code that is loaded on a device.
+pub struct Module {
+    device: Arc<Device>,
+    handle: ModuleHandle,
+    target: String,
+    /// Sorted by name. `None` for an image that could not be read.
+    kernels: Option<Vec<KernelInfo>>,
+    names: Names,
+    /// A driver may read the image again when a kernel is first used.
+    image: Option<Loadable>,
+}
+
+impl Module {
+    /// Loads any image that the driver takes.
+    ///
+    /// # Safety
+    ///
+    /// The image must be a compiler's output, and any constructors in it sound to run.
+    pub unsafe fn new(device: &Arc<Device>, bytes: &[u8], jit: &JitOptions) -> Result<Arc<Self>> {
+        let wanted = wanted(device, device.properties.target.clone());
+        let mut first_error = None;
+        for image in image::prepare(&wanted, bytes)? {
+            match Self::load(device, image, jit, &Names::default()) {
+                Ok(module) => return Ok(module),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| no_compatible(device, &wanted, Vec::new())))
+    }
+
+    /// Loads the best of these images for the device, or for an older one of this capability.
+    pub fn find(
+        device: &Arc<Device>,
+        capability: Option<i32>,
+        images: &[(&str, &[u8])],
+        names: &Names,
+    ) -> Result<Arc<Self>> {
+        let own = &device.properties.target;
+        let target = match capability.filter(|&capability| capability != own.capability()) {
+            None => own.clone(),
+            Some(capability) => {
+                let older =
+                    own.with_capability(capability).filter(|_| capability < own.capability());
+                older.ok_or_else(|| {
+                    let action = format!("find an image for capability {capability}");
+                    let own = own.capability();
+                    Error::invalid_argument(
+                        action,
+                        format!("{device} has {own}; pass that or an older one"),
+                    )
+                })?
+            }
+        };
+        Self::load_best(device, &wanted(device, target), images, names, &|_| Ok(()))
+    }
+
+    /// Loads a bundle's best image, or on the CPU its host code.
+    pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
+        let aliases = bundle.aliases().iter().map(|&(name, symbol)| (name.into(), symbol.into()));
+        let names = Names { aliases: aliases.collect(), log: String::new() };
+        if device.api() == ComputeApi::Cpu && !bundle.host_kernels().is_empty() {
+            let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
+            // SAFETY: whoever made the bundle vouched for its host code.
+            let load = |driver: &dyn Driver| unsafe { driver.load_host_code(kernels, globals) };
+            return Self::on_host(device, load, kernels.iter().map(describe).collect(), names);
+        }
+        let verify = |name: &str| {
+            let mut named = bundle.images().iter().filter(|image| image.target() == name);
+            match named.all(|i| i.checksum().is_none_or(|sum| sum == image::checksum(i.bytes()))) {
+                true => Ok(()),
+                false => {
+                    Err(Error::InvalidImage { reason: "its checksum shows damage".to_owned() })
+                }
+            }
+        };
+        let images: Vec<_> = bundle.images().iter().map(|i| (i.target(), i.bytes())).collect();
+        let wanted = wanted(device, device.properties.target.clone());
+        Self::load_best(device, &wanted, &images, &names, &verify)
+    }
+
+    /// Loads a library that the CPU back end's compiler made, which has these kernels.
+    ///
+    /// # Safety
+    ///
+    /// The device must be the CPU, and the bytes and kernels must come from that compiler.
+    pub unsafe fn from_host_library(
+        device: &Arc<Device>,
+        library: &[u8],
+        kernels: Vec<KernelInfo>,
+        names: Names,
+    ) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise; the CPU back end keeps its own copy.
+        let load =
+            |driver: &dyn Driver| unsafe { driver.load_image(library, &JitOptions::default()) };
+        Self::on_host(device, load, kernels, names)
+    }
+
+    fn on_host(
+        device: &Arc<Device>,
+        load: impl FnOnce(&dyn Driver) -> DriverResult<ModuleHandle>,
+        mut kernels: Vec<KernelInfo>,
+        names: Names,
+    ) -> Result<Arc<Self>> {
+        kernels.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let handle = device.context.call(&"load host code", load)?;
+        let (device, target) = (Arc::clone(device), "cpu".to_owned());
+        crate::note!("loaded host code on {device}");
+        Ok(Arc::new(Self { device, handle, target, kernels: Some(kernels), names, image: None }))
+    }
+
+    fn load_best(
+        device: &Arc<Device>,
+        wanted: &Wanted,
+        images: &[(&str, &[u8])],
+        names: &Names,
+        verify: &dyn Fn(&str) -> Result<()>,
+    ) -> Result<Arc<Self>> {
+        device.context.check()?;
+        let mut choice = image::choose(wanted, images);
+        let mut offered = Vec::new();
+        for (name, image) in &mut choice {
+            let load = |image| Self::load(device, image, &JitOptions::default(), names);
+            match verify(&name).and(image).and_then(load) {
+                Ok(module) => return Ok(module),
+                Err(error) if error.is_fault() => return Err(error),
+                Err(error) => {
+                    crate::note!("passed over the image {name}: {error}");
+                    offered.push((name, error.to_string()));
+                }
+            }
+        }
+        offered.extend(choice.unfit());
+        Err(no_compatible(device, wanted, offered))
+    }
+
+    fn load(
+        device: &Arc<Device>,
+        image: Loadable,
+        jit: &JitOptions,
+        names: &Names,
+    ) -> Result<Arc<Self>> {
+        let target = image.target().to_owned();
+        let handle =
+            device.context.call(&format_args!("load the image for {target}"), |driver| {
+                // SAFETY: a `Loadable` is aligned, ends in a NUL, and moves into the module.
+                unsafe { driver.load_image(image.bytes(), jit) }.map_err(|mut failure| {
+                    if let Some(misfit) = image.misfit() {
+                        let log = failure.detail.trim();
+                        failure.detail =
+                            format!("{misfit}{}{log}", if log.is_empty() { "" } else { "; " });
+                    }
+                    failure
+                })
+            })?;
+        crate::note!("loaded the {} for {target} on {device}", image.format());
+        let (device, kernels) = (Arc::clone(device), image.kernels().map(<[_]>::to_vec));
+        Ok(Arc::new(Self {
+            device,
+            handle,
+            target,
+            kernels,
+            names: names.clone(),
+            image: Some(image),
+        }))
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    /// The driver's handle.
+    pub fn raw(&self) -> ModuleHandle {
+        self.handle
+    }
+
+    /// The target of the image that was loaded.
+    pub fn target(&self) -> &str {
+        &self.target
+    }
+
+    /// Its kernels, if the image could be read.
+    pub fn kernels(&self) -> Option<&[KernelInfo]> {
+        self.kernels.as_deref()
+    }
+
+    /// What its compiler said.
+    pub fn log(&self) -> &str {
+        &self.names.log
+    }
+
+    /// The symbol that this image has for another name.
+    pub fn lowered_name(&self, name: &str) -> Option<&str> {
+        let named = self.names.aliases.iter().filter(|(alias, _)| alias == name);
+        let mut symbols = named.map(|(_, symbol)| symbol.as_str());
+        symbols.clone().find(|symbol| self.kernel(symbol).is_some()).or(symbols.next())
+    }
+
+    pub(super) fn kernel(&self, symbol: &str) -> Option<&KernelInfo> {
+        let kernels = self.kernels()?;
+        kernels.get(kernels.binary_search_by(|kernel| kernel.name.as_str().cmp(symbol)).ok()?)
+    }
+
+    pub(super) fn no_such_kernel(&self, name: &str) -> Error {
+        let user_name = |kernel: &KernelInfo| {
+            let alias = self.names.aliases.iter().find(|(_, symbol)| *symbol == kernel.name);
+            alias.map_or(&kernel.name, |(alias, _)| alias).clone()
+        };
+        let available = self.kernels().unwrap_or_default().iter().map(user_name).collect();
+        Error::InvalidKernelName { name: name.to_owned(), available }
+    }
+
+    /// Asks the driver for a symbol, which is `None` if there is no such thing.
+    pub(super) fn look_up<T>(
+        &self,
+        symbol: &str,
+        ask: impl FnOnce(&dyn Driver, &CString) -> DriverResult<T>,
+    ) -> Result<Option<T>> {
+        let Some(name) = CString::new(symbol).ok().filter(|name| !name.is_empty()) else {
+            return Ok(None);
+        };
+        self.device.context.call(&format_args!("look up `{symbol}`"), |driver| {
+            match ask(driver, &name) {
+                Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+                other => other.map(Some),
+            }
+        })
+    }
+
+    /// The memory of a global variable.
+    pub fn global(self: &Arc<Self>, name: &str) -> Result<Region> {
+        let symbol = self.lowered_name(name).unwrap_or(name);
+        // SAFETY: `self` keeps the module loaded.
+        let found =
+            self.look_up(symbol, |driver, name| unsafe { driver.global(self.handle, name) })?;
+        let (address, bytes) =
+            found.ok_or_else(|| Error::InvalidGlobalName { name: name.to_owned() })?;
+        Ok(Region::whole(Allocation::global(self, address, bytes), bytes))
+    }
+}
+
+fn wanted(device: &Device, target: Target) -> Wanted {
+    Wanted { target, driver: device.context.driver().version() }
+}
+
+fn no_compatible(device: &Device, wanted: &Wanted, offered: Vec<(String, String)>) -> Error {
+    Error::NoCompatibleKernel {
+        device: device.to_string(),
+        target: wanted.target.to_string(),
+        offered,
+    }
+}
+
+fn describe(kernel: &HostKernel) -> KernelInfo {
+    let mut info = KernelInfo::new(kernel.name().to_owned(), kernel.params().to_vec());
+    info.max_threads = kernel.max_threads();
+    info
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        let (streams, handle, image) =
+            (Arc::clone(&self.device.streams), self.handle, self.image.take());
+        REAPER.defer(move || {
+            if streams.is_idle_after(|| streams.sync_known()) {
+                // SAFETY: the module has no owner any more, and its kernels have ended.
+                streams.context.clean_up(|driver| unsafe { driver.unload_module(handle) });
+            } else {
+                std::mem::forget(image);
+            }
+        });
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "module for {} on {}", self.target, self.device)
+    }
+}

@@ -1,0 +1,120 @@
+//! One owner's life with a block of memory, shared by a buffer and all its views.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::host::HostBorrows;
+use super::pool::Block;
+use crate::Result;
+use crate::device::{Device, Ownership, Record};
+use crate::driver::{Address, MemoryKind};
+use crate::kernel::Module;
+
+/// Memory that is in use.
+pub(crate) struct Allocation {
+    pub(crate) device: Arc<Device>,
+    pub(crate) kind: MemoryKind,
+    pub(crate) host_borrows: HostBorrows,
+    block: ManuallyDrop<Box<Block>>,
+    origin: Origin,
+    /// Whether a raw pointer to it is abroad, so that the record may not know every use.
+    escaped: AtomicBool,
+}
+
+/// Where the memory came from, and so where it goes.
+enum Origin {
+    Pool,
+    Foreign(Ownership),
+    Global { _module: Arc<Module> },
+}
+
+impl Allocation {
+    /// Memory from the pool, holding whatever its last owner left.
+    #[inline]
+    pub(super) fn new(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        device.context.check()?;
+        if kind == MemoryKind::Managed && !device.properties.managed_memory {
+            let reason = "it has none that the host may touch while kernels run";
+            return Err(device.unsupported("allocate managed memory", reason));
+        }
+        let (block, origin) = match bytes {
+            0 => (Box::default(), Origin::Foreign(Ownership::Borrowed)),
+            _ => (device.take_block(kind, bytes)?, Origin::Pool),
+        };
+        Ok(Self::with(device, kind, block, origin, false))
+    }
+
+    /// Device memory that another library allocated, and may go on using.
+    pub(super) fn foreign(
+        device: &Arc<Device>,
+        address: Address,
+        bytes: usize,
+        ownership: Ownership,
+    ) -> Self {
+        let block = Block::new(address, bytes);
+        Self::with(device, MemoryKind::Device, block, Origin::Foreign(ownership), true)
+    }
+
+    /// A global variable, which the module's kernels use without naming it.
+    pub(crate) fn global(module: &Arc<Module>, address: Address, bytes: usize) -> Self {
+        let origin = Origin::Global { _module: Arc::clone(module) };
+        Self::with(module.device(), MemoryKind::Device, Block::new(address, bytes), origin, true)
+    }
+
+    #[inline]
+    fn with(
+        device: &Arc<Device>,
+        kind: MemoryKind,
+        block: Box<Block>,
+        origin: Origin,
+        escaped: bool,
+    ) -> Self {
+        Self {
+            device: Arc::clone(device),
+            kind,
+            host_borrows: HostBorrows::default(),
+            block: ManuallyDrop::new(block),
+            origin,
+            escaped: AtomicBool::new(escaped),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> Address {
+        self.block.address
+    }
+
+    #[inline]
+    pub(crate) fn record(&self) -> &Record {
+        &self.block.record
+    }
+
+    pub(crate) fn escape(&self) {
+        self.escaped.store(true, Ordering::SeqCst);
+    }
+
+    pub(crate) fn has_escaped(&self) -> bool {
+        self.escaped.load(Ordering::SeqCst)
+    }
+
+    /// Waits for the whole device if the record may not know every use.
+    pub(crate) fn wait_for_untracked(&self) -> Result<()> {
+        if self.has_escaped() { self.device.streams.sync() } else { Ok(()) }
+    }
+}
+
+impl Drop for Allocation {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the field is not touched again.
+        let mut block = unsafe { ManuallyDrop::take(&mut self.block) };
+        block.untracked = *self.escaped.get_mut();
+        let pool = self.device.pools.of(self.kind);
+        match self.origin {
+            Origin::Pool => pool.put(block),
+            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![*block]),
+            Origin::Foreign(Ownership::Borrowed) | Origin::Global { .. } => {}
+        }
+    }
+}

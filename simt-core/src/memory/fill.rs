@@ -1,0 +1,124 @@
+//! Filling memory with copies of one value, and making zeroed buffers.
+
+use std::sync::Arc;
+
+use super::{Region, Span};
+use crate::Result;
+use crate::device::Device;
+use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
+use crate::order::Access;
+use crate::work::{Stream, Work, capture};
+
+/// The most that one call fills, so that no driver's 32-bit count can wrap.
+const MAX_FILL_BYTES: usize = 1 << 30;
+
+impl Region {
+    /// Allocates zeroed memory.
+    pub fn zeroed(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        let region = Self::uninit(device, kind, bytes)?;
+        let span = region.span();
+        if bytes == 0 {
+            return Ok(region);
+        }
+        if kind == MemoryKind::Pinned {
+            // The host is faster at this than the device is across the bus.
+            span.hold(Access::Write).wait()?;
+            // SAFETY: pinned memory is the host's, the region is new, and its past uses are over.
+            unsafe { span.address.as_ptr().cast::<u8>().write_bytes(0, bytes) };
+            return Ok(region);
+        }
+        // Safe code may read a buffer made in a capture before any replay, so it is zeroed now too.
+        capture::suspended(|| span.enqueue_fill(&[0], Access::Initialize, None))?;
+        if capture::is_on_this_thread(device) {
+            span.enqueue_fill(&[0], Access::Write, None)?;
+        }
+        Ok(region)
+    }
+}
+
+impl Span<'_> {
+    /// Sets each element to `value`, whose length divides the span's.
+    pub fn fill(self, value: &[u8], stream: Option<&Stream>) -> Result<()> {
+        self.device()
+            .around_untracked(stream, &[self], || self.enqueue_fill(value, Access::Write, stream))
+    }
+
+    fn enqueue_fill(self, value: &[u8], access: Access, stream: Option<&Stream>) -> Result<()> {
+        let work = Work::new(&"fill a buffer", stream);
+        if self.bytes == 0 {
+            return self.device().check_work(&work);
+        }
+        self.device().enqueue(&work, &[self.used(access)], |driver, stream| {
+            // SAFETY: `enqueue` binds the device, and keeps the span allocated until this has run.
+            unsafe { Filler { driver, stream }.fill(self.address, self.bytes, value) }
+        })
+    }
+}
+
+/// The widest pattern that repeats to make up `bytes` bytes of `value`s at this address.
+fn pattern_for(value: &[u8], address: Address, bytes: usize) -> Option<(Pattern, usize)> {
+    let fits = |width: usize| {
+        (address.0 | bytes).is_multiple_of(width)
+            && (0..value.len() * width)
+                .all(|i| value[i % value.len()] == value[i % width % value.len()])
+    };
+    let byte = |index: usize| value[index % value.len()];
+    Some(match [4, 2, 1].into_iter().find(|&width| fits(width))? {
+        4 => (Pattern::U32(u32::from_ne_bytes([0, 1, 2, 3].map(byte))), 4),
+        2 => (Pattern::U16(u16::from_ne_bytes([0, 1].map(byte))), 2),
+        _ => (Pattern::U8(value[0]), 1),
+    })
+}
+
+struct Filler<'a> {
+    driver: &'a dyn Driver,
+    stream: StreamHandle,
+}
+
+impl Filler<'_> {
+    /// # Safety
+    ///
+    /// As for [`Driver::fill`], with `bytes` a multiple of the value's length.
+    unsafe fn fill(&self, dst: Address, bytes: usize, value: &[u8]) -> DriverResult {
+        if let Some((pattern, width)) = pattern_for(value, dst, bytes) {
+            return (0..bytes).step_by(MAX_FILL_BYTES).try_for_each(|done| {
+                let count = (bytes - done).min(MAX_FILL_BYTES) / width;
+                // SAFETY: this part of the caller's range is aligned for the pattern.
+                unsafe { self.driver.fill(dst.offset(done), pattern, count, self.stream) }
+            });
+        }
+        // Drivers fill with at most four bytes. So write one element by fills, which a graph can
+        // hold as it could not hold a copy from the host, and then double it.
+        let width = if (dst.0 | value.len()).is_multiple_of(4) { 4 } else { 1 };
+        for (index, piece) in value.chunks(width).enumerate() {
+            // SAFETY: the piece lies in the first element, and is a pattern itself.
+            unsafe { self.fill(dst.offset(index * width), width, piece) }?;
+        }
+        let mut done = value.len();
+        while done < bytes {
+            let step = done.min(bytes - done);
+            // SAFETY: `..step` and `done..done + step` are disjoint parts of the caller's range.
+            unsafe {
+                self.driver.copy(Direction::OnDevice, dst.offset(done), dst, step, self.stream)
+            }?;
+            done += step;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_is_as_wide_as_value_and_alignment_allow() {
+        let width = |value: &[u8], at, bytes| pattern_for(value, Address(at), bytes).map(|p| p.1);
+        assert_eq!(width(&[7], 256, 64), Some(4));
+        assert_eq!(width(&[7], 257, 64), Some(1));
+        assert_eq!(width(&[1, 2], 258, 64), Some(2));
+        assert_eq!(width(&[1, 2, 3, 4, 1, 2, 3, 4], 256, 64), Some(4));
+        assert_eq!(width(&[1, 2], 257, 64), None);
+        assert_eq!(width(&[1, 2, 1], 256, 12), None);
+    }
+}

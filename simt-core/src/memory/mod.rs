@@ -1,0 +1,19 @@
+//! Memory in bytes: who owns it, where it goes when dropped, and how it is filled and copied.
+
+mod allocation;
+mod copy;
+mod fill;
+mod host;
+mod pool;
+mod span;
+mod staging;
+mod transfer;
+
+pub(crate) use allocation::Allocation;
+pub use copy::Rows;
+pub use host::HostBorrow;
+pub(crate) use pool::{Block, Pools};
+pub use pool::{MemoryInfo, PoolStats};
+pub use span::{Region, Span, Use, byte_len};
+pub(crate) use staging::Staging;
+pub use staging::TransferLimits;

@@ -1,0 +1,213 @@
+//! Ranges of an allocation: an owning [`Region`], a borrowed [`Span`], and a [`Use`] of one.
+//! Each lies within its allocation.
+
+use std::alloc::Layout;
+use std::fmt;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::Allocation;
+use crate::device::{Device, Held, Ownership, Record};
+use crate::driver::{Address, MemoryKind};
+use crate::order::Access;
+use crate::{Error, Result};
+
+/// The drivers align every allocation to at least this.
+const MAX_ALIGN: usize = 256;
+
+/// The size of `len` elements, if a buffer can hold them.
+#[inline]
+pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
+    let element_bytes = element.size();
+    if element_bytes == 0 || element.align() > MAX_ALIGN {
+        let reason = "an element must not be empty, nor aligned to more than 256 bytes";
+        return Err(Error::invalid_argument("make a buffer", reason));
+    }
+    let bytes = len.checked_mul(element_bytes).filter(|&bytes| isize::try_from(bytes).is_ok());
+    bytes.ok_or(Error::SizeOverflow { len, element_bytes })
+}
+
+/// A range that keeps its allocation alive.
+#[derive(Clone)]
+pub struct Region {
+    allocation: Arc<Allocation>,
+    address: Address,
+    bytes: usize,
+}
+
+impl Region {
+    /// Allocates at most `isize::MAX` bytes, which hold anything until they are written.
+    #[inline]
+    pub fn uninit(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        Ok(Self::whole(Allocation::new(device, kind, bytes)?, bytes))
+    }
+
+    /// Device memory that another library allocated.
+    ///
+    /// # Safety
+    ///
+    /// The range must be initialised memory of this device. If borrowed it must stay allocated until
+    /// the region's work has finished; if owned it must be one whole allocation of the driver's.
+    pub unsafe fn from_raw(
+        device: &Arc<Device>,
+        address: Address,
+        bytes: usize,
+        ownership: Ownership,
+    ) -> Self {
+        Self::whole(Allocation::foreign(device, address, bytes, ownership), bytes)
+    }
+
+    #[inline]
+    pub(crate) fn whole(allocation: Allocation, bytes: usize) -> Self {
+        Self { address: allocation.address(), allocation: Arc::new(allocation), bytes }
+    }
+
+    /// The same range, borrowed.
+    #[inline]
+    pub fn span(&self) -> Span<'_> {
+        Span { allocation: &self.allocation, address: self.address, bytes: self.bytes }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.span().fmt(f)
+    }
+}
+
+/// A borrowed range.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub(crate) allocation: &'a Arc<Allocation>,
+    pub(crate) address: Address,
+    pub(crate) bytes: usize,
+}
+
+impl<'a> Span<'a> {
+    /// Its device.
+    #[inline]
+    pub fn device(self) -> &'a Arc<Device> {
+        &self.allocation.device
+    }
+
+    /// Its first byte, for work that declares its use of the span.
+    #[inline]
+    pub fn address(self) -> Address {
+        self.address
+    }
+
+    /// Its length.
+    #[inline]
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+
+    /// The same range, owned.
+    pub fn to_region(self) -> Region {
+        Region { allocation: Arc::clone(self.allocation), address: self.address, bytes: self.bytes }
+    }
+
+    /// A part of it, counted in elements of a size that is not zero.
+    pub fn slice(self, range: (Bound<usize>, Bound<usize>), element_bytes: usize) -> Result<Self> {
+        let len = self.bytes / element_bytes;
+        let start = match range.0 {
+            Bound::Included(start) => start,
+            Bound::Excluded(start) => start.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.1 {
+            Bound::Included(end) => end.saturating_add(1),
+            Bound::Excluded(end) => end,
+            Bound::Unbounded => len,
+        };
+        if start > end || end > len {
+            return Err(Error::OutOfBounds { start, end, len });
+        }
+        let address = self.address.offset(start * element_bytes);
+        Ok(Self { address, bytes: (end - start) * element_bytes, ..self })
+    }
+
+    /// Fails unless it can be seen as elements of this layout.
+    pub fn check_holds(self, element: Layout) -> Result<()> {
+        byte_len(0, element)?;
+        let (size, align) = (element.size(), element.align());
+        let reason = if !self.bytes.is_multiple_of(size) {
+            format!("{} bytes are not a whole number of them", self.bytes)
+        } else if !self.address.0.is_multiple_of(align) {
+            format!("the address {:#x} is not a multiple of {align}", self.address.0)
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid_argument(format!("view memory as elements of {size} bytes"), reason))
+    }
+
+    /// Whether the two share a byte.
+    #[inline]
+    pub fn overlaps(self, other: Span<'_>) -> bool {
+        let end = |span: Span<'_>| span.address.0 + span.bytes;
+        self.address.0.max(other.address.0) < end(self).min(end(other))
+            && self.device().api() == other.device().api()
+    }
+
+    /// Its first byte, for work that simt will not hear of. The allocation leaves tracking for good.
+    /// Such work cannot be made to wait for the pending uses, so this call waits for them.
+    pub fn escape(self) -> Address {
+        self.allocation.escape();
+        if self.device().context.check().is_ok() {
+            // A wait that fails has poisoned the device, so the next call reports it.
+            drop(self.hold(Access::Write).release_and_wait());
+        }
+        self.address
+    }
+
+    /// A use that only reads it.
+    #[inline]
+    pub fn read(self) -> Use<'a> {
+        self.used(Access::Read)
+    }
+
+    /// A use that may write it.
+    #[inline]
+    pub fn write(self) -> Use<'a> {
+        self.used(Access::Write)
+    }
+
+    #[inline]
+    pub(crate) fn used(self, access: Access) -> Use<'a> {
+        Use { allocation: self.allocation, access }
+    }
+
+    pub(crate) fn hold(self, access: Access) -> Held<'a> {
+        Held::new([self.used(access).tracked()].into_iter())
+    }
+
+    pub(crate) fn is_pinned(self) -> bool {
+        self.allocation.kind == MemoryKind::Pinned
+    }
+}
+
+impl fmt::Debug for Span<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes at {:#x} on {}", self.bytes, self.address.0, self.device())
+    }
+}
+
+/// What a piece of work does with an allocation.
+#[derive(Clone, Copy)]
+pub struct Use<'a> {
+    pub(crate) allocation: &'a Arc<Allocation>,
+    pub(crate) access: Access,
+}
+
+impl<'a> Use<'a> {
+    #[inline]
+    pub(crate) fn tracked(self) -> (&'a Record, Access) {
+        (self.allocation.record(), self.access)
+    }
+}
+
+impl fmt::Debug for Use<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {:#x}", self.access, self.allocation.address().0)
+    }
+}

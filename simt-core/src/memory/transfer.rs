@@ -1,0 +1,137 @@
+//! Blocking copies between a buffer and ordinary host memory. Each follows the buffer's earlier
+//! conflicting uses, and has finished with the host's memory by the time it returns.
+
+use std::sync::Arc;
+
+use super::staging::Transfer;
+use super::{Region, Span};
+use crate::device::Device;
+use crate::driver::{Address, Direction, MemoryKind};
+use crate::order::Access;
+use crate::{Error, Result};
+
+pub(super) fn check_lengths(dst_bytes: usize, src_bytes: usize) -> Result<()> {
+    if dst_bytes == src_bytes {
+        Ok(())
+    } else {
+        Err(Error::LengthMismatch { src_bytes, dst_bytes })
+    }
+}
+
+impl Region {
+    /// Allocates memory that holds a copy of `src`.
+    pub fn from_bytes(device: &Arc<Device>, kind: MemoryKind, src: &[u8]) -> Result<Self> {
+        let region = Self::uninit(device, kind, src.len())?;
+        // SAFETY: the slice is as long as the region.
+        unsafe { region.span().write_from(src.as_ptr(), Access::Initialize) }?;
+        Ok(region)
+    }
+}
+
+impl Span<'_> {
+    /// Copies from the host.
+    ///
+    /// # Safety
+    ///
+    /// `src` must be valid to read `bytes` bytes from, outside this span.
+    pub unsafe fn upload(self, src: *const u8, bytes: usize) -> Result<()> {
+        check_lengths(self.bytes, bytes)?;
+        // SAFETY: the caller's range is as long as the span.
+        unsafe { self.write_from(src, Access::Write) }
+    }
+
+    /// # Safety
+    ///
+    /// `src` must be valid to read the span's length from, outside this span.
+    unsafe fn write_from(self, src: *const u8, access: Access) -> Result<()> {
+        let (device, Self { address, bytes, .. }) = (self.device(), self);
+        device.context.check()?;
+        crate::work::capture::refuse_on_this_thread(device, "copy from a slice")?;
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.allocation.wait_for_untracked()?;
+        if self.is_pinned() {
+            let held = self.hold(access);
+            held.wait()?;
+            // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
+            unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
+        } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
+            let held = self.hold(access);
+            held.wait()?;
+            let host = Address::from_ptr(src.cast());
+            // SAFETY: the caller vouches for `src`, and `held` keeps all other work off the span.
+            unsafe {
+                lanes.run(Transfer { direction: Direction::ToDevice, host, address, bytes })
+            }?;
+        } else {
+            self.hold(access).enqueue_blocking(&device.streams.default, || {
+                // SAFETY: the driver has read `src` when it returns, and the use is noted after it.
+                device.context.call(&"copy to the device", |d| unsafe {
+                    d.upload(address, src.cast(), bytes)
+                })
+            })?;
+        }
+        // The data may still be on its way, and untracked work would not wait for it.
+        self.allocation.wait_for_untracked()
+    }
+
+    /// Copies to the host.
+    ///
+    /// # Safety
+    ///
+    /// `dst` must be valid to write `bytes` bytes to, outside this span.
+    pub unsafe fn download(self, dst: *mut u8, bytes: usize) -> Result<()> {
+        check_lengths(bytes, self.bytes)?;
+        let (device, address) = (self.device(), self.address);
+        device.wait("copy to a slice", || {
+            if bytes == 0 {
+                return Ok(());
+            }
+            self.allocation.wait_for_untracked()?;
+            if self.is_pinned() {
+                let held = self.hold(Access::Read);
+                held.wait()?;
+                // SAFETY: pinned memory is the host's, and `held` keeps writers off it.
+                unsafe { dst.copy_from_nonoverlapping(address.as_ptr().cast(), bytes) };
+                Ok(())
+            } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
+                let held = self.hold(Access::Read);
+                held.wait()?;
+                let host = Address::from_ptr(dst.cast());
+                // SAFETY: the caller vouches for `dst`, and `held` keeps writers off the span.
+                unsafe {
+                    lanes.run(Transfer { direction: Direction::ToHost, host, address, bytes })
+                }
+            } else {
+                self.hold(Access::Read).run_to_end(&device.streams.default, || {
+                    // SAFETY: the call blocks, so the driver cannot write to `dst` afterwards.
+                    device.context.call(&"copy to the host", |d| unsafe {
+                        d.download(dst.cast(), address, bytes)
+                    })
+                })
+            }
+        })
+    }
+
+    /// As [`download`](Self::download), into memory that was just allocated.
+    ///
+    /// # Safety
+    ///
+    /// As for `download`.
+    pub unsafe fn download_to_fresh(self, dst: *mut u8, bytes: usize) -> Result<()> {
+        // Faulting in 4 KiB pages one by one takes several times as long as the copy itself.
+        #[cfg(target_os = "linux")]
+        {
+            const HUGE_PAGE: usize = 2 << 20;
+            let skip = dst.align_offset(HUGE_PAGE).min(bytes);
+            let len = (bytes - skip) / HUGE_PAGE * HUGE_PAGE;
+            if len > 0 {
+                // SAFETY: the pages lie within the caller's range, and the advice changes no byte.
+                unsafe { libc::madvise(dst.add(skip).cast(), len, libc::MADV_HUGEPAGE) };
+            }
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.download(dst, bytes) }
+    }
+}

@@ -1,0 +1,145 @@
+//! The numbered work of one stream, and the events that mark places in it.
+
+use std::collections::VecDeque;
+
+use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering};
+
+/// The events that a timeline keeps. Beyond that the oldest is recorded anew, which can only make
+/// a wait for it longer than it had to be.
+const MAX_MARKS: usize = 64;
+
+/// What the tracker needs of a stream.
+pub trait Queue {
+    /// An event. The queue that made it keeps it alive.
+    type Event: Copy;
+    /// Why a call failed.
+    type Error;
+
+    /// Makes an event.
+    fn new_event(&self) -> Result<Self::Event, Self::Error>;
+    /// Makes one of its own events stand for the work so far.
+    fn record(&self, event: Self::Event) -> Result<(), Self::Error>;
+    /// Makes later work wait for an event of any queue.
+    fn wait_for(&self, event: Self::Event) -> Result<(), Self::Error>;
+    /// Blocks until one of its own events has happened.
+    fn sync_event(&self, event: Self::Event) -> Result<(), Self::Error>;
+    /// Whether one of its own events has happened.
+    fn query_event(&self, event: Self::Event) -> Result<bool, Self::Error>;
+}
+
+/// A stream whose pieces of work are numbered from 1.
+pub struct Timeline<Q: Queue> {
+    queue: Q,
+    /// Held from taking a number until that work is enqueued, so whoever holds it knows that every
+    /// number so far is really in the stream.
+    marks: Mutex<VecDeque<Mark<Q::Event>>>,
+    /// The last number taken. It changes only under the lock.
+    tail: AtomicU64,
+    /// The last number that the host has seen finish.
+    finished: AtomicU64,
+}
+
+/// An event that happens once all work up to `number` has.
+#[derive(Clone, Copy)]
+struct Mark<E> {
+    number: u64,
+    event: E,
+}
+
+impl<Q: Queue> Timeline<Q> {
+    /// A timeline with no work yet.
+    pub fn new(queue: Q) -> Self {
+        let (tail, finished) = (AtomicU64::new(0), AtomicU64::new(0));
+        Self { queue, marks: Mutex::new(VecDeque::new()), tail, finished }
+    }
+
+    /// The stream.
+    #[inline]
+    pub fn queue(&self) -> &Q {
+        &self.queue
+    }
+
+    /// The number of the last work that is in the stream.
+    pub fn tail(&self) -> u64 {
+        let _turn = self.turn();
+        self.tail.load(Ordering::Relaxed)
+    }
+
+    /// Whether the work with this number is known to have finished.
+    pub fn has_finished(&self, number: u64) -> bool {
+        number <= self.finished.load(Ordering::Acquire)
+    }
+
+    /// Notes that the host has seen all work up to this number finish.
+    pub fn set_finished(&self, number: u64) {
+        self.finished.fetch_max(number, Ordering::Release);
+    }
+
+    /// Blocks until the work with this number has finished.
+    pub fn wait(&self, number: u64) -> Result<(), Q::Error> {
+        if !self.has_finished(number) {
+            let mark = self.turn().mark_after(number)?;
+            self.queue.sync_event(mark.event)?;
+            self.set_finished(mark.number);
+        }
+        Ok(())
+    }
+
+    /// Asks the driver whether the work with this number has finished.
+    pub(super) fn poll(&self, number: u64) -> Result<(), Q::Error> {
+        let mark = self.turn().mark_after(number)?;
+        if self.queue.query_event(mark.event)? {
+            self.set_finished(mark.number);
+        }
+        Ok(())
+    }
+
+    /// An event that happens no sooner than the work with this number. Once there is one for the
+    /// tail, the tracker touches the stream itself again only to enqueue more.
+    pub fn event_after(&self, number: u64) -> Result<Q::Event, Q::Error> {
+        Ok(self.turn().mark_after(number)?.event)
+    }
+
+    #[inline]
+    pub(super) fn turn(&self) -> Turn<'_, Q> {
+        Turn { timeline: self, marks: self.marks.lock() }
+    }
+}
+
+/// The sole right to add to a timeline.
+pub(super) struct Turn<'a, Q: Queue> {
+    timeline: &'a Timeline<Q>,
+    marks: MutexGuard<'a, VecDeque<Mark<Q::Event>>>,
+}
+
+impl<Q: Queue> Turn<'_, Q> {
+    #[inline]
+    pub fn next_number(&mut self) -> u64 {
+        let number = self.timeline.tail.load(Ordering::Relaxed) + 1;
+        self.timeline.tail.store(number, Ordering::Relaxed);
+        number
+    }
+
+    /// Records an event now, so that a wait for the latest work will not include what follows it.
+    pub fn mark(&mut self) -> Result<(), Q::Error> {
+        self.mark_after(self.timeline.tail.load(Ordering::Relaxed)).map(drop)
+    }
+
+    fn mark_after(&mut self, number: u64) -> Result<Mark<Q::Event>, Q::Error> {
+        if let Some(&mark) = self.marks.get(self.marks.partition_point(|m| m.number < number)) {
+            return Ok(mark);
+        }
+        let timeline = self.timeline;
+        let is_spare =
+            |mark: &Mark<_>| self.marks.len() == MAX_MARKS || timeline.has_finished(mark.number);
+        if !self.marks.front().is_some_and(is_spare) {
+            // Number 0 counts as finished, so the event is used again if recording it fails.
+            self.marks.push_front(Mark { number: 0, event: timeline.queue.new_event()? });
+        }
+        let mark = Mark { number: timeline.tail.load(Ordering::Relaxed), ..self.marks[0] };
+        timeline.queue.record(mark.event)?;
+        self.marks.pop_front();
+        self.marks.push_back(mark);
+        Ok(mark)
+    }
+}

@@ -1,0 +1,135 @@
+//! A capture in progress. While a thread captures, all the work that it gives the device goes to one
+//! private stream, in program order, and the buffers are listed instead of tracked.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::device::{Device, Queue};
+use crate::driver::StreamHandle;
+use crate::kernel::Module;
+use crate::memory::{Allocation, Use};
+use crate::order::Access;
+use crate::{Error, Result};
+
+thread_local! {
+    /// The device that this thread is capturing on. Every launch reads it, so it needs no drop.
+    static CAPTURING_ON: Cell<*const Device> = const { Cell::new(std::ptr::null()) };
+    static CAPTURE: RefCell<Option<Arc<Capture>>> = const { RefCell::new(None) };
+}
+
+pub(crate) struct Capture {
+    queue: Queue,
+    /// `None` once the capture has ended.
+    captured: Mutex<Option<Captured>>,
+}
+
+/// What the captured work needs, each by its address.
+#[derive(Default)]
+pub(super) struct Captured {
+    pub buffers: BTreeMap<usize, (Arc<Allocation>, Access)>,
+    pub modules: BTreeMap<usize, Arc<Module>>,
+}
+
+impl Capture {
+    pub(super) fn new(queue: Queue) -> Arc<Self> {
+        Arc::new(Self { queue, captured: Mutex::new(Some(Captured::default())) })
+    }
+
+    pub(super) fn stream(&self) -> StreamHandle {
+        self.queue.handle
+    }
+
+    /// Lists what a piece of work needs, and has `call` put it on the capturing stream.
+    #[inline]
+    pub(super) fn add(
+        &self,
+        uses: &[Use<'_>],
+        module: Option<&Arc<Module>>,
+        call: impl FnOnce(StreamHandle) -> Result<()>,
+    ) -> Result<()> {
+        let mut captured = self.captured.lock();
+        list(captured.as_mut(), uses, module)?;
+        call(self.stream())
+    }
+
+    /// Refuses all further work, and returns what was listed.
+    pub(super) fn close(&self) -> Option<Captured> {
+        self.captured.lock().take()
+    }
+}
+
+#[cold]
+fn list(
+    captured: Option<&mut Captured>,
+    uses: &[Use<'_>],
+    module: Option<&Arc<Module>>,
+) -> Result<()> {
+    let captured = captured.ok_or(Error::NotAllowed {
+        action: "use a capture's stream",
+        reason: "after the capture has ended; use another stream",
+    })?;
+    for &Use { allocation, access } in uses {
+        let entry = captured.buffers.entry(Arc::as_ptr(allocation).addr());
+        let (_, strongest) = entry.or_insert_with(|| (Arc::clone(allocation), access));
+        *strongest = access.max(*strongest);
+    }
+    if let Some(module) = module {
+        captured.modules.entry(Arc::as_ptr(module).addr()).or_insert_with(|| Arc::clone(module));
+    }
+    Ok(())
+}
+
+/// Sends this thread's work on a device to a capture, until it is dropped.
+pub(super) struct Diversion(());
+
+impl Diversion {
+    pub fn check_none() -> Result<()> {
+        if CAPTURING_ON.get().is_null() { Ok(()) } else { Err(refusal("begin a capture")) }
+    }
+
+    pub fn new(device: &Device, capture: &Arc<Capture>) -> Result<Self> {
+        let ending =
+            Error::NotAllowed { action: "begin a capture", reason: "while the thread ends" };
+        CAPTURE.try_with(|slot| slot.replace(Some(Arc::clone(capture)))).map_err(|_| ending)?;
+        CAPTURING_ON.set(device);
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Diversion {
+    fn drop(&mut self) {
+        CAPTURING_ON.set(std::ptr::null());
+        CAPTURE.take();
+    }
+}
+
+#[inline]
+pub(crate) fn is_on_this_thread(device: &Device) -> bool {
+    std::ptr::eq(CAPTURING_ON.get(), device)
+}
+
+#[inline]
+pub(super) fn on_this_thread(device: &Device) -> Option<Arc<Capture>> {
+    if is_on_this_thread(device) { CAPTURE.with_borrow(Clone::clone) } else { None }
+}
+
+/// Runs work of simt's own at once, even if this thread is capturing.
+pub(crate) fn suspended(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let device = CAPTURING_ON.replace(std::ptr::null());
+    let result = work();
+    CAPTURING_ON.set(device);
+    result
+}
+
+pub(crate) fn refuse_on_this_thread(device: &Device, action: &'static str) -> Result<()> {
+    if is_on_this_thread(device) { Err(refusal(action)) } else { Ok(()) }
+}
+
+#[cold]
+pub(super) fn refusal(action: &'static str) -> Error {
+    let reason = "in a capture, where work is recorded and not run; do it before or after";
+    Error::NotAllowed { action, reason }
+}

@@ -1,0 +1,170 @@
+//! Host callbacks, and the futures that they wake.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, Waker};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::{Stream, Work, capture};
+use crate::device::{Device, Timeline};
+use crate::driver::StreamHandle;
+use crate::worker::WAKER;
+use crate::{Error, Result, process};
+
+type Body = Box<dyn FnOnce() + Send>;
+
+/// The end of some work on a device: a future for any executor, which a thread can also
+/// [`wait`](Self::wait) for.
+///
+/// The driver wakes it, so nothing polls in a loop. It owns nothing that the work needs: dropping
+/// or forgetting it cancels nothing and frees nothing.
+pub struct Completion {
+    shared: Arc<Shared>,
+    device: Arc<Device>,
+    /// The work that the tracker can forget afterwards.
+    after: (Arc<Timeline>, u64),
+}
+
+/// What the driver's thread touches. Dropping it calls no driver.
+struct Shared {
+    state: Mutex<State>,
+    ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    body: Option<Body>,
+    outcome: Option<Outcome>,
+    waker: Option<Waker>,
+}
+
+#[derive(Clone)]
+enum Outcome {
+    Done,
+    Failed(i32),
+    Panicked(String),
+}
+
+impl Completion {
+    /// The end of the stream's work so far, and then of `body` if that work succeeds.
+    #[doc(hidden)]
+    pub fn after(stream: &Stream, body: Option<Body>) -> Result<Self> {
+        const ACTION: &str = "add a host callback";
+        stream.refuse_in_capture(ACTION)?;
+        let state = Mutex::new(State { body, ..State::default() });
+        let shared = Arc::new(Shared { state, ended: Condvar::new() });
+        let device = Arc::clone(stream.device());
+        device.context.check()?;
+        let after = (Arc::clone(stream.timeline()), stream.timeline().tail());
+        device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
+            let data = Arc::into_raw(Arc::clone(&shared));
+            // SAFETY: `on_driver_thread` takes the count over, unless the driver will never call it.
+            unsafe {
+                let added = driver.add_callback(stream, on_driver_thread, data.cast_mut().cast());
+                added.inspect_err(|_| drop(Arc::from_raw(data)))
+            }
+        })?;
+        Ok(Self { shared, device, after })
+    }
+
+    /// Puts the thread to sleep until the work has ended. Unlike `sync`, which spins and so returns
+    /// some tens of microseconds sooner, this leaves the core free.
+    ///
+    /// # Errors
+    ///
+    /// The work's failure, or the callback's panic. Awaiting gives the same.
+    pub fn wait(self) -> Result<()> {
+        process::check()?;
+        capture::refuse_on_this_thread(&self.device, "wait for a stream")?;
+        let mut state = self.shared.state.lock();
+        loop {
+            if let Some(outcome) = state.outcome.clone() {
+                drop(state);
+                return self.report(outcome);
+            }
+            self.shared.ended.wait(&mut state);
+        }
+    }
+
+    fn report(&self, outcome: Outcome) -> Result<()> {
+        let context = &self.device.context;
+        match outcome {
+            Outcome::Done => {
+                self.after.0.set_finished(self.after.1);
+                self.device.status.check()
+            }
+            Outcome::Panicked(message) => Err(Error::CallbackPanicked { message }),
+            Outcome::Failed(status) => {
+                // A call of our own may learn more than the bare status tells.
+                context.check()?;
+                self.device.streams.sync_known()?;
+                let failure = context.driver().failure("a stream's callback", status);
+                Err(context.error(&"wait for a stream", failure))
+            }
+        }
+    }
+}
+
+impl Future for Completion {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Result<()>> {
+        if !process::is_running() {
+            return Poll::Ready(process::check());
+        }
+        let waker = context.waker().clone();
+        let mut state = self.shared.state.lock();
+        let (outcome, _stale) = (state.outcome.clone(), state.waker.replace(waker));
+        drop(state);
+        outcome.map_or(Poll::Pending, |outcome| Poll::Ready(self.report(outcome)))
+    }
+}
+
+impl fmt::Debug for Completion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ended = self.shared.state.lock().outcome.is_some();
+        f.debug_struct("Completion").field("device", &self.device).field("ended", &ended).finish()
+    }
+}
+
+/// # Safety
+///
+/// `data` must come from `Arc::<Shared>::into_raw`, and be passed here once.
+unsafe extern "C" fn on_driver_thread(_: StreamHandle, status: i32, data: *mut c_void) {
+    // SAFETY: the caller's promise.
+    let shared = unsafe { Arc::from_raw(data.cast_const().cast::<Shared>()) };
+    let body = shared.state.lock().body.take();
+    // Even dropping the body unrun is the user's code.
+    let run = AssertUnwindSafe(|| body.filter(|_| status == 0).map_or((), |body| body()));
+    let outcome = match process::as_callback(|| catch_unwind(run).map_err(panic_message)) {
+        Err(message) => Outcome::Panicked(message),
+        Ok(()) if status == 0 => Outcome::Done,
+        Ok(()) => Outcome::Failed(status),
+    };
+    let mut state = shared.state.lock();
+    state.outcome = Some(outcome);
+    if let Some(waker) = state.waker.take() {
+        WAKER.defer(|| waker.wake());
+    }
+    shared.ended.notify_all();
+}
+
+fn panic_message(payload: Box<dyn Any + Send>) -> String {
+    let payload = match payload.downcast::<String>() {
+        Ok(message) => return *message,
+        Err(other) => other,
+    };
+    match payload.downcast::<&str>() {
+        Ok(message) => (*message).to_owned(),
+        Err(other) => {
+            // Its drop could panic again, and unwind into the driver.
+            std::mem::forget(other);
+            "(no message)".to_owned()
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The one way that work reaches a stream: checked, then tracked or captured.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use super::Stream;
+use super::capture::{self, Capture};
+use crate::device::{Device, Timeline};
+use crate::driver::{Driver, DriverResult, StreamHandle};
+use crate::kernel::Module;
+use crate::memory::{Span, Use};
+use crate::{Result, order};
+
+/// A piece of work, apart from its buffers and its driver call.
+pub(crate) struct Work<'a> {
+    /// Completes "cannot …" if it fails.
+    pub action: &'a dyn Display,
+    /// Where it goes; the default stream if none.
+    pub stream: Option<&'a Stream>,
+    /// Code that a graph must keep loaded for it.
+    pub module: Option<&'a Arc<Module>>,
+}
+
+impl<'a> Work<'a> {
+    #[inline]
+    pub fn new(action: &'a dyn Display, stream: Option<&'a Stream>) -> Self {
+        Self { action, stream, module: None }
+    }
+
+    /// The capture that takes this work in place of its stream.
+    #[inline]
+    pub fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
+        self.stream.and_then(Stream::capture).cloned().or_else(|| capture::on_this_thread(device))
+    }
+
+    pub fn refuse_in_capture(&self, device: &Device, action: &'static str) -> Result<()> {
+        self.capture(device).map_or(Ok(()), |_| Err(capture::refusal(action)))
+    }
+}
+
+impl Device {
+    /// The checks of `enqueue`, for work that turns out to be empty.
+    #[inline]
+    pub(crate) fn check_work(&self, work: &Work<'_>) -> Result<()> {
+        self.context.check()?;
+        work.stream.map_or(Ok(()), |stream| self.check_owns("stream", stream.device()))
+    }
+
+    /// Makes `call` enqueue work, with this device current, after whatever conflicts with `uses`.
+    /// Their memory stays allocated until that work has run.
+    #[inline]
+    pub(crate) fn enqueue(
+        &self,
+        work: &Work<'_>,
+        uses: &[Use<'_>],
+        call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
+    ) -> Result<()> {
+        uses.iter().try_for_each(|used| self.check_owns("buffer", &used.allocation.device))?;
+        self.enqueue_across(work, uses, call)
+    }
+
+    /// As `enqueue`, where a buffer may be on another device of the same driver.
+    #[inline]
+    pub(crate) fn enqueue_across(
+        &self,
+        work: &Work<'_>,
+        uses: &[Use<'_>],
+        call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
+    ) -> Result<()> {
+        if let Some(stream) = work.stream {
+            self.check_owns("stream", stream.device())?;
+        }
+        let context = &*self.context;
+        let _bound = context.bind()?;
+        let call =
+            |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
+        if let Some(capture) = work.capture(self) {
+            return capture.add(uses, work.module, call);
+        }
+        let timeline = self.timeline_of(work.stream);
+        let records = uses.iter().map(|used| used.tracked());
+        order::submit(timeline, records, || call(timeline.queue().handle))
+    }
+
+    #[inline]
+    pub(crate) fn timeline_of<'a>(&'a self, stream: Option<&'a Stream>) -> &'a Arc<Timeline> {
+        stream.map_or(&self.streams.default, Stream::timeline)
+    }
+
+    /// Runs `enqueue`. If the caller named no stream and a raw pointer to a buffer is abroad, the
+    /// caller has no way to order the two, so this waits for the whole device before and after.
+    pub(crate) fn around_untracked(
+        &self,
+        stream: Option<&Stream>,
+        spans: &[Span<'_>],
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let escaped = spans.iter().any(|span| span.allocation.has_escaped());
+        if !escaped || stream.is_some() || capture::is_on_this_thread(self) {
+            return enqueue();
+        }
+        self.context.check()?;
+        spans.iter().try_for_each(|span| span.allocation.wait_for_untracked())?;
+        enqueue()?;
+        self.streams.sync()
+    }
+}

@@ -1,0 +1,135 @@
+//! Events as users hold them. One is recorded as it is made and never again, so it always stands
+//! for the same work.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::{Completion, Priority, Stream, Work};
+use crate::device::{Device, Ownership, Timeline};
+use crate::driver::{EventHandle, EventKind};
+use crate::{Error, Result};
+
+/// A place in a stream.
+pub struct Event {
+    device: Arc<Device>,
+    handle: EventHandle,
+    ownership: Ownership,
+    /// The work that the tracker can forget once the event has happened.
+    after: Option<(Weak<Timeline>, u64)>,
+}
+
+impl Event {
+    /// Marks the stream's work so far.
+    pub fn record(stream: &Stream) -> Result<Self> {
+        const ACTION: &str = "record an event";
+        stream.refuse_in_capture(ACTION)?;
+        let device = stream.device();
+        // SAFETY: `call` makes the device current.
+        let handle =
+            device.context.call(&ACTION, |d| unsafe { d.create_event(EventKind::Timed) })?;
+        let after = Some((Arc::downgrade(stream.timeline()), stream.timeline().tail()));
+        let event = Self { device: Arc::clone(device), handle, ownership: Ownership::Owned, after };
+        device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
+            // SAFETY: the event was just made on this device.
+            unsafe { driver.record_event(handle, stream) }
+        })?;
+        Ok(event)
+    }
+
+    /// An event that another library made.
+    ///
+    /// # Safety
+    ///
+    /// It must be an event of this device. A borrowed one must outlive the result.
+    pub unsafe fn from_raw(
+        device: &Arc<Device>,
+        handle: EventHandle,
+        ownership: Ownership,
+    ) -> Self {
+        Self { device: Arc::clone(device), handle, ownership, after: None }
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    /// The driver's handle.
+    pub fn raw(&self) -> EventHandle {
+        self.handle
+    }
+
+    /// Waits for it.
+    pub fn sync(&self) -> Result<()> {
+        const ACTION: &str = "wait for an event";
+        self.device.wait(ACTION, || {
+            // SAFETY: `self` keeps the event alive.
+            self.device.context.call(&ACTION, |d| unsafe { d.sync_event(self.handle) })?;
+            self.tell_tracker();
+            Ok(())
+        })
+    }
+
+    /// Whether it has happened.
+    pub fn is_done(&self) -> Result<bool> {
+        const ACTION: &str = "ask whether an event has happened";
+        self.device.wait(ACTION, || {
+            // SAFETY: `self` keeps the event alive.
+            let done =
+                self.device.context.call(&ACTION, |d| unsafe { d.query_event(self.handle) })?;
+            if done {
+                self.tell_tracker();
+            }
+            Ok(done)
+        })
+    }
+
+    fn tell_tracker(&self) {
+        if let Some((timeline, number)) = &self.after
+            && let Some(timeline) = timeline.upgrade()
+        {
+            timeline.set_finished(*number);
+        }
+    }
+
+    /// A future for it.
+    pub fn completion(&self) -> Result<Completion> {
+        // A callback on the event's own stream would wait for whatever followed the event too.
+        let watcher = Stream::new(&self.device, Priority::Normal)?;
+        watcher.wait_for(self)?;
+        Completion::after(&watcher, None)
+    }
+
+    /// Waits for both events, and returns the device's time from `start` to this one.
+    pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
+        const ACTION: &str = "measure the time between events";
+        self.device.check_owns("event", &start.device)?;
+        start.sync()?;
+        self.sync()?;
+        // SAFETY: both events are alive, on this device, and have happened.
+        let ms = self
+            .device
+            .context
+            .call(&ACTION, |d| unsafe { d.elapsed_ms(start.handle, self.handle) })?;
+        Duration::try_from_secs_f64(f64::from(ms) / 1e3).map_err(|_| {
+            Error::invalid_argument(ACTION, format!("the start came {} ms after the end", -ms))
+        })
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if self.ownership == Ownership::Owned {
+            let handle = self.handle;
+            // SAFETY: this was the event's one owner.
+            self.device.context.clean_up_later(move |d| unsafe { d.destroy_event(handle) });
+        }
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "event {:#x} on {}", self.handle.0, self.device)
+    }
+}

@@ -1,0 +1,122 @@
+//! Captured work, ready to replay. A graph keeps its buffers and modules alive, and each replay is
+//! one use of all of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::capture::{Capture, Captured, Diversion};
+use super::{Stream, Work};
+use crate::device::{Device, Queue, Record};
+use crate::driver::{Driver, GraphHandle};
+use crate::memory::Use;
+use crate::order::{self, Access};
+use crate::worker::REAPER;
+use crate::{Error, Result};
+
+/// A recording of launches, copies and fills.
+pub struct Graph {
+    device: Arc<Device>,
+    handle: GraphHandle,
+    captured: Captured,
+    /// Each replay counts as a write of this, since a graph cannot run beside itself.
+    replays: Record,
+}
+
+/// A stream that is capturing. However the closure ends, the driver's capture ends too.
+struct Recording<'a> {
+    device: &'a Arc<Device>,
+    capture: &'a Capture,
+}
+
+impl Recording<'_> {
+    fn finish(&self) -> Option<Result<Graph>> {
+        let captured = self.capture.close()?;
+        // SAFETY: the stream is capturing, and `close` has shut out all further work.
+        let end = |driver: &dyn Driver| unsafe { driver.end_capture(self.capture.stream()) };
+        let handle = self.device.context.call_even_if_faulted(&"end a capture", end);
+        let (device, replays) = (Arc::clone(self.device), Record::default());
+        Some(handle.map(|handle| Graph { device, handle, captured, replays }))
+    }
+}
+
+impl Drop for Recording<'_> {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+impl Graph {
+    /// Records the work that `body` gives the device.
+    pub fn capture<E: From<Error>>(
+        device: &Arc<Device>,
+        body: impl FnOnce(Arc<Stream>) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        Diversion::check_none()?;
+        // A failed capture can leave its stream unusable, so each has a new one.
+        let capture = Capture::new(Queue::create(&device.context, 0)?);
+        let _alone = device.streams.exclude_device_waits();
+        let _diversion = Diversion::new(device, &capture)?;
+        // SAFETY: the stream is new and private.
+        let begin = |driver: &dyn Driver| unsafe { driver.begin_capture(capture.stream()) };
+        device.context.call(&"begin a capture", begin)?;
+        let recording = Recording { device, capture: &capture };
+        body(Stream::on(device, Arc::clone(&device.streams.default), Some(Arc::clone(&capture))))?;
+        Ok(recording.finish().expect("only the recording closes its capture")?)
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    /// The driver's handle of the executable graph.
+    pub fn raw(&self) -> GraphHandle {
+        self.handle
+    }
+
+    /// Enqueues the recorded work.
+    pub fn replay(&self, stream: Option<&Stream>) -> Result<()> {
+        const ACTION: &str = "replay a graph";
+        let (device, work) = (&*self.device, Work::new(&ACTION, stream));
+        device.check_work(&work)?;
+        work.refuse_in_capture(device, ACTION)?;
+        let buffers = self.captured.buffers.values();
+        let uses: SmallVec<[_; 16]> =
+            buffers.map(|&(ref allocation, access)| Use { allocation, access }).collect();
+        let records =
+            uses.iter().map(|used| used.tracked()).chain([(&self.replays, Access::Write)]);
+        let timeline = device.timeline_of(stream);
+        order::submit(timeline, records, || {
+            if uses.iter().any(|used| used.allocation.host_borrows.conflict_with(used.access)) {
+                let reason =
+                    "while the host is reading or writing one of its buffers; drop that guard";
+                return Err(Error::NotAllowed { action: ACTION, reason });
+            }
+            let stream = timeline.queue().handle;
+            // SAFETY: the graph keeps all that it uses alive, and this use has been noted in each.
+            device.context.call(&ACTION, |d| unsafe { d.launch_graph(self.handle, stream) })
+        })
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        let (streams, handle) = (Arc::clone(&self.device.streams), self.handle);
+        let replays = std::mem::take(&mut self.replays);
+        REAPER.defer(move || {
+            let wait = || order::Held::new([(&replays, Access::Write)].into_iter()).wait();
+            if streams.is_idle_after(wait) {
+                // SAFETY: the graph has no owner any more, and its last replay has ended.
+                streams.context.clean_up(|driver| unsafe { driver.destroy_graph(handle) });
+            }
+        });
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "graph over {} buffers on {}", self.captured.buffers.len(), self.device)
+    }
+}

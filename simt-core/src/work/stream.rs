@@ -1,0 +1,188 @@
+//! Streams as users hold them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::capture::Capture;
+use super::{Event, Work};
+use crate::Result;
+use crate::device::{Device, Ownership, Queue, Timeline};
+use crate::driver::StreamHandle;
+use crate::memory::Use;
+use crate::worker::REAPER;
+
+/// How urgent a stream's kernels are when several are ready. A device that lacks a level uses its
+/// nearest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Priority {
+    /// The least urgent level.
+    Low,
+    /// The level of the default stream.
+    #[default]
+    Normal,
+    /// The most urgent level.
+    High,
+}
+
+/// A queue of work on a device.
+pub struct Stream {
+    device: Arc<Device>,
+    timeline: Arc<Timeline>,
+    /// Set for a capture's own stream, whose work never reaches `timeline`.
+    capture: Option<Arc<Capture>>,
+}
+
+impl Stream {
+    /// Makes a stream that runs beside all others.
+    pub fn new(device: &Arc<Device>, priority: Priority) -> Result<Arc<Self>> {
+        // SAFETY: `call` makes the device current.
+        let range = || device.context.call(&"create a stream", |d| unsafe { d.priority_range() });
+        let priority = match priority {
+            Priority::Low => range()?.0,
+            Priority::Normal => 0,
+            Priority::High => range()?.1,
+        };
+        Ok(Self::on(device, device.streams.add(Queue::create(&device.context, priority)?), None))
+    }
+
+    /// The stream that work goes to when none is named.
+    pub fn default_of(device: &Arc<Device>) -> Arc<Self> {
+        Self::on(device, Arc::clone(&device.streams.default), None)
+    }
+
+    /// A stream that another library made.
+    ///
+    /// # Safety
+    ///
+    /// It must be a stream of this device, or null. A borrowed one must outlive the result.
+    pub unsafe fn from_raw(
+        device: &Arc<Device>,
+        handle: StreamHandle,
+        ownership: Ownership,
+    ) -> Arc<Self> {
+        if handle == StreamHandle::default() {
+            return Self::default_of(device);
+        }
+        Self::on(device, device.streams.add(Queue::new(&device.context, handle, ownership)), None)
+    }
+
+    pub(super) fn on(
+        device: &Arc<Device>,
+        timeline: Arc<Timeline>,
+        capture: Option<Arc<Capture>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { device: Arc::clone(device), timeline, capture })
+    }
+
+    /// Its device.
+    #[inline]
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
+    /// The driver's handle.
+    pub fn raw(&self) -> StreamHandle {
+        self.capture.as_ref().map_or(self.timeline.queue().handle, |capture| capture.stream())
+    }
+
+    #[inline]
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.timeline
+    }
+
+    #[inline]
+    pub(crate) fn capture(&self) -> Option<&Arc<Capture>> {
+        self.capture.as_ref()
+    }
+
+    pub(super) fn refuse_in_capture(&self, action: &'static str) -> Result<()> {
+        Work::new(&action, Some(self)).refuse_in_capture(&self.device, action)
+    }
+
+    /// Waits for its work.
+    pub fn sync(&self) -> Result<()> {
+        const ACTION: &str = "wait for a stream";
+        self.refuse_in_capture(ACTION)?;
+        self.device.wait(ACTION, || {
+            let tail = self.timeline.tail();
+            self.timeline.queue().sync().map(|()| self.timeline.set_finished(tail))
+        })
+    }
+
+    /// Whether its work is done.
+    pub fn is_done(&self) -> Result<bool> {
+        const ACTION: &str = "ask whether a stream is done";
+        self.refuse_in_capture(ACTION)?;
+        self.device.wait(ACTION, || {
+            let tail = self.timeline.tail();
+            // SAFETY: `self` keeps the stream alive.
+            let done =
+                self.device.context.call(&ACTION, |d| unsafe { d.query_stream(self.raw()) })?;
+            if done {
+                self.timeline.set_finished(tail);
+            }
+            Ok(done)
+        })
+    }
+
+    /// Makes its later work wait for an event of any device of the same vendor.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        const ACTION: &str = "wait for an event";
+        self.refuse_in_capture(ACTION)?;
+        if event.device().api() != self.device.api() {
+            self.device.check_owns("event", event.device())?;
+        }
+        self.device.enqueue(&Work::new(&ACTION, Some(self)), &[], |driver, stream| {
+            // SAFETY: the event is this driver's, and alive during the call.
+            unsafe { driver.wait_event(stream, event.raw()) }
+        })
+    }
+
+    /// Runs `enqueue`, which puts another library's work on this stream, as a use of these buffers.
+    /// No lock is held meanwhile, so it may call simt too.
+    pub fn with_uses<R>(&self, uses: &[Use<'_>], enqueue: impl FnOnce() -> R) -> Result<R> {
+        /// Notes the uses even if `enqueue` panics, since it may have enqueued something first.
+        struct NoteOnUnwind<'a>(&'a dyn Fn() -> Result<()>);
+        impl Drop for NoteOnUnwind<'_> {
+            fn drop(&mut self) {
+                drop(self.0());
+            }
+        }
+
+        const ACTION: &str = "lend buffers to another stream than the capture's own";
+        if self.capture.is_none() {
+            self.refuse_in_capture(ACTION)?;
+        }
+        let work = Work::new(&"lend buffers", Some(self));
+        let note = || self.device.enqueue(&work, uses, |_, _| Ok(()));
+        let _bound = self.device.context.bind()?;
+        // The first note makes the stream wait. The second stands after the other library's work.
+        note()?;
+        let guard = NoteOnUnwind(&note);
+        let value = enqueue();
+        std::mem::forget(guard);
+        note().map(|()| value)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let streams = &self.device.streams;
+        if Arc::ptr_eq(&self.timeline, &streams.default) || !crate::process::is_running() {
+            return;
+        }
+        if self.timeline.queue().ownership == Ownership::Borrowed {
+            // The owner may destroy the stream next, so later waits must find an event.
+            drop(self.timeline.event_after(self.timeline.tail()));
+        }
+        let (streams, timeline) = (Arc::clone(streams), Arc::clone(&self.timeline));
+        REAPER.defer(move || streams.retire(&timeline));
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stream {:#x} on {}", self.raw().0, self.device)
+    }
+}
