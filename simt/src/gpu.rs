@@ -1,0 +1,203 @@
+//! An open device, and the guard that makes it current.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use simt_core::device::{Device, Scope};
+use simt_core::driver::ContextHandle;
+use simt_core::status::TakeReport;
+
+use crate::variants::variants;
+use crate::{
+    ComputeApi, MemoryInfo, Ownership, PhysicalGpu, PoolStats, Properties, Result, TransferLimits,
+};
+
+variants! {
+    /// An open device. Clones are cheap, and every `Gpu` for one physical device is equal: they
+    /// share buffers, streams and a pool.
+    ///
+    /// It uses the driver's primary context, so it shares memory with other libraries in the process.
+    /// Each constructor that needs a [scope](Self::lock) has a twin here that does not.
+    ///
+    /// ```
+    /// # use simt::{Gpu, PhysicalGpu};
+    /// let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
+    /// let counts = gpu.zeroed::<u32>(4)?;
+    /// assert_eq!(counts.gpu(), gpu);
+    /// assert_eq!(counts.to_vec()?, [0; 4]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    #[derive(Clone)]
+    pub enum Gpu(Arc<Device>) { CudaDevice, HipDevice, CpuDevice }
+}
+
+impl Gpu {
+    /// Opens the device.
+    #[doc(alias = "cuDevicePrimaryCtxRetain")]
+    pub fn new(physical: PhysicalGpu) -> Result<Self> {
+        Device::open(*physical.core()).map(Self::of)
+    }
+
+    /// The device on a context that another library has: a `CUcontext`, or for HIP the device's
+    /// index. For a primary context, which most libraries use, [`new`](Self::new) is enough.
+    ///
+    /// # Safety
+    ///
+    /// The context must belong to `physical`. A borrowed one must stay alive until the process ends,
+    /// since drops finish in the background. An owned one must be the primary context, and the
+    /// caller gives up one retain of it.
+    pub unsafe fn from_raw(
+        physical: PhysicalGpu,
+        context: *mut c_void,
+        ownership: Ownership,
+    ) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Device::from_raw(*physical.core(), ContextHandle::from_ptr(context), ownership) }
+            .map(Self::of)
+    }
+
+    /// The device of this thread's innermost scope.
+    ///
+    /// # Errors
+    ///
+    /// [`NoCurrentDevice`](crate::Error::NoCurrentDevice) outside any scope.
+    #[inline]
+    pub fn current() -> Result<Self> {
+        Scope::current().map(Self::of)
+    }
+
+    #[inline]
+    pub(crate) fn of(device: Arc<Device>) -> Self {
+        Self::wrap(device.api(), device)
+    }
+
+    /// Makes the device current on this thread until the guard is dropped, both for simt's
+    /// constructors and for other libraries. Despite the name, it keeps no other thread out.
+    #[doc(alias("cuCtxSetCurrent", "hipSetDevice"))]
+    pub fn lock(&self) -> Result<ScopedGpu> {
+        Scope::enter(self.core()).map(|scope| ScopedGpu::wrap(self.api(), scope))
+    }
+
+    /// Waits for all work on the device, other libraries' included. While another thread captures a
+    /// graph, it waits only for simt's own.
+    #[doc(alias("cuCtxSynchronize", "hipDeviceSynchronize"))]
+    pub fn sync(&self) -> Result<()> {
+        self.core().sync()
+    }
+
+    /// Its back end.
+    pub fn api(&self) -> ComputeApi {
+        self.core().api()
+    }
+
+    /// The physical device.
+    pub fn physical(&self) -> PhysicalGpu {
+        PhysicalGpu::wrap(self.api(), self.core().physical())
+    }
+
+    /// Its limits, warp size, memory and identity.
+    pub fn properties(&self) -> &Properties {
+        self.core().properties()
+    }
+
+    /// The `CUcontext`, or for HIP the device's index.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.core().raw().as_ptr()
+    }
+
+    /// The device's free and total memory.
+    #[doc(alias("cuMemGetInfo", "hipMemGetInfo"))]
+    pub fn memory_info(&self) -> Result<MemoryInfo> {
+        self.core().memory_info()
+    }
+
+    /// What the pool of device memory holds. A dropped buffer's memory goes there, for the next
+    /// buffer of about its size.
+    pub fn pool_stats(&self) -> PoolStats {
+        self.core().pool_stats()
+    }
+
+    /// Sets the most memory that the pool keeps idle. With 0, every drop frees.
+    pub fn set_pool_cap(&self, bytes: usize) {
+        self.core().set_pool_cap(bytes);
+    }
+
+    /// Gives all idle memory, pinned too, back to the driver, for other libraries or processes to
+    /// use. It waits for the work that still uses that memory.
+    pub fn trim(&self) -> Result<()> {
+        self.core().trim()
+    }
+
+    /// The threads and pinned memory that large copies from and to slices may use.
+    pub fn transfer_limits(&self) -> TransferLimits {
+        self.core().transfer_limits()
+    }
+
+    /// Sets what large copies may use from now on.
+    ///
+    /// ```
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    /// let mut limits = gpu.transfer_limits();
+    /// (limits.threads, limits.staging_bytes) = (2, 8 << 20);
+    /// gpu.set_transfer_limits(limits)?;
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    pub fn set_transfer_limits(&self, limits: TransferLimits) -> Result<()> {
+        self.core().set_transfer_limits(limits)
+    }
+
+    /// The address of the word that Rust kernels report panics in.
+    #[doc(hidden)]
+    pub fn watch_status(&self, take: TakeReport) -> Result<u64> {
+        self.core().watch_status(take).map(|address| address.0 as u64)
+    }
+}
+
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self.core(), other.core())
+    }
+}
+
+impl Eq for Gpu {}
+
+impl Hash for Gpu {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(self.core()).hash(state);
+    }
+}
+
+/// Prints as messages name it: `cuda:0 (NVIDIA H100)`.
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.core().fmt(f)
+    }
+}
+
+variants! {
+    /// Keeps a device current on this thread. Scopes nest, across vendors too, and a guard removes
+    /// only its own, so panics, `mem::forget` and drops out of order are harmless.
+    ///
+    /// ```
+    /// # use simt::{Gpu, GpuBuffer, PhysicalGpu, ScopedGpu};
+    /// let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
+    /// let scope = gpu.lock()?;
+    /// assert_eq!(ScopedGpu::current_api(), Some(gpu.api()));
+    /// let bytes = GpuBuffer::new(16)?;
+    /// drop(scope);
+    /// assert!(GpuBuffer::new(16).is_err());
+    /// assert_eq!(bytes.to_vec()?, [0; 16]); // Once made, a resource needs no scope.
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    #[must_use = "the device is current only while the guard lives"]
+    pub enum ScopedGpu(Scope) { ScopedCudaDevice, ScopedHipDevice, ScopedCpuDevice }
+}
+
+impl ScopedGpu {
+    /// The back end of this thread's innermost scope.
+    pub fn current_api() -> Option<ComputeApi> {
+        Scope::current().ok().map(|device| device.api())
+    }
+}
