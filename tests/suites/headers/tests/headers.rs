@@ -71,6 +71,19 @@ fn hip_runtime() {
     assert_agree(&declarations, headers(HIP, &[HIP_5, HIP_6, HIP_7]));
 }
 
+#[test]
+fn nvrtc() {
+    let headers = headers("#include <nvrtc.h>", &[CUDA_12, CUDA_13]);
+    assert_agree(&simt_cuda::compiler::DECLARATIONS, headers);
+}
+
+/// No package has HIP 7's `hiprtc.h`.
+#[test]
+fn hiprtc() {
+    let prelude = "#define __HIP_PLATFORM_AMD__\n#include <hip/hiprtc.h>";
+    assert_agree(&simt_hip::compiler::DECLARATIONS, headers(prelude, &[HIP_5, HIP_6]));
+}
+
 /// `cudaTypedefs.h` names a type after each version that brought or changed a function.
 #[test]
 fn cuda_functions_came_with_the_versions_that_errors_name() {
