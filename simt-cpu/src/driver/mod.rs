@@ -176,9 +176,11 @@ unsafe impl Driver for CpuDriver {
         check_device("open", device).map(|()| ContextHandle(into_handle(Context::new())))
     }
 
-    /// The call does not say which context closes, so each one's few bytes are kept.
-    unsafe fn close(&self, _device: i32, _context: ContextHandle) -> DriverResult {
-        Ok(())
+    unsafe fn close(&self, _device: i32, context: ContextHandle) -> DriverResult {
+        if CURRENT.get() == context {
+            CURRENT.take();
+        }
+        unsafe { destroy::<Context>(context.0) }
     }
 
     fn current(&self) -> DriverResult<ContextHandle> {

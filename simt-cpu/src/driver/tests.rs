@@ -83,7 +83,7 @@ impl Drop for Device {
             CPU.set_current(self.context).unwrap();
             CPU.free(MemoryKind::Managed, self.words).unwrap();
             CPU.unload_module(self.module).unwrap();
-            CPU.close(0).unwrap();
+            CPU.close(0, self.context).unwrap();
         }
     }
 }
