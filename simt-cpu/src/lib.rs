@@ -14,6 +14,7 @@
 //! - A thread that spins until another of its block acts must let that one run: by `pause` in Rust,
 //!   and by an atomic operation, a fence or `__nanosleep` in C++.
 
+mod compiler;
 mod driver;
 mod exec;
 mod machine;
@@ -24,6 +25,8 @@ use std::sync::OnceLock;
 use simt_core::driver::{Driver, Runtime};
 use simt_core::{ComputeApi, DriverReport};
 
+#[doc(hidden)]
+pub use compiler::{HostObject, compile_object, compiler};
 #[doc(hidden)]
 pub use exec::{Grid, run_kernel};
 

@@ -50,7 +50,8 @@ pub struct HostBlock {
     pub has_avx2: bool,
     /// The length of `shared`, in bytes.
     pub shared_bytes: u32,
-    /// The dynamic shared memory, aligned to 256 bytes and not initialised.
+    /// The dynamic shared memory, aligned to 256 bytes and not initialised. It is at the same
+    /// address for all blocks that one host thread ever runs.
     pub shared: *mut u8,
     /// What a thread may ask of the back end.
     pub services: &'static HostServices,

@@ -21,7 +21,7 @@ use simt_core::driver::*;
 use crate::exec::{Call, Function, Grid};
 use crate::machine::{self, HostMemory};
 use context::{CURRENT, Context};
-use module::Module;
+pub use module::Module;
 use stream::{Event, Stream};
 use work::Work;
 
@@ -335,8 +335,9 @@ unsafe impl Driver for CpuDriver {
         Ok(((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3)
     }
 
-    unsafe fn load_image(&self, _image: &[u8], _: &JitOptions) -> DriverResult<ModuleHandle> {
-        Err(Failure::unsupported("load_image", "the CPU back end cannot run a GPU's image"))
+    unsafe fn load_image(&self, image: &[u8], _: &JitOptions) -> DriverResult<ModuleHandle> {
+        let module = unsafe { crate::compiler::load(image) };
+        Ok(ModuleHandle(into_handle(module.map_err(|why| refusal("load_image", &why))?)))
     }
 
     unsafe fn load_host_code(

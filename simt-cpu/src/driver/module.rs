@@ -1,26 +1,49 @@
 //! Loaded host code: its kernels and its global variables, by name.
 
+use std::collections::BTreeMap;
+use std::slice;
 use std::sync::Arc;
 
+use libloading::Library;
+use parking_lot::Mutex;
 use simt_abi::{HostGlobal, HostKernel};
 use simt_core::driver::Address;
 
 use crate::exec::Function;
 
+/// A variable's symbol, address and size.
+type Global = (String, Address, usize);
+
+/// Each variable of the program's own that has been loaded, by address. There is only one copy, so
+/// modules that are loaded at the same time share it; the first of them finds its initial value.
+static LINKED_GLOBALS: Mutex<BTreeMap<usize, LinkedGlobal>> = Mutex::new(BTreeMap::new());
+
+struct LinkedGlobal {
+    /// Without the zeros that it ends with.
+    initial: Box<[u8]>,
+    modules: usize,
+}
+
 #[derive(Debug)]
 pub struct Module {
     functions: Vec<Arc<Function>>,
-    globals: Vec<(String, Address, usize)>,
+    globals: Vec<Global>,
+    /// Holds the code and the variables, unless they are part of the program.
+    library: Option<Library>,
 }
 
 impl Module {
     /// Code that is part of the program.
     pub fn linked(kernels: &[HostKernel], globals: &[HostGlobal]) -> Result<Self, String> {
         let functions = kernels.iter().map(|kernel| Function::new(kernel).map(Arc::new));
-        let globals = globals.iter().map(|global| {
-            (global.name().to_owned(), Address::from_ptr(global.address().cast()), global.bytes())
-        });
-        Ok(Self { functions: functions.collect::<Result<_, _>>()?, globals: globals.collect() })
+        let functions = functions.collect::<Result<_, _>>()?;
+        Ok(Self { functions, globals: globals.iter().map(share).collect(), library: None })
+    }
+
+    /// Code in a library.
+    pub fn loaded(library: Library, functions: Vec<Function>, globals: Vec<Global>) -> Self {
+        let functions = functions.into_iter().map(Arc::new).collect();
+        Self { functions, globals, library: Some(library) }
     }
 
     pub fn function(&self, name: &str) -> Option<&Arc<Function>> {
@@ -29,5 +52,33 @@ impl Module {
 
     pub fn global(&self, name: &str) -> Option<(Address, usize)> {
         self.globals.iter().find(|(other, ..)| other == name).map(|&(_, at, bytes)| (at, bytes))
+    }
+}
+
+fn share(global: &HostGlobal) -> Global {
+    let address = Address::from_ptr(global.address().cast());
+    // SAFETY: `HostGlobal` vouches for the range. This is called only under the lock, and while no
+    // module has the variable, so no kernel or copy touches it.
+    let value = || unsafe { slice::from_raw_parts_mut(global.address(), global.bytes()) };
+    let mut linked = LINKED_GLOBALS.lock();
+    let entry = linked.entry(address.0).or_insert_with(|| {
+        let value = value();
+        let len = value.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        LinkedGlobal { initial: value[..len].into(), modules: 0 }
+    });
+    if entry.modules == 0 {
+        let (start, zeros) = value().split_at_mut(entry.initial.len().min(global.bytes()));
+        start.copy_from_slice(&entry.initial[..start.len()]);
+        zeros.fill(0);
+    }
+    entry.modules += 1;
+    (global.name().to_owned(), address, global.bytes())
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        for (_, address, _) in self.globals.iter().filter(|_| self.library.is_none()) {
+            LINKED_GLOBALS.lock().entry(address.0).and_modify(|global| global.modules -= 1);
+        }
     }
 }

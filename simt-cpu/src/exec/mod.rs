@@ -57,6 +57,15 @@ pub unsafe fn run_kernel(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Resul
     unsafe { Arc::new(call).run() }
 }
 
+pub fn check_abi_version(code: &str, version: u32) -> Result<(), String> {
+    (version == ABI_VERSION).then_some(()).ok_or_else(|| {
+        format!(
+            "{code} was built for version {version} of the host-kernel ABI, and this is version \
+             {ABI_VERSION}; build it again"
+        )
+    })
+}
+
 /// A kernel, whether it was linked in or loaded.
 #[derive(Debug)]
 pub struct Function {
@@ -69,13 +78,8 @@ pub struct Function {
 
 impl Function {
     pub fn new(kernel: &HostKernel) -> Result<Self, String> {
-        let (name, version) = (kernel.name().to_owned(), kernel.abi_version());
-        if version != ABI_VERSION {
-            return Err(format!(
-                "`{name}` was built for version {version} of the host-kernel ABI, and this is \
-                 version {ABI_VERSION}; build it again"
-            ));
-        }
+        let name = kernel.name().to_owned();
+        check_abi_version(&format!("`{name}`"), kernel.abi_version())?;
         Ok(Self {
             name,
             params: kernel.params().to_vec(),

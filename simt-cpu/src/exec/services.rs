@@ -1,6 +1,6 @@
 //! The back end's side of [`HostServices`]: what runs on a fiber when its kernel calls back.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -42,7 +42,7 @@ impl Context {
             votes: Cell::default(),
             warp_size: Cell::new(32),
             warps: vec![RefCell::new(values); MAX_WARPS].into(),
-            shared: SharedMemory::new(),
+            shared: SharedMemory::default(),
         }
     }
 
@@ -72,8 +72,9 @@ impl Context {
 unsafe impl Send for Context {}
 
 /// A block's shared memory: the dynamic part first, then each static variable as it is asked for.
+#[derive(Default)]
 pub struct SharedMemory {
-    memory: *mut MaybeUninit<SharedBytes>,
+    memory: Cell<*mut u8>,
     used: Cell<usize>,
     /// The key, size and address of each static variable.
     variables: RefCell<Vec<(usize, usize, *mut u8)>>,
@@ -82,17 +83,21 @@ pub struct SharedMemory {
 #[repr(C, align(256))]
 struct SharedBytes([u8; MAX_SHARED_BYTES as usize]);
 
-impl SharedMemory {
-    fn new() -> Self {
-        let (used, variables) = Default::default();
-        Self { memory: Box::into_raw(Box::new_uninit()), used, variables }
-    }
+thread_local! {
+    /// The ABI promises that a host thread's shared memory never moves.
+    static SHARED_BYTES: Box<UnsafeCell<MaybeUninit<SharedBytes>>> = {
+        // SAFETY: the contents are a `MaybeUninit`, which needs no initialising.
+        unsafe { Box::new_uninit().assume_init() }
+    };
+}
 
-    /// Lays it out anew for a launch, and returns the dynamic part.
+impl SharedMemory {
+    /// Lays it out anew for a launch on this host thread, and returns the dynamic part.
     pub fn reset(&self, dynamic_bytes: u32) -> *mut u8 {
         self.used.set(dynamic_bytes as usize);
         self.variables.borrow_mut().clear();
-        self.memory.cast()
+        self.memory.set(SHARED_BYTES.with(|bytes| bytes.get().cast()));
+        self.memory.get()
     }
 
     fn variable(&self, key: usize, bytes: usize, align: usize) -> Option<*mut u8> {
@@ -103,19 +108,12 @@ impl SharedMemory {
         if let Some(&(.., address)) = known {
             return Some(address);
         }
-        let start = self.memory.addr();
+        let start = self.memory.get().addr();
         let offset = (start + self.used.get()).checked_next_multiple_of(align)? - start;
         self.used.set(offset.checked_add(bytes).filter(|&end| end <= size_of::<SharedBytes>())?);
-        let address = self.memory.cast::<u8>().wrapping_add(offset);
+        let address = self.memory.get().wrapping_add(offset);
         variables.push((key, bytes, address));
         Some(address)
-    }
-}
-
-impl Drop for SharedMemory {
-    fn drop(&mut self) {
-        // SAFETY: `new` made the box, and no block is running.
-        drop(unsafe { Box::from_raw(self.memory) });
     }
 }
 

@@ -1,0 +1,233 @@
+//! C++ through the system's real compiler, run on the executor.
+#![expect(clippy::undocumented_unsafe_blocks, reason = "each kernel gets what it expects")]
+
+use std::mem::MaybeUninit;
+use std::sync::{Arc, LazyLock};
+
+use simt_abi::Dim3;
+use simt_core::compile::{CompileErrorKind, Source};
+
+use super::*;
+use crate::driver::Module;
+use crate::exec::{Call, Grid};
+
+fn compile(source: &Source) -> Result<Output, CompileError> {
+    let (unit, inputs) = Unit::new(source, compiler())?;
+    let output = compiler().compile(&unit, Goal { target: "cpu", driver: None });
+    output.map_err(|error| error.with_context(&inputs))
+}
+
+/// The kernels in `tests.cu` check themselves with `assert`.
+static SAMPLE: LazyLock<Output> = LazyLock::new(|| {
+    let source = Source::new("tests.cu", include_str!("tests.cu"));
+    let source = source.instantiate("fill<float, 64>").instantiate("&nested::depth");
+    let source = source.option("--use_fast_math").option("--std=c++14").option("-Wall");
+    compile(&source).unwrap_or_else(|error| panic!("{error}"))
+});
+
+fn sample() -> Module {
+    unsafe { load(&SAMPLE.code) }.unwrap()
+}
+
+fn grid(blocks: impl Into<Dim3>, threads: impl Into<Dim3>) -> Grid {
+    Grid { blocks: blocks.into(), threads: threads.into(), shared_bytes: 1024, warp_size: 32 }
+}
+
+fn run(module: &Module, name: &str, grid: Grid, args: &[u8]) -> Result<(), String> {
+    let function = Arc::clone(module.function(name).unwrap());
+    assert_eq!(function.args_bytes(), args.len());
+    let args = args.iter().copied().map(MaybeUninit::new).collect();
+    unsafe { Arc::new(Call::new(function, grid, args)?).run() }
+}
+
+fn pointer<T>(to: &mut [T]) -> [u8; 8] {
+    to.as_mut_ptr().expose_provenance().to_ne_bytes()
+}
+
+/// The line of `tests.cu` that ends with this comment.
+fn line_of(comment: &str) -> usize {
+    include_str!("tests.cu").lines().position(|line| line.ends_with(comment)).unwrap() + 1
+}
+
+#[test]
+fn the_prelude_compiles_without_warnings() {
+    assert_eq!(SAMPLE.log, "");
+}
+
+#[test]
+fn kernels_have_the_symbols_that_a_gpu_compiler_gives() {
+    let symbols = compiler().kernel_symbols(&SAMPLE.code);
+    for symbol in [
+        "layout",
+        "_ZN6nested10overloadedEi",
+        "_ZN6nested10overloadedE6float2",
+        "in_namespace",
+        "_Z4fillIiLi32EEvPT_S0_",
+        "_Z4fillIfLi64EEvPT_S0_",
+        "_ZL8internalv",
+        "from_macro",
+    ] {
+        assert!(symbols.iter().any(|other| other == symbol), "{symbol} is not in {symbols:?}");
+    }
+    let lowered: Vec<_> = SAMPLE.lowered_names.iter().map(|(_, symbol)| symbol).collect();
+    assert_eq!(lowered, ["_Z4fillIfLi64EEvPT_S0_", "_ZN6nested5depthE"]);
+}
+
+#[test]
+fn a_kernel_knows_its_layout_bounds_and_shared_memory() {
+    let module = sample();
+    let params = module.function("layout").unwrap().params.iter();
+    let params: Vec<_> = params.map(|param| (param.offset, param.size)).collect();
+    assert_eq!(params, [(0, 1), (8, 24), (32, 2), (48, 16), (64, 12), (80, 8)]);
+    let numbers = |name| module.function(name).map(|f| (f.max_threads, f.shared_bytes)).unwrap();
+    assert_eq!(numbers("_Z4fillIfLi64EEvPT_S0_"), (64, 0));
+    assert_eq!(numbers("from_macro"), (96, 0));
+    assert_eq!(numbers("shared_memory"), (1024, 256 * 4 + 8));
+}
+
+#[test]
+fn every_thread_runs_once_with_its_own_indices_and_arguments() {
+    let module = sample();
+    for shape in [grid((3, 2, 2), (5, 3, 4)), grid(2, 1024)] {
+        let count = |dim: Dim3| dim.x * dim.y * dim.z;
+        let mut out = vec![0u32; (count(shape.blocks) * count(shape.threads)) as usize];
+        run(&module, "indices", shape, &pointer(&mut out)).unwrap();
+        assert!(out.iter().copied().eq(1..=out.len() as u32));
+    }
+}
+
+#[test]
+fn blocks_beyond_the_vectorised_range_keep_their_index() {
+    let mut last = [0u32];
+    run(&sample(), "last_block", grid((1 << 21) + 2, 1), &pointer(&mut last)).unwrap();
+    assert_eq!(last, [(1 << 21) + 1]);
+}
+
+#[test]
+fn the_built_ins_do_what_cuda_says() {
+    let module = sample();
+    for warp_size in [32, 64] {
+        for name in ["shared_memory", "warps", "atomics", "spin", "stand_ins"] {
+            run(&module, name, Grid { warp_size, ..grid(5, 256) }, &[]).unwrap();
+        }
+    }
+    run(&module, "math", grid(1, 1), &[]).unwrap();
+}
+
+#[test]
+fn faults_name_the_source_line() {
+    let module = sample();
+    let expected = format!(
+        "kernel `asserts` failed in block (0, 0, 0), thread (3, 0, 0): tests.cu:{}: assertion \
+         failed: threadIdx.x != 3",
+        line_of("// fails")
+    );
+    assert_eq!(run(&module, "asserts", grid(1, 8), &[]).unwrap_err(), expected);
+    let fault = run(&module, "diverges", grid(1, 8), &[]).unwrap_err();
+    for comment in ["// some", "// the rest"] {
+        assert!(fault.contains(&format!("barrier at tests.cu:{}", line_of(comment))), "{fault}");
+    }
+}
+
+#[test]
+fn each_load_has_globals_of_its_own() {
+    let modules = [sample(), sample()];
+    run(&modules[0], "count", grid(3, 10), &[]).unwrap();
+    let counters = modules.each_ref().map(|module| {
+        let (address, bytes) = module.global("counter").unwrap();
+        (unsafe { address.as_ptr().cast::<i32>().read() }, bytes)
+    });
+    assert_eq!(counters, [(65, 4), (5, 4)]);
+    assert_eq!(modules[0].global("steps").unwrap().1, 12);
+    assert_eq!(modules[0].global("read_only"), None);
+}
+
+#[test]
+fn a_cut_or_foreign_image_is_refused() {
+    let code = &SAMPLE.code;
+    for image in [&[][..], &code[..code.len() - 1], &code[64..], &code[code.len() - 40..]] {
+        assert!(unsafe { load(image) }.unwrap_err().contains("library"));
+    }
+}
+
+#[test]
+fn code_that_would_run_outside_a_kernel_is_refused() {
+    for text in [
+        "__device__ void* early = malloc(1);",
+        "struct Noisy { ~Noisy() { printf(\"x\"); } }; __device__ Noisy late;",
+        "__attribute__((constructor)) void early() { printf(\"x\"); }",
+        "__attribute__((destructor(200))) void late() { printf(\"x\"); }",
+        "extern \"C\" void _init() { printf(\"x\"); }",
+        "__global__ void k(int* p) { static int first = *p; *p += first; }",
+    ] {
+        let error = compile(&Source::new("early.cu", text)).unwrap_err();
+        assert!(
+            error.log().starts_with("early.cu: error: dynamic initialisers"),
+            "{text}: {error}"
+        );
+    }
+}
+
+#[test]
+fn errors_are_at_the_users_own_line() {
+    let head =
+        "__global__ void __launch_bounds__(\n64) k(\nint* p) {\nextern __shared__ int s[];\n";
+    for (mistake, message) in [
+        ("*p = missing; }", "missing"),
+        ("asm volatile(\"mov.u32 %0, %laneid;\"\n: \"=r\"(*p)); }", "inline assembly cannot run"),
+        ("nvcuda::wmma::fill_fragment(p, 0); }", "tensor-core"),
+    ] {
+        let error =
+            compile(&Source::new("my kernel é.cu", format!("{head}{mistake}"))).unwrap_err();
+        assert_eq!(error.location(), Some(("my kernel é.cu", 5)), "{error}");
+        assert!(error.to_string().contains(message), "{error}");
+    }
+}
+
+#[test]
+fn any_prefix_of_a_source_is_rewritten_line_for_line() {
+    let text = "# 1 \"a\"\n__launch_bounds__(1,\n2) __global__ void k(int\na) { extern \"C\" \
+                __shared__ T<a, b> s[][2], t[];\n#pragma unroll 2\nextern __shared__; asm (\"x\"\n); }";
+    for text in (0..=text.len()).flat_map(|end| [&text[..end], &text[end..]]) {
+        assert_eq!(rewrite::to_plain_cpp(text).matches('\n').count(), text.matches('\n').count());
+    }
+}
+
+#[test]
+fn a_missing_compiler_says_what_to_do() {
+    let nowhere = "/no/such/folder".into();
+    for (cxx, advice) in [("", "install g++ or clang"), ("gone++ -m64", "CXX is \"gone++ -m64\"")] {
+        let error = SystemCompiler::find_with(cxx, &nowhere).unwrap_err();
+        assert_eq!(error.kind(), CompileErrorKind::Unavailable);
+        assert!(error.log().contains(advice), "{error}");
+    }
+}
+
+#[test]
+fn objects_with_the_same_names_link_into_one_program() {
+    let (folder, system) = (tempfile::tempdir().unwrap(), SystemCompiler::find().unwrap());
+    let text = "__device__ int table = VALUE; template <int> __attribute__((noinline)) int get() \
+                { return table; } extern \"C\" __global__ void k(int* p) { *p = get<0>(); }";
+    let object = |prefix, text: &str| {
+        let (unit, _) = Unit::new(&Source::new("k.cu", text), compiler()).unwrap();
+        compile_object(&unit, &|| system.command(), prefix, folder.path())
+    };
+    let first = object("first", &text.replace("VALUE", "1")).unwrap();
+    let second = object(library::PREFIX, &text.replace("VALUE", "2")).unwrap();
+    assert!(first.kernels == ["k"] && first.rust.contains("\"first_global_0\""));
+
+    let both = folder.path().join("both.so");
+    let mut link = system.command();
+    link.args([first.object, second.object]).args(["-shared", "-o"]).arg(&both);
+    assert!(link.status().unwrap().success());
+    let mut image = std::fs::read(both).unwrap();
+    let params = vec![simt_abi::ParamLayout { offset: 0, size: 8 }];
+    let kernel = manifest::Kernel { symbol: "k".into(), max_threads: 1, shared_bytes: 0, params };
+    Manifest { kernels: vec![kernel], globals: Vec::new() }.append_to(&mut image);
+    let mut value = [0];
+    run(&unsafe { load(&image) }.unwrap(), "k", grid(1, 1), &pointer(&mut value)).unwrap();
+    assert_eq!(value, [2]);
+
+    let refusal = object("large", "__shared__ char all[2000000];").unwrap_err();
+    assert!(refusal.log().contains("2000000 bytes of static shared memory"), "{refusal}");
+}
