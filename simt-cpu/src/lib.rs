@@ -26,7 +26,7 @@ use simt_core::driver::{Driver, Runtime};
 use simt_core::{ComputeApi, DriverReport};
 
 #[doc(hidden)]
-pub use compiler::{HostObject, compile_object, compiler};
+pub use compiler::{HostObject, compile_object, compiler, library_kernels};
 #[doc(hidden)]
 pub use exec::{Grid, run_kernel};
 

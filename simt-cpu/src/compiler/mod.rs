@@ -19,6 +19,7 @@ use std::process::Command;
 
 use simt_core::ComputeApi;
 use simt_core::compile::{CompileError, Compiler, Goal, Output, Unit};
+use simt_core::image::KernelInfo;
 
 pub(crate) use library::load;
 use manifest::Manifest;
@@ -80,9 +81,18 @@ impl Compiler for HostCompiler {
     }
 
     fn kernel_symbols(&self, code: &[u8]) -> Vec<String> {
-        let kernels = Manifest::of_library(code).unwrap_or_default().kernels;
-        kernels.into_iter().map(|kernel| kernel.symbol).collect()
+        library_kernels(code).into_iter().map(|kernel| kernel.name).collect()
     }
+}
+
+/// The kernels in what [`compiler`] made, read without loading it. Other bytes have none.
+pub fn library_kernels(code: &[u8]) -> Vec<KernelInfo> {
+    let describe = |kernel: manifest::Kernel| {
+        let mut info = KernelInfo::new(kernel.symbol, kernel.params);
+        info.max_threads = Some(kernel.max_threads);
+        info
+    };
+    Manifest::of_library(code).unwrap_or_default().kernels.into_iter().map(describe).collect()
 }
 
 /// Host code for a build script to link into a program.
