@@ -96,11 +96,13 @@ impl Rewriter<'_> {
             .find(|&at| self.text(at) == "__launch_bounds__")
             .and_then(|at| Some(format!(", {}", self.spell(at + 2..self.closer(at + 1)?))));
         let (params, bounds) = (self.spell(params), bounds.unwrap_or_default());
+        let widens = (open..close).any(|at| self.is_widened_index(at));
         self.replace(marker, "__attribute__((used))".to_owned());
         self.replace(
             open,
             format!(
                 "{{ struct simt_kernel {{ \
+                 static constexpr bool simt_widens_index() {{ return {widens}; }} \
                  __attribute__((always_inline)) static void simt_thread{params} {{"
             ),
         );
@@ -111,6 +113,13 @@ impl Rewriter<'_> {
                  ::simt_host::describe<simt_kernel>(simt_kernel::simt_thread{bounds}); }}"
             ),
         );
+    }
+
+    /// Whether a cast such as `(size_t)blockIdx.x` or `size_t(blockIdx.x) *` seems to be at `at`.
+    /// It chooses between two loops that differ only in speed.
+    fn is_widened_index(&self, at: usize) -> bool {
+        matches!(self.text(at), "blockIdx" | "blockDim")
+            && (self.text(at - 1) == ")" || [self.text(at + 3), self.text(at + 4)] == [")", "*"])
     }
 
     /// The parameter list and the body's braces, if the declaration at `marker` has a body.

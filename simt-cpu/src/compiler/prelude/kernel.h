@@ -97,20 +97,22 @@ SIMT_INLINE void note_idle_step(bool is_idle) {
     __builtin_unreachable();
 }
 
-// The low 10 bits of a thread's index, and these of its block's, cannot overflow an `int`.
+// In a block below this one, a thread's index in the grid fits an `int`.
 constexpr unsigned SMALL_GRID_MASK = (1u << 21) - 1;
 
-// With the bounds that `is_small` spells out, the compiler can prove that the usual
-// `blockIdx.x * blockDim.x + threadIdx.x` counts up without wrapping, and so vectorise the loop.
+// To vectorise the loop, the compiler must prove that `blockIdx.x * blockDim.x + threadIdx.x` does
+// not wrap. GCC can if `is_small` spells the bounds out, and if the loop counts that very sum where
+// the kernel works it out in 32 bits, but `threadIdx.x` where the kernel widens it first.
 template <class Kernel, bool is_small, class... Params>
 SIMT_INLINE void run_threads(const Block* running, uint3 first, Params... args) {
     uint3 extent = running->block_dim, at = running->block_idx;
     if (is_small) at.x &= SMALL_GRID_MASK, extent.x = ((extent.x - 1) & 1023) + 1;
     block = running, blockIdx = at, warpSize = running->warp_size, has_waited = false;
     blockDim = dim3(extent.x, extent.y, extent.z), gridDim = running->grid_dim;
+    unsigned base = is_small && !Kernel::simt_widens_index() ? at.x * extent.x : 0;
     for (unsigned y = first.y, z = first.z; z < extent.z; first.x = 0) {
-        for (int x = first.x & 1023; x < (int)extent.x; x++) {
-            threadIdx.x = x, threadIdx.y = y, threadIdx.z = z, idle_steps = 0;
+        for (int x = base + (first.x & 1023), end = base + extent.x; x < end; x++) {
+            threadIdx.x = x - base, threadIdx.y = y, threadIdx.z = z, idle_steps = 0;
             Kernel::simt_thread(args...);
             if (has_waited) return;
         }
@@ -167,7 +169,7 @@ struct Entry<Kernel, Indices<I...>, Params...> {
         run<true>(block, args, first);
     }
     static void enter(const Block* block, const char* args, uint3 first) {
-        if ((block->has_avx2 || !NEEDS_AVX2) && block->block_idx.x <= SMALL_GRID_MASK) {
+        if ((block->has_avx2 || !NEEDS_AVX2) && block->block_idx.x < SMALL_GRID_MASK) {
             return run_wide(block, args, first);
         }
         run<false>(block, args, first);
