@@ -156,7 +156,11 @@ impl Rewriter<'_> {
         if self.code[keyword + 1].kind == TokenKind::Literal {
             self.erase(keyword + 1..=keyword + 1);
         }
-        let is_array = |&at: &usize| self.text(at + 1) == "[" && self.text(at + 2) == "]";
+        let is_array = |&at: &usize| {
+            self.code[at].kind == TokenKind::Word
+                && self.text(at + 1) == "["
+                && self.text(at + 2) != "["
+        };
         let arrays: Vec<_> = (marker + 1..end).filter(is_array).collect();
         for name_at in if arrays.is_empty() { vec![end - 1] } else { arrays } {
             let name = self.code[name_at].text;

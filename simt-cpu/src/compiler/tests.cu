@@ -20,6 +20,9 @@ static __global__ auto internal() -> decltype(void(1)) {}
 #define KERNEL(name) extern "C" __launch_bounds__(3 * 32) __global__ void name
 KERNEL(from_macro)() { asm volatile("" ::: "memory"); }
 
+void defined_elsewhere();
+__host__ void never_called() { defined_elsewhere(); }
+
 struct EmptyConstructor { int value; __device__ EmptyConstructor() {} };
 __device__ EmptyConstructor allowed;
 __device__ int counter = 5;
@@ -46,7 +49,9 @@ extern __shared__ int at_file_scope[];
 
 template <class T> __device__ T* dynamic() {
     __shared__ extern __align__(16) unsigned char bytes[];
-    return reinterpret_cast<T*>(&bytes);
+    extern __shared__ T sized[1];
+    assert(sized == reinterpret_cast<T*>(&bytes));
+    return sized;
 }
 
 __device__ long long& in_helper() {

@@ -24,7 +24,7 @@ const FLAGS: &str = "-std=c++17 -O3 -fno-strict-aliasing -fno-math-errno -fno-tr
 /// Reading the object depends on these, so they come after the user's options.
 const FIXED_FLAGS: &str = "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common";
 /// No start-up code, and no C++ library: loading the system's can break a vendor's newer one.
-const LINK_FLAGS: &str = "-shared -nostdlib -Wl,-z,defs -lm -lc -lgcc";
+const LINK_FLAGS: &str = "-shared -nostdlib -Wl,-z,defs,--gc-sections -lm -lc -lgcc";
 
 /// Options that only tune a GPU's code, without their dashes and values. One source serves all back
 /// ends, so they mean nothing here.

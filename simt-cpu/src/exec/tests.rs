@@ -111,9 +111,10 @@ fn lanes_with_different_masks_exchange_apart() {
 }
 
 #[test]
-fn lanes_without_a_mask_meet_again_after_a_branch() {
+fn lanes_without_a_mask_meet_again_after_a_branch_or_a_pause() {
     let kernel = each_thread!(|thread| {
         let inside = if thread.lane() >= 24 { thread.exchange(0, 0).lanes } else { 0 };
+        (0..thread.lane() % 3).for_each(|_| thread.pause());
         inside << 32 | thread.exchange(0, 0).lanes
     });
     expect(kernel, grid(1, 32), |lane| 0xffff_ffff | if lane >= 24 { 0xff << 56 } else { 0 });

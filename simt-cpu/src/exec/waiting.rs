@@ -93,8 +93,11 @@ fn masked_group(warp: &[Waiter]) -> Option<u64> {
 }
 
 /// The lanes without a mask that are earliest in the source. As on a GPU, those that left a branch
-/// or a loop wait further down for those that are still in it.
+/// or a loop wait further down for those that are still in it, spinning ones included.
 fn converged_group(warp: &[Waiter]) -> Option<u64> {
+    if warp.iter().any(|waiter| waiter.wait == Wait::Pause) {
+        return None;
+    }
     let is_unmasked = |waiter: &Waiter| waiter.mask() == Some(0);
     let first = warp.iter().filter(|waiter| is_unmasked(waiter)).min_by_key(|w| w.site.line)?;
     Some(lanes_where(warp, |waiter| is_unmasked(waiter) && waiter.is_at(first.site)))
