@@ -28,6 +28,12 @@ pub(crate) struct Image {
 }
 
 impl Images {
+    pub fn add_aliases(&mut self, aliases: &[(String, String)]) {
+        self.aliases.extend(aliases.iter().filter(|(name, symbol)| name != symbol).cloned());
+        self.aliases.sort();
+        self.aliases.dedup();
+    }
+
     /// Writes the images to `OUT_DIR`, and returns an array of `BundleImage`s that includes them.
     /// `krate` is a path that has that type.
     pub fn emit(&self, cargo: &Cargo, name: &str, krate: &str) -> Result<String> {

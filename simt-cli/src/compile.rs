@@ -82,6 +82,7 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
 fn compiler(target: &Target) -> &'static dyn Compiler {
     match target.api() {
         ComputeApi::Cuda => simt_cuda::compiler::compiler(),
-        _ => simt_hip::compiler::compiler(),
+        ComputeApi::Hip => simt_hip::compiler::compiler(),
+        _ => simt_cpu::compiler(),
     }
 }

@@ -41,12 +41,13 @@
 //! | `SIMT_DEVICE` | The device that [`PhysicalGpu::any`] gives: `cuda`, `hip:1`, `cpu` |
 //! | `SIMT_CUDA_LIBRARY`, `SIMT_HIP_LIBRARY` | The driver's file, in place of the search |
 //! | `SIMT_NVRTC_LIBRARY`, `SIMT_HIPRTC_LIBRARY` | The same for the run-time compilers |
-//! | `SIMT_CACHE_DIR` | Where compiled kernels are kept |
+//! | `SIMT_CACHE_DIR`, `SIMT_CACHE_MAX_MIB` | Where compiled kernels are kept, and how much of them (1024) |
 //! | `SIMT_CPU_WARP_SIZE` | 32 (the default) or 64 |
 //! | `SIMT_LOG=1` | Prints libraries tried, images chosen and cache hits; they also go to the `log` facade |
 //! | `SIMT_SYNC_LAUNCHES=1` | Waits after each launch, so that a fault names its kernel |
 
 mod buffer;
+mod compile;
 mod event;
 mod gpu;
 mod graph;
@@ -75,6 +76,7 @@ pub use simt_abi::{
     Bundle, BundleImage, Dim3, HostKernel, HostThread, KernelParam, ParamLayout, Pod, Zeroable,
     bf16, f16, host_kernel,
 };
+pub use simt_core::compile::{CompileError, CompileErrorKind, Source};
 pub use simt_core::device::{Ownership, Properties};
 pub use simt_core::driver::JitOptions;
 pub use simt_core::image::{ImageFormat, ImageInfo, KernelInfo, ParseTargetError, Target, inspect};

@@ -79,7 +79,7 @@ pub(super) fn compile(
             images.signatures = signature::probe(compiler(target), source, target, &names)?;
         }
         tables.push((*target, table));
-        images.aliases.extend_from_slice(&output.lowered_names);
+        images.add_aliases(&output.lowered_names);
         images.images.push(Image { target: (*target).clone(), bytes });
     }
     for (reason, targets) in left_out {
@@ -90,9 +90,6 @@ pub(super) fn compile(
         ));
     }
     check_agreement(&tables)?;
-    images.aliases.retain(|(name, symbol)| name != symbol);
-    images.aliases.sort();
-    images.aliases.dedup();
     Ok(images)
 }
 

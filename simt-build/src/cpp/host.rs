@@ -1,8 +1,14 @@
 //! The kernels that the CPU back end runs: the source compiled for the host, or hand-written ones.
 
-use super::CppKernels;
-use crate::cargo::Cargo;
-use crate::error::{Error, Result};
+use std::env;
+
+use simt_core::compile::{CompileError, Goal, Source, Unit, compile, plain_names};
+use simt_core::image::{Target, checksum};
+use simt_cpu::HostObject;
+
+use super::{CppKernels, lacks_compiler, signature};
+use crate::cargo::{self, Cargo};
+use crate::error::Result;
 use crate::images::Images;
 
 /// Rust for the host's part of a bundle.
@@ -14,21 +20,121 @@ pub(super) struct Host {
     pub is_empty: bool,
 }
 
+/// Adds the host's names to `images`, and its signatures if no GPU target gave any.
 pub(super) fn build(
     kernels: &CppKernels,
-    _cargo: &Cargo,
+    cargo: &Cargo,
     is_target: bool,
-    _images: &mut Images,
+    images: &mut Images,
 ) -> Result<Host> {
-    if is_target && kernels.host_kernels.is_none() {
-        return Err(Error::new("the target `cpu` needs `host_kernels`"));
-    }
+    let target = &crate::targets::parse(&["cpu"])?[0];
+    let source = kernels.source_for(target)?;
     let or_empty =
         |expression: &Option<String>| expression.clone().unwrap_or_else(|| "&[]".to_owned());
-    Ok(Host {
+    let hand_written = Host {
         items: String::new(),
         kernels: or_empty(&kernels.host_kernels),
         globals: or_empty(&kernels.host_globals),
         is_empty: kernels.host_kernels.is_none(),
+    };
+    let needs_signatures = images.images.is_empty();
+    if cargo.docs_host || !is_target || kernels.host_kernels.is_some() {
+        if needs_signatures {
+            match signatures(&source, target) {
+                Ok(signatures) => images.signatures = signatures,
+                Err(error) => {
+                    cargo::warn(&format!("`{}` gets no typed handles: {error}", kernels.name))
+                }
+            }
+        }
+        return Ok(hand_written);
+    }
+
+    // Two versions of one package may be linked into a program.
+    let origin = format!(
+        "{} {} {:?}",
+        cargo.out_dir.display(),
+        kernels.name,
+        env::var_os("CARGO_PKG_VERSION")
+    );
+    let prefix = format!("simt_{:016x}", checksum(origin.as_bytes()));
+    let object =
+        match link(cargo, &source, &prefix).map_err(|error| error.about(source.name(), "cpu")) {
+            Err(error) if kernels.targets.is_none() && lacks_compiler(&error) => {
+                cargo::warn(&format!("`{}` is not built for cpu: {}", kernels.name, error.log()));
+                return Ok(hand_written);
+            }
+            object => object?,
+        };
+    cargo::warn(&object.log);
+    let names = [object.lowered_names, plain_names(&object.kernels)].concat();
+    if needs_signatures {
+        images.signatures = probe(&source, target, &object.kernels, &names)?;
+    }
+    images.add_aliases(&names);
+
+    // Unlike a directive to Cargo, the attribute reaches whichever target includes the bundle.
+    let libs =
+        String::from_iter(object.link_libs.iter().map(|lib| format!("#[link(name = {lib:?})]\n")));
+    let items = format!(
+        "#[allow(unsafe_code, unused)]\nmod simt_host {{\nuse ::simt::__abi as abi;\n\
+         #[link(name = {prefix:?}, kind = \"static\")]\n{libs}unsafe extern \"C\" {{}}\n{}\
+         pub(super) const KERNELS: &[abi::HostKernel] = HOST_KERNELS;\n\
+         pub(super) const GLOBALS: &[abi::HostGlobal] = HOST_GLOBALS;\n}}\n",
+        object.rust
+    );
+    Ok(Host {
+        items,
+        kernels: "simt_host::KERNELS".into(),
+        globals: "simt_host::GLOBALS".into(),
+        is_empty: false,
     })
+}
+
+/// Compiles the source for Cargo's target, into the static library `prefix`.
+fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, CompileError> {
+    let triple = env::var("TARGET").unwrap_or_default();
+    if ["windows", "apple", "wasm"].iter().any(|system| triple.contains(system)) {
+        return Err(CompileError::unsupported_target(format!(
+            "C++ kernels run on the CPU only on systems that use ELF, such as Linux, and not on {triple}"
+        )));
+    }
+    for name in ["CXX", "CXXFLAGS", "TARGET_CXX", &format!("CXX_{}", triple.replace('-', "_"))] {
+        cargo::variable(name);
+    }
+    let broken = |error: cc::Error| {
+        CompileError::unavailable(format!("{error}; install g++ or clang, or name one in CXX"))
+    };
+    let mut build = cc::Build::new();
+    build.out_dir(&cargo.out_dir).cargo_metadata(false).cargo_warnings(false);
+    build.opt_level(3).debug(false).warnings(false).inherit_rustflags(false);
+    let compiler = build.clone().cpp(true).try_get_compiler().map_err(broken)?;
+
+    let (unit, inputs) = Unit::new(source, simt_cpu::compiler())?;
+    let object = simt_cpu::compile_object(&unit, &|| compiler.to_command(), prefix, &cargo.out_dir);
+    let object = object.map_err(|error| error.with_context(&inputs))?;
+    build.object(&object.object).try_compile(prefix).map_err(broken)?;
+    println!("cargo::rustc-link-search=native={}", cargo.out_dir.display());
+    Ok(object)
+}
+
+/// The signatures, when nothing else has compiled the source.
+fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>> {
+    let compiler = simt_cpu::compiler();
+    let output =
+        compile(compiler, &source.clone().option("-O0"), Goal { target: "cpu", driver: None })?;
+    probe(source, target, &compiler.kernel_symbols(&output.code), &output.lowered_names)
+}
+
+fn probe(
+    source: &Source,
+    target: &Target,
+    symbols: &[String],
+    lowered_names: &[(String, String)],
+) -> Result<Vec<(String, String)>> {
+    let mut names = Vec::from_iter(
+        symbols.iter().flat_map(|symbol| signature::names_of(symbol, lowered_names)),
+    );
+    names.sort();
+    signature::probe(simt_cpu::compiler(), &source.clone().option("-O0"), target, &names)
 }

@@ -24,6 +24,7 @@ pub use error::{CompileError, CompileErrorKind};
 pub use includes::Inputs;
 pub use key::file_stamp;
 pub use lexer::{Token, TokenKind, tokens};
+pub use names::plain_names;
 pub use parallel::parallel;
 pub use source::Source;
 pub use unit::{Header, Unit, fingerprint};

@@ -1,7 +1,7 @@
 //! The C++ names of kernels that are not `extern "C"`, so that `saxpy` finds `_Z5saxpyjfPKfPf`.
 
 /// Pairs each symbol with its qualified name, leaving out templates and overloaded names.
-pub(super) fn plain_names(symbols: &[String]) -> Vec<(String, String)> {
+pub fn plain_names(symbols: &[String]) -> Vec<(String, String)> {
     let names: Vec<_> = symbols.iter().map(|symbol| plain_name(symbol)).collect();
     let is_unique = |name: &String| {
         !symbols.contains(name)

@@ -10,7 +10,7 @@ use std::{ptr, thread};
 
 use simt_core::compile::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use simt_core::compile::{CompileError, Output, Unit};
-use simt_core::library::{Declarations, Library, symbols};
+use simt_core::library::{Declarations, Library, structs, symbols};
 
 symbols! {
     struct Symbols;
@@ -29,18 +29,27 @@ symbols! {
     fn hiprtcGetCode(program: Handle, code: *mut u8);
 }
 
+structs! {
+    const STRUCTS;
+    struct amd_comgr_metadata_node_t { handle: u64 }
+}
+
 symbols! {
     struct Comgr;
     fn amd_comgr_get_version(major: *mut usize, minor: *mut usize) -> ();
     fn amd_comgr_get_isa_count(count: *mut usize);
     fn amd_comgr_get_isa_name(index: usize, name: *mut *const c_char);
-    fn amd_comgr_get_isa_metadata(name: *const c_char, node: *mut u64);
-    fn amd_comgr_destroy_metadata(node: u64);
+    fn amd_comgr_get_isa_metadata(name: *const c_char, node: *mut amd_comgr_metadata_node_t);
+    fn amd_comgr_destroy_metadata(node: amd_comgr_metadata_node_t);
 }
 
 /// What simt assumes of `hiprtc.h`.
 pub const DECLARATIONS: Declarations =
     Declarations { functions: Symbols::FUNCTIONS, constants: &[], structs: &[] };
+
+/// What simt assumes of `amd_comgr.h`.
+pub const COMGR_DECLARATIONS: Declarations =
+    Declarations { functions: Comgr::FUNCTIONS, constants: &[], structs: STRUCTS };
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 const STOPPED: &str = "its thread has stopped";
@@ -173,7 +182,7 @@ impl Loaded {
             ));
         }
         let name = CString::new(format!("{TRIPLE}{target}")).unwrap_or_default();
-        let mut node = 0;
+        let mut node = amd_comgr_metadata_node_t::default();
         // SAFETY: the name is a C string, and the node is destroyed only if it was made.
         unsafe {
             if self.comgr.amd_comgr_get_isa_metadata(name.as_ptr(), &raw mut node) != Ok(0) {

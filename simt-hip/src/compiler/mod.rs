@@ -10,8 +10,8 @@ use simt_core::compile::{CompileError, Compiler, Goal, Output, Unit};
 use simt_core::image::Target;
 use simt_core::library::{HIP, HIPRTC};
 
-pub use load::DECLARATIONS;
 use load::Worker;
+pub use load::{COMGR_DECLARATIONS, DECLARATIONS};
 
 /// AMD's compiler, which is looked for on first use.
 pub fn compiler() -> &'static dyn Compiler {

@@ -35,7 +35,7 @@ using ::size_t; using ::ptrdiff_t;
 #define NULL nullptr
 #endif
 
-#if !SIMT_HIP
+#ifndef hipThreadIdx_x
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y
 #define hipThreadIdx_z threadIdx.z
