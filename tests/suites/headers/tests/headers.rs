@@ -84,6 +84,12 @@ fn hiprtc() {
     assert_agree(&simt_hip::compiler::DECLARATIONS, headers(prelude, &[HIP_5, HIP_6]));
 }
 
+#[test]
+fn comgr() {
+    let headers = headers("#include <amd_comgr/amd_comgr.h>", &[(Tool::Rocm6, 6, 3)]);
+    assert_agree(&simt_hip::compiler::COMGR_DECLARATIONS, headers);
+}
+
 /// `cudaTypedefs.h` names a type after each version that brought or changed a function.
 #[test]
 fn cuda_functions_came_with_the_versions_that_errors_name() {
