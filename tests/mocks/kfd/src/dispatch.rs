@@ -11,7 +11,7 @@ use crate::code_object::{self, LoadedKernel};
 use crate::memory::View;
 use crate::{blit, fail, twins};
 
-static TRACE: LazyLock<bool> = LazyLock::new(|| env::var_os("SIMT_MOCK_TRACE").is_some());
+static TRACE: LazyLock<Option<String>> = LazyLock::new(|| env::var("SIMT_MOCK_TRACE").ok());
 
 /// `hsa_kernel_dispatch_packet_t`.
 #[repr(C)]
@@ -59,7 +59,7 @@ pub(crate) fn run(view: View, packet: [u64; 8]) {
     let read =
         |param: &simt_abi::ParamLayout| view.read(packet.kernarg + param.offset as u64, param.size);
     let args: Vec<_> = kernel.info.params.iter().map(read).collect();
-    if *TRACE {
+    if TRACE.as_ref().is_some_and(|prefix| name.starts_with(prefix)) {
         let (grid, block, wave) = (packet.grid, packet.block, descriptor.wave_size());
         eprintln!("mock kfd: {name} on {grid:?} threads in blocks of {block:?}, wave {wave}");
     }

@@ -8,7 +8,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `SIMT_MOCK_GPUS` | The cards, as in `gfx90a,gfx1100` |
-//! | `SIMT_MOCK_TRACE` | If set, each dispatch is printed |
+//! | `SIMT_MOCK_TRACE` | Prints the dispatches of kernels whose names start with this, which may be empty |
 //!
 //! The runtime needs `HSA_ENABLE_SDMA=0` and `HSA_DISABLE_IMAGE=1`, since the cards have neither
 //! copy engines nor texture units. `simt_test_support::Rocm` sets all of this.
