@@ -20,8 +20,9 @@ use crate::ioctl::Answer;
 use crate::topology::VRAM_BYTES;
 
 pub(crate) const EVENT_PAGE_OFFSET: u64 = 1 << 20;
-pub(crate) const DOORBELL_PAGE_OFFSET: u64 = 2 << 20;
-const FIRST_ALLOCATION_OFFSET: u64 = 4 << 20;
+/// ROCm 5 takes all of the low 32 bits for a doorbell's place in its page.
+pub(crate) const DOORBELL_PAGE_OFFSET: u64 = 1 << 32;
+const FIRST_ALLOCATION_OFFSET: u64 = 2 << 32;
 const PAGE_BYTES: u64 = 4096;
 
 /// New device memory starts with this much junk, so that a missing fill shows.
