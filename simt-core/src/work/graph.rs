@@ -33,9 +33,18 @@ struct Recording<'a> {
 impl Recording<'_> {
     fn finish(&self) -> Option<Result<Graph>> {
         let captured = self.capture.close()?;
-        // SAFETY: the stream is capturing, and `close` has shut out all further work.
-        let end = |driver: &dyn Driver| unsafe { driver.end_capture(self.capture.stream()) };
-        let handle = self.device.context.call_even_if_faulted(&"end a capture", end);
+        let (context, asked) = (&self.device.context, std::cell::Cell::new(false));
+        let end = |driver: &dyn Driver| {
+            asked.set(true);
+            // SAFETY: the stream is capturing, and `close` has shut out all further work.
+            unsafe { driver.end_capture(self.capture.stream()) }
+        };
+        let handle = context.call_even_if_faulted(&"end a capture", end);
+        if !asked.get() {
+            // A capture that is left open fails every later wait for the device.
+            // SAFETY: the graph is new, and has no other owner.
+            context.clean_up(|driver| unsafe { driver.destroy_graph(end(driver)?) });
+        }
         let (device, replays) = (Arc::clone(self.device), Record::default());
         Some(handle.map(|handle| Graph { device, handle, captured, replays }))
     }
