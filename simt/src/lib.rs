@@ -73,8 +73,8 @@ pub use stream::{Copy2d, GpuStream};
 pub use simt_abi as __abi;
 pub use simt_abi::host::BlockThread;
 pub use simt_abi::{
-    Bundle, BundleImage, Dim3, HostKernel, HostThread, KernelParam, ParamLayout, Pod, Zeroable,
-    bf16, f16, host_kernel,
+    Bundle, BundleImage, Dim3, HostGlobal, HostKernel, HostThread, KernelParam, ParamLayout, Pod,
+    Zeroable, bf16, f16, host_kernel,
 };
 pub use simt_core::compile::{CompileError, CompileErrorKind, Source};
 pub use simt_core::device::{Ownership, Properties};

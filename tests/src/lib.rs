@@ -2,12 +2,15 @@
 
 mod twins;
 
-use simt::{Bundle, KernelParam};
+use simt::KernelParam;
 
-/// Every kernel of `kernels/conformance.cu`.
-// SAFETY: there is only host code.
-pub static KERNELS: Bundle =
-    unsafe { Bundle::new(&[], &twins::KERNELS) }.with_host_globals(&twins::GLOBALS);
+mod generated {
+    use crate::{Affine, Indirect, Quad};
+
+    include!(concat!(env!("OUT_DIR"), "/conformance.rs"));
+}
+
+pub use generated::BUNDLE as KERNELS;
 
 /// A struct with padding at its end.
 #[derive(Clone, Copy, Debug, KernelParam)]

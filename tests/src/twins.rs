@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use simt::__abi::HostGlobal;
-use simt::{HostKernel, host_kernel};
+use simt::{HostGlobal, HostKernel, host_kernel};
 
 use crate::{Affine, Indirect, Quad};
 

@@ -1,0 +1,76 @@
+//! How long a user's first release build takes.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::{Bench, Group, Needs, Outcome, report, time};
+
+pub const GROUPS: &[Group] =
+    &[Group { name: "build_clean", needs: Needs::Cargo, run: build_clean }];
+
+const WITH_SIMT: &str = r#"
+fn main() -> simt::Result<()> {
+    let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    let module = unsafe { gpu.load_path("saxpy.ptx") }?;
+    let saxpy = simt::Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
+    let (x, mut y) = (gpu.buffer_from_slice(&[1.0; 4])?, gpu.zeroed(4)?);
+    unsafe { saxpy.launch(simt::LaunchParams::for_elements(4), (4, 2.0, &x, &mut y)) }?;
+    Ok(println!("{:?}", y.to_vec()?))
+}"#;
+
+const WITH_CUDARC: &str = r#"
+use cudarc::driver::*;
+fn main() -> Result<(), DriverError> {
+    let context = CudaContext::new(0)?;
+    let stream = context.default_stream();
+    let saxpy = context.load_module(cudarc::nvrtc::Ptx::from_file("saxpy.ptx"))?.load_function("saxpy")?;
+    let (x, mut y) = (stream.clone_htod(&[1f32; 4])?, stream.alloc_zeros::<f32>(4)?);
+    let config = LaunchConfig::for_num_elems(4);
+    unsafe { stream.launch_builder(&saxpy).arg(&4u32).arg(&2f32).arg(&x).arg(&mut y).launch(config) }?;
+    Ok(println!("{:?}", stream.clone_dtoh(&y)?))
+}"#;
+
+fn build_clean(_: &Bench) -> Outcome {
+    let simt = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("simt");
+    let ours = Program::new(&format!("simt = {{ path = {simt:?} }}"), WITH_SIMT)?;
+    let theirs = Program::new(
+        r#"cudarc = { version = "=0.19.10", features = ["cuda-12080"] }"#,
+        WITH_CUDARC,
+    )?;
+    // Builds are too slow to warm up and repeat, and steady enough not to need it.
+    let (simt, cudarc) = (ours.build()?, theirs.build()?);
+    let cores = std::thread::available_parallelism()?;
+    report(&format!("{cores} cores"), "build_clean", "s", simt, "cudarc", cudarc);
+    Ok(())
+}
+
+struct Program(tempfile::TempDir);
+
+impl Program {
+    /// A package whose dependencies are downloaded, and not built.
+    fn new(dependency: &str, main: &str) -> Outcome<Self> {
+        let program = Self(tempfile::tempdir()?);
+        let package = "[package]\nname = \"program\"\nedition = \"2024\"\n\n[dependencies]\n";
+        fs::write(program.0.path().join("Cargo.toml"), format!("{package}{dependency}\n"))?;
+        fs::create_dir(program.0.path().join("src"))?;
+        fs::write(program.0.path().join("src/main.rs"), main)?;
+        program.cargo(&["fetch"])?;
+        Ok(program)
+    }
+
+    fn build(&self) -> Outcome<f64> {
+        time(|| self.cargo(&["build", "--release", "--offline"]))
+    }
+
+    fn cargo(&self, args: &[&str]) -> Outcome {
+        let mut cargo = Command::new("cargo");
+        let output =
+            cargo.args(args).current_dir(self.0.path()).env_remove("CARGO_TARGET_DIR").output()?;
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(String::from_utf8_lossy(&output.stderr).into())
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Timing contenders in turn, and printing the result.
+
+use std::process::Command;
+use std::time::Instant;
+
+use simt::{ComputeApi, Gpu, PhysicalGpu};
+
+pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// One run of one contender, which gives its time in seconds.
+pub type Contender<'a> = &'a mut dyn FnMut() -> Outcome<f64>;
+
+/// Measures that share their set-up.
+pub struct Group {
+    pub name: &'static str,
+    pub needs: Needs,
+    pub run: fn(&Bench) -> Outcome,
+}
+
+#[derive(Clone, Copy)]
+pub enum Needs {
+    Nothing,
+    /// An NVIDIA card, for the raw driver and cudarc.
+    Cuda,
+    /// The toolchain and the checkout.
+    Cargo,
+}
+
+impl Needs {
+    pub fn lack(self, bench: &Bench) -> Option<&'static str> {
+        match self {
+            Self::Nothing => None,
+            Self::Cuda => (bench.gpu.api() != ComputeApi::Cuda).then_some("an NVIDIA card"),
+            Self::Cargo => {
+                Command::new("cargo").arg("--version").output().is_err().then_some("cargo")
+            }
+        }
+    }
+}
+
+/// The device under test, which is current on the main thread.
+pub struct Bench {
+    pub gpu: Gpu,
+}
+
+impl Bench {
+    pub fn new() -> Outcome<Self> {
+        Ok(Self { gpu: Gpu::new(PhysicalGpu::any_or_cpu()?)? })
+    }
+
+    /// Prints one measure of this device.
+    pub fn report(&self, name: &str, unit: &str, simt: f64, baseline_name: &str, baseline: f64) {
+        report(&self.gpu.properties().name, name, unit, simt, baseline_name, baseline);
+    }
+}
+
+/// Prints one measure. Give times where less is better, and rates where more is.
+pub fn report(device: &str, name: &str, unit: &str, simt: f64, baseline_name: &str, baseline: f64) {
+    let round = |value: f64| format!("{value:.3e}").parse().unwrap_or(value);
+    let line = serde_json::json!({
+        "name": name,
+        "device": device,
+        "unit": unit,
+        "simt": round(simt),
+        "baseline": round(baseline),
+        "baseline_name": baseline_name,
+        "ratio": round(simt / baseline),
+    });
+    println!("{line}");
+}
+
+/// The seconds that `body` takes.
+pub fn time(body: impl FnOnce() -> Outcome) -> Outcome<f64> {
+    let start = Instant::now();
+    body()?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// Each contender's median over `rounds` runs, after one to warm up. They take turns, and each round
+/// starts with another, so that drift and order favour none.
+pub fn medians<const N: usize>(rounds: usize, contenders: [Contender<'_>; N]) -> Outcome<[f64; N]> {
+    let mut samples = [(); N].map(|()| Vec::with_capacity(rounds));
+    for round in 0..=rounds {
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            let seconds = contenders[index]()?;
+            if round > 0 {
+                samples[index].push(seconds);
+            }
+        }
+    }
+    Ok(samples.map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        samples[samples.len() / 2]
+    }))
+}
+
+pub fn gigabytes_per_second(bytes: usize, seconds: f64) -> f64 {
+    bytes as f64 / seconds / 1e9
+}

@@ -1,0 +1,57 @@
+//! Measures simt beside its baselines, interleaved in one process, and prints a JSON line for each
+//! measure. Details go to standard error.
+//!
+//! `simt-bench` runs every group that this machine can; `simt-bench launch copy` runs those whose
+//! names start so, and fails if one of them cannot run here.
+
+mod build;
+mod harness;
+mod launch;
+mod memory;
+mod raw;
+mod transfer;
+
+use std::process::ExitCode;
+
+use harness::{Bench, Group, Outcome};
+
+const GROUPS: &[&[Group]] = &[launch::GROUPS, memory::GROUPS, transfer::GROUPS, build::GROUPS];
+
+fn main() -> ExitCode {
+    match run(&std::env::args().skip(1).collect::<Vec<_>>()) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("simt-bench: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether every group that was asked for ran.
+fn run(filters: &[String]) -> Outcome<bool> {
+    let groups = || GROUPS.iter().copied().flatten();
+    if let Some(unknown) =
+        filters.iter().find(|filter| !groups().any(|group| group.name.starts_with(*filter)))
+    {
+        let names: Vec<_> = groups().map(|group| group.name).collect();
+        return Err(
+            format!("no group starts with {unknown:?}; there are {}", names.join(", ")).into()
+        );
+    }
+    let bench = Bench::new()?;
+    let _scope = bench.gpu.lock()?;
+    let mut all_ran = true;
+    for group in
+        groups().filter(|g| filters.is_empty() || filters.iter().any(|f| g.name.starts_with(f)))
+    {
+        if let Some(lack) = group.needs.lack(&bench) {
+            eprintln!("skipped {}: it needs {lack}", group.name);
+            all_ran &= filters.is_empty();
+        } else if let Err(error) = (group.run)(&bench) {
+            eprintln!("{} failed: {error}", group.name);
+            all_ran = false;
+        }
+    }
+    Ok(all_ran)
+}

@@ -1,0 +1,121 @@
+//! The caching allocator.
+
+use simt::*;
+
+use crate::fixture::{Gate, SLOW, fixture, refused};
+
+#[test]
+fn a_dropped_buffer_is_not_overwritten_by_its_next_owner() {
+    let gpu = fixture();
+    let ([first, second], [x, y]) = (gpu.streams(), [1, 0].map(|word| gpu.words(&[word])));
+    let (address, gate) = (BufferUse::read(&x).as_ptr(), Gate::close(&first));
+    gpu.add(&first, SLOW, 0, &x, &y);
+    drop(x);
+    let mut next = unsafe { gpu.uninit::<u32>(1) }.unwrap();
+    assert_eq!(BufferUse::read(&next).as_ptr(), address, "the block is handed out again at once");
+    second.fill(&mut next, 9).unwrap();
+    gate.open();
+    assert_eq!([y, next].map(|buffer| buffer.to_vec().unwrap()[0]), [1, 9]);
+}
+
+#[test]
+fn memory_with_a_raw_pointer_abroad_is_reused_only_when_the_device_is_idle() {
+    let gpu = fixture();
+    let ([stream], [x, y]) = (gpu.streams(), [1, 0].map(|word| gpu.words(&[word])));
+    unsafe {
+        gpu.kernels.slow_add(LaunchParams::new(1, 1).on(&stream), 1, SLOW, 0, x.as_ptr(), &y)
+    }
+    .unwrap();
+    drop(x);
+    let next = gpu.words(&[9]);
+    assert_eq!([y, next].map(|buffer| buffer.to_vec().unwrap()[0]), [1, 9]);
+}
+
+#[test]
+fn memory_over_the_cap_is_not_freed_under_a_kernel() {
+    let gpu = fixture();
+    let cap = gpu.pool_stats().cap_bytes;
+    gpu.set_pool_cap(0);
+    let ([stream], [x, y]) = (gpu.streams(), [1, 0].map(|word| gpu.words(&[word])));
+    gpu.add(&stream, SLOW, 0, &x, &y);
+    drop(x);
+    assert_eq!(gpu.pool_stats().cached_bytes, 0);
+    let _others: Vec<_> = (0..20).map(|_| gpu.words(&[9])).collect();
+    assert_eq!(y.to_vec().unwrap(), [1]);
+    gpu.set_pool_cap(cap);
+}
+
+#[test]
+fn the_stats_follow_each_block() {
+    let gpu = fixture();
+    let before = gpu.pool_stats();
+    let [large, small] = [1 << 20, 1000].map(|bytes| gpu.zeroed::<u8>(bytes).unwrap());
+    assert_eq!(gpu.pool_stats().used_bytes, (1 << 20) + 1024);
+    drop((large, small));
+    let again = gpu.zeroed::<u8>(1010).unwrap();
+    let stats = gpu.pool_stats();
+    assert_eq!((stats.used_bytes, stats.cached_bytes), (1024, 1 << 20));
+    assert_eq!((stats.hits - before.hits, stats.misses - before.misses), (1, 2));
+    assert!(stats.peak_used_bytes >= (1 << 20) + 1024);
+
+    drop(again);
+    gpu.set_pool_cap(4096);
+    assert_eq!(gpu.pool_stats().cached_bytes, 1024);
+    gpu.set_pool_cap(before.cap_bytes);
+    gpu.trim().unwrap();
+    assert_eq!(gpu.pool_stats().cached_bytes, 0);
+}
+
+#[test]
+fn running_out_of_memory_names_the_sizes_and_leaves_the_device_usable() {
+    let gpu = fixture();
+    drop(gpu.words(&[0; 1000]));
+    refused!(gpu.zeroed::<u8>(1 << 46), OutOfMemory, "64 TiB of device memory", "free");
+    assert_eq!(gpu.pool_stats().cached_bytes, 0, "the pool is emptied before giving up");
+    assert_eq!(gpu.words(&[4]).to_vec().unwrap(), [4]);
+}
+
+#[test]
+#[ignore = "takes most of a real card's memory"]
+fn the_cache_gives_way_to_a_larger_buffer() {
+    let gpu = fixture();
+    let free = gpu.memory_info().unwrap().free_bytes;
+    drop(gpu.zeroed::<u8>(free / 5).unwrap());
+    assert!(gpu.pool_stats().cached_bytes > 0);
+    let mut most = gpu.zeroed::<u8>(free / 10 * 9).unwrap();
+    most.fill(3).unwrap();
+    assert_eq!(most.slice(most.len() - 1..).unwrap().to_vec().unwrap(), [3]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_million_allocations_leave_memory_flat() {
+    fn resident_bytes() -> usize {
+        let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
+        statm.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096
+    }
+    let gpu = fixture();
+    let (streams, mut seed) = (gpu.streams::<2>(), 1u64);
+    let mut live: Vec<Option<GpuBuffer>> = (0..16).map(|_| None).collect();
+    let mut churn = |count: usize| {
+        for step in 0..count {
+            seed = seed
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1_442_695_040_888_963_407);
+            let bytes = 1 + ((seed >> 46) as usize >> ((seed >> 32) % 16));
+            let mut buffer = unsafe { gpu.uninit(bytes) }.unwrap();
+            if step % 997 == 0 {
+                streams[step % 2].fill(buffer.slice_mut(..1).unwrap(), 1).unwrap();
+            }
+            live[(seed >> 24) as usize % 16] = Some(buffer);
+        }
+        gpu.sync().unwrap();
+        let stats = gpu.pool_stats();
+        (resident_bytes(), stats.used_bytes + stats.cached_bytes)
+    };
+    let (host_before, device_before) = churn(200_000);
+    let (host_after, device_after) = churn(800_000);
+    // Even 16 bytes leaked for each allocation would show.
+    assert!(host_after < host_before + (8 << 20), "host: {host_before} then {host_after}");
+    assert!(device_after < device_before * 3 / 2, "device: {device_before} then {device_after}");
+}
