@@ -278,6 +278,10 @@ pub enum Error {
     /// Compiling a source failed, or could not begin.
     #[error("{0}")]
     Compile(Box<CompileError>),
+
+    /// A library that is built on simt failed. Its own error is inside, to downcast.
+    #[error("{0}")]
+    Library(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {

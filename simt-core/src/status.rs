@@ -1,9 +1,12 @@
 //! How a kernel reports a panic without faulting: through one word of pinned memory for each
-//! device, which is read after every wait that a user asks for.
+//! device, which is read after every wait that a user asks for. Other libraries report work that
+//! they gave up on in the same place.
 
 use std::fmt;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
 
 use crate::device::Device;
 use crate::driver::{Address, MemoryKind};
@@ -46,15 +49,24 @@ impl fmt::Display for KernelPanic {
     }
 }
 
-/// A device's word, once a kernel has needed it.
+/// What a device's finished work has to say.
 #[derive(Default)]
-pub(crate) struct Status(OnceLock<(Address, TakeReport)>);
+pub(crate) struct Status {
+    /// The word, once a kernel has needed it.
+    word: OnceLock<(Address, TakeReport)>,
+    failure: Mutex<Option<Error>>,
+    /// Whether `failure` is set, so that a wait takes no lock.
+    has_failure: AtomicBool,
+}
 
 impl Status {
-    /// Returns the report that was made since the last call, if any.
+    /// Returns a library's failure, or else the panic that was reported since the last call.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        let Some(&(address, take)) = self.0.get() else { return Ok(()) };
+        if self.has_failure.load(Ordering::SeqCst) {
+            self.failure.lock().clone().map_or(Ok(()), Err)?;
+        }
+        let Some(&(address, take)) = self.word.get() else { return Ok(()) };
         // SAFETY: the page is the host's, aligned and zeroed, and lives as long as the device.
         let word = unsafe { AtomicU64::from_ptr(address.as_ptr().cast()) };
         take(word).map_or(Ok(()), |panic| Err(Error::KernelPanic(Box::new(panic))))
@@ -64,7 +76,7 @@ impl Status {
 impl Device {
     /// The address of the device's word. The first caller says how to read it.
     pub fn watch_status(&self, take: TakeReport) -> Result<Address> {
-        if let Some(&(address, _)) = self.status.0.get() {
+        if let Some(&(address, _)) = self.status.word.get() {
             return Ok(address);
         }
         let page = self.context.call(&"allocate a status word", |driver| {
@@ -73,11 +85,28 @@ impl Device {
         })?;
         // SAFETY: pinned memory is the host's, and nothing else knows of the page yet.
         unsafe { page.as_ptr().cast::<u8>().write_bytes(0, PAGE_BYTES) };
-        let (address, _) = *self.status.0.get_or_init(|| (page, take));
+        let (address, _) = *self.status.word.get_or_init(|| (page, take));
         if address != page {
             self.free_status_page(page);
         }
         Ok(address)
+    }
+
+    /// Makes every wait return `error`, unless an earlier one has not been taken yet.
+    pub fn report_failure(&self, error: Error) {
+        let mut failure = self.status.failure.lock();
+        failure.get_or_insert(error);
+        self.status.has_failure.store(true, Ordering::SeqCst);
+    }
+
+    /// Waits for the device, and removes the reported failure.
+    pub fn take_failure(&self) -> Result<Option<Error>> {
+        self.context.check()?;
+        crate::work::capture::refuse_on_this_thread(self, "wait for the device")?;
+        self.streams.sync()?;
+        let mut failure = self.status.failure.lock();
+        self.status.has_failure.store(false, Ordering::SeqCst);
+        Ok(failure.take())
     }
 
     fn free_status_page(&self, page: Address) {
@@ -89,7 +118,7 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
-        if let Some(&(page, _)) = self.status.0.get() {
+        if let Some(&(page, _)) = self.status.word.get() {
             self.free_status_page(page);
         }
     }

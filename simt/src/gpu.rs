@@ -40,6 +40,12 @@ impl Gpu {
         Device::open(*physical.core()).map(Self::of)
     }
 
+    /// A CPU device that shares no streams, memory or faults with any other, as a second card would
+    /// not. It stands in for one of several GPUs, or keeps one test's failure from the others.
+    pub fn isolated_cpu() -> Result<Self> {
+        Device::open_isolated(*PhysicalGpu::get(ComputeApi::Cpu, 0)?.core()).map(Self::of)
+    }
+
     /// The device on a context that another library has: a `CUcontext`, or for HIP the device's
     /// index. For a primary context, which most libraries use, [`new`](Self::new) is enough.
     ///
@@ -85,6 +91,19 @@ impl Gpu {
     #[doc(alias("cuCtxSynchronize", "hipDeviceSynchronize"))]
     pub fn sync(&self) -> Result<()> {
         self.core().sync()
+    }
+
+    /// For a library that gives up on work that it has enqueued: every wait on this device, those
+    /// under way included, returns `error` until it is [taken](Self::take_failure), so that nobody
+    /// reads what that work left behind. This never blocks, and may be called in a host callback.
+    pub fn report_failure(&self, error: crate::Error) {
+        self.core().report_failure(error);
+    }
+
+    /// Waits for the device, and removes a [reported](Self::report_failure) failure, so that waits
+    /// succeed again. What the failed work wrote, and all that was computed from it, is arbitrary.
+    pub fn take_failure(&self) -> Result<Option<crate::Error>> {
+        self.core().take_failure()
     }
 
     /// Its back end.

@@ -60,11 +60,25 @@ impl Device {
         if let Some(device) = primaries.find_map(|(device, _)| device.upgrade().filter(is_it)) {
             return Ok(device);
         }
+        Self::open_context(&mut open, physical, true)
+    }
+
+    /// Opens the device again, sharing nothing. Only the CPU has a new context for each opening.
+    pub fn open_isolated(physical: PhysicalDevice) -> Result<Arc<Self>> {
+        process::check()?;
+        Self::open_context(&mut OPEN.lock(), physical, false)
+    }
+
+    fn open_context(
+        open: &mut Vec<(Weak<Self>, bool)>,
+        physical: PhysicalDevice,
+        primary: bool,
+    ) -> Result<Arc<Self>> {
         let properties = physical.properties()?;
         let opened = physical.driver().open(physical.index());
         let handle = opened.map_err(|failure| physical.error(&"open the device", *failure))?;
         let context = Context::new(physical, &properties.name, handle, Ownership::Owned);
-        Self::register(&mut open, context, properties, true)
+        Self::register(open, context, properties, primary)
     }
 
     /// The device on a context that another library made current or retained.
