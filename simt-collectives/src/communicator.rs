@@ -1,0 +1,217 @@
+//! A rank's handle: the ways to make one, and its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, thread};
+
+use parking_lot::Mutex;
+use simt::{ComputeApi, Error, Gpu, GpuStream, Result};
+
+use crate::CollectiveErrorKind::Refused;
+use crate::error::lost;
+use crate::rendezvous::Lifeline;
+use crate::world::{Member, World};
+use crate::{UniqueId, cpu, nccl};
+
+/// The most ranks that a communicator may have.
+const MAX_RANKS: usize = 1 << 20;
+
+/// One rank among several that exchange data, each on a device of its own.
+///
+/// All ranks must make the same collective calls in the same order. Ranks of one process are told
+/// when they do not; between processes, NCCL waits until the timeout or gives arbitrary results.
+///
+/// # Failure
+///
+/// When a rank dies or the timeout passes, the communicator fails for good, and its operations
+/// return the error. If work was under way, that work is stopped, and **every wait on the device**
+/// returns the error too (`stream.sync()`, `to_vec()` and the rest, those already waiting included)
+/// until [`Gpu::take_failure`] is called. So what the work left half done is not read by accident.
+///
+/// Dropping a communicator never blocks: its work runs on, and is still watched. A borrowed raw
+/// stream that it was used with must stay alive until a second after that work has ended.
+#[doc(alias = "ncclComm_t")]
+pub struct Communicator {
+    pub(crate) member: Arc<Member>,
+    /// Absent on the CPU.
+    pub(crate) link: Option<Arc<nccl::Link>>,
+}
+
+impl Communicator {
+    /// Joins the communicator that `id` names, and waits for the other ranks to do so.
+    ///
+    /// `timeout` bounds that wait, and each later operation: see [`set_timeout`](Self::set_timeout).
+    #[doc(alias = "ncclCommInitRank")]
+    pub fn new(
+        gpu: &Gpu,
+        id: &UniqueId,
+        rank: usize,
+        world_size: usize,
+        timeout: Duration,
+    ) -> Result<Self> {
+        Self::connect(enrol(gpu, id, rank, world_size, timeout)?, id, Lifeline::default())
+    }
+
+    /// One rank for each of these devices, in their order. They must differ, and have one back end.
+    ///
+    /// Give each rank a thread, or else put each round of their calls in a [`Group`](crate::Group).
+    #[doc(alias = "ncclCommInitAll")]
+    pub fn for_gpus(gpus: &[Gpu], timeout: Duration) -> Result<Vec<Self>> {
+        let refusal = |reason| Error::invalid_argument("make a communicator", reason);
+        let first = gpus.first().ok_or_else(|| refusal("it needs at least one rank".to_owned()))?;
+        if let Some(other) = gpus.iter().find(|gpu| gpu.api() != first.api()) {
+            return Err(refusal(format!("{first} and {other} have different back ends")));
+        }
+        let id = &UniqueId::new(first)?;
+        let enrolled = gpus.iter().zip(0..).map(|(gpu, n)| enrol(gpu, id, n, gpus.len(), timeout));
+        let members = enrolled.collect::<Result<Vec<_>>>()?;
+        thread::scope(|scope| {
+            let start = |member: Arc<Member>| {
+                let world = Arc::clone(&member.world);
+                let connect = || Self::connect(member, id, Lifeline::default());
+                let thread = thread::Builder::new().spawn_scoped(scope, connect);
+                thread.map_err(no_thread).inspect_err(|error| world.fail(error.clone()))
+            };
+            let threads = members.into_iter().map(start).collect::<Result<Vec<_>>>()?;
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined.map(|result| result.unwrap_or_else(|p| std::panic::resume_unwind(p))).collect()
+        })
+    }
+
+    /// Ranks that each have an [isolated CPU device](Gpu::isolated_cpu), to test a program's logic
+    /// anywhere. Make each rank's streams and buffers on its [`gpu`](Self::gpu).
+    pub fn on_cpu(world_size: usize, timeout: Duration) -> Result<Vec<Self>> {
+        check_ranks(0, world_size)?;
+        let gpus = (0..world_size).map(|_| Gpu::isolated_cpu()).collect::<Result<Vec<_>>>()?;
+        Self::for_gpus(&gpus, timeout)
+    }
+
+    pub(crate) fn connect(member: Arc<Member>, id: &UniqueId, lifeline: Lifeline) -> Result<Self> {
+        let link = match member.gpu.api() {
+            ComputeApi::Cpu => cpu::wait_for_all(&member).map(|()| None),
+            _ => nccl::Link::open(&member, id, lifeline).map(Some),
+        };
+        let link = link.inspect_err(|error| member.world.fail(error.clone()))?;
+        Ok(Self { member, link })
+    }
+
+    /// This rank's number, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.member.rank
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn world_size(&self) -> usize {
+        self.member.world.size
+    }
+
+    /// This rank's device.
+    #[inline]
+    pub fn gpu(&self) -> &Gpu {
+        &self.member.gpu
+    }
+
+    /// The longest that an operation may take.
+    pub fn timeout(&self) -> Duration {
+        *self.member.timeout.lock()
+    }
+
+    /// Sets the longest that an operation may take, those under way included.
+    ///
+    /// On a GPU the time includes the other work on the operation's stream, so allow for all that
+    /// the program enqueues between two waits. The error comes up to two seconds after it.
+    pub fn set_timeout(&self, timeout: Duration) {
+        *self.member.timeout.lock() = timeout;
+    }
+
+    /// Returns the communicator's failure, if it has one. This does not wait.
+    #[doc(alias = "ncclCommGetAsyncError")]
+    pub fn check(&self) -> Result<()> {
+        self.member.world.check()
+    }
+
+    /// Fails the communicator, for a rank that cannot go on. This does not wait. Dropping it during
+    /// a panic does the same.
+    #[doc(alias = "ncclCommAbort")]
+    pub fn abort(&self) {
+        self.give_up("it aborted");
+    }
+
+    fn give_up(&self, reason: &str) {
+        self.member.world.fail(lost(self.rank(), reason));
+        self.link.iter().for_each(|link| link.exchange_news());
+    }
+
+    /// Fails unless an operation may go on this stream now.
+    pub(crate) fn check_takes(&self, stream: &GpuStream) -> Result<()> {
+        self.check()?;
+        if self.link.as_ref().is_some_and(|link| link.is_watching(stream)) {
+            return Ok(());
+        }
+        // A graph's replays could not be watched. Only a capture refuses events in this way.
+        stream.record().map(drop).map_err(|error| match error {
+            Error::NotAllowed { .. } => {
+                Error::invalid_argument("enqueue a collective", "a graph cannot capture one")
+            }
+            other => other,
+        })
+    }
+}
+
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.give_up("its thread panicked");
+        }
+        let made = self.member.leave();
+        match &self.link {
+            Some(link) => link.close(made),
+            None => self.member.world.exchange.leave(self.rank()),
+        }
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} of {} on {}", self.rank(), self.world_size(), self.gpu())
+    }
+}
+
+pub(crate) fn check_ranks(rank: usize, world_size: usize) -> Result<()> {
+    let reason = if !(1..=MAX_RANKS).contains(&world_size) {
+        format!("there must be from 1 to {MAX_RANKS} ranks")
+    } else if rank >= world_size {
+        "ranks are counted from 0".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(cannot_join(rank, world_size, reason))
+}
+
+/// Checks a rank, and makes it known to the others of this process.
+pub(crate) fn enrol(
+    gpu: &Gpu,
+    id: &UniqueId,
+    rank: usize,
+    world_size: usize,
+    timeout: Duration,
+) -> Result<Arc<Member>> {
+    check_ranks(rank, world_size)?;
+    let world = match id.misfit(gpu.api()) {
+        Some(reason) => Err(reason.to_owned()),
+        None => World::join(id, rank, world_size, gpu),
+    };
+    let world = world.map_err(|reason| cannot_join(rank, world_size, reason))?;
+    let (timeout, turn) = (Mutex::new(timeout), Mutex::new(()));
+    Ok(Arc::new(Member { world, rank, gpu: gpu.clone(), timeout, turn }))
+}
+
+fn cannot_join(rank: usize, world_size: usize, reason: String) -> Error {
+    Error::invalid_argument(format!("join as rank {rank} of {world_size}"), reason)
+}
+
+pub(crate) fn no_thread(cause: std::io::Error) -> Error {
+    Refused.error(&[], format!("cannot start a thread for a communicator: {cause}"))
+}

@@ -1,0 +1,81 @@
+//! Ranks on the CPU back end. An operation is a host callback that holds its stream until the
+//! other ranks' streams have arrived, as NCCL's kernel would.
+
+mod exchange;
+mod transfers;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+pub(crate) use exchange::Exchange;
+use simt::Result;
+
+use crate::CollectiveErrorKind::TimedOut;
+use crate::error::{Ranks, lost};
+use crate::group::distinct;
+use crate::operation::Operation;
+use crate::world::Member;
+
+pub(crate) fn wait_for_all(member: &Member) -> Result<()> {
+    let (started, timeout) = (Instant::now(), *member.timeout.lock());
+    loop {
+        let absent = member.world.absent();
+        if absent.is_empty() {
+            return Ok(());
+        }
+        member.world.check()?;
+        if started.elapsed() > timeout {
+            let message = format!("{} did not join within {timeout:?}", Ranks(&absent));
+            return Err(TimedOut.error(&absent, message));
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Makes one batch of each rank's operations, and has each stream wait for its ranks' batches.
+pub(crate) fn enqueue(operations: &[&Operation<'_>]) -> Result<()> {
+    let mut batches = Vec::new();
+    let members = operations.iter().map(|operation| &operation.place.comm.member);
+    for member in distinct(members, |member| Arc::as_ptr(member)) {
+        let own = || operations.iter().filter(|op| ptr::eq(&*op.place.comm.member, &**member));
+        let streams = distinct(own().map(|op| op.place.stream_key()), |key| *key);
+        let transfers = own().map(|operation| operation.transfer).collect();
+        let ticket = member.world.exchange.push(member.rank, transfers, streams.len());
+        batches.push((member, ticket, streams));
+    }
+    for place in distinct(operations.iter().map(|op| op.place), |place| place.stream_key()) {
+        let here = batches.iter().filter(|(.., streams)| streams.contains(&place.stream_key()));
+        let stop = Stop(here.map(|&(member, ticket, _)| (Arc::clone(member), ticket)).collect());
+        place.stream.callback(|| stop.run())?;
+    }
+    Ok(())
+}
+
+/// The batches that one stream stops for, each as its rank and its ticket.
+struct Stop(Vec<(Arc<Member>, u64)>);
+
+impl Stop {
+    fn run(mut self) {
+        let batches = std::mem::take(&mut self.0);
+        for (member, ticket) in &batches {
+            // SAFETY: the stream has been lent the batch's buffers, and stays here until the wait
+            // below has seen the batch end or the world fail.
+            unsafe { member.world.exchange.arrive(member, *ticket) };
+        }
+        for (member, ticket) in &batches {
+            if let Err(error) = member.world.exchange.wait(member, *ticket) {
+                member.gpu.report_failure(error);
+            }
+        }
+    }
+}
+
+/// A device that has faulted drops its callbacks unrun.
+impl Drop for Stop {
+    fn drop(&mut self) {
+        for (member, _) in &self.0 {
+            member.world.fail(lost(member.rank, "its device faulted"));
+        }
+    }
+}

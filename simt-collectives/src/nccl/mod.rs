@@ -1,0 +1,163 @@
+//! Ranks on a GPU: making NCCL's or RCCL's communicator, and calling it.
+//!
+//! Communicators are blocking ones, since NCCL starts a thread for each call of a non-blocking one.
+//! What would block for ever is instead ended from outside, by [`watch`].
+
+mod exit;
+mod library;
+mod progress;
+pub mod sys;
+mod watch;
+
+use std::sync::{Arc, Once, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use library::Library;
+use parking_lot::Mutex;
+use progress::Progress;
+use simt::{Error, Gpu, GpuStream, Result};
+use simt_core::driver::StreamHandle;
+use sys::Comm;
+
+use crate::CollectiveErrorKind::TimedOut;
+use crate::UniqueId;
+use crate::communicator::no_thread;
+use crate::group::Few;
+use crate::operation::Operation;
+use crate::rendezvous::Lifeline;
+use crate::world::Member;
+
+/// How often a communicator's threads look at it.
+const TICK: Duration = Duration::from_millis(100);
+
+pub(crate) fn check_available(gpu: &Gpu) -> Result<()> {
+    Library::of(gpu.api()).map(drop)
+}
+
+pub(crate) fn unique_id(gpu: &Gpu) -> Result<[u8; 128]> {
+    let _scope = gpu.lock()?;
+    Library::of(gpu.api())?.unique_id()
+}
+
+/// One rank's communicator in the library. Its watcher frees it, after the world has failed or the
+/// rank has closed it.
+#[derive(Debug)]
+pub(crate) struct Link {
+    member: Arc<Member>,
+    library: &'static Library,
+    comm: Comm,
+    progress: Arc<Progress>,
+    lifeline: Mutex<Lifeline>,
+    reported: Once,
+    /// Set once the rank has dropped its communicator.
+    closing: Mutex<Option<exit::Delay>>,
+}
+
+impl Link {
+    pub fn open(member: &Arc<Member>, id: &UniqueId, mut lifeline: Lifeline) -> Result<Arc<Self>> {
+        let library = Library::of(member.gpu.api())?;
+        let comm = join(library, member, id, &mut lifeline).inspect_err(|error| {
+            member.world.fail(error.clone());
+            lifeline.exchange_news(member);
+        })?;
+        exit::watch();
+        let (progress, closing) = Default::default();
+        let (member, lifeline) = (Arc::clone(member), Mutex::new(lifeline));
+        let reported = Once::new();
+        let link = Arc::new(Self { member, library, comm, progress, lifeline, reported, closing });
+        let (watched, progress) = (Arc::clone(&link), Arc::clone(&link.progress));
+        let world = Arc::clone(&link.member.world);
+        spawn("simt-nccl-watch", move || watch::run(&watched))?;
+        spawn("simt-nccl-mark", move || progress.keep_marking(&world))?;
+        Ok(link)
+    }
+
+    pub fn is_watching(&self, stream: &GpuStream) -> bool {
+        self.progress.is_watching(stream)
+    }
+
+    /// Makes the device's waits fail. Once the program has taken that failure, it stays taken.
+    fn report(&self, error: &Error) {
+        self.reported.call_once(|| self.member.gpu.report_failure(error.clone()));
+    }
+
+    /// Hears from the other processes, and tells them of a failure. This never blocks.
+    pub fn exchange_news(&self) {
+        self.lifeline.lock().exchange_news(&self.member);
+    }
+
+    /// Leaves after so many collectives. The others are told now, since the process may exit next.
+    pub fn close(&self, made: u64) {
+        self.exchange_news();
+        self.lifeline.lock().say_goodbye(self.member.rank, made);
+        *self.closing.lock() = exit::Delay::unless_exiting();
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(no_thread)
+}
+
+/// Joins on a thread that can be left behind, since nothing interrupts `ncclCommInitRank`.
+fn join(
+    library: &'static Library,
+    member: &Arc<Member>,
+    id: &UniqueId,
+    lifeline: &mut Lifeline,
+) -> Result<Comm> {
+    let (sender, receiver) = mpsc::sync_channel(0);
+    let (joiner, id) = (Arc::clone(member), id.to_bytes());
+    spawn("simt-nccl-join", move || {
+        let joined =
+            joiner.gpu.lock().and_then(|_scope| library.join(id, joiner.rank, joiner.world.size));
+        if let Err(mpsc::SendError(Ok(comm))) = sender.send(joined)
+            && let Some(_delay) = exit::Delay::unless_exiting()
+        {
+            // SAFETY: it came too late, so no other thread has seen it.
+            drop(unsafe { library.abort(comm, || ()) });
+        }
+    })?;
+    let (started, timeout) = (Instant::now(), *member.timeout.lock());
+    while started.elapsed() <= timeout {
+        let joined = receiver.recv_timeout(TICK);
+        // A rank that has failed is a better reason than the broken connection that it leaves.
+        lifeline.exchange_news(member);
+        match joined {
+            Ok(Ok(comm)) => return Ok(comm),
+            Ok(Err(error)) => return member.world.check().and(Err(error)),
+            Err(_) => member.world.check()?,
+        }
+    }
+    let (rank, size, name) = (member.rank, member.world.size, library.name());
+    let message = format!(
+        "rank {rank} waited {timeout:?} for {name} to connect all {size} ranks; if all have \
+         started, NCCL_DEBUG=INFO shows how far they came"
+    );
+    Err(TimedOut.error(&[], message))
+}
+
+/// The caller holds each rank's turn, and has lent each stream its buffers.
+pub(crate) fn enqueue(operations: &[&Operation<'_>]) -> Result<()> {
+    let links: Few<_> =
+        operations.iter().filter_map(|op| Some((op.place.comm.link.as_deref()?, *op))).collect();
+    let Some(&(Link { library, .. }, _)) = links.first() else { return Ok(()) };
+    // From here the watcher counts the work as pending. It may have looked just before, but only
+    // if the world had failed, which is why that is asked afterwards.
+    links.iter().for_each(|(link, _)| link.progress.begin());
+    let calls = || {
+        links.iter().try_for_each(|(link, operation)| {
+            let stream = StreamHandle::from_ptr(operation.place.stream.as_raw());
+            // SAFETY: the world had not failed after the turn was taken, so the communicator is
+            // not freed before the turn ends. The rest is the caller's promise.
+            unsafe { library.enqueue(link.comm, stream, &operation.transfer) }
+        })
+    };
+    let result = links.iter().try_for_each(|(link, _)| link.member.world.check()).and_then(|()| {
+        let result = if links.len() == 1 { calls() } else { library.grouped(calls) };
+        result
+            .map_err(|error| links.iter().fold(error, |error, (link, _)| watch::blame(link, error)))
+    });
+    links.iter().for_each(|(link, operation)| link.progress.enqueued(operation.place.stream));
+    result
+}

@@ -1,0 +1,91 @@
+//! The thread that ends a communicator: in good order once it is dropped and idle, or by force.
+//!
+//! An aborted kernel stops waiting, and then ends *successfully* with whatever it has, which it also
+//! passes to its peers. So a failure takes three steps, each after a pause: every rank hears of it
+//! and refuses new work; every rank whose work is still pending makes its device's waits fail; and
+//! only then does any rank abort.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use simt::{Error, Result};
+
+use super::{Link, TICK, exit};
+use crate::CollectiveErrorKind::TimedOut;
+
+/// Work may still end well until then: a peer may have done its part before it exited.
+const REPORT_AFTER: Duration = Duration::from_millis(800);
+/// The gap is the time that news has to reach every rank.
+const ABORT_AFTER: Duration = Duration::from_millis(1400);
+
+pub(super) fn run(link: &Link) {
+    let ended = match wait_for_end(link) {
+        Some((error, learned)) => abort(link, error, *learned),
+        // SAFETY: the rank has dropped the communicator, and all its work has finished.
+        None => free(link, || unsafe { link.library.destroy(link.comm) }),
+    };
+    if let Err(error) = ended {
+        simt_core::note!("freeing rank {}'s communicator: {error}", link.member.rank);
+    }
+    link.progress.stop();
+    link.closing.lock().take();
+}
+
+/// Returns the failure, unless the communicator is closed and idle first.
+fn wait_for_end(link: &Link) -> Option<&(Error, Instant)> {
+    let (member, world) = (&link.member, &link.member.world);
+    loop {
+        // SAFETY: only this thread frees the communicator.
+        let health = unsafe { link.library.health(link.comm) };
+        link.exchange_news();
+        health.unwrap_or_else(|error| world.fail(error));
+
+        let (is_closing, timeout) = (link.closing.lock().is_some(), *member.timeout.lock());
+        match link.progress.stalled_for() {
+            None if is_closing && world.check().is_ok() => return None,
+            Some(stalled) if stalled.saturating_sub(3 * TICK) > timeout => {
+                let message = format!(
+                    "an operation of rank {} did not end within {timeout:?}: another rank is \
+                     dead or stuck, or makes different calls",
+                    member.rank
+                );
+                world.fail(TimedOut.error(&[], message));
+            }
+            _ => {}
+        }
+        if let Some(failure) = world.failure() {
+            link.exchange_news();
+            return Some(failure);
+        }
+        thread::sleep(TICK);
+    }
+}
+
+fn abort(link: &Link, error: &Error, learned: Instant) -> Result<()> {
+    thread::sleep(REPORT_AFTER.saturating_sub(learned.elapsed()));
+    if link.progress.stalled_for().is_some() {
+        link.report(error);
+    }
+    thread::sleep(ABORT_AFTER.saturating_sub(learned.elapsed()));
+    // SAFETY: the world has failed, so whoever takes the turn from now on makes no call.
+    free(link, || unsafe { link.library.abort(link.comm, || drop(link.member.turn.lock())) })
+}
+
+fn free(link: &Link, call: impl FnOnce() -> Result<()>) -> Result<()> {
+    let Some(_delay) = exit::Delay::unless_exiting() else { return Ok(()) };
+    // The library finds its device by itself, so one that has faulted is no reason to skip this.
+    let _scope = link.member.gpu.lock();
+    call()
+}
+
+/// Fails the world over a call that the library refused, and returns the best reason that is known.
+/// The library may have aborted earlier work by itself, so the device is told at once.
+pub(super) fn blame(link: &Link, error: Error) -> Error {
+    let world = &link.member.world;
+    link.exchange_news();
+    world.fail(error.clone());
+    link.exchange_news();
+    let error = world.check().err().unwrap_or(error);
+    link.report(&error);
+    error
+}

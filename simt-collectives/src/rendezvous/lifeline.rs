@@ -1,0 +1,94 @@
+//! The rendezvous's connections, kept open to carry news: NCCL itself does not notice a dead rank
+//! over NVLink or shared memory, and never knows which one it was. No data goes this way.
+//!
+//! | Line | Meaning |
+//! |---|---|
+//! | `left RANK COLLECTIVES` | It dropped its communicator, after so many |
+//! | `lost RANK MESSAGE` | The communicator has failed because of it |
+//! | `timeout RANK MESSAGE` | The communicator has failed, since it waited too long |
+
+use super::line::Line;
+use crate::CollectiveError;
+use crate::CollectiveErrorKind::{RankLost, TimedOut};
+use crate::error::lost;
+use crate::world::Member;
+
+/// Rank 0 has a peer for each other rank, and passes news on. The others have only rank 0.
+#[derive(Debug, Default)]
+pub(crate) struct Lifeline {
+    peers: Vec<Peer>,
+    has_told_failure: bool,
+}
+
+#[derive(Debug)]
+struct Peer {
+    rank: usize,
+    line: Line,
+    has_left: bool,
+}
+
+impl Lifeline {
+    pub(super) fn to(peers: impl IntoIterator<Item = (usize, Line)>) -> Self {
+        let peers = peers.into_iter().map(|(rank, line)| Peer { rank, line, has_left: false });
+        Self { peers: peers.collect(), has_told_failure: false }
+    }
+
+    /// Gives the world what has come in, and tells the peers of the world's failure.
+    pub fn exchange_news(&mut self, member: &Member) {
+        let mut news = Vec::new();
+        self.peers.retain_mut(|peer| peer.listen(member, &mut news));
+        if member.rank != 0 {
+            news.clear();
+        }
+        if let Some((error, _)) = member.world.failure().filter(|_| !self.has_told_failure) {
+            self.has_told_failure = true;
+            news.push(
+                match CollectiveError::of(error).map(|cause| (cause.kind(), cause.ranks())) {
+                    Some((RankLost, [rank])) => format!("lost {rank} {error}"),
+                    Some((TimedOut, _)) => format!("timeout {} {error}", member.rank),
+                    _ => format!("lost {0} rank {0} has failed: {error}", member.rank),
+                },
+            );
+        }
+        news.iter().for_each(|message| self.tell_all(message));
+    }
+
+    pub fn say_goodbye(&mut self, rank: usize, made: u64) {
+        self.tell_all(&format!("left {rank} {made}"));
+    }
+
+    fn tell_all(&mut self, message: &str) {
+        self.peers.iter_mut().for_each(|peer| peer.line.send(message));
+    }
+}
+
+impl Peer {
+    /// Returns whether the connection is still open. Departures to pass on are added to `news`.
+    fn listen(&mut self, member: &Member, news: &mut Vec<String>) -> bool {
+        let world = &member.world;
+        loop {
+            let (word, rest) = match self.line.receive() {
+                Ok(Some(line)) => line,
+                Ok(None) => return true,
+                Err(_) if self.has_left => return false,
+                Err(_) => {
+                    world.fail(lost(self.rank, "its process has ended, or cannot be reached"));
+                    return false;
+                }
+            };
+            let Some((rank, detail)) = rest.split_once(' ') else { continue };
+            let Ok(rank) = rank.parse() else { continue };
+            match (word.as_str(), detail.parse()) {
+                ("left", Ok(made)) => {
+                    self.has_left |= rank == self.rank;
+                    if world.note_departure(rank, made) {
+                        news.push(format!("left {rest}"));
+                    }
+                }
+                ("lost", _) => world.fail(RankLost.error(&[rank], detail)),
+                ("timeout", _) => world.fail(TimedOut.error(&[], detail)),
+                _ => {}
+            }
+        }
+    }
+}
