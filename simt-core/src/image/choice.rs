@@ -7,7 +7,7 @@ use std::fmt;
 use super::container::{Container, Entry, Listing};
 use super::decompress::Budget;
 use super::flaw::{Flaw, Read, invalid, require};
-use super::plain::{self, FormatVersion};
+use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Processor};
 use super::{ImageFormat, Loadable, Target};
 use crate::driver::Version;
@@ -23,12 +23,27 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// Why such an image will not load, as the end of a sentence about it.
+    /// Why such an image is not offered to the driver, as the end of a sentence about it.
     fn misfit(&self, target: &Target, version: Option<FormatVersion>) -> Option<String> {
         if target.api() == ComputeApi::Cpu {
             return Some("is host code, which only a `Bundle` can carry".into());
         }
+        // PTX that seems too new is offered last, so that the error has the driver's own log.
+        let version = version.filter(|_| !target.is_ptx());
         target.misfit(&self.target).or_else(|| version?.misfit(self.driver))
+    }
+
+    fn loadable(&self, bytes: &[u8], parsed: Parsed) -> Loadable {
+        let misfit =
+            parsed.target.misfit(&self.target).or_else(|| parsed.version?.misfit(self.driver));
+        let misfit = misfit.map(|misfit| format!("{} {misfit}", parsed.target));
+        Loadable::checked(bytes, parsed, misfit)
+    }
+
+    /// Among images that fit the device, the lesser is the better.
+    fn order(&self, entry: &Entry) -> (bool, Reverse<Rank>) {
+        let too_new = entry.version.and_then(|version| version.misfit(self.driver)).is_some();
+        (too_new, Reverse(rank(entry)))
     }
 
     fn vendor_misfit(&self, api: ComputeApi) -> Option<String> {
@@ -46,7 +61,7 @@ impl Wanted {
             }
         }
         if !fitting.is_empty() {
-            fitting.sort_by_key(|entry| Reverse(rank(entry)));
+            fitting.sort_by_cached_key(|entry| self.order(entry));
             return Ok(fitting);
         }
         held.extend(listing.others);
@@ -64,7 +79,7 @@ impl Wanted {
     }
 }
 
-/// The greater is the better, among images that fit one device.
+/// The greater is the better.
 type Rank = (u8, u32, u32, u32);
 
 fn rank(entry: &Entry) -> Rank {
@@ -91,6 +106,7 @@ fn rank(entry: &Entry) -> Rank {
 /// The images of a list that suit a device, best first, each with its name in the list.
 ///
 /// An `Ok` image has been checked in full, holds what its name says, and runs no code as it loads.
+/// PTX that is newer than the driver comes last, with a [`Loadable::misfit`].
 pub struct Choice<'a> {
     wanted: &'a Wanted,
     candidates: std::vec::IntoIter<Candidate<'a>>,
@@ -122,7 +138,9 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
             Err(flaw) => add(Err(flaw)),
         }
     }
-    candidates.sort_by_key(|candidate| Reverse(candidate.entry.as_ref().ok().map(rank)));
+    candidates.sort_by_cached_key(|next| {
+        next.entry.as_ref().map(|entry| wanted.order(entry)).map_err(drop)
+    });
     Choice { wanted, candidates: candidates.into_iter(), unfit, budget }
 }
 
@@ -162,7 +180,7 @@ impl Choice<'_> {
             "it has a constructor, a destructor or a global with a dynamic initialiser, and \
              loading must run no code; set such globals from a kernel"
         );
-        Ok(Loadable::checked(&bytes, parsed))
+        Ok(self.wanted.loadable(&bytes, parsed))
     }
 }
 
@@ -207,12 +225,7 @@ pub fn prepare(wanted: &Wanted, bytes: &[u8]) -> Result<Vec<Loadable>> {
 fn prepare_plain(wanted: &Wanted, bytes: &[u8]) -> Read<Loadable> {
     let format = plain::format(bytes)?;
     let loadable = match plain::read(bytes) {
-        Ok(parsed) => {
-            let misfit = wanted.misfit(&parsed.target, parsed.version);
-            let mut loadable = Loadable::checked(bytes, parsed);
-            loadable.misfit = misfit.map(|misfit| format!("{} {misfit}", loadable.target()));
-            loadable
-        }
+        Ok(parsed) => wanted.loadable(bytes, parsed),
         Err(Flaw::Unknown(_)) => Loadable::unchecked(bytes, format),
         Err(flaw) => return Err(flaw),
     };
@@ -241,7 +254,7 @@ fn prepare_container(wanted: &Wanted, container: Container, bytes: &[u8]) -> Rea
             let bytes = entry.unpack(budget)?;
             match entry.read(&bytes) {
                 Err(Flaw::Unknown(_)) => Ok(Loadable::unchecked(&bytes, plain::format(&bytes)?)),
-                parsed => Ok(Loadable::checked(&bytes, parsed?)),
+                parsed => Ok(wanted.loadable(&bytes, parsed?)),
             }
         };
         match open() {

@@ -15,15 +15,16 @@ pub struct Loadable {
     target: String,
     kernels: Option<Vec<KernelInfo>>,
     warp_size: Option<u32>,
-    pub(super) misfit: Option<String>,
+    misfit: Option<String>,
 }
 
 impl Loadable {
-    pub(super) fn checked(bytes: &[u8], parsed: Parsed) -> Self {
+    pub(super) fn checked(bytes: &[u8], parsed: Parsed, misfit: Option<String>) -> Self {
         Self {
             target: parsed.target.to_string(),
             kernels: Some(parsed.kernels),
             warp_size: parsed.warp_size,
+            misfit,
             ..Self::unchecked(bytes, parsed.format)
         }
     }
@@ -62,8 +63,7 @@ impl Loadable {
         self.warp_size
     }
 
-    /// Why the driver is expected to refuse it, to be added to the driver's own answer. Only
-    /// [`prepare`](super::prepare) gives such an image.
+    /// Why the driver is expected to refuse it, to be added to the driver's own answer.
     pub fn misfit(&self) -> Option<&str> {
         self.misfit.as_deref()
     }

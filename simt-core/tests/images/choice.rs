@@ -100,7 +100,6 @@ fn amd_gets_pinned_features_then_the_processor_then_its_family() {
 #[test]
 fn each_unfit_image_has_its_reason() {
     let list = vec![
-        ("compute_75", ptx("9.0", "sm_75")),
         ("compute_100", ptx("8.6", "sm_100")),
         ("cpu", b"\x7fELF".to_vec()),
         ("gfx942", Vec::new()),
@@ -110,7 +109,6 @@ fn each_unfit_image_has_its_reason() {
     ];
     let expected = [
         "compute_100 needs capability 10.0 or later",
-        "compute_75 is PTX 9.0, which needs a driver for CUDA 13.0, and this one is for 12.4",
         "cpu is host code, which only a `Bundle` can carry",
         "gfx942 is for AMD GPUs",
         "kernels is for AMD GPUs",
@@ -125,7 +123,7 @@ fn each_unfit_image_has_its_reason() {
 }
 
 #[test]
-fn a_driver_gets_only_the_versions_that_it_knows() {
+fn a_driver_gets_the_versions_that_it_knows_first() {
     for (version, too_old, enough) in [
         ("7.8", (11, 7), (11, 8)),
         ("8.5", (12, 4), (12, 5)),
@@ -134,9 +132,23 @@ fn a_driver_gets_only_the_versions_that_it_knows() {
         ("9.2", (13, 1), (13, 2)),
         ("10.1", (13, 9), (14, 0)),
     ] {
-        let list = vec![("compute_75", ptx(version, "sm_75"))];
-        assert_eq!(chosen("sm_90", too_old, &list), "", "{version}");
-        assert_eq!(chosen("sm_90", enough, &list), "compute_75=compute_75", "{version}");
+        let (old, new) = (ptx("6.3", "sm_75"), ptx(version, "sm_80"));
+        let list = [("compute_75", &old[..]), ("compute_80", &new)];
+        let order = |driver| -> Vec<_> {
+            let wanted = wanted("sm_90", driver);
+            choose(&wanted, &list)
+                .map(|(name, image)| (name, image.unwrap().misfit().map(String::from)))
+                .collect()
+        };
+        let misfit = format!(
+            "compute_80 is PTX {version}, which needs a driver for CUDA {}.{}, and this one is for {}.{}",
+            enough.0, enough.1, too_old.0, too_old.1
+        );
+        assert_eq!(
+            order(too_old),
+            [("compute_75".into(), None), ("compute_80".into(), Some(misfit))]
+        );
+        assert_eq!(order(enough), [("compute_80".into(), None), ("compute_75".into(), None)]);
     }
     let list = vec![("gfx11-generic", sample("no_params.gfx11-generic.hsaco"))];
     assert_eq!(
@@ -146,12 +158,12 @@ fn a_driver_gets_only_the_versions_that_it_knows() {
 }
 
 #[test]
-fn images_of_one_name_come_newest_first_and_once_each() {
+fn images_of_one_name_come_by_version_and_once_each() {
     let list = ["7.0", "8.8", "8.0", "9.2", "8.0"].map(|version| ptx(version, "sm_80"));
     let list = list.each_ref().map(|text| ("compute_80", &text[..]));
     let wanted = wanted("sm_90", CUDA);
     let versions = choose(&wanted, &list).map(|(_, image)| image.unwrap().bytes()[9..12].to_vec());
-    assert_eq!(versions.collect::<Vec<_>>(), [b"8.8", b"8.0", b"7.0"]);
+    assert_eq!(versions.collect::<Vec<_>>(), [b"8.8", b"8.0", b"7.0", b"9.2"]);
 
     let twins = vec![("sm_80", cubin(80)), ("sm_80", patched(&cubin(80), 15, &[1]))];
     assert_eq!(chosen("sm_80", CUDA, &twins), "sm_80=sm_80 sm_80=sm_80");
