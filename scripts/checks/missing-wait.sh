@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Shows that the ordering tests can fail: in a copy of the source from which the tracker's wait for
+# other streams is removed, the random programs and the model check must each find a race.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export CARGO_TARGET_DIR
+copy=$CARGO_TARGET_DIR/missing-wait
+rm -rf "$copy"
+mkdir -p "$copy"
+tar -c --exclude-caches-all --exclude=./{.git,dist,target} --exclude="$(basename "$copy")" . |
+  tar -x -C "$copy"
+cd "$copy"
+
+# Under another version, the copy shares built dependencies with the original and nothing else.
+sed -i -E 's/^version = ".*"/version = "0.0.0"/; s/(path = "simt.*version = ")=[^"]*/\1=0.0.0/' Cargo.toml
+
+tracker=simt-core/src/order/held.rs
+grep -q 'timeline.queue().wait_for(' "$tracker" || { echo "the wait is no longer in $tracker" && exit 1; }
+sed -i 's/timeline.queue().wait_for(/Ok::<_, Q::Error>(/' "$tracker"
+
+must_report() {
+  local package=$1 race=$2 output
+  if output=$(SIMT_DEVICE=cpu cargo test --quiet --package "$package" 2>&1); then
+    echo "$package passed without the wait" && return 1
+  fi
+  grep -m1 "$race" <<<"$output" || { echo "$output" && return 1; }
+}
+
+must_report simt-random-tests 'and the model has'
+must_report simt-model-tests 'races with'
