@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use simt_core::image::{ImageInfo, KernelInfo, inspect};
+use simt::KernelInfo;
 
 use crate::Outcome;
 
@@ -22,16 +22,22 @@ pub struct Args {
     json: bool,
 }
 
+struct Image {
+    format: String,
+    target: String,
+    kernels: Vec<KernelInfo>,
+}
+
 pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
     let name = args.file.display();
     let bytes = read(&args.file).map_err(|error| format!("cannot read {name}: {error}"))?;
-    let images = inspect(&bytes).map_err(|error| format!("{name}: {error}"))?;
+    let images = images(&bytes).map_err(|error| format!("{name}: {error}"))?;
     if args.json {
         let images: Vec<_> = images.iter().map(image_json).collect();
         writeln!(out, "{}", json!({ "images": images }))?;
         return Ok(());
     }
-    for ImageInfo { format, target, kernels, .. } in &images {
+    for Image { format, target, kernels } in &images {
         let plural = if kernels.len() == 1 { "" } else { "s" };
         writeln!(out, "{target} ({format}), {} kernel{plural}", kernels.len())?;
         for kernel in kernels {
@@ -39,6 +45,24 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
         }
     }
     Ok(())
+}
+
+/// The GPU images in a file, or the host code that `simt compile --target cpu` wrote.
+fn images(bytes: &[u8]) -> simt::Result<Vec<Image>> {
+    match simt::inspect(bytes) {
+        Ok(images) => Ok(images
+            .into_iter()
+            .map(|image| Image {
+                format: image.format.to_string(),
+                target: image.target,
+                kernels: image.kernels,
+            })
+            .collect()),
+        Err(error) => match simt_cpu::library_kernels(bytes) {
+            kernels if kernels.is_empty() => Err(error),
+            kernels => Ok(vec![Image { format: "host".into(), target: "cpu".into(), kernels }]),
+        },
+    }
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
@@ -69,14 +93,14 @@ fn describe(kernel: &KernelInfo) -> String {
     format!("{}({}){limit}", kernel.name.escape_debug(), params.collect::<Vec<_>>().join(", "))
 }
 
-fn image_json(image: &ImageInfo) -> Value {
+fn image_json(image: &Image) -> Value {
     let kernel_json = |kernel: &KernelInfo| {
         let params = kernel.params.iter();
         let params = params.map(|param| json!({ "offset": param.offset, "size": param.size }));
         json!({ "name": kernel.name, "params": Value::from_iter(params) })
     };
     json!({
-        "format": image.format.to_string(),
+        "format": image.format,
         "target": image.target,
         "kernels": Value::from_iter(image.kernels.iter().map(kernel_json)),
     })

@@ -2,7 +2,9 @@
 
 mod cache;
 mod compile;
+mod info;
 mod inspect;
+mod selftest;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,6 +24,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Info(info::Args),
+    Selftest(selftest::Args),
     Inspect(inspect::Args),
     Compile(compile::Args),
     Cache(cache::Args),
@@ -30,6 +34,8 @@ enum Command {
 fn main() -> ExitCode {
     let out = &mut io::stdout().lock();
     let outcome = match Cli::parse().command {
+        Command::Info(args) => info::run(&args, out),
+        Command::Selftest(args) => selftest::run(&args, out),
         Command::Inspect(args) => inspect::run(&args, out),
         Command::Compile(args) => compile::run(&args, out),
         Command::Cache(args) => cache::run(&args, out),
