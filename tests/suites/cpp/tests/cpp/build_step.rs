@@ -1,0 +1,255 @@
+//! `simt-build`, with this program standing in for the build script of a package in a new folder.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use simt_build::CppKernels;
+use simt_test_support::{Finished, run, this_test};
+use tempfile::TempDir;
+
+use crate::support::{LIMIT, with_compilers};
+
+const SOURCE: &str = "#include <real.h>\nextern \"C\" __global__ void scale(real factor, real* data) { *data *= factor; }\n";
+
+struct Package(TempDir);
+
+impl Package {
+    /// In the child that [`Package::command`] starts, this runs the build script instead.
+    fn new(script: fn(CppKernels) -> CppKernels) -> Option<Self> {
+        if env::var_os("IS_BUILD_SCRIPT").is_some() {
+            let mut kernels =
+                script(CppKernels::new("kernels/k.cu").include_dir("first").include_dir("second"));
+            if let Ok(targets) = env::var("TARGETS") {
+                kernels = kernels.targets(targets.split_whitespace());
+            }
+            kernels.build();
+            return None;
+        }
+        let package = Self(tempfile::tempdir().unwrap());
+        package.write("kernels/k.cu", SOURCE);
+        package.write("second/real.h", "typedef float real;");
+        ["first", "out"].iter().for_each(|dir| fs::create_dir(package.path(dir)).unwrap());
+        with_compilers(this_test(), package.0.path()).map(|_| package)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn command(&self) -> Command {
+        let mut command = with_compilers(this_test(), self.0.path()).unwrap();
+        let triple = format!("{}-unknown-linux-gnu", env::consts::ARCH);
+        command.envs([
+            ("IS_BUILD_SCRIPT", "1"),
+            ("NUM_JOBS", "2"),
+            ("HOST", &triple),
+            ("TARGET", &triple),
+        ]);
+        command.env("OUT_DIR", self.path("out")).env("CARGO_MANIFEST_DIR", self.0.path());
+        command.env_remove("SIMT_REBUILD_KERNELS").env_remove("DOCS_RS");
+        command
+    }
+
+    fn build(&self, variables: &[(&str, &str)]) -> Finished {
+        run(self.command().envs(variables.iter().copied()), LIMIT)
+    }
+
+    #[track_caller]
+    fn assert_fails(&self, variables: &[(&str, &str)], cause: &str) {
+        let finished = self.build(variables);
+        assert!(finished.status.code() == Some(1) && finished.stderr.contains(cause), "{finished}");
+        assert!(!finished.stderr.contains("panicked"), "{finished}");
+    }
+}
+
+const NO_GPU_COMPILERS: [(&str, &str); 2] =
+    [("SIMT_NVRTC_LIBRARY", "absent"), ("SIMT_HIPRTC_LIBRARY", "absent")];
+const NO_COMPILERS: [(&str, &str); 3] =
+    [NO_GPU_COMPILERS[0], NO_GPU_COMPILERS[1], ("CXX", "/absent")];
+const REBUILD: [(&str, &str); 1] = [("SIMT_REBUILD_KERNELS", "1")];
+
+fn watched(finished: &Finished) -> Vec<&str> {
+    finished
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("cargo::rerun-if-changed="))
+        .collect()
+}
+
+#[test]
+fn handles_follow_the_source_and_cargo_watches_what_could_change_it() {
+    let Some(package) = Package::new(|kernels| kernels.targets(["compute_75"])) else { return };
+    let built = package.build(&[]).success();
+    assert!(package.read("out/k.rs").contains("ScaleKernel = ::simt::Kernel<(f32, *mut f32,)>"));
+    let first = package.path("first").canonicalize().unwrap();
+    assert_eq!(watched(&built), ["kernels/k.cu", "second/real.h", first.to_str().unwrap()]);
+    assert!(package.read("out/k.compute_75.ptx").contains("\n.version 7.0\n"));
+
+    let written = || package.path("out/k.rs").metadata().unwrap().modified().unwrap();
+    let before = written();
+    package.build(&[]).success();
+    assert_eq!(written(), before);
+
+    package.write("first/real.h", "typedef double real;");
+    package.build(&[]).success();
+    assert!(package.read("out/k.rs").contains("ScaleKernel = ::simt::Kernel<(f64, *mut f64,)>"));
+}
+
+#[test]
+fn every_compiler_gives_the_same_rust_types() {
+    let script = |kernels: CppKernels| {
+        kernels.instantiate("fill<__half, 4>").rust_type("Pair<int>", "crate::Pair")
+    };
+    let Some(package) = Package::new(script) else { return };
+    package.write(
+        "kernels/k.cu",
+        r#"#include <cuda_bf16.h>
+        struct Opaque; struct Body { double mass; int id; }; enum class Mode : uint16_t {};
+        template <class T> struct Pair { T a, b; };
+        extern "C" __global__ void numbers(char, uint8_t, short, unsigned, int64_t, size_t, bool, Mode, dim3) {}
+        extern "C" __global__ void pointers(const void*, const int* const*, bool*, Opaque*, const float (*)[4], volatile int* __restrict__) {}
+        extern "C" __global__ void vectors(float4, const int3*, __half2, nv_bfloat16*, longlong2*) {}
+        namespace ns { __global__ void structs(Body, const Body*, Pair<int>*) {} }
+        template <class T, int N> __global__ void fill(T*, T) {}
+        __global__ void move() {}"#,
+    );
+    for target in ["compute_75", "gfx90a", "cpu"] {
+        package.build(&[("TARGETS", target)]).success();
+        let code = package.read("out/k.rs").replace("::simt::", "");
+        for expected in [
+            "NumbersKernel = Kernel<(i8, u8, i16, u32, i64, u64, bool, u16, Dim3,)>",
+            "PointersKernel = Kernel<(*const u8, *const *const i32, *mut u8, *mut u8, *const u8, *mut i32,)>",
+            "VectorsKernel = Kernel<(F32x4, *const [i32; 3], F16x2, *mut bf16, *mut [i64; 2],)>",
+            "NsStructsKernel = Kernel<(Body, *const Body, *mut crate::Pair,)>",
+            "FillHalf4Kernel = Kernel<(*mut f16, f16,)>",
+            "MoveKernel = Kernel<()>",
+            "pub fn move_(",
+            "size_of::<Body>() == 16",
+            "align_of::<Body>() == 8",
+            "size_of::<crate::Pair>() == 8",
+        ] {
+            assert!(code.contains(expected), "for {target} there is no {expected} in\n{code}");
+        }
+    }
+}
+
+#[test]
+fn committed_images_need_no_compiler_until_they_are_stale() {
+    let script = |kernels: CppKernels| {
+        kernels.targets(["sm_90", "gfx1030"]).committed("images").host_kernels("crate::HOST")
+    };
+    let Some(package) = Package::new(script) else { return };
+    package.assert_fails(&[], "are missing; build once with SIMT_REBUILD_KERNELS=1");
+    package.assert_fails(&[("SIMT_REBUILD_KERNELS", "yes")], "set it to 1, check or 0");
+    package.assert_fails(&[REBUILD[0], NO_COMPILERS[1]], "for gfx1030");
+    package.build(&REBUILD).success();
+    let generated = package.read("out/k.rs");
+    package.build(&[("SIMT_REBUILD_KERNELS", "check"), ("SIMT_CACHE_MAX_MIB", "0")]).success();
+
+    // As git checks the files out on Windows.
+    let manifest = package.read("images/k.manifest");
+    package.write("images/k.manifest", &manifest.replace('\n', "\r\n"));
+    package.write("kernels/k.cu", &SOURCE.replace('\n', "\r\n"));
+    fs::remove_file(package.path("out/k.rs")).unwrap();
+    assert!(watched(&package.build(&NO_COMPILERS).success()).contains(&"images/k.sm_90.cubin"));
+    assert_eq!(package.read("out/k.rs"), generated);
+
+    package.assert_fails(
+        &[("TARGETS", "sm_90 sm_80")],
+        "they are for sm_90, gfx1030, not sm_90, sm_80",
+    );
+    for (file, text, cause) in [
+        ("second/real.h", "typedef double real;", "are stale"),
+        ("images/k.sm_90.cubin", "", "k.sm_90.cubin has changed"),
+        ("images/k.manifest", &manifest.replace("float", "int"), "k.manifest has changed"),
+        ("images/k.manifest", &manifest.replace("images\t1", "images\t2"), "another version"),
+    ] {
+        let original = fs::read(package.path(file)).unwrap();
+        package.write(file, text);
+        package.assert_fails(&[], cause);
+        fs::write(package.path(file), original).unwrap();
+    }
+
+    let nvrtc_13 =
+        simt_test_support::Tool::Cuda13.find().map(|tool| tool.join("lib/libnvrtc.so.13"));
+    if let Some(other) = nvrtc_13 {
+        let variables =
+            [("SIMT_REBUILD_KERNELS", "check"), ("SIMT_NVRTC_LIBRARY", other.to_str().unwrap())];
+        package.assert_fails(&variables, "differ from this machine's for sm_90");
+    }
+    package.build(&[REBUILD[0], ("TARGETS", "sm_90")]).success();
+    assert!(!package.path("images/k.gfx1030.hsaco").exists());
+}
+
+#[test]
+fn no_target_is_dropped_silently() {
+    let Some(package) = Package::new(|kernels| kernels) else { return };
+    let warnings = package.build(&NO_GPU_COMPILERS).success().stdout;
+    for target in [simt_build::NVIDIA_TARGETS, simt_build::AMD_TARGETS].concat() {
+        assert!(
+            warnings.lines().any(|line| line.starts_with("cargo::warning=`k` is not built for")
+                && line.contains(target))
+        );
+    }
+    package.assert_fails(&NO_COMPILERS, "this machine has no kernel compiler");
+    for (targets, cause) in [
+        ("sm_90", "SIMT_NVRTC_LIBRARY"),
+        ("cpu", "/absent"),
+        ("sm90", "is not a target"),
+        ("", "is empty"),
+    ] {
+        package.assert_fails(&[&NO_COMPILERS[..], &[("TARGETS", targets)]].concat(), cause);
+    }
+    package.assert_fails(
+        &[("TARGETS", "cpu"), ("TARGET", "x86_64-pc-windows-msvc")],
+        "only on systems that use ELF",
+    );
+}
+
+#[test]
+fn errors_and_warnings_are_readable() {
+    let script =
+        |kernels: CppKernels| kernels.option_for("hip", "-DWIDE").option_for("sm_80", "-DWIDE");
+    let Some(package) = Package::new(script) else { return };
+    package.write(
+        "second/real.h",
+        "#warning look out\n#ifdef WIDE\n#define real double\n#else\n#define real float\n#endif",
+    );
+    let built = package.build(&[("TARGETS", "sm_90")]).success();
+    assert!(built.stdout.contains("cargo::warning=second/real.h(1): warning"), "{built}");
+    package.assert_fails(
+        &[("TARGETS", "sm_90 sm_80")],
+        "`scale` have [4, 8] bytes for sm_90 and [8, 8] for sm_80",
+    );
+    package.write("second/real.h", "\ntypedef flaot real;");
+    for targets in ["sm_90", "cpu"] {
+        package.assert_fails(
+            &[("TARGETS", targets)],
+            "  --> second/real.h:2\n     1 | \n>    2 | typedef flaot real;",
+        );
+    }
+}
+
+#[test]
+fn a_docs_host_needs_no_gpu_compiler() {
+    let Some(package) = Package::new(|kernels| kernels.targets(["sm_90", "gfx90a", "cpu"])) else {
+        return;
+    };
+    package.build(&[&NO_GPU_COMPILERS[..], &[("DOCS_RS", "1")]].concat()).success();
+    assert!(package.read("out/k.rs").contains("pub fn scale("));
+    let bare = package.build(&[&NO_COMPILERS[..], &[("DOCS_RS", "1")]].concat()).success();
+    assert!(
+        bare.stdout.contains("gets no typed handles")
+            && package.read("out/k.rs").contains("static BUNDLE")
+    );
+}

@@ -1,0 +1,135 @@
+//! What the GPU compilers make of the dialect. The mock runs no AMD instruction, so this is what
+//! shows that barriers, shuffles and atomics reach the code.
+
+use std::fs;
+use std::process::Command;
+
+use simt_test_support::{Tool, run};
+
+use crate::support::{LIMIT, kernel_file, simt};
+
+/// From a kernel's label to the next blank line, or in PTX to the next kernel.
+fn body<'a>(listing: &'a str, start: &str, end: &str) -> &'a str {
+    let (_, rest) = listing.split_once(start).unwrap_or_else(|| panic!("there is no {start}"));
+    rest.split(end).next().unwrap()
+}
+
+#[test]
+fn amd_code_has_the_barriers_shuffles_and_atomics() {
+    let dir = tempfile::tempdir().unwrap();
+    let args = ["compile", &kernel_file("dialect.cu"), "--target", "gfx90a,gfx1100"];
+    let (Some(mut compile), Some(llvm)) = (simt(dir.path(), &args), Tool::Llvm.find()) else {
+        return;
+    };
+    run(&mut compile, LIMIT).success();
+
+    for (card, wave, version) in [("gfx90a", 64, 4), ("gfx1100", 32, 5)] {
+        let file = dir.path().join(format!("dialect.{card}.hsaco"));
+        let llvm = |program: &str, flag| {
+            run(Command::new(llvm.join("bin").join(program)).arg(flag).arg(&file), LIMIT)
+                .success()
+                .stdout
+        };
+        assert!(llvm("llvm-readelf", "--notes").contains(&format!(".wavefront_size: {wave}")));
+        assert_eq!(fs::read(&file).unwrap()[8] + 2, version);
+        let listing = llvm("llvm-objdump", "-d");
+        for (kernel, instructions) in [
+            ("shared_memory", "s_barrier ds_"),
+            ("barriers", "s_barrier"),
+            ("fences", "inv global_atomic_inc"),
+            ("warps", "ds_bpermute_b32 v_cmp_"),
+            ("atomics", "global_atomic_add global_atomic_and global_atomic_or global_atomic_xor"),
+            (
+                "atomics",
+                "global_atomic_swap global_atomic_cmpswap global_atomic_inc global_atomic_dec",
+            ),
+        ] {
+            let code = body(&listing, &format!("<{kernel}>:"), "\n\n");
+            for instruction in instructions.split(' ') {
+                assert!(code.contains(instruction), "{kernel} has no {instruction} on {card}");
+            }
+        }
+    }
+}
+
+#[test]
+fn both_versions_of_nvrtc_compile_the_dialect() {
+    for (tool, library, targets) in [
+        (Tool::Cuda12, "libnvrtc.so.12", "compute_75,sm_61"),
+        (Tool::Cuda13, "libnvrtc.so.13", "compute_75,sm_120"),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        for name in ["dialect.cu", "halves.cu", "bare.cu", "conformance.cu"] {
+            let args = ["compile", &kernel_file(name), "--target", targets];
+            let (Some(mut compile), Some(tool)) = (simt(dir.path(), &args), tool.find()) else {
+                return;
+            };
+            let finished =
+                run(compile.env("SIMT_NVRTC_LIBRARY", tool.join("lib").join(library)), LIMIT)
+                    .success();
+            assert!(
+                !finished.stderr.contains("simt"),
+                "the dialect's own headers give warnings: {finished}"
+            );
+        }
+        for (file, kernel, instructions) in [
+            ("dialect", "shared_memory", "bar.sync st.shared"),
+            ("dialect", "barriers", "bar.red.popc bar.warp.sync membar.cta"),
+            (
+                "dialect",
+                "warps",
+                "shfl.sync.idx shfl.sync.up shfl.sync.down shfl.sync.bfly vote.sync.ballot",
+            ),
+            ("dialect", "atomics", "atom.global.add.f64 atom.global.cas atom.global.exch"),
+            ("halves", "half_functions", "add.f16x2 fma.rn.f16x2 atom.add.noftz.f16"),
+        ] {
+            let ptx =
+                fs::read_to_string(dir.path().join(format!("{file}.compute_75.ptx"))).unwrap();
+            let code = body(&ptx, &format!(".entry {kernel}("), ".entry");
+            assert!(
+                instructions.split(' ').all(|instruction| code.contains(instruction)),
+                "{code}"
+            );
+        }
+    }
+}
+
+#[test]
+fn tensor_core_calls_reach_their_vendor() {
+    let text = r#"
+        #include <cuda_fp16.h>
+        #if SIMT_CUDA
+        #include <mma.h>
+        using namespace nvcuda::wmma;
+        extern "C" __global__ void product(const half* in, float* out) {
+            fragment<matrix_a, 16, 16, 16, half, row_major> a;
+            fragment<matrix_b, 16, 16, 16, half, col_major> b;
+            fragment<accumulator, 16, 16, 16, float> c;
+            load_matrix_sync(a, in, 16), load_matrix_sync(b, in, 16), fill_fragment(c, 0.0f);
+            mma_sync(c, a, b, c);
+            store_matrix_sync(out, c, 16, mem_row_major);
+        }
+        #else
+        typedef float four __attribute__((ext_vector_type(4)));
+        extern "C" __global__ void product(const half* in, four* out) {
+            *out = __builtin_amdgcn_mfma_f32_4x4x1f32(in[0], in[1], *out, 0, 0, 0);
+        }
+        #endif
+    "#;
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("k.cu"), text).unwrap();
+    let args = ["compile", "k.cu", "--target", "compute_80,gfx90a"];
+    let (Some(mut compile), Some(llvm)) = (simt(dir.path(), &args), Tool::Llvm.find()) else {
+        return;
+    };
+    run(&mut compile, LIMIT).success();
+    assert!(
+        fs::read_to_string(dir.path().join("k.compute_80.ptx")).unwrap().contains("wmma.mma.sync")
+    );
+    let mut objdump = Command::new(llvm.join("bin/llvm-objdump"));
+    assert!(
+        run(objdump.arg("-d").arg(dir.path().join("k.gfx90a.hsaco")), LIMIT)
+            .stdout
+            .contains("v_mfma_f32")
+    );
+}

@@ -1,0 +1,9 @@
+//! `device` runs on whatever `PhysicalGpu::any_or_cpu` gives, and needs no file, so that it can be
+//! copied to a machine with a GPU. The other modules need the tools of `scripts/tools`.
+
+mod back_ends;
+mod build_step;
+mod command;
+mod device;
+mod generated_code;
+mod support;
