@@ -45,9 +45,10 @@ fn saxpy_bandwidth(bench: &Bench) -> Outcome {
     const REPEATS: usize = 10;
     let (gpu, stream, raw) = (&bench.gpu, bench.gpu.stream()?, Raw::load()?);
     let saxpy = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&gpu.load(&KERNELS)?, "saxpy")?;
-    let (mut x, mut y, mut copy) =
-        (gpu.zeroed::<f32>(LEN)?, gpu.zeroed(LEN)?, gpu.zeroed::<f32>(LEN)?);
-    x.fill(1.25)?;
+    // Constant data can move faster than real data does.
+    let noise: Vec<f32> = (0..LEN as u32).map(|i| i.wrapping_mul(2_654_435_761) as f32).collect();
+    let (x, mut y) = (gpu.buffer_from_slice(&noise)?, gpu.buffer_from_slice(&noise)?);
+    let mut copy = gpu.zeroed::<f32>(LEN)?;
     gpu.sync()?;
 
     let params = LaunchParams::for_elements(LEN / SAXPY_ELEMENTS_PER_THREAD).on(&stream);

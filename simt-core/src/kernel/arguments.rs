@@ -21,8 +21,8 @@ const MAX_TAIL_PADDING: usize = 16;
 #[derive(Clone, Debug, Default)]
 pub struct Arguments<'a> {
     /// Padding, within and between the values, is never initialised.
-    bytes: SmallVec<[MaybeUninit<u8>; 256]>,
-    params: SmallVec<[ParamLayout; 16]>,
+    bytes: SmallVec<[MaybeUninit<u8>; 1536]>,
+    params: SmallVec<[ParamLayout; 24]>,
     /// Whether the list began as bare bytes, so that only the kernel can tell where each value is.
     packed: bool,
     /// The buffers that the launch uses.

@@ -1,8 +1,15 @@
 //! Raw handles, out and back in. Here simt plays the other library too.
 
-use simt::*;
+use std::ffi::c_void;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::process::Command;
+use std::time::Duration;
 
-use crate::fixture::{SLOW, fixture, refused};
+use libloading::Library;
+use simt::*;
+use simt_test_support::run;
+
+use crate::fixture::{SLOW, fixture, not_applicable, refused};
 
 #[test]
 fn raw_handles_come_back_as_the_same_things() {
@@ -94,4 +101,48 @@ fn resources_of_another_device_are_refused() {
     );
     refused!(stream.fill(&mut own, 1.0), WrongDevice);
     assert_eq!(own.to_vec().unwrap(), [0.0]);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA card and nvcc"]
+fn a_library_built_by_nvcc_lends_its_kernel_and_gives_its_handles() {
+    const BYTES: usize = 1 << 30;
+    #[repr(C)]
+    struct Exports(*const c_void, LinkedLauncher, *mut u32, *mut c_void, *mut c_void);
+
+    let gpu = fixture();
+    if gpu.api() != ComputeApi::Cuda {
+        return not_applicable("nvcc's code runs only on NVIDIA's cards");
+    }
+    let (_scope, folder) = (gpu.lock().unwrap(), tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("linked.cu"), include_str!("../../kernels/linked.cu"))
+        .unwrap();
+    let arguments = ["-shared", "-Xcompiler=-fPIC", "-arch=native", "linked.cu", "-o", "linked.so"];
+    run(Command::new("nvcc").args(arguments).current_dir(&folder), Duration::from_secs(120))
+        .success();
+    let library =
+        ManuallyDrop::new(unsafe { Library::new(folder.path().join("linked.so")) }.unwrap());
+    let exports =
+        unsafe { library.get::<unsafe extern "C" fn(usize, *mut Exports) -> i32>(b"exports") }
+            .unwrap();
+    let mut out = MaybeUninit::uninit();
+    assert_eq!(unsafe { exports(BYTES, out.as_mut_ptr()) }, 0);
+    let Exports(function, launcher, memory, stream, event) = unsafe { out.assume_init() };
+
+    let add =
+        unsafe { Kernel::<(u32, *mut u32)>::from_linked(&gpu, "add", function, launcher) }.unwrap();
+    let data = unsafe { GpuBuffer::from_raw(&gpu, memory, BYTES / 4, Ownership::Owned) }.unwrap();
+    let stream = unsafe { GpuStream::from_raw(&gpu, stream, Ownership::Owned) };
+    let event = unsafe { GpuEvent::from_raw(&gpu, event, Ownership::Owned) };
+    gpu.default_stream().wait_for(&event).unwrap();
+    unsafe { launch!(add, 1, 2, 0, None, 0x10, &data) }.unwrap();
+    let graph = gpu.capture(|_| unsafe { launch!(add, 1, 1, 0, None, 0x100, &data) }).unwrap();
+    graph.replay_on(&stream).unwrap();
+    assert_eq!(data.slice(..3).unwrap().to_vec().unwrap(), [0x0101_0211, 0x0101_0111, 0x0101_0101]);
+    refused!(add.attributes(), Unsupported, "linked");
+
+    let free = gpu.memory_info().unwrap().free_bytes;
+    drop((data, graph, stream, event));
+    gpu.trim().unwrap();
+    assert!(gpu.memory_info().unwrap().free_bytes >= free + BYTES / 2, "owned memory is freed");
 }
