@@ -35,7 +35,7 @@ const PRELUDE: &str = concat!(
 );
 
 /// Part of the cache's key. Raise it with any change to the flags, the rewriting or the manifest.
-const RECIPE_VERSION: u32 = 3;
+const RECIPE_VERSION: u32 = 4;
 
 /// A linked kernel's static shared memory is thread-local storage, which glibc takes out of the
 /// stack of every thread in the program. Rust gives a thread 2 MiB.
@@ -74,7 +74,7 @@ impl Compiler for HostCompiler {
         let (compiler, folder) = (&|| system.command(), folder.path());
         let mut build = Build { compiler, folder, log: String::new() };
         let object = build.compile(unit, library::PREFIX)?;
-        let mut code = build.link(&object.bytes)?;
+        let mut code = build.link(&unit.name, &object.bytes)?;
         object.manifest.append_to(&mut code);
         let (log, lowered_names) = (build.log, object.lowered_names);
         Ok(Output { code, target: target.to_owned(), log, lowered_names })

@@ -6,7 +6,8 @@
 //! overloaded, in a namespace or a template's instance, and the descriptor's symbol contains the
 //! kernel's own.
 
-use std::ops::Range;
+use std::collections::HashSet;
+use std::ops::{Range, RangeInclusive};
 
 use simt_core::compile::{Token, TokenKind, tokens};
 
@@ -20,7 +21,7 @@ const NOT_NAMES: [&str; 6] =
     ["__attribute__", "__launch_bounds__", "alignas", "decltype", "noexcept", "throw"];
 
 pub fn to_plain_cpp(text: &str) -> String {
-    let mut rewriter = Rewriter { code: Vec::new(), edits: Vec::new() };
+    let mut rewriter = Rewriter::default();
     let all = tokens(text);
     let mut in_system_header = false;
     for line in all.chunk_by(|a, b| a.in_directive == b.in_directive && !opens_directive(b)) {
@@ -56,10 +57,13 @@ fn is_asm(word: &str) -> bool {
     matches!(word, "asm" | "__asm" | "__asm__")
 }
 
+#[derive(Default)]
 struct Rewriter<'a> {
     /// The tokens outside directives. The methods speak of them by index.
     code: Vec<Token<'a>>,
     edits: Vec<(Range<usize>, String)>,
+    /// The scope and name of each `extern __shared__` variable so far.
+    dynamic_shared: HashSet<(Option<usize>, &'a str)>,
 }
 
 impl Rewriter<'_> {
@@ -147,35 +151,45 @@ impl Rewriter<'_> {
     /// A block stays on one host thread, so a shared variable is that thread's own. An `extern` one
     /// becomes a reference to the thread's dynamic shared memory, whose address never changes.
     fn shared(&mut self, marker: usize) {
-        self.replace(marker, "thread_local".to_owned());
         let ends = |&at: &usize| matches!(self.text(at), ";" | "{" | "");
-        let end = (marker..).find(ends).unwrap_or(marker);
+        let (start, end) = (self.statement_start(marker), (marker..).find(ends).unwrap_or(marker));
         let is_extern = |&at: &usize| self.text(at) == "extern" && self.text(end) == ";";
-        let Some(keyword) = (self.statement_start(marker)..end).find(is_extern) else { return };
-        self.replace(keyword, format!("static __attribute__((abi_tag(\"{OWN_MARK}\")))"));
-        if self.code[keyword + 1].kind == TokenKind::Literal {
-            self.erase(keyword + 1..=keyword + 1);
-        }
+        let Some(keyword) = (start..end).find(is_extern) else {
+            return self.replace(marker, "thread_local".to_owned());
+        };
         let is_array = |&at: &usize| {
             self.code[at].kind == TokenKind::Word
                 && self.text(at + 1) == "["
                 && self.text(at + 2) != "["
         };
-        let arrays: Vec<_> = (marker + 1..end).filter(is_array).collect();
-        for name_at in if arrays.is_empty() { vec![end - 1] } else { arrays } {
-            let name = self.code[name_at].text;
-            let mut after = name_at + 1;
-            while after < end && self.text(after) != "," {
-                after = self.closer(after).unwrap_or(after) + 1;
-            }
-            let (after, memory) = (after.min(end), "*::simt_host::block->shared");
-            let separator = self.code[after].text;
-            self.replace(name_at, format!("(&{name})"));
-            self.replace(
-                after,
-                format!(" = reinterpret_cast<decltype({name})>({memory}){separator}"),
-            );
+        let mut names: Vec<_> = (marker + 1..end).filter(is_array).collect();
+        if names.is_empty() {
+            names.push(end - 1);
         }
+        // The declaration may be repeated, but not the definition that it becomes.
+        let (scope, known) = (self.scope(marker), self.dynamic_shared.len());
+        self.dynamic_shared.extend(names.iter().map(|&at| (scope, self.code[at].text)));
+        if self.dynamic_shared.len() == known {
+            return self.erase(start..=end);
+        }
+        self.replace(marker, "thread_local".to_owned());
+        self.replace(keyword, format!("static __attribute__((abi_tag(\"{OWN_MARK}\")))"));
+        if self.code[keyword + 1].kind == TokenKind::Literal {
+            self.erase(keyword + 1..=keyword + 1);
+        }
+        names.into_iter().for_each(|name| self.bind_to_dynamic_shared(name, end));
+    }
+
+    /// Makes a reference of the declarator that has its name at `at` and ends by `end`.
+    fn bind_to_dynamic_shared(&mut self, at: usize, end: usize) {
+        let mut after = at + 1;
+        while after < end && self.text(after) != "," {
+            after = end.min(self.closer(after).unwrap_or(after) + 1);
+        }
+        let (name, separator) = (self.code[at].text, self.code[after].text);
+        let memory = format!("reinterpret_cast<decltype({name})>(*::simt_host::block->shared)");
+        self.replace(at, format!("(&{name})"));
+        self.replace(after, format!(" = {memory}{separator}"));
     }
 
     /// Assembly is for a GPU, unless it is empty and so only a hint to the compiler.
@@ -195,6 +209,15 @@ impl Rewriter<'_> {
 
     fn statement_start(&self, at: usize) -> usize {
         (0..at).rfind(|&at| matches!(self.text(at), ";" | "{" | "}")).map_or(0, |at| at + 1)
+    }
+
+    /// The innermost brace that is open at `at`.
+    fn scope(&self, at: usize) -> Option<usize> {
+        let mut depth = 0;
+        (0..at).rfind(|&at| {
+            depth += i32::from(self.text(at) == "}") - i32::from(self.text(at) == "{");
+            depth < 0
+        })
     }
 
     /// The bracket that closes the one at `open`.
@@ -219,7 +242,7 @@ impl Rewriter<'_> {
         self.edits.push((self.code[at].start..self.code[at].end(), text));
     }
 
-    fn erase(&mut self, range: std::ops::RangeInclusive<usize>) {
+    fn erase(&mut self, range: RangeInclusive<usize>) {
         range.for_each(|at| self.replace(at, " ".repeat(self.code[at].text.len())));
     }
 }

@@ -46,6 +46,7 @@ extern "C" __global__ void last_block(unsigned* out) {
 }
 
 extern __shared__ int at_file_scope[];
+extern __shared__ int at_file_scope[];
 
 template <class T> __device__ T* dynamic() {
     __shared__ extern __align__(16) unsigned char bytes[];

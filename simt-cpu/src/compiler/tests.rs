@@ -185,6 +185,13 @@ fn errors_are_at_the_users_own_line() {
 }
 
 #[test]
+fn a_function_without_a_body_is_named() {
+    let text = "__device__ int f(int); __global__ void k(int* p) { *p = f(1); }";
+    let error = compile(&Source::new("k.cu", text)).unwrap_err();
+    assert!(error.log().starts_with("k.cu: error: undefined") && error.log().contains("f(int)"));
+}
+
+#[test]
 fn any_prefix_of_a_source_is_rewritten_line_for_line() {
     let text = "# 1 \"a\"\n__launch_bounds__(1,\n2) __global__ void k(int\na) { extern \"C\" \
                 __shared__ T<a, b> s[][2], t[];\n#pragma unroll 2\nextern __shared__; asm (\"x\"\n); }";

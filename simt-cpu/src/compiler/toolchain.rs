@@ -1,5 +1,6 @@
 //! Finds the system's C++ compiler, and runs it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -117,11 +118,19 @@ impl Build<'_> {
         object::prepare(unit, &self.run(compile, "plain.o")?, prefix)
     }
 
-    /// Links an object into a shared library.
-    pub fn link(&mut self, object: &[u8]) -> Result<Vec<u8>, CompileError> {
+    /// Links the object of `source` into a shared library.
+    pub fn link(&mut self, source: &str, object: &[u8]) -> Result<Vec<u8>, CompileError> {
         let mut link = (self.compiler)();
         link.arg(self.write("kernels.o", object)?).args(LINK_FLAGS.split(' '));
-        self.run(link, "kernels.so")
+        self.run(link, "kernels.so").map_err(|error| {
+            // The rest of such a message names only generated code.
+            let undefined = |line: &str| {
+                let at = line.find("undefined reference").or(line.find("undefined symbol"))?;
+                Some(format!("{source}: error: {}\n", &line[at..]))
+            };
+            let lines: BTreeSet<_> = error.log().lines().filter_map(undefined).collect();
+            if lines.is_empty() { error } else { CompileError::rejected(String::from_iter(lines)) }
+        })
     }
 
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf, CompileError> {
