@@ -1,0 +1,125 @@
+//! The CPU back end beside plain loops on the same cores. These run whatever the device under test.
+
+use std::hint::black_box;
+use std::thread;
+
+use simt::{
+    Bundle, ComputeApi, Gpu, GpuModule, HostKernel, Kernel, LaunchParams, PhysicalGpu, Source,
+    host_kernel,
+};
+
+use crate::harness::{Bench, Group, Needs, Outcome, medians, report, time};
+
+pub const GROUPS: &[Group] = &[
+    Group { name: "cpu_saxpy", needs: Needs::Nothing, run: saxpy },
+    Group { name: "cpu_reduce", needs: Needs::Nothing, run: reduce },
+];
+
+const BLOCK: usize = 256;
+
+static HOST_KERNELS: [HostKernel; 1] =
+    [host_kernel!("saxpy", |thread, n: u32, a: f32, x: *const f32, y: *mut f32| {
+        let i = thread.global_x();
+        if i < n as usize {
+            // SAFETY: the launch passes n elements of x and of y.
+            unsafe { *y.add(i) += a * *x.add(i) }
+        }
+    })];
+// SAFETY: there are no images for the host kernel to differ from.
+static RUST_KERNELS: Bundle = unsafe { Bundle::new(&[], &HOST_KERNELS) };
+
+fn open() -> Outcome<(Gpu, GpuModule)> {
+    let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
+    let _scope = cpu.lock()?;
+    let module = GpuModule::compile(&Source::new("cpu.cu", include_str!("cpu.cu")))?;
+    Ok((cpu.clone(), module))
+}
+
+/// The length of each core's share of `len` elements.
+fn share(len: usize) -> Outcome<usize> {
+    Ok(len.div_ceil(thread::available_parallelism()?.get()))
+}
+
+fn saxpy(_: &Bench) -> Outcome {
+    const LEN: usize = 1 << 26;
+    const ROUNDS: usize = 20;
+    let (cpu, cpp) = open()?;
+    let (xs, mut ys, share) = (vec![1.0f32; LEN], vec![0.0f32; LEN], share(LEN)?);
+    let x = cpu.buffer_from_slice(&xs)?;
+    let mut plain_loop = || {
+        thread::scope(|scope| {
+            for (xs, ys) in xs.chunks(share).zip(ys.chunks_mut(share)) {
+                let a = black_box(2.0);
+                scope.spawn(move || ys.iter_mut().zip(xs).for_each(|(y, x)| *y += a * x));
+            }
+        });
+        Ok(())
+    };
+    for (name, module) in [("cpu_saxpy", cpp), ("cpu_saxpy_rust", cpu.load(&RUST_KERNELS)?)] {
+        let kernel = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
+        let mut y = cpu.zeroed::<f32>(LEN)?;
+        let mut launch = || {
+            // SAFETY: saxpy touches the first LEN elements of x and y.
+            unsafe {
+                kernel.launch(LaunchParams::for_elements(LEN), (LEN as u32, 2.0, &x, &mut y))
+            }?;
+            Ok(cpu.sync()?)
+        };
+        let [simt, plain] =
+            medians(ROUNDS, [&mut || time(&mut launch), &mut || time(&mut plain_loop)])?
+                .map(|seconds| seconds * 1e9 / LEN as f64);
+        let ys = y.to_vec()?;
+        if ys[0] < 2.0 * ROUNDS as f32 || ys.iter().any(|&y| y != ys[0]) {
+            return Err(format!("{name} gave a wrong result").into());
+        }
+        report(&cpu.properties().name, name, "ns/element", simt, "a plain parallel loop", plain);
+    }
+    Ok(())
+}
+
+fn reduce(_: &Bench) -> Outcome {
+    const LEN: usize = 1 << 20;
+    let (cpu, module) = open()?;
+    let (device, values, share) = (&cpu.properties().name, vec![3u32; LEN], share(LEN)?);
+    let (input, mut total) = (cpu.buffer_from_slice(&values)?, cpu.zeroed::<u32>(1)?);
+    let mut launch = |name: &str, len: usize| -> Outcome {
+        let kernel = Kernel::<(*const u32, *mut u32)>::new(&module, name)?;
+        total.fill(0)?;
+        let params = LaunchParams::new((len / BLOCK) as u32, BLOCK as u32);
+        // SAFETY: each thread reads one element of the input, and each block adds to the total.
+        unsafe { kernel.launch(params, (&input, &mut total)) }?;
+        let is_right = total.to_vec()? == [3 * len as u32];
+        if is_right { Ok(()) } else { Err(format!("{name} gave a wrong sum").into()) }
+    };
+    let plain_sum = || {
+        thread::scope(|scope| {
+            for values in values.chunks(share) {
+                scope.spawn(|| black_box(black_box(&*values).iter().sum::<u32>()));
+            }
+        });
+        Ok(())
+    };
+
+    cpu.trim()?;
+    let mut resident_after =
+        |len| (0..3).try_for_each(|_| launch("cpu_reduce", len)).map(|()| resident_mebibytes());
+    match (resident_after(LEN / 16)?, resident_after(LEN)?) {
+        (Some(small), Some(large)) => {
+            report(device, "cpu_reduce_memory", "MiB", large, "a grid 16 times smaller", small);
+        }
+        _ => eprintln!("skipped cpu_reduce_memory: it needs /proc"),
+    }
+    for name in ["cpu_reduce", "cpu_reduce_shuffles"] {
+        let [simt, plain] =
+            medians(7, [&mut || time(|| launch(name, LEN)), &mut || time(plain_sum)])?
+                .map(|seconds| seconds * 1e9 / LEN as f64);
+        report(device, name, "ns/element", simt, "a plain parallel loop", plain);
+    }
+    Ok(())
+}
+
+fn resident_mebibytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+}
