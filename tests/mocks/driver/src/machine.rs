@@ -110,8 +110,13 @@ impl Machine {
         let failures = &mut self.settings.failures;
         let due =
             failures.iter().position(|(call, _)| call == name || call.parse() == Ok(number))?;
-        eprintln!("mock fails call {number}, {name}");
-        Some(failures.remove(due).1)
+        let status = failures.remove(due).1;
+        let thread = std::fs::read_to_string("/proc/thread-self/comm").unwrap_or_default();
+        eprintln!("mock fails call {number}: {name} on {}", thread.trim());
+        if status == ILLEGAL_ADDRESS {
+            self.devices.iter_mut().for_each(|device| device.fault = Fault::Seen);
+        }
+        Some(status)
     }
 
     /// What has not been released.

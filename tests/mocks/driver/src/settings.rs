@@ -6,7 +6,7 @@
 //! | `version=MAJOR.MINOR` | The driver's version |
 //! | `memory=BYTES` | Each card's memory |
 //! | `peers=no` | Cards cannot reach each other's memory |
-//! | `fail=N:STATUS`, `fail=SYMBOL:STATUS` | The N-th call, or the next call of that symbol, fails |
+//! | `fail=N:STATUS`, `fail=SYMBOL:STATUS` | The N-th call, or the next call of that symbol, fails. Status 700 is a fault of every card |
 //! | `idle` | Launches return at once, unchecked and uncounted, for timing the caller |
 
 use crate::call::Vendor;

@@ -1,0 +1,73 @@
+//! What the common paths must not do: allocate on the heap, or call the driver more than needed.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use crate::machine::*;
+use crate::program::*;
+
+/// Counts each thread's allocations. The mock has an allocator of its own.
+struct Counting;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+// SAFETY: it forwards to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn a_launch_on_one_stream_allocates_nothing_and_only_asks_what_is_current() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let _scope = gpu.lock().unwrap();
+        let (saxpy, first, second) = (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap(), gpu.stream().unwrap());
+        let (x, mut y) = (gpu.buffer_from_slice(&[1.0]).unwrap(), gpu.zeroed(1).unwrap());
+        // Each stream but the first takes the buffers over from another.
+        for stream in [Some(&first), None, Some(&second)] {
+            let mut launch = |times| (0..times).for_each(|_| add(&saxpy, stream, &x, &mut y).unwrap());
+            launch(100);
+            let counts = || ["", "LaunchKernel", vendor.pick("GetCurrent", "GetDevice")].map(|part| vendor.calls(part));
+            let (before, allocations) = (counts(), ALLOCATIONS.get());
+            launch(500);
+            assert_eq!(ALLOCATIONS.get(), allocations);
+            assert_eq!(counts(), [before[0] + 1000, before[1] + 500, before[2] + 500]);
+        }
+        assert_eq!(y.to_vec().unwrap(), [1800.0]);
+    });
+}
+
+#[test]
+fn a_warm_allocation_and_its_drop_make_no_driver_call() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        // SAFETY: nothing reads it.
+        let cycle = || drop(unsafe { gpu.uninit::<u8>(1000) }.unwrap());
+        cycle();
+        let before = vendor.calls("");
+        (0..100).for_each(|_| cycle());
+        assert_eq!(vendor.calls(""), before);
+    });
+}
+
+#[test]
+fn a_range_with_no_profiler_allocates_and_formats_nothing() {
+    check_cases(&[()], |()| Machine::bare(), |()| {
+        drop(simt::ProfilerRange::new("the first looks for profilers"));
+        let before = ALLOCATIONS.get();
+        drop(simt::ProfilerRange::new(std::fmt::from_fn(|_| panic!("formatted"))));
+        assert_eq!(ALLOCATIONS.get(), before);
+    });
+}

@@ -1,0 +1,116 @@
+//! The ends of threads and processes, and forks. The mock aborts on a call from a forked child, and
+//! on a call to HIP after its exit handler.
+
+use std::cell::OnceCell;
+use std::sync::Mutex;
+use std::thread;
+
+use simt::{Error, Gpu, GpuBuffer, GpuStream, PhysicalGpu};
+
+use crate::machine::*;
+use crate::program::*;
+
+type Resources = (Saxpy, GpuStream, GpuBuffer<f32>, GpuBuffer<f32>);
+
+fn busy_resources(gpu: &Gpu) -> Resources {
+    let (saxpy, stream) = (saxpy_on(gpu).unwrap(), gpu.stream().unwrap());
+    let (x, mut y) = (gpu.buffer_from_slice(&[1.0]).unwrap(), gpu.zeroed(1).unwrap());
+    add(&saxpy, Some(&stream), &x, &mut y).unwrap();
+    (saxpy, stream, x, y)
+}
+
+static IN_STATIC: Mutex<Option<Resources>> = Mutex::new(None);
+
+thread_local!(static IN_THREAD: OnceCell<Resources> = const { OnceCell::new() });
+
+#[test]
+fn resources_in_a_thread_local_are_released_when_it_ends() {
+    on_both(one_card, |vendor| {
+        let work = move || {
+            let gpu = vendor.open(0);
+            IN_THREAD.with(|cell| drop(cell.set(busy_resources(&gpu))));
+            std::mem::forget(gpu.lock().unwrap());
+        };
+        thread::spawn(work).join().unwrap();
+    });
+}
+
+#[test]
+fn exit_is_clean_with_resources_in_statics_thread_locals_and_scopes() {
+    /// Runs after the driver's own handler, as a C++ host's destructors may.
+    extern "C" fn use_and_drop_late() {
+        let (.., y) = IN_STATIC.lock().unwrap().take().unwrap();
+        eprintln!("late: {}", y.to_vec().unwrap_err());
+    }
+    let program = |vendor: Vendor| {
+        // SAFETY: the function stays loaded.
+        unsafe { libc::atexit(use_and_drop_late) };
+        let gpu = vendor.open(0);
+        let _scope = gpu.lock().unwrap();
+        *IN_STATIC.lock().unwrap() = Some(busy_resources(&gpu));
+        IN_THREAD.with(|cell| drop(cell.set(busy_resources(&gpu))));
+        // SAFETY: unlike Rust's own, this exit may be entered while other threads run.
+        unsafe { libc::exit(0) }
+    };
+    for (_, child) in run_cases(&BOTH, |vendor| Machine::with(vendor, ""), program) {
+        assert_says(child.success().stderr, &["late: cannot use a device while the process exits"]);
+    }
+}
+
+/// Runs `body` in a forked child, which then exits normally.
+#[track_caller]
+fn in_fork(body: impl FnOnce()) {
+    // SAFETY: glibc keeps its allocator usable in the child, which needs no other thread.
+    unsafe {
+        let (child, mut status) = (libc::fork(), 0);
+        if child == 0 {
+            body();
+            libc::exit(0);
+        }
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+    }
+}
+
+#[test]
+fn a_forked_child_gets_an_error_and_the_parent_is_unharmed() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let mut held = Some((gpu.lock().unwrap(), busy_resources(&gpu)));
+        drop(busy_resources(&gpu));
+        in_fork(|| {
+            let (_scope, (saxpy, stream, x, mut y)) = held.take().unwrap();
+            for result in [
+                add(&saxpy, Some(&stream), &x, &mut y),
+                y.to_vec().map(drop),
+                stream.sync(),
+                gpu.zeroed::<u8>(1).map(drop),
+                gpu.lock().map(drop),
+                gpu.trim(),
+                Gpu::new(gpu.physical()).map(drop),
+                PhysicalGpu::any_or_cpu().map(drop),
+            ] {
+                assert!(matches!(result, Err(Error::Forked)), "{result:?}");
+            }
+            assert_says(Error::Forked, &["forked"]);
+        });
+        let (_scope, (.., y)) = held.unwrap();
+        assert_eq!(y.to_vec().unwrap(), [1.0]);
+        run_saxpy(&gpu);
+    });
+}
+
+#[test]
+fn a_report_alone_starts_the_driver_and_so_forbids_it_to_a_fork() {
+    on_both(one_card, |vendor| {
+        assert_eq!(PhysicalGpu::driver_report(vendor.api()).problem, None);
+        in_fork(|| assert!(matches!(PhysicalGpu::count(vendor.api()), Err(Error::Forked))));
+    });
+}
+
+#[test]
+fn a_fork_before_the_first_call_is_free_to_use_the_card() {
+    on_both(one_card, |vendor| {
+        in_fork(|| run_saxpy(&vendor.open(0)));
+        run_saxpy(&vendor.open(0));
+    });
+}
