@@ -20,7 +20,8 @@ mod vendor;
 pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
 pub use file::Library;
 pub use known::*;
-pub use ranges::ProfilerRange;
+pub use nvtx::NVTX_DECLARATIONS;
+pub use ranges::{ProfilerRange, ROCTX_DECLARATIONS};
 pub use search::{Outcome, Search, Vendor};
 pub use vendor::{Candidate, VendorDriver, if_available, start, status_failure, text_in};
 

@@ -1,14 +1,14 @@
 //! Lets one of NVIDIA's profilers attach, as NVTX's headers do.
 //!
 //! NVTX has no library to load: a profiler names its own in a variable, and that fills in the
-//! program's tables of functions. The numbers are those of `nvtxTypes.h`.
+//! program's tables of functions.
 
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::ranges::Profiler;
-use super::{Search, Vendor, symbols};
+use super::{Declarations, Search, Vendor, constants, structs, symbols};
 
 const INJECTION: Search = Search {
     variable: "NVTX_INJECTION64_PATH",
@@ -17,15 +17,53 @@ const INJECTION: Search = Search {
     advice: "run the program under `nsys` or `ncu`",
 };
 
-const NVTX_VERSION: u32 = 3;
-const NVTX_ETID_CALLBACKS: u32 = 1;
-const NVTX_ETID_VERSIONINFO: u32 = 3;
-const NVTX_CBID_CORE_RANGE_PUSH_A: usize = 9;
-const NVTX_CBID_CORE_RANGE_POP: usize = 11;
+/// What simt assumes of NVTX's headers.
+pub const NVTX_DECLARATIONS: Declarations = Declarations {
+    functions: &Profiler::functions("nvtxRangePushA", "nvtxRangePop"),
+    constants: &[CONSTANTS],
+    structs: STRUCTS,
+};
 
-/// The length of the table of each module, from the core one, whose number is 1.
-const TABLE_LENGTHS: [u32; 6] = [16, 9, 15, 7, 16, 7];
-const SLOTS: usize = 16;
+constants! {
+    const CONSTANTS;
+    NVTX_VERSION: u32 = 3;
+    NVTX_ETID_CALLBACKS: u32 = 1;
+    NVTX_ETID_VERSIONINFO: u32 = 3;
+    NVTX_CB_MODULE_CORE: u32 = 1;
+    NVTX_CBID_CORE_RangePushA: usize = 9;
+    NVTX_CBID_CORE_RangePop: usize = 11;
+    NVTX_CBID_CORE_SIZE: u32 = 16;
+    NVTX_CBID_CUDA_SIZE: u32 = 9;
+    NVTX_CBID_OPENCL_SIZE: u32 = 15;
+    NVTX_CBID_CUDART_SIZE: u32 = 7;
+    NVTX_CBID_CORE2_SIZE: u32 = 16;
+    NVTX_CBID_SYNC_SIZE: u32 = 7;
+}
+
+type ModuleTable = extern "C" fn(u32, Option<&mut *const Table>, Option<&mut u32>) -> i32;
+
+structs! {
+    const STRUCTS;
+    struct NvtxExportTableCallbacks { struct_size: usize, GetModuleFunctionTable: Option<ModuleTable> }
+    struct NvtxExportTableVersionInfo {
+        struct_size: usize,
+        version: u32,
+        reserved0: u32,
+        SetInjectionNvtxVersion: Option<extern "C" fn(u32)>,
+    }
+}
+
+/// The length of each module's table, in the order of their numbers.
+const TABLE_LENGTHS: [u32; 6] = [
+    NVTX_CBID_CORE_SIZE,
+    NVTX_CBID_CUDA_SIZE,
+    NVTX_CBID_OPENCL_SIZE,
+    NVTX_CBID_CUDART_SIZE,
+    NVTX_CBID_CORE2_SIZE,
+    NVTX_CBID_SYNC_SIZE,
+];
+/// No module has more.
+const SLOTS: usize = NVTX_CBID_CORE_SIZE as usize;
 
 type Slot = AtomicPtr<c_void>;
 
@@ -47,26 +85,12 @@ const fn table_of(slots: &'static [Slot; SLOTS]) -> Table {
 
 static TABLES: [Table; 2] = [table_of(&CORE), table_of(&UNUSED)];
 
-#[repr(C)]
-struct Callbacks {
-    bytes: usize,
-    module_table: extern "C" fn(u32, Option<&mut *const Table>, Option<&mut u32>) -> i32,
-}
-
-#[repr(C)]
-struct VersionInfo {
-    bytes: usize,
-    version: u32,
-    reserved: u32,
-    set_profiler_version: extern "C" fn(u32),
-}
-
 extern "C" fn module_table(
     module: u32,
     table: Option<&mut *const Table>,
     length: Option<&mut u32>,
 ) -> i32 {
-    let index = module.wrapping_sub(1) as usize;
+    let index = module.wrapping_sub(NVTX_CB_MODULE_CORE) as usize;
     let Some(&known) = TABLE_LENGTHS.get(index) else { return 0 };
     table.into_iter().for_each(|table| *table = &TABLES[index.min(1)]);
     length.into_iter().for_each(|length| *length = known);
@@ -76,12 +100,15 @@ extern "C" fn module_table(
 extern "C" fn export_table(id: u32) -> *const c_void {
     extern "C" fn set_profiler_version(_version: u32) {}
 
-    static CALLBACKS: Callbacks = Callbacks { bytes: size_of::<Callbacks>(), module_table };
-    static VERSION: VersionInfo = VersionInfo {
-        bytes: size_of::<VersionInfo>(),
+    static CALLBACKS: NvtxExportTableCallbacks = NvtxExportTableCallbacks {
+        struct_size: size_of::<NvtxExportTableCallbacks>(),
+        GetModuleFunctionTable: Some(module_table),
+    };
+    static VERSION: NvtxExportTableVersionInfo = NvtxExportTableVersionInfo {
+        struct_size: size_of::<NvtxExportTableVersionInfo>(),
         version: NVTX_VERSION,
-        reserved: 0,
-        set_profiler_version,
+        reserved0: 0,
+        SetInjectionNvtxVersion: Some(set_profiler_version),
     };
     match id {
         NVTX_ETID_CALLBACKS => (&raw const CALLBACKS).cast(),
@@ -108,5 +135,5 @@ pub(super) fn attach() -> Option<Profiler> {
     attach.found.ok()?;
     let slot = |index: usize| CORE[index].load(Ordering::Acquire);
     // SAFETY: a profiler leaves each slot null, or sets it to its function for that slot.
-    unsafe { Profiler::new(slot(NVTX_CBID_CORE_RANGE_PUSH_A), slot(NVTX_CBID_CORE_RANGE_POP)) }
+    unsafe { Profiler::new(slot(NVTX_CBID_CORE_RangePushA), slot(NVTX_CBID_CORE_RangePop)) }
 }

@@ -5,7 +5,13 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
-use super::{Library, ROCTX, nvtx};
+use super::{CType, Declarations, Function, Library, Need, ROCTX, nvtx};
+
+/// What simt assumes of `roctx.h`.
+pub const ROCTX_DECLARATIONS: Declarations =
+    Declarations { functions: &ROCTX_FUNCTIONS, constants: &[], structs: &[] };
+
+const ROCTX_FUNCTIONS: [Function; 2] = Profiler::functions("roctxRangePushA", "roctxRangePop");
 
 type Push = unsafe extern "C" fn(*const c_char) -> i32;
 type Pop = unsafe extern "C" fn() -> i32;
@@ -17,6 +23,12 @@ pub(super) struct Profiler {
 }
 
 impl Profiler {
+    /// [`Push`] and [`Pop`] under a vendor's names.
+    pub const fn functions(push: &'static str, pop: &'static str) -> [Function; 2] {
+        let pop = Function { name: pop, params: &[], returns: i32::SHAPE, need: Need::Required };
+        [Function { name: push, params: &[<*const c_char>::SHAPE], ..pop }, pop]
+    }
+
     /// # Safety
     ///
     /// Each address is null, or a `RangePushA` and a `RangePop` function of NVTX or ROCTX.
@@ -38,7 +50,7 @@ fn attach_roctx() -> Option<Profiler> {
     let wanted = [ROCTX.variable, "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"].into_iter().any(is_set)
         || ROCTX.exact_names().any(|name| Library::already_loaded(name).is_some());
     let load = |library: &Library| {
-        let (push, pop) = (library.symbol("roctxRangePushA"), library.symbol("roctxRangePop"));
+        let [push, pop] = ROCTX_FUNCTIONS.map(|function| library.symbol(function.name));
         // SAFETY: these are ROCTX's functions.
         unsafe { Profiler::new(push, pop) }.ok_or_else(|| "it has no ranges".to_owned())
     };

@@ -14,7 +14,11 @@ fn enter_foreign_context(vendor: Vendor) -> ContextHandle {
     // SAFETY: these are the functions' types.
     let status = unsafe {
         match vendor {
-            Cuda => vendor.function::<extern "C" fn(&mut usize, u32, i32) -> i32>("cuCtxCreate_v2")(&mut 0, 0, 0),
+            Cuda => {
+                vendor.function::<extern "C" fn(&mut usize, u32, i32) -> i32>("cuCtxCreate_v2")(
+                    &mut 0, 0, 0,
+                )
+            }
             Hip => vendor.function::<extern "C" fn(i32) -> i32>("hipSetDevice")(1),
         }
     };
@@ -32,11 +36,15 @@ fn resources_work_and_drop_on_any_thread_under_any_context() {
             let (gpu, other) = (gpu.clone(), other.clone());
             let work = move || {
                 let _scope = (surroundings == "another scope").then(|| other.lock().unwrap());
-                let foreign = (surroundings == "a foreign context").then(|| enter_foreign_context(vendor));
+                let foreign =
+                    (surroundings == "a foreign context").then(|| enter_foreign_context(vendor));
                 let before = foreign.unwrap_or_else(|| vendor.current());
                 add(&saxpy, Some(&stream), &x, &mut y).unwrap();
                 assert_eq!(vendor.current(), before);
-                gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y)).unwrap().replay().unwrap();
+                gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y))
+                    .unwrap()
+                    .replay()
+                    .unwrap();
                 assert_eq!(y.to_vec().unwrap(), [2.0]);
                 drop((saxpy, stream, x, y));
                 gpu.trim().unwrap();
@@ -83,7 +91,8 @@ fn a_stream_or_buffer_of_another_device_is_refused() {
     let machine = |_| Machine::with(Cuda, Cuda.two_cards()).install(Hip, Hip.two_cards(), &[]);
     check_cases(&cases, machine, |(ours, theirs)| {
         let (gpu, other) = (ours.open(0), theirs.open(1));
-        let (saxpy, x, mut y) = (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
+        let (saxpy, x, mut y) =
+            (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
         let (stream, mut foreign) = (other.stream().unwrap(), other.zeroed(4).unwrap());
         let graph = gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y)).unwrap();
         for result in [

@@ -33,13 +33,18 @@ fn a_launch_on_one_stream_allocates_nothing_and_only_asks_what_is_current() {
     on_both(one_card, |vendor| {
         let gpu = vendor.open(0);
         let _scope = gpu.lock().unwrap();
-        let (saxpy, first, second) = (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap(), gpu.stream().unwrap());
+        let (saxpy, first, second) =
+            (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap(), gpu.stream().unwrap());
         let (x, mut y) = (gpu.buffer_from_slice(&[1.0]).unwrap(), gpu.zeroed(1).unwrap());
         // Each stream but the first takes the buffers over from another.
         for stream in [Some(&first), None, Some(&second)] {
-            let mut launch = |times| (0..times).for_each(|_| add(&saxpy, stream, &x, &mut y).unwrap());
+            let mut launch =
+                |times| (0..times).for_each(|_| add(&saxpy, stream, &x, &mut y).unwrap());
             launch(100);
-            let counts = || ["", "LaunchKernel", vendor.pick("GetCurrent", "GetDevice")].map(|part| vendor.calls(part));
+            let counts = || {
+                ["", "LaunchKernel", vendor.pick("GetCurrent", "GetDevice")]
+                    .map(|part| vendor.calls(part))
+            };
             let (before, allocations) = (counts(), ALLOCATIONS.get());
             launch(500);
             assert_eq!(ALLOCATIONS.get(), allocations);
@@ -64,10 +69,14 @@ fn a_warm_allocation_and_its_drop_make_no_driver_call() {
 
 #[test]
 fn a_range_with_no_profiler_allocates_and_formats_nothing() {
-    check_cases(&[()], |()| Machine::bare(), |()| {
-        drop(simt::ProfilerRange::new("the first looks for profilers"));
-        let before = ALLOCATIONS.get();
-        drop(simt::ProfilerRange::new(std::fmt::from_fn(|_| panic!("formatted"))));
-        assert_eq!(ALLOCATIONS.get(), before);
-    });
+    check_cases(
+        &[()],
+        |()| Machine::bare(),
+        |()| {
+            drop(simt::ProfilerRange::new("the first looks for profilers"));
+            let before = ALLOCATIONS.get();
+            drop(simt::ProfilerRange::new(std::fmt::from_fn(|_| panic!("formatted"))));
+            assert_eq!(ALLOCATIONS.get(), before);
+        },
+    );
 }

@@ -24,11 +24,15 @@ fn any_gives_discrete_before_integrated_and_then_cuda_before_hip() {
         ("fail=cuInit:999", "devices=gfx942", "hip:0"),
         ("devices=sm_80,sm_90 fail=cuDeviceGetName:999", "devices=", "cuda:1"),
     ];
-    check_cases(&cases, |(cuda, hip, _)| mixed(cuda, hip), |(_, _, expected)| {
-        let best = PhysicalGpu::any().unwrap();
-        assert_eq!(best.to_string(), expected);
-        run_saxpy(&Gpu::new(best).unwrap());
-    });
+    check_cases(
+        &cases,
+        |(cuda, hip, _)| mixed(cuda, hip),
+        |(_, _, expected)| {
+            let best = PhysicalGpu::any().unwrap();
+            assert_eq!(best.to_string(), expected);
+            run_saxpy(&Gpu::new(best).unwrap());
+        },
+    );
 }
 
 #[test]
@@ -40,24 +44,32 @@ fn a_driver_without_a_card_says_so_and_what_to_check() {
         (Hip, "devices=", ["hipErrorNoDevice (100)", "/dev/kfd"]),
         (Hip, "devices= version=5.2", ["hipErrorInvalidDevice (101)", "/dev/kfd"]),
     ];
-    check_cases(&cases, |(vendor, settings, _)| Machine::with(vendor, settings), |(vendor, _, parts)| {
-        let report = PhysicalGpu::driver_report(vendor.api());
-        assert_eq!(report.library, Some(here("lib").join(vendor.library_name())));
-        assert_eq!(report.to_string().lines().count(), 1);
-        assert_says(report, &parts);
-        assert_eq!(PhysicalGpu::any_or_cpu().unwrap().api(), ComputeApi::Cpu);
-    });
+    check_cases(
+        &cases,
+        |(vendor, settings, _)| Machine::with(vendor, settings),
+        |(vendor, _, parts)| {
+            let report = PhysicalGpu::driver_report(vendor.api());
+            assert_eq!(report.library, Some(here("lib").join(vendor.library_name())));
+            assert_eq!(report.to_string().lines().count(), 1);
+            assert_says(report, &parts);
+            assert_eq!(PhysicalGpu::any_or_cpu().unwrap().api(), ComputeApi::Cpu);
+        },
+    );
 }
 
 #[test]
 fn a_variable_that_hides_every_card_is_named_and_left_alone() {
     let variable = |vendor: Vendor| vendor.pick("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES");
-    check_cases(&BOTH, |vendor| Machine::with(vendor, "").set(variable(vendor), "-1"), |vendor| {
-        assert_eq!(PhysicalGpu::any(), None);
-        let error = PhysicalGpu::count(vendor.api()).unwrap_err();
-        assert_says(error, &[&format!("{} is \"-1\"", variable(vendor))]);
-        assert_eq!(std::env::var(variable(vendor)).unwrap(), "-1");
-    });
+    check_cases(
+        &BOTH,
+        |vendor| Machine::with(vendor, "").set(variable(vendor), "-1"),
+        |vendor| {
+            assert_eq!(PhysicalGpu::any(), None);
+            let error = PhysicalGpu::count(vendor.api()).unwrap_err();
+            assert_says(error, &[&format!("{} is \"-1\"", variable(vendor))]);
+            assert_eq!(std::env::var(variable(vendor)).unwrap(), "-1");
+        },
+    );
 }
 
 #[test]
@@ -113,7 +125,8 @@ fn properties_are_the_drivers_own() {
         assert_eq!(card.name, vendor.pick("Mock sm_90", "Mock gfx942"));
         assert_eq!((card.uuid, card.pci_id.as_deref()), (Some([2; 16]), Some("0000:3c:00.0")));
         assert_eq!((card.memory_bytes, card.integrated), (4 << 30, false));
-        let numbers = (card.warp_size, card.multiprocessors, card.max_shared_bytes, card.cluster_launch);
+        let numbers =
+            (card.warp_size, card.multiprocessors, card.max_shared_bytes, card.cluster_launch);
         assert_eq!(numbers, vendor.pick((32, 132, 227 << 10, true), (64, 304, 64 << 10, false)));
         let version = PhysicalGpu::driver_report(vendor.api()).version.as_deref();
         assert_eq!(version, vendor.pick(Some("13.0"), Some("7.0")));
@@ -130,7 +143,7 @@ fn amd_targets_are_parsed_and_matched_by_amds_rules() {
         ("gfx1151", 110501, None, "gfx11-generic"),
         ("gfx1410:newfeature+", 140100, None, "gfx1410"),
     ];
-    let machine = |(card, ..)| Machine::with(Hip, &format!("devices={card}"));
+    let machine = |(card, _, _, _)| Machine::with(Hip, &format!("devices={card}"));
     check_cases(&cases, machine, |(card, capability, image, other)| {
         let gpu = Gpu::new(PhysicalGpu::any().unwrap()).unwrap();
         assert_eq!(gpu.physical().capability().unwrap(), capability);

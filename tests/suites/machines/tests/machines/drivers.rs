@@ -40,10 +40,12 @@ fn a_missing_symbol_disables_one_feature_and_names_the_version_needed() {
         (Hip, "version=4.3", "hipGraphInstantiateWithFlags", "4.5"),
         (Hip, "version=5.2", "hipModuleLaunchCooperativeKernel", "5.5"),
     ];
-    let machine = |(vendor, settings, symbol, _)| Machine::bare().install(vendor, settings, &[symbol]);
+    let machine =
+        |(vendor, settings, symbol, _)| Machine::bare().install(vendor, settings, &[symbol]);
     check_cases(&cases, machine, |(vendor, _, symbol, version)| {
         let gpu = vendor.open(0);
-        let (saxpy, x, mut y) = (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
+        let (saxpy, x, mut y) =
+            (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
         let captured = gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y)).map(drop);
         let launched = add(&saxpy.cooperative(), None, &x, &mut y);
         let ((Err(error), Ok(())) | (Ok(()), Err(error))) = (captured, launched) else {
@@ -65,37 +67,49 @@ fn either_layout_of_hips_properties_gives_the_target() {
 
 #[test]
 fn ptx_newer_than_the_driver_gives_way_or_is_explained() {
-    check_cases(&[Cuda], |vendor| Machine::with(vendor, "version=12.4"), |vendor| {
-        let gpu = vendor.open(0);
-        let text = String::from_utf8_lossy(PTX);
-        let old = text.replace(".version 9.0", ".version 7.0");
-        let new = text.replace(".target sm_75", ".target sm_90");
-        let images = [("compute_90", new.as_bytes()), ("compute_75", old.as_bytes())];
-        assert_eq!(gpu.find_module(90, &images).unwrap().target(), "compute_75");
+    check_cases(
+        &[Cuda],
+        |vendor| Machine::with(vendor, "version=12.4"),
+        |vendor| {
+            let gpu = vendor.open(0);
+            let text = String::from_utf8_lossy(PTX);
+            let old = text.replace(".version 9.0", ".version 7.0");
+            let new = text.replace(".target sm_75", ".target sm_90");
+            let images = [("compute_90", new.as_bytes()), ("compute_75", old.as_bytes())];
+            assert_eq!(gpu.find_module(90, &images).unwrap().target(), "compute_75");
 
-        let error = gpu.find_module(90, &images[..1]).unwrap_err();
-        let log = "Unsupported .version 9.0; current version is '8.4'";
-        assert_says(error, &["13.0", "12.4", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)", log]);
-    });
+            let error = gpu.find_module(90, &images[..1]).unwrap_err();
+            let log = "Unsupported .version 9.0; current version is '8.4'";
+            assert_says(error, &["13.0", "12.4", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)", log]);
+        },
+    );
 }
 
 #[test]
 fn the_jit_log_reaches_the_error_whatever_the_options() {
-    check_cases(&[Cuda], |vendor| Machine::with(vendor, ""), |vendor| {
-        let ptx = String::from_utf8_lossy(PTX).replacen("ret;", "not_an_instruction;", 1);
-        let mut options = JitOptions::default();
-        (options.max_registers, options.line_info) = (Some(32), true);
-        // SAFETY: it has no constructors.
-        let error = unsafe { vendor.open(0).load_image(ptx.as_bytes(), &options) }.unwrap_err();
-        assert_says(error, &["CUDA_ERROR_INVALID_PTX (218)", "Unknown instruction"]);
-    });
+    check_cases(
+        &[Cuda],
+        |vendor| Machine::with(vendor, ""),
+        |vendor| {
+            let ptx = String::from_utf8_lossy(PTX).replacen("ret;", "not_an_instruction;", 1);
+            let mut options = JitOptions::default();
+            (options.max_registers, options.line_info) = (Some(32), true);
+            // SAFETY: it has no constructors.
+            let error = unsafe { vendor.open(0).load_image(ptx.as_bytes(), &options) }.unwrap_err();
+            assert_says(error, &["CUDA_ERROR_INVALID_PTX (218)", "Unknown instruction"]);
+        },
+    );
 }
 
 #[test]
 fn an_image_that_the_driver_refuses_gives_way_to_the_next() {
-    check_cases(&[Cuda], |vendor| Machine::with(vendor, "fail=cuModuleLoadDataEx:209"), |vendor| {
-        assert_eq!(vendor.open(0).find_module(90, IMAGES).unwrap().target(), "compute_75");
-    });
+    check_cases(
+        &[Cuda],
+        |vendor| Machine::with(vendor, "fail=cuModuleLoadDataEx:209"),
+        |vendor| {
+            assert_eq!(vendor.open(0).find_module(90, IMAGES).unwrap().target(), "compute_75");
+        },
+    );
 }
 
 /// The mock aborts if such a grid reaches it.
@@ -119,27 +133,34 @@ fn a_grid_of_2_to_the_32_threads_is_refused_on_amd_alone() {
 
 #[test]
 fn status_719_from_a_launch_is_a_fault_on_cuda_alone() {
-    on_both(|vendor| vendor.pick("fail=cuLaunchKernel:719", "fail=hipModuleLaunchKernel:719"), |vendor| {
-        let gpu = vendor.open(0);
-        let (x, mut y) = (gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
-        let error = add(&saxpy_on(&gpu).unwrap(), None, &x, &mut y).unwrap_err();
-        assert_eq!((error.is_fault(), gpu.sync().is_err()), (vendor == Cuda, vendor == Cuda));
-        assert_eq!(vendor.driver().failure("StreamSynchronize", 719).kind, FailureKind::Fault);
-    });
+    on_both(
+        |vendor| vendor.pick("fail=cuLaunchKernel:719", "fail=hipModuleLaunchKernel:719"),
+        |vendor| {
+            let gpu = vendor.open(0);
+            let (x, mut y) = (gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
+            let error = add(&saxpy_on(&gpu).unwrap(), None, &x, &mut y).unwrap_err();
+            assert_eq!((error.is_fault(), gpu.sync().is_err()), (vendor == Cuda, vendor == Cuda));
+            assert_eq!(vendor.driver().failure("StreamSynchronize", 719).kind, FailureKind::Fault);
+        },
+    );
 }
 
 #[test]
 fn hips_last_error_is_not_left_for_another_library() {
-    check_cases(&[Hip], |vendor| Machine::with(vendor, ""), |vendor| {
-        let gpu = vendor.open(0);
-        // SAFETY: that is its type.
-        let last_error: extern "C" fn() -> i32 = unsafe { vendor.function("hipGetLastError") };
-        let (stream, mut buffer) = (gpu.stream().unwrap(), gpu.zeroed::<u8>(4).unwrap());
-        stream.fill(&mut buffer, 1).unwrap();
-        assert_eq!((stream.is_done().unwrap(), last_error()), (false, 0));
-        vendor.apply("fail=hipMemsetD8Async:1");
-        assert_eq!((stream.fill(&mut buffer, 2).is_err(), last_error()), (true, 0));
-    });
+    check_cases(
+        &[Hip],
+        |vendor| Machine::with(vendor, ""),
+        |vendor| {
+            let gpu = vendor.open(0);
+            // SAFETY: that is its type.
+            let last_error: extern "C" fn() -> i32 = unsafe { vendor.function("hipGetLastError") };
+            let (stream, mut buffer) = (gpu.stream().unwrap(), gpu.zeroed::<u8>(4).unwrap());
+            stream.fill(&mut buffer, 1).unwrap();
+            assert_eq!((stream.is_done().unwrap(), last_error()), (false, 0));
+            vendor.apply("fail=hipMemsetD8Async:1");
+            assert_eq!((stream.fill(&mut buffer, 2).is_err(), last_error()), (true, 0));
+        },
+    );
 }
 
 #[test]

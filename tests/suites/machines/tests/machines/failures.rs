@@ -15,7 +15,8 @@ fn after_a_fault_every_call_returns_it_and_drops_stay_quiet() {
         let pinned = gpu.pinned_zeroed::<f32>(4).unwrap();
         let wild = std::ptr::dangling::<f32>();
         // SAFETY: the mock turns the wild read into a fault.
-        unsafe { saxpy.launch(LaunchParams::for_elements(4).on(&stream), (4, 1.0, wild, &mut y)) }.unwrap();
+        unsafe { saxpy.launch(LaunchParams::for_elements(4).on(&stream), (4, 1.0, wild, &mut y)) }
+            .unwrap();
         let event = stream.record().unwrap();
 
         let fault = stream.completion().unwrap().wait().unwrap_err();
@@ -40,26 +41,29 @@ fn after_a_fault_every_call_returns_it_and_drops_stay_quiet() {
 #[test]
 fn out_of_memory_waits_trims_and_retries_before_it_fails() {
     const MIB: usize = 1 << 20;
-    on_both(|_| "memory=67108864", |vendor| {
-        let gpu = vendor.open(0);
-        // SAFETY: nothing reads these.
-        let allocate = |mib| unsafe { gpu.uninit::<u8>(mib * MIB) };
-        let stream = gpu.stream().unwrap();
-        // One block stays in the pool and one goes to the reaper, each with work pending.
-        for mut busy in [allocate(8).unwrap(), allocate(32).unwrap()] {
-            stream.fill(busy.slice_mut(..4).unwrap(), 1).unwrap();
-        }
-        assert_eq!(gpu.pool_stats().cached_bytes, 8 * MIB);
-        let most = allocate(60).unwrap();
-        assert_eq!(gpu.pool_stats().cached_bytes, 0);
+    on_both(
+        |_| "memory=67108864",
+        |vendor| {
+            let gpu = vendor.open(0);
+            // SAFETY: nothing reads these.
+            let allocate = |mib| unsafe { gpu.uninit::<u8>(mib * MIB) };
+            let stream = gpu.stream().unwrap();
+            // One block stays in the pool and one goes to the reaper, each with work pending.
+            for mut busy in [allocate(8).unwrap(), allocate(32).unwrap()] {
+                stream.fill(busy.slice_mut(..4).unwrap(), 1).unwrap();
+            }
+            assert_eq!(gpu.pool_stats().cached_bytes, 8 * MIB);
+            let most = allocate(60).unwrap();
+            assert_eq!(gpu.pool_stats().cached_bytes, 0);
 
-        let error = allocate(8).unwrap_err();
-        assert!(matches!(error, Error::OutOfMemory { .. }), "{error:?}");
-        assert_says(error, &["8 MiB", "4 MiB", "64 MiB"]);
-        drop(most);
-        allocate(8).unwrap();
-        run_saxpy(&gpu);
-    });
+            let error = allocate(8).unwrap_err();
+            assert!(matches!(error, Error::OutOfMemory { .. }), "{error:?}");
+            assert_says(error, &["8 MiB", "4 MiB", "64 MiB"]);
+            drop(most);
+            allocate(8).unwrap();
+            run_saxpy(&gpu);
+        },
+    );
 }
 
 /// Uses every kind of resource on two cards, and checks each result that it gets.
@@ -115,7 +119,7 @@ fn fail_each_call(status: i32) {
             let child = machine.run_case(case).success();
             let succeeded = child.stdout.contains("the program succeeded");
             match child.stderr.lines().collect::<Vec<_>>()[..] {
-                [] => break assert!(succeeded && n > 100, "{child}"),
+                [] if succeeded && n > 100 => break,
                 [call] if succeeded => assert!(needs_no_error(call), "{child}"),
                 [_] => assert!(child.stdout.contains(&format!("({status})")), "{child}"),
                 _ => panic!("{child}"),

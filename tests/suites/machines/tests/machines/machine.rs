@@ -164,7 +164,10 @@ pub fn run_cases<C: Copy>(
 pub fn check_cases<C: Copy>(cases: &[C], machine: impl Fn(C) -> Machine, program: impl Fn(C)) {
     for (_, child) in run_cases(cases, machine, program) {
         let passed = child.status.success() && child.stdout.contains("1 passed");
-        assert!(passed && child.stderr.lines().all(|line| line.starts_with("mock fails")), "{child}");
+        assert!(
+            passed && child.stderr.lines().all(|line| line.starts_with("mock fails")),
+            "{child}"
+        );
     }
 }
 

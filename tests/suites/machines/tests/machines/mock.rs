@@ -7,7 +7,8 @@ use crate::program::assert_says;
 
 #[test]
 fn the_mock_notices_each_mistake() {
-    let mistakes = ["races with", "nothing has waited", "is not live", "1 is current", "leaked: 256 bytes"];
+    let mistakes =
+        ["races with", "nothing has waited", "is not live", "1 is current", "leaked: 256 bytes"];
     let cases = mistakes.map(|mistake| BOTH.map(|vendor| (vendor, mistake))).concat();
     let machine = |(vendor, _): (Vendor, _)| Machine::with(vendor, vendor.two_cards());
     let program = |(vendor, mistake): (Vendor, _)| {

@@ -31,7 +31,9 @@ fn ping_pong(gpus: [Gpu; 2]) {
 #[test]
 fn peer_copies_keep_program_order_on_both_sides() {
     let cases = [(Cuda, ""), (Hip, ""), (Cuda, "peers=no"), (Hip, "peers=no")];
-    let machine = |(vendor, peers): (Vendor, _)| Machine::with(vendor, &format!("{} {peers}", vendor.two_cards()));
+    let machine = |(vendor, peers): (Vendor, _)| {
+        Machine::with(vendor, &format!("{} {peers}", vendor.two_cards()))
+    };
     check_cases(&cases, machine, |(vendor, peers)| {
         ping_pong([vendor.open(0), vendor.open(1)]);
         assert_eq!(vendor.calls("MemcpyPeer"), 12);
@@ -78,9 +80,13 @@ fn the_source_of_a_peer_copy_may_go_at_once_with_its_whole_device() {
 fn pinned_memory_serves_another_card_and_is_waited_for() {
     on_both(Vendor::two_cards, |vendor| {
         let (gpu, other) = (vendor.open(0), vendor.open(1));
-        let (mut pinned, mut dst) = (gpu.pinned_from_slice(b"one").unwrap(), other.zeroed(3).unwrap());
+        let (mut pinned, mut dst) =
+            (gpu.pinned_from_slice(b"one").unwrap(), other.zeroed(3).unwrap());
         other.stream().unwrap().copy(&mut dst, &pinned).unwrap();
         gpu.stream().unwrap().fill(&mut pinned, b'x').unwrap();
-        assert_eq!((&dst.to_vec().unwrap()[..], &*pinned.read().unwrap()), (&b"one"[..], &b"xxx"[..]));
+        assert_eq!(
+            (&dst.to_vec().unwrap()[..], &*pinned.read().unwrap()),
+            (&b"one"[..], &b"xxx"[..])
+        );
     });
 }

@@ -15,14 +15,17 @@ fn ranges_reach_an_attached_profiler_and_no_other() {
         ("HSA_TOOLS_LIB", "tool.so", Some("roctx")),
         ("UNRELATED", ROCTX, None),
     ];
-    let machine = |(variable, path, _)| Machine::bare().file(ROCTX, &mock_without(&[])).set_path(variable, path);
+    let machine = |(variable, path, _)| {
+        Machine::bare().file(ROCTX, &mock_without(&[])).set_path(variable, path)
+    };
     let program = |_| {
         let _outer = ProfilerRange::new(format_args!("step {}", 7));
         let _inner = ProfilerRange::new("cut\0here");
     };
     for ((.., profiler), child) in run_cases(&cases, machine, program) {
         let events = ["push \"step 7\"", "push \"cut\"", "pop", "pop"];
-        let expected = profiler.map(|name| events.map(|event| format!("{name} {event}\n")).concat());
+        let expected =
+            profiler.map(|name| events.map(|event| format!("{name} {event}\n")).concat());
         assert_eq!(child.success().stderr, expected.unwrap_or_default());
     }
 }

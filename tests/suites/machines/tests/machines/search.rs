@@ -46,7 +46,11 @@ fn toolkit_conda_and_pip_folders_are_searched() {
         (Hip, "HIP_PATH", "prefix/lib/libamdhip64.so.9"),
         (Hip, "CONDA_PREFIX", "prefix/lib/libamdhip64.so.6"),
         (Hip, "CONDA_PREFIX", "prefix/lib/python3.12/site-packages/torch/lib/libamdhip64.so"),
-        (Hip, "VIRTUAL_ENV", "prefix/lib/python3.13/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7"),
+        (
+            Hip,
+            "VIRTUAL_ENV",
+            "prefix/lib/python3.13/site-packages/_rocm_sdk_core/lib/libamdhip64.so.7",
+        ),
         (Hip, "PYTHONPATH", "prefix/torch/lib/libamdhip64.so"),
         (Hip, "HOME", "prefix/.local/lib/python3.9/site-packages/torch/lib/libamdhip64.so"),
         (Cuda, "CUDA_PATH", "prefix/lib64/libcuda.so.1"),
@@ -58,7 +62,10 @@ fn toolkit_conda_and_pip_folders_are_searched() {
         return;
     }
     let machine = |(vendor, variable, path)| {
-        Machine::bare().searching(vendor).set_path(variable, "prefix").file(path, &mock_without(&[]))
+        Machine::bare()
+            .searching(vendor)
+            .set_path(variable, "prefix")
+            .file(path, &mock_without(&[]))
     };
     check_cases(&cases, machine, |(vendor, _, path)| assert_uses(vendor, path));
 }
@@ -119,7 +126,8 @@ fn an_impostor_is_passed_over_with_its_reason() {
     let kinds = ["empty", "text", "short", "32-bit", "riscv", "dependency", "partial"];
     let mut cases = kinds.map(|kind| BOTH.map(|vendor| (vendor, kind))).concat();
     cases.extend([(Cuda, "stubs"), (Cuda, "compat")]);
-    let machine = |(vendor, kind)| behind_impostor(vendor, kind).set("REASON", impostor(vendor, kind).1);
+    let machine =
+        |(vendor, kind)| behind_impostor(vendor, kind).set("REASON", impostor(vendor, kind).1);
     check_cases(&cases, machine, |(vendor, kind)| {
         assert_uses(vendor, &format!("lib/{}", vendor.library_name()));
         let [passed] = &PhysicalGpu::driver_report(vendor.api()).passed_over[..] else {
@@ -147,7 +155,8 @@ fn an_impostor_alone_is_the_problem_and_never_a_crash() {
 
 #[test]
 fn simt_info_says_what_was_passed_over_and_what_hides_the_cards() {
-    let machine = behind_impostor(Cuda, "stubs").install(Hip, "", &[]).set("HIP_VISIBLE_DEVICES", "-1");
+    let machine =
+        behind_impostor(Cuda, "stubs").install(Hip, "", &[]).set("HIP_VISIBLE_DEVICES", "-1");
     let info = machine.run(std::process::Command::new(binary("simt-cli", "simt")).arg("info"));
     let parts = ["stubs/libcuda.so.1", "toolkit's stub", "Mock sm_90", "HIP_VISIBLE_DEVICES"];
     assert_says(info.success().stdout, &parts);
