@@ -22,13 +22,15 @@ const PORTABLE_CLUSTER_BLOCKS: u64 = 8;
 struct Cuda {
     symbols: Symbols,
     version: Version,
+    /// The driver's handle for each index.
+    devices: Vec<i32>,
 }
 
 /// Initialises a library, unless a better one may lie further on.
 pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     // SAFETY: the signatures are those of `cuda.h`, which NVIDIA never changes under one name.
     let symbols = unsafe { Symbols::load(library) }?;
-    let mut cuda = Cuda { symbols, version: Version::default() };
+    let mut cuda = Cuda { symbols, version: Version::default(), devices: Vec::new() };
     let mut number = 0;
     // SAFETY: both calls may be made at any time, and only `number` is written.
     let (initialised, versioned) =
@@ -48,7 +50,8 @@ pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     }
     let number = number.unsigned_abs();
     cuda.version = Version { major: number / 1000, minor: number % 1000 / 10 };
-    Ok(Candidate { driver: Box::new(cuda), initialised: initialised.and(versioned) })
+    let initialised = initialised.and(versioned).and_then(|()| cuda.list_devices());
+    Ok(Candidate { driver: Box::new(cuda), initialised })
 }
 
 /// What to do when the driver starts with this status and has no device.
@@ -65,6 +68,16 @@ pub(crate) fn advice(code: i32) -> &'static str {
 
 impl Cuda {
     const MAX_GRID_THREADS: Option<u64> = None;
+
+    fn list_devices(&mut self) -> DriverResult {
+        for index in 0..self.device_count()? {
+            let mut device = 0;
+            // SAFETY: the call only writes `device`.
+            unsafe { call!(self.cuDeviceGet(&mut device, index)) }?;
+            self.devices.push(device);
+        }
+        Ok(())
+    }
 
     /// An attribute; or 0 from a driver that is older than it, and so than what it stands for.
     fn number(&self, index: i32, attribute: i32) -> DriverResult<i32> {
@@ -103,9 +116,8 @@ impl Cuda {
 
 impl VendorDriver for Cuda {
     fn device(&self, index: i32) -> DriverResult<i32> {
-        let mut device = 0;
-        // SAFETY: the call only writes `device`.
-        unsafe { call!(self.cuDeviceGet(&mut device, index)) }.map(|()| device)
+        let device = usize::try_from(index).ok().and_then(|index| self.devices.get(index));
+        device.copied().ok_or_else(|| self.failure("cuDeviceGet", CUDA_ERROR_INVALID_DEVICE))
     }
 }
 

@@ -64,7 +64,7 @@ symbols! {
         dst: Address, dst_context: ContextHandle, src: Address, src_context: ContextHandle,
         bytes: usize, stream: StreamHandle,
     );
-    #[since(3, 2)] fn cuMemsetD8Async(dst: Address, value: u8, count: usize, stream: StreamHandle);
+    fn cuMemsetD8Async(dst: Address, value: u8, count: usize, stream: StreamHandle);
     #[since(3, 2)] fn cuMemsetD16Async(dst: Address, value: u16, count: usize, stream: StreamHandle);
     #[since(3, 2)] fn cuMemsetD32Async(dst: Address, value: u32, count: usize, stream: StreamHandle);
 
@@ -76,10 +76,10 @@ symbols! {
     #[since(5, 0)]
     fn cuStreamAddCallback(stream: StreamHandle, callback: Callback, data: *mut c_void, flags: u32);
 
-    #[since(2, 0)] fn cuEventCreate(event: *mut EventHandle, flags: u32);
-    #[since(4, 0)] fn cuEventDestroy_v2(event: EventHandle);
-    #[since(2, 0)] fn cuEventRecord(event: EventHandle, stream: StreamHandle);
-    #[since(2, 0)] fn cuEventSynchronize(event: EventHandle);
+    fn cuEventCreate(event: *mut EventHandle, flags: u32);
+    fn cuEventDestroy_v2(event: EventHandle);
+    fn cuEventRecord(event: EventHandle, stream: StreamHandle);
+    fn cuEventSynchronize(event: EventHandle);
     #[since(2, 0)] fn cuEventQuery(event: EventHandle);
     #[since(2, 0)] fn cuEventElapsedTime(ms: *mut f32, start: EventHandle, end: EventHandle);
 
@@ -133,6 +133,7 @@ constants! {
     CUDA_ERROR_DEINITIALIZED: i32 = 4;
     CUDA_ERROR_STUB_LIBRARY: i32 = 34;
     CUDA_ERROR_NO_DEVICE: i32 = 100;
+    CUDA_ERROR_INVALID_DEVICE: i32 = 101;
     CUDA_ERROR_NOT_FOUND: i32 = 500;
     CUDA_ERROR_NOT_READY: i32 = 600;
     CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: i32 = 704;

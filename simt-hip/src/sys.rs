@@ -64,7 +64,7 @@ symbols! {
         dst: Address, dst_device: i32, src: Address, src_device: i32,
         bytes: usize, stream: StreamHandle,
     );
-    #[optional] fn hipMemsetD8Async(dst: Address, value: u8, count: usize, stream: StreamHandle);
+    fn hipMemsetD8Async(dst: Address, value: u8, count: usize, stream: StreamHandle);
     #[optional] fn hipMemsetD16Async(dst: Address, value: u16, count: usize, stream: StreamHandle);
     #[optional] fn hipMemsetD32Async(dst: Address, value: u32, count: usize, stream: StreamHandle);
 
@@ -76,10 +76,10 @@ symbols! {
     #[optional]
     fn hipStreamAddCallback(stream: StreamHandle, callback: Callback, data: *mut c_void, flags: u32);
 
-    #[optional] fn hipEventCreateWithFlags(event: *mut EventHandle, flags: u32);
-    #[optional] fn hipEventDestroy(event: EventHandle);
-    #[optional] fn hipEventRecord(event: EventHandle, stream: StreamHandle);
-    #[optional] fn hipEventSynchronize(event: EventHandle);
+    fn hipEventCreateWithFlags(event: *mut EventHandle, flags: u32);
+    fn hipEventDestroy(event: EventHandle);
+    fn hipEventRecord(event: EventHandle, stream: StreamHandle);
+    fn hipEventSynchronize(event: EventHandle);
     #[optional] fn hipEventQuery(event: EventHandle);
     #[optional] fn hipEventElapsedTime(ms: *mut f32, start: EventHandle, end: EventHandle);
 

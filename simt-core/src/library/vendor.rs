@@ -130,6 +130,9 @@ pub fn start(
             }
         }
     });
+    if driver.is_ok() {
+        crate::process::watch_for_fork();
+    }
     report.problem = driver.as_ref().err().cloned();
     crate::note!("{api}: {report}");
     Runtime { driver: driver.ok(), report }

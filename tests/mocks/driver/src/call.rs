@@ -105,7 +105,8 @@ impl Vendor {
         let result = match injected {
             None => body(&mut machine),
             Some(status) if happens_anyway.iter().any(|part| name.contains(part)) => {
-                body(&mut machine).and(Err(status))
+                let _ = body(&mut machine);
+                Err(status)
             }
             Some(status) => Err(status),
         };

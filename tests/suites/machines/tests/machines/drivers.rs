@@ -18,7 +18,7 @@ fn a_driver_with_only_the_required_symbols_runs_ready_images() {
     let machine = |vendor| {
         let mut lacking = optional_symbols(vendor);
         lacking.retain(|&symbol| symbol != "hipGetDeviceProperties");
-        Machine::bare().install(vendor, vendor.pick("version=10.2", "version=5.2"), &lacking)
+        Machine::bare().install(vendor, vendor.pick("version=12.0", "version=5.3"), &lacking)
     };
     let program = |vendor: Vendor| {
         let gpu = vendor.open(0);
@@ -35,14 +35,13 @@ fn a_driver_with_only_the_required_symbols_runs_ready_images() {
 #[test]
 fn a_missing_symbol_disables_one_feature_and_names_the_version_needed() {
     let cases = [
-        (Cuda, "version=11.2", "cuGraphInstantiateWithFlags", "11.4"),
-        (Cuda, "version=8.0", "cuLaunchCooperativeKernel", "9.0"),
-        (Hip, "version=4.3", "hipGraphInstantiateWithFlags", "4.5"),
-        (Hip, "version=5.2", "hipModuleLaunchCooperativeKernel", "5.5"),
+        (Cuda, "cuGraphInstantiateWithFlags", "11.4"),
+        (Cuda, "cuLaunchCooperativeKernel", "9.0"),
+        (Hip, "hipGraphInstantiateWithFlags", "4.5"),
+        (Hip, "hipModuleLaunchCooperativeKernel", "5.5"),
     ];
-    let machine =
-        |(vendor, settings, symbol, _)| Machine::bare().install(vendor, settings, &[symbol]);
-    check_cases(&cases, machine, |(vendor, _, symbol, version)| {
+    let machine = |(vendor, symbol, _)| Machine::bare().install(vendor, "", &[symbol]);
+    check_cases(&cases, machine, |(vendor, symbol, version)| {
         let gpu = vendor.open(0);
         let (saxpy, x, mut y) =
             (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
@@ -157,8 +156,8 @@ fn hips_last_error_is_not_left_for_another_library() {
             let (stream, mut buffer) = (gpu.stream().unwrap(), gpu.zeroed::<u8>(4).unwrap());
             stream.fill(&mut buffer, 1).unwrap();
             assert_eq!((stream.is_done().unwrap(), last_error()), (false, 0));
-            vendor.apply("fail=hipMemsetD8Async:1");
-            assert_eq!((stream.fill(&mut buffer, 2).is_err(), last_error()), (true, 0));
+            vendor.apply("fail=hipStreamSynchronize:1");
+            assert_eq!((stream.sync().is_err(), last_error()), (true, 0));
         },
     );
 }

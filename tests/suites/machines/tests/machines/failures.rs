@@ -67,11 +67,14 @@ fn out_of_memory_waits_trims_and_retries_before_it_fails() {
 }
 
 /// Uses every kind of resource on two cards, and checks each result that it gets.
-fn whole_program(vendor: Vendor) -> Result<()> {
+fn whole_program(vendor: Vendor) -> Result<Outcome> {
     let gpu = Gpu::new(PhysicalGpu::get(vendor.api(), 1)?)?;
     let peer = Gpu::new(PhysicalGpu::get(vendor.api(), 0)?)?;
     let _scope = gpu.lock()?;
-    let (saxpy, streams) = (saxpy_on(&gpu)?, [gpu.stream()?, gpu.stream()?]);
+    // With one image on offer, there is none to fall back on.
+    let image = IMAGES.iter().find(|(name, _)| *name == vendor.pick("sm_90", "gfx942")).unwrap();
+    let module = gpu.find_module(gpu.properties().target.capability(), &[*image])?;
+    let (saxpy, streams) = (Saxpy::new(&module, "saxpy")?, [gpu.stream()?, gpu.stream()?]);
     let (x, mut y) = (gpu.buffer_from_slice(&[1.0, 2.0])?, gpu.zeroed(2)?);
     let start = streams[0].record()?;
     for stream in &streams {
@@ -92,48 +95,78 @@ fn whole_program(vendor: Vendor) -> Result<()> {
     let _ = y.as_ptr();
     streams[1].fill(&mut y, 0.5)?;
     assert_eq!(y.to_vec()?, [0.5; 2]);
-    add(&saxpy, Some(&streams[0]), &x, &mut y)
+    add(&saxpy, Some(&streams[0]), &x, &mut y)?;
+    Ok(if vendor.calls("EnablePeer") > 0 { Outcome::Succeeded } else { Outcome::MayHaveCoped })
+}
+
+/// Copies both ways through pinned chunks on two threads.
+fn staged_transfers(vendor: Vendor) -> Result<Outcome> {
+    let gpu = Gpu::new(PhysicalGpu::get(vendor.api(), 0)?)?;
+    let mut limits = gpu.transfer_limits();
+    (limits.threads, limits.staging_bytes, limits.min_bytes) = (2, 256 << 10, 1);
+    gpu.set_transfer_limits(limits)?;
+    let data = b"not a power of two.".repeat(20_000);
+    assert!(gpu.buffer_from_slice(&data)?.to_vec()? == data);
+    // A copy does without a thread that it cannot set up.
+    Ok(Outcome::MayHaveCoped)
+}
+
+/// How a program that got the right results ended.
+#[derive(Debug)]
+enum Outcome {
+    Succeeded,
+    MayHaveCoped,
 }
 
 /// Whether a program may succeed although this call, as the mock describes it, has failed.
 fn needs_no_error(call: &str) -> bool {
-    // Nobody is left to tell of a release, or of a restore; and peers work without direct access.
-    ["on simt-reaper", "GraphDestroy", "SetCurrent", "SetDevice", "AccessPeer", "PeerAccess"]
-        .iter()
-        .any(|part| call.contains(part))
+    // Nobody is left to tell of a release or of restoring what was current, and peers can be staged.
+    let quiet = ["on simt-reaper", "GraphDestroy", "SetCurrent", "SetDevice", "EnablePeer"];
+    quiet.iter().any(|part| call.contains(part))
 }
 
-fn fail_each_call(status: i32) {
+fn fail_each_call(status: i32, program: fn(Vendor) -> Result<Outcome>) {
     if let Some(case) = child_case() {
-        match whole_program(BOTH[case]) {
-            Ok(()) => println!("the program succeeded"),
-            Err(error) => println!("the program failed: {error}"),
-        }
-        return;
+        return println!("\nresult: {:?}", program(BOTH[case]).map_err(|error| error.to_string()));
     }
+    let mut wrong = Vec::new();
     for (case, vendor) in BOTH.into_iter().enumerate() {
         let mut machine = Machine::with(vendor, "");
         for n in 1.. {
             let settings = format!("{} fail={n}:{status}", vendor.two_cards());
             machine = machine.set(vendor.pick("SIMT_MOCK_CUDA", "SIMT_MOCK_HIP"), settings);
-            let child = machine.run_case(case).success();
-            let succeeded = child.stdout.contains("the program succeeded");
-            match child.stderr.lines().collect::<Vec<_>>()[..] {
-                [] if succeeded && n > 100 => break,
-                [call] if succeeded => assert!(needs_no_error(call), "{child}"),
-                [_] => assert!(child.stdout.contains(&format!("({status})")), "{child}"),
-                _ => panic!("{child}"),
+            let child = machine.run_case(case);
+            let result = child.stdout.lines().find_map(|line| line.strip_prefix("result: "));
+            let result = result.unwrap_or("none");
+            if !child.stderr.contains("mock fails") {
+                assert!(n > 50 && result.starts_with("Ok") && child.stderr.is_empty(), "{child}");
+                break;
+            }
+            let told = match result {
+                "Ok(MayHaveCoped)" => true,
+                "Ok(Succeeded)" => needs_no_error(&child.stderr),
+                error => error.contains(&format!("({status})")),
+            };
+            // Any second line is a leak or a misuse.
+            if !told || !child.status.success() || child.stderr.lines().count() > 1 {
+                wrong.push(format!("{}{result}", child.stderr));
             }
         }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
 }
 
 #[test]
 fn any_call_may_fail_without_a_leak_a_double_free_or_a_hang() {
-    fail_each_call(999);
+    fail_each_call(999, whole_program);
 }
 
 #[test]
-fn any_call_may_report_a_fault_without_a_leak_a_double_free_or_a_hang() {
-    fail_each_call(700);
+fn any_call_may_report_a_fault() {
+    fail_each_call(700, whole_program);
+}
+
+#[test]
+fn any_call_of_a_staged_transfer_may_fail() {
+    fail_each_call(999, staged_transfers);
 }

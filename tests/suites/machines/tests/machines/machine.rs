@@ -113,11 +113,10 @@ impl Machine {
     }
 
     pub fn run(&self, command: &mut Command) -> Finished {
-        // The suite's own settings stay, and nothing else of the real machine's.
-        let is_ours = |name: &OsStr| name.as_encoded_bytes().starts_with(b"SIMT_TEST_");
-        for (name, _) in env::vars_os().filter(|(name, _)| !is_ours(name)) {
-            command.env_remove(name);
-        }
+        // What the command sets itself stays, and nothing of the real machine's.
+        let own = command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+        let own: Vec<(OsString, OsString)> = own.collect();
+        command.env_clear().envs(own);
         run(command.envs(&self.variables).current_dir(self.root.path()), Duration::from_secs(60))
     }
 

@@ -8,7 +8,7 @@ use crate::machine::*;
 fn ranges_reach_an_attached_profiler_and_no_other() {
     const ROCTX: &str = "lib/librocprofiler-sdk-roctx.so.1";
     let cases = [
-        ("NVTX_INJECTION64_PATH", ROCTX, Some("nvtx")),
+        ("NVTX_INJECTION64_PATH", "injection.so", Some("nvtx")),
         ("NVTX_INJECTION64_PATH", "absent.so", None),
         ("LD_PRELOAD", ROCTX, Some("roctx")),
         ("SIMT_ROCTX_LIBRARY", ROCTX, Some("roctx")),
@@ -16,7 +16,8 @@ fn ranges_reach_an_attached_profiler_and_no_other() {
         ("UNRELATED", ROCTX, None),
     ];
     let machine = |(variable, path, _)| {
-        Machine::bare().file(ROCTX, &mock_without(&[])).set_path(variable, path)
+        let mock = mock_without(&[]);
+        Machine::bare().file(ROCTX, &mock).file("injection.so", &mock).set_path(variable, path)
     };
     let program = |_| {
         let _outer = ProfilerRange::new(format_args!("step {}", 7));
