@@ -4,7 +4,9 @@
 use std::ffi::c_void;
 
 use simt_core::driver::{Callback, StreamHandle, Version};
-use simt_core::library::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
+use simt_core::library::{
+    self, CType, Constant, Declarations, Field, Function, Need, Shape, Struct,
+};
 use simt_test_headers::{Header, differences};
 use simt_test_support::Tool;
 
@@ -88,6 +90,26 @@ fn hiprtc() {
 fn comgr() {
     let headers = headers("#include <amd_comgr/amd_comgr.h>", &[(Tool::Rocm6, 6, 3)]);
     assert_agree(&simt_hip::compiler::COMGR_DECLARATIONS, headers);
+}
+
+#[test]
+fn nccl() {
+    let mut headers = headers("#include <nccl.h>", &[(Tool::NcclHeaders, 2, 28)]);
+    let Some(cuda) = Tool::Cuda12.include() else { return };
+    headers.iter_mut().flatten().for_each(|header| header.folders.push(cuda.clone()));
+    assert_agree(&simt_collectives::DECLARATIONS, headers);
+}
+
+#[test]
+fn nvtx() {
+    let headers = headers("#include <nvtx3/nvToolsExt.h>", &[(Tool::NvtxHeaders, 3, 0)]);
+    assert_agree(&library::NVTX_DECLARATIONS, headers);
+}
+
+#[test]
+fn roctx() {
+    let headers = headers("#include <roctracer/roctx.h>", &[HIP_6, HIP_7]);
+    assert_agree(&library::ROCTX_DECLARATIONS, headers);
 }
 
 /// `cudaTypedefs.h` names a type after each version that brought or changed a function.
