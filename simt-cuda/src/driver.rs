@@ -135,8 +135,6 @@ unsafe impl Driver for Cuda {
             + cuMemHostAlloc(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
             + cuMemAllocManaged(CU_MEM_ATTACH_GLOBAL),
         free: cuMemFree_v2 + cuMemFreeHost,
-        upload: cuMemcpyHtoD_v2,
-        download: cuMemcpyDtoH_v2,
         copy: cuMemcpyHtoDAsync_v2 + cuMemcpyDtoHAsync_v2 + cuMemcpyDtoDAsync_v2,
         fill: cuMemsetD8Async + cuMemsetD16Async + cuMemsetD32Async,
         priority_range: cuCtxGetStreamPriorityRange,
@@ -159,7 +157,6 @@ unsafe impl Driver for Cuda {
         active_blocks: cuOccupancyMaxActiveBlocksPerMultiprocessor,
         launch: cuLaunchKernel,
         launch_cooperative: cuLaunchCooperativeKernel,
-        begin_capture: cuStreamBeginCapture_v2(CU_STREAM_CAPTURE_MODE_RELAXED),
         end_capture: cuStreamEndCapture + cuGraphInstantiateWithFlags + cuGraphDestroy,
         launch_graph: cuGraphLaunch,
         destroy_graph: cuGraphExecDestroy,
@@ -239,6 +236,16 @@ unsafe impl Driver for Cuda {
         .map(drop)
     }
 
+    unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
+        // SAFETY: the caller's ranges are valid, and the call has read `src` when it returns.
+        unsafe { call!(self.cuMemcpyHtoD_v2(dst, src, bytes)) }
+    }
+
+    unsafe fn download(&self, dst: *mut c_void, src: Address, bytes: usize) -> DriverResult {
+        // SAFETY: the caller's ranges are valid, and the call has written `dst` when it returns.
+        unsafe { call!(self.cuMemcpyDtoH_v2(dst, src, bytes)) }
+    }
+
     unsafe fn copy_rows(&self, copy: &RowCopy, stream: StreamHandle) -> DriverResult {
         // The driver tells device, pinned and managed memory apart by their addresses.
         let copy = CUDA_MEMCPY2D {
@@ -296,6 +303,11 @@ unsafe impl Driver for Cuda {
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
         // SAFETY: the caller's function is alive.
         unsafe { call!(self.cuFuncSetAttribute(function, attribute, bytes)) }
+    }
+
+    unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
+        // SAFETY: the caller's stream is alive.
+        unsafe { call!(self.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED)) }
     }
 
     unsafe fn launch_clusters(

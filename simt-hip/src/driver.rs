@@ -8,10 +8,16 @@ use std::ffi::{CStr, c_void};
 use simt_core::ComputeApi;
 use simt_core::driver::*;
 use simt_core::library::{
-    Candidate, Constant, Library, VendorDriver, call, shared_methods, status_failure, text_in,
+    Candidate, Constant, Library, VendorDriver, call, if_available, shared_methods, status_failure,
+    text_in,
 };
 
 use crate::sys::*;
+
+/// Older releases run a launch on a capturing stream at once, and leave it out of the graph.
+const CAPTURES_LAUNCHES: Version = Version { major: 5, minor: 5 };
+/// The same for a cooperative launch.
+const CAPTURES_COOPERATIVE_LAUNCHES: Version = Version { major: 7, minor: 0 };
 
 #[derive(Debug)]
 struct Hip {
@@ -73,6 +79,24 @@ impl Hip {
         }
     }
 
+    /// A blocking copy. In HIP 6 the runtime's own fail while any stream in the process captures,
+    /// and ruin that capture.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Driver::copy`], but the host's side may be any memory.
+    unsafe fn copy_and_wait(
+        &self,
+        direction: Direction,
+        dst: Address,
+        src: Address,
+        bytes: usize,
+    ) -> DriverResult {
+        let null = StreamHandle::default();
+        // SAFETY: HIP takes pageable memory too, and has finished with it after the wait.
+        unsafe { self.copy(direction, dst, src, bytes, null).and_then(|()| self.sync_stream(null)) }
+    }
+
     fn status_name(&self, code: i32) -> Option<String> {
         Constant::name_of(STATUSES, code).map(str::to_owned).or_else(|| {
             // SAFETY: the call takes any number, and returns null or a static string.
@@ -91,6 +115,20 @@ impl VendorDriver for Hip {
     fn forget_status(&self) {
         // SAFETY: the call only resets this thread's last status.
         let _ = unsafe { self.symbols.hipGetLastError() };
+    }
+
+    unsafe fn check_cooperative(&self, stream: StreamHandle) -> DriverResult {
+        let mut status = hipStreamCaptureStatusNone;
+        // The null stream never captures, and asking about it is an error while others do.
+        if self.version < CAPTURES_COOPERATIVE_LAUNCHES && stream != StreamHandle::default() {
+            // SAFETY: the caller's stream is alive, and the call only writes `status`.
+            if_available(unsafe { call!(self.hipStreamIsCapturing(stream, &mut status)) })?;
+        }
+        if status == hipStreamCaptureStatusNone {
+            return Ok(());
+        }
+        let what = "the capture of hipModuleLaunchCooperativeKernel";
+        Err(Failure::missing_symbol(what, Some(CAPTURES_COOPERATIVE_LAUNCHES)))
     }
 
     /// Before HIP 5.4, a fill that lies strictly inside one aligned 8-byte word makes a size wrap,
@@ -143,8 +181,6 @@ unsafe impl Driver for Hip {
             + hipHostMalloc(hipHostMallocPortable | hipHostMallocMapped)
             + hipMallocManaged(hipMemAttachGlobal),
         free: hipFree + hipHostFree,
-        upload: hipMemcpyHtoD,
-        download: hipMemcpyDtoH,
         copy: hipMemcpyHtoDAsync + hipMemcpyDtoHAsync + hipMemcpyDtoDAsync,
         fill: hipMemsetD8Async + hipMemsetD16Async + hipMemsetD32Async,
         priority_range: hipDeviceGetStreamPriorityRange,
@@ -167,7 +203,6 @@ unsafe impl Driver for Hip {
         active_blocks: hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
         launch: hipModuleLaunchKernel,
         launch_cooperative: hipModuleLaunchCooperativeKernel,
-        begin_capture: hipStreamBeginCapture(hipStreamCaptureModeRelaxed),
         end_capture: hipStreamEndCapture + hipGraphInstantiateWithFlags + hipGraphDestroy,
         launch_graph: hipGraphLaunch,
         destroy_graph: hipGraphExecDestroy,
@@ -254,6 +289,16 @@ unsafe impl Driver for Hip {
         .map(drop)
     }
 
+    unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
+        // SAFETY: the caller's ranges are valid until this returns.
+        unsafe { self.copy_and_wait(Direction::ToDevice, dst, Address::from_ptr(src), bytes) }
+    }
+
+    unsafe fn download(&self, dst: *mut c_void, src: Address, bytes: usize) -> DriverResult {
+        // SAFETY: the caller's ranges are valid until this returns.
+        unsafe { self.copy_and_wait(Direction::ToHost, Address::from_ptr(dst), src, bytes) }
+    }
+
     unsafe fn copy_rows(&self, copy: &RowCopy, stream: StreamHandle) -> DriverResult {
         let RowCopy { direction, dst, dst_pitch, src, src_pitch, row_bytes, rows } = *copy;
         let kind = match direction {
@@ -281,6 +326,15 @@ unsafe impl Driver for Hip {
         let (to, from) = (index(dst.context), index(src.context));
         // SAFETY: the caller keeps both ranges allocated.
         unsafe { call!(self.hipMemcpyPeerAsync(dst.address, to, src.address, from, bytes, stream)) }
+    }
+
+    unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
+        if self.version < CAPTURES_LAUNCHES {
+            let what = "the capture of hipModuleLaunchKernel";
+            return Err(Failure::missing_symbol(what, Some(CAPTURES_LAUNCHES)));
+        }
+        // SAFETY: the caller's stream is alive.
+        unsafe { call!(self.hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed)) }
     }
 
     /// The call that takes options ignores them all, and writes no log.

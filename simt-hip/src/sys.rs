@@ -47,11 +47,7 @@ symbols! {
     #[optional] fn hipHostFree(address: Address);
     #[optional] fn hipMallocManaged(address: *mut Address, bytes: usize, flags: u32);
 
-    fn hipMemcpyHtoD(dst: Address, src: *const c_void, bytes: usize);
-    fn hipMemcpyDtoH(dst: *mut c_void, src: Address, bytes: usize);
-    #[optional]
     fn hipMemcpyHtoDAsync(dst: Address, src: *const c_void, bytes: usize, stream: StreamHandle);
-    #[optional]
     fn hipMemcpyDtoHAsync(dst: *mut c_void, src: Address, bytes: usize, stream: StreamHandle);
     #[optional] fn hipMemcpyDtoDAsync(dst: Address, src: Address, bytes: usize, stream: StreamHandle);
     #[optional]
@@ -107,6 +103,7 @@ symbols! {
     );
 
     #[since(4, 3)] fn hipStreamBeginCapture(stream: StreamHandle, mode: i32);
+    #[since(4, 3)] fn hipStreamIsCapturing(stream: StreamHandle, status: *mut i32);
     #[since(4, 3)] fn hipStreamEndCapture(stream: StreamHandle, recording: *mut GraphHandle);
     #[since(4, 5)]
     fn hipGraphInstantiateWithFlags(graph: *mut GraphHandle, recording: GraphHandle, flags: u64);
@@ -160,6 +157,7 @@ constants! {
     hipMemcpyDeviceToHost: i32 = 2;
     hipMemcpyDeviceToDevice: i32 = 3;
     hipStreamNonBlocking: u32 = 1;
+    hipStreamCaptureStatusNone: i32 = 0;
     hipStreamCaptureModeRelaxed: i32 = 2;
 }
 

@@ -16,8 +16,6 @@ macro_rules! __shared_methods {
             + $allocate_pinned:ident($pinned_flags:expr)
             + $allocate_managed:ident($managed_flags:expr),
         free: $free:ident + $free_pinned:ident,
-        upload: $upload:ident,
-        download: $download:ident,
         copy: $to_device:ident + $to_host:ident + $on_device:ident,
         fill: $fill_8:ident + $fill_16:ident + $fill_32:ident,
         priority_range: $priority_range:ident,
@@ -40,7 +38,6 @@ macro_rules! __shared_methods {
         active_blocks: $active_blocks:ident,
         launch: $launch:ident,
         launch_cooperative: $launch_cooperative:ident,
-        begin_capture: $begin_capture:ident($relaxed:expr),
         end_capture: $end_capture:ident + $instantiate:ident + $destroy_recording:ident,
         launch_graph: $launch_graph:ident,
         destroy_graph: $destroy_graph:ident,
@@ -117,16 +114,6 @@ macro_rules! __shared_methods {
                     MemoryKind::Pinned => call!(self.$free_pinned(address)),
                 }
             }
-        }
-
-        unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
-            // SAFETY: the caller keeps `Driver`'s contract, which is the vendor's.
-            unsafe { call!(self.$upload(dst, src, bytes)) }
-        }
-
-        unsafe fn download(&self, dst: *mut c_void, src: Address, bytes: usize) -> DriverResult {
-            // SAFETY: the caller keeps `Driver`'s contract, which is the vendor's.
-            unsafe { call!(self.$download(dst, src, bytes)) }
         }
 
         unsafe fn copy(
@@ -306,15 +293,11 @@ macro_rules! __shared_methods {
             let Launch { function, blocks: b, threads: t, shared_bytes, args } = *launch;
             // SAFETY: the caller keeps `Driver`'s contract, which is the vendor's.
             unsafe {
+                self.check_cooperative(stream)?;
                 call!(self.$launch_cooperative(
                     function, b.x, b.y, b.z, t.x, t.y, t.z, shared_bytes, stream, args
                 ))
             }
-        }
-
-        unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
-            // SAFETY: the caller keeps `Driver`'s contract, which is the vendor's.
-            unsafe { call!(self.$begin_capture(stream, $relaxed)) }
         }
 
         unsafe fn end_capture(&self, stream: StreamHandle) -> DriverResult<GraphHandle> {

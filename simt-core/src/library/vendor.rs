@@ -31,6 +31,15 @@ pub trait VendorDriver: Driver {
         Ok(false)
     }
 
+    /// Refuses a cooperative launch that the vendor's own call would get wrong.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Driver::launch_cooperative`].
+    unsafe fn check_cooperative(&self, _stream: StreamHandle) -> DriverResult {
+        Ok(())
+    }
+
     /// What `call` meant by a status other than 0.
     #[cold]
     fn refusal(&self, call: &'static str, code: i32) -> Box<Failure> {

@@ -9,7 +9,7 @@ use crate::call::{CONTEXT, Vendor};
 use crate::machine::{FIRST_CONTEXT, FOREIGN_CONTEXT, Machine, Object};
 use crate::misuse;
 use crate::status::*;
-use crate::work::SHARED_BYTES;
+use crate::work::{SHARED_BYTES, Work};
 
 const SHARED_BYTES_OPT_IN: u32 = 227 << 10;
 
@@ -129,6 +129,12 @@ exports! {
         }
         CONTEXT.set(context);
         Ok(())
+    };
+    Cuda cuMemcpyHtoD_v2: (dst: usize, src: *const u8, bytes: usize) => |m| m.upload(dst, src, bytes);
+    Cuda cuMemcpyDtoH_v2: (dst: usize, src: usize, bytes: usize) => |m| {
+        m.submit(0, Work::Download { dst, src, bytes })?;
+        let clock = m.clock(0).clone();
+        m.wait(&clock)
     };
     Cuda cuCtxEnablePeerAccess: (peer: usize, _flags: u32) => |m| enable_peer(m, m.device_of(peer));
     Cuda cuMemcpyPeerAsync:

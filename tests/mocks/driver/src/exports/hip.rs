@@ -68,6 +68,9 @@ exports! {
         dst: usize, dst_pitch: usize, src: usize, src_pitch: usize,
         bytes: usize, rows: usize, _kind: i32, stream: usize
     ) => |m| m.copy_rows(stream, (dst, dst_pitch), (src, src_pitch), bytes, rows);
+    Hip hipStreamIsCapturing: (stream: usize, out: *mut i32) => |m| {
+        put(out, m.stream(stream).1.capture.is_some().into())
+    };
     // Bundles are refused too, since some releases crash on them.
     Hip hipModuleLoadData: (out: *mut usize, image: *const u8) => |m| {
         if is_elf(image, 224) { put(out, m.create(Object::Module)?) } else { Err(INVALID_IMAGE) }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use super::{put, put_text};
+use crate::call::Vendor;
 use crate::machine::{Machine, Memory, Object, Stream};
 use crate::misuse;
 use crate::order::Clock;
@@ -30,6 +31,11 @@ fn fill(machine: &mut Machine, dst: usize, pattern: &[u8], count: usize, stream:
         return Err(INVALID_VALUE);
     }
     machine.submit(stream, Work::Write { dst, pattern: pattern.to_vec(), count })
+}
+
+/// Whether this is how a blocking copy is made on HIP, whose own are at odds with captures.
+fn is_pageable(machine: &mut Machine, host: usize, stream: usize) -> bool {
+    machine.vendor == Vendor::Hip && stream == 0 && machine.holding(host, 1).is_none()
 }
 
 /// Fails a call whose flags are not the ones that make it safe.
@@ -81,20 +87,18 @@ exports! {
     Cuda cuMemFree_v2, Hip hipFree: (address: usize) => |m| m.free(Memory::Device, address);
     Cuda cuMemFreeHost, Hip hipHostFree: (address: usize) => |m| m.free(Memory::Pinned, address);
 
-    Cuda cuMemcpyHtoD_v2, Hip hipMemcpyHtoD: (dst: usize, src: *const u8, bytes: usize) => |m| {
-        m.upload(dst, src, bytes)
-    };
-    Cuda cuMemcpyDtoH_v2, Hip hipMemcpyDtoH: (dst: usize, src: usize, bytes: usize) => |m| {
-        m.submit(0, Work::Download { dst, src, bytes })?;
-        let clock = m.clock(0).clone();
-        m.wait(&clock)
-    };
     Cuda cuMemcpyHtoDAsync_v2, Hip hipMemcpyHtoDAsync:
     (dst: usize, src: usize, bytes: usize, stream: usize) => |m| {
+        if is_pageable(m, src, stream) {
+            return m.upload(dst, src as *const u8, bytes);
+        }
         m.copy(stream, dst, src, bytes, Some(src))
     };
     Cuda cuMemcpyDtoHAsync_v2, Hip hipMemcpyDtoHAsync:
     (dst: usize, src: usize, bytes: usize, stream: usize) => |m| {
+        if is_pageable(m, dst, stream) {
+            return m.submit(stream, Work::Download { dst, src, bytes });
+        }
         m.copy(stream, dst, src, bytes, Some(dst))
     };
     Cuda cuMemcpyDtoDAsync_v2, Hip hipMemcpyDtoDAsync:

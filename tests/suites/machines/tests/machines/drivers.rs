@@ -57,6 +57,32 @@ fn a_missing_symbol_disables_one_feature_and_names_the_version_needed() {
 }
 
 #[test]
+fn a_launch_that_old_hip_would_leave_out_of_a_graph_is_refused() {
+    // A version, whether the launch is cooperative, and the version needed to capture it.
+    let cases = [
+        ("5.4", false, Some("5.5")),
+        ("5.5", false, None),
+        ("6.3", true, Some("7.0")),
+        ("7.0", true, None),
+    ];
+    let machine = |(version, _, _)| Machine::with(Hip, &format!("version={version}"));
+    check_cases(&cases, machine, |(_, cooperative, needed)| {
+        let gpu = Hip.open(0);
+        let (saxpy, x, mut y) =
+            (saxpy_on(&gpu).unwrap(), gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
+        let saxpy = if cooperative { saxpy.cooperative() } else { saxpy };
+        match (gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y)), needed) {
+            (Ok(_), None) => {}
+            (Err(error @ Error::Unsupported { .. }), Some(needed)) => {
+                assert_says(error, &["capture of", needed])
+            }
+            other => panic!("{other:?}"),
+        }
+        add(&saxpy, Some(&gpu.stream().unwrap()), &x, &mut y).unwrap();
+    });
+}
+
+#[test]
 fn either_layout_of_hips_properties_gives_the_target() {
     let machine = |lacking| Machine::bare().install(Hip, "devices=gfx90a:xnack-", &[lacking]);
     check_cases(&["hipGetDeviceProperties", "hipGetDevicePropertiesR0600"], machine, |_| {
