@@ -28,7 +28,7 @@ use simt_core::{ComputeApi, DriverReport};
 #[doc(hidden)]
 pub use compiler::{HostObject, compile_object, compiler, library_kernels};
 #[doc(hidden)]
-pub use exec::{Grid, run_kernel};
+pub use exec::{Grid, run_kernel, run_kernel_resident};
 
 /// The back end, started on first use.
 #[doc(hidden)]

@@ -46,15 +46,32 @@ pub struct Grid {
 ///
 /// The arguments must be what the kernel expects.
 pub unsafe fn run_kernel(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<(), String> {
+    // SAFETY: the caller answers for the arguments.
+    unsafe { packed_call(kernel, grid, args)?.run() }
+}
+
+/// As [`run_kernel`], with all blocks running at once, each on a host thread of its own.
+///
+/// # Safety
+///
+/// The arguments must be what the kernel expects.
+pub unsafe fn run_kernel_resident(
+    kernel: &HostKernel,
+    grid: &Grid,
+    args: &[u8],
+) -> Result<(), String> {
+    // SAFETY: the caller answers for the arguments.
+    unsafe { packed_call(kernel, grid, args)?.run_resident() }
+}
+
+fn packed_call(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<Arc<Call>, String> {
     let function = Function::new(kernel)?;
     let (name, needed) = (&function.name, function.args_bytes());
     let args = args.get(..needed).ok_or_else(|| {
         format!("`{name}` takes {needed} bytes of arguments, and got {}", args.len())
     })?;
     let args = args.iter().copied().map(MaybeUninit::new).collect();
-    let call = Call::new(Arc::new(function), *grid, args)?;
-    // SAFETY: the caller answers for the arguments.
-    unsafe { Arc::new(call).run() }
+    Call::new(Arc::new(function), *grid, args).map(Arc::new)
 }
 
 pub fn check_abi_version(code: &str, version: u32) -> Result<(), String> {
