@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod kernel;
 mod param;
 
 use proc_macro::TokenStream;
@@ -35,4 +36,15 @@ use proc_macro::TokenStream;
 pub fn derive_kernel_param(input: TokenStream) -> TokenStream {
     let input = syn::parse_macro_input!(input);
     param::derive(&input).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Makes a function a kernel, and gives it a handle: a type of the same name, with `load`,
+/// `load_on` and `launch`. `simt-kernel` documents the parameters that it may have.
+///
+/// A generic kernel lists what to compile: `#[kernel(instances(<f32, 4>, <f64, 2>))]`.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, mut function: TokenStream) -> TokenStream {
+    let added = kernel::expand(options.into(), function.clone().into());
+    function.extend(TokenStream::from(added.unwrap_or_else(syn::Error::into_compile_error)));
+    function
 }

@@ -1,0 +1,198 @@
+//! What generated handles are made of: loading a kernel, and the checks that make a launch safe.
+
+mod panics;
+
+use core::ops::Range;
+use std::format;
+use std::string::String;
+
+use simt::{BufferUse, Bundle, ComputeApi, Error, Gpu, GpuSlice, GpuSliceMut, Kernel, KernelArgs};
+use simt::{LaunchParams, Pod, Result, Untyped};
+
+pub use panics::run_thread;
+
+use crate::platform::count_threads;
+
+/// One instance of a kernel, as `#[kernel]` describes it.
+#[derive(Debug)]
+pub struct Descriptor {
+    /// Its name, with any generic arguments.
+    pub title: &'static str,
+    /// The file that declares it.
+    pub file: &'static str,
+    /// The line there.
+    pub line: u32,
+    /// It has one host kernel, of the name that this one has in the images.
+    pub bundle: Bundle,
+    /// The room of its shared arrays, which lie at the start of a block's dynamic shared memory.
+    pub shared_bytes: usize,
+}
+
+/// A handle's type, with generic arguments that were compiled.
+///
+/// # Safety
+///
+/// The descriptor must be that of the handle's function with these arguments.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` was not compiled",
+    note = "add its arguments to the kernel's `#[kernel(instances(..))]`"
+)]
+pub unsafe trait Instance {
+    /// The instance.
+    const DESCRIPTOR: &'static Descriptor;
+}
+
+/// A kernel on a device. Each has a module of its own, which thereby knows whose panic it reports.
+#[derive(Clone, Debug)]
+pub struct Handle {
+    kernel: Kernel<Untyped>,
+    descriptor: &'static Descriptor,
+}
+
+/// The memory behind one argument.
+#[derive(Debug)]
+pub struct Extent {
+    param: &'static str,
+    bytes: Range<usize>,
+    is_written: bool,
+}
+
+impl Handle {
+    /// Loads the kernel, and tells it where to report a panic.
+    pub fn load(gpu: &Gpu, descriptor: &'static Descriptor) -> Result<Self> {
+        let (is_cpu, Descriptor { title, file, bundle, .. }) =
+            (gpu.api() == ComputeApi::Cpu, descriptor);
+        if !is_cpu && bundle.images().is_empty() {
+            return Err(Error::invalid_argument(
+                format!("load `{title}` on a GPU"),
+                format!(
+                    "it has no images; compile {file} in build.rs, with `simt_build::RustKernels`"
+                ),
+            ));
+        }
+        let module = gpu.load(bundle)?;
+        let kernel = Kernel::new(&module, bundle.host_kernels()[0].name())?;
+        if is_cpu {
+            panics::watch_host();
+            gpu.watch_status(panics::take_from_host)?;
+        } else {
+            let status = [gpu.watch_status(panics::take_from_word)?, panics::number(descriptor)];
+            module.global("__simt_status")?.upload(&status)?;
+            // The upload may still be in flight, and a launch on another stream would not wait.
+            gpu.default_stream().sync()?;
+        }
+        Ok(Self { kernel, descriptor })
+    }
+
+    /// The kernel itself.
+    pub fn kernel(&self) -> &Kernel<Untyped> {
+        &self.kernel
+    }
+
+    /// Appends the address and the shape of an output of rows or chunks.
+    #[inline]
+    pub fn rows<'a, T: Pod>(
+        &self,
+        args: &mut KernelArgs<'a>,
+        param: &'static str,
+        (view, width): (GpuSliceMut<'a, T>, usize),
+    ) -> Result<Extent> {
+        let len = view.len();
+        if !len.is_multiple_of(width) {
+            let reason =
+                format!("`{param}` has {len} elements, which do not divide into runs of {width}");
+            return Err(self.refuse(reason));
+        }
+        let extent = pass::<T>(args, param, BufferUse::write(view), len, true);
+        args.value(width).value(len.checked_div(width).unwrap_or(0));
+        Ok(extent)
+    }
+
+    /// # Safety
+    ///
+    /// `args` must be what the kernel's entry point takes, and `extents` those of all its views. A
+    /// kernel whose launch is unsafe must be sound to run on them.
+    #[inline]
+    pub unsafe fn launch(
+        &self,
+        mut params: LaunchParams<'_>,
+        args: &KernelArgs<'_>,
+        extents: &[Extent],
+    ) -> Result<()> {
+        for (index, first) in extents.iter().enumerate() {
+            if let Some(second) = extents[index + 1..].iter().find(|second| first.clashes(second)) {
+                let (first, second) = (first.param, second.param);
+                return Err(self.refuse(format!(
+                    "`{first}` and `{second}` overlap, and one of them is written; give each its own memory"
+                )));
+            }
+        }
+        // A grid of no blocks counts 0, however large the rest of it.
+        if count_threads(params.blocks.into(), params.threads.into()).is_none() {
+            return Err(self.refuse("the grid has 2⁶³ threads or more, too many to number".into()));
+        }
+        let arrays = u32::try_from(self.descriptor.shared_bytes).unwrap_or(u32::MAX);
+        params.shared_mem = params.shared_mem.saturating_add(arrays);
+        // SAFETY: inputs are only read, each element of an output has one owner, and the views do
+        // not alias; the rest is the caller's.
+        unsafe { self.kernel.launch(params, args) }
+    }
+
+    #[cold]
+    fn refuse(&self, reason: String) -> Error {
+        Error::invalid_argument(format!("launch `{}`", self.descriptor.title), reason)
+    }
+}
+
+impl Extent {
+    #[inline]
+    fn clashes(&self, other: &Self) -> bool {
+        let shared = self.bytes.start.max(other.bytes.start)..self.bytes.end.min(other.bytes.end);
+        (self.is_written || other.is_written) && !shared.is_empty()
+    }
+}
+
+/// Appends the address and the length of a slice.
+#[inline]
+pub fn input<'a, T: Pod>(
+    args: &mut KernelArgs<'a>,
+    param: &'static str,
+    view: GpuSlice<'a, T>,
+) -> Extent {
+    let extent = pass::<T>(args, param, BufferUse::read(view), view.len(), false);
+    args.value(view.len());
+    extent
+}
+
+/// Appends the address and the length of an output.
+#[inline]
+pub fn output<'a, T: Pod>(
+    args: &mut KernelArgs<'a>,
+    param: &'static str,
+    view: GpuSliceMut<'a, T>,
+) -> Extent {
+    let len = view.len();
+    let extent = pass::<T>(args, param, BufferUse::write(view), len, true);
+    args.value(len);
+    extent
+}
+
+/// Appends the length of a `Shared<[T]>`.
+#[inline]
+pub fn shared_len<T>(args: &mut KernelArgs<'_>, params: &LaunchParams<'_>) {
+    args.value((params.shared_mem as usize / size_of::<T>()) as u32);
+}
+
+#[inline]
+fn pass<'a, T: Pod>(
+    args: &mut KernelArgs<'a>,
+    param: &'static str,
+    used: BufferUse<'a>,
+    len: usize,
+    is_written: bool,
+) -> Extent {
+    // An empty buffer's address is null, which not even an empty slice's may be.
+    let start = if len == 0 { core::ptr::dangling_mut() } else { used.as_ptr().cast::<T>() };
+    args.declare(used).value(start);
+    Extent { param, bytes: start.addr()..start.addr() + len * size_of::<T>(), is_written }
+}

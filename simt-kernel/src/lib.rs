@@ -1,0 +1,81 @@
+//! Kernels written in Rust. One function runs on NVIDIA and AMD cards and, unchanged, on the CPU.
+//!
+//! ```
+//! use simt_kernel::prelude::*;
+//!
+//! #[kernel]
+//! pub fn add_four(input: &[u32], mut output: Out<u32>) {
+//!     for (i, element) in output.iter_mut() {
+//!         *element = input[i] + 4;
+//!     }
+//! }
+//!
+//! # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+//! let (input, mut output) = (gpu.buffer_from_slice(&[1, 2, 3])?, gpu.zeroed(3)?);
+//! add_four::load_on(&gpu)?.launch(simt::LaunchParams::for_elements(3), (&input, &mut output))?;
+//! assert_eq!(output.to_vec()?, [5, 6, 7]);
+//! # Ok::<(), simt::Error>(())
+//! ```
+//!
+//! For a GPU to run it, `build.rs` names its module to `simt_build::RustKernels`. The repository's
+//! `docs/rust-kernels.md` is the manual.
+//!
+//! | Parameter | Argument of the launch |
+//! |---|---|
+//! | A [`KernelParam`](trait@KernelParam) | The value |
+//! | `&[T]` | `&buffer` |
+//! | [`Out<T>`], `&[`[`Atomic<T>`]`]` | `&mut buffer` |
+//! | [`Out2d<T>`], [`OutChunks<T>`] | `(&mut buffer, width)` |
+//! | [`Shared`] | None. The launch is `unsafe` |
+//! | `*const T`, `*mut T` | A buffer or a pointer. The launch is `unsafe` |
+//!
+//! A panic ends its own thread, and the next wait on the device returns `Error::KernelPanic`.
+
+#![no_std]
+#![cfg_attr(
+    any(target_arch = "nvptx64", target_arch = "amdgpu"),
+    feature(allow_internal_unstable, core_intrinsics, f16, link_llvm_intrinsics),
+    allow(internal_features)
+)]
+
+mod atomic;
+pub mod math;
+mod out;
+mod param;
+mod platform;
+mod shared;
+mod status;
+mod thread;
+pub mod warp;
+
+#[cfg(any(unix, windows))]
+extern crate std;
+#[cfg(any(unix, windows))]
+mod launch;
+#[cfg(any(unix, windows))]
+pub use platform::TestThread;
+
+pub use atomic::{Atomic, AtomicValue};
+pub use out::{Out, Out2d, OutChunks};
+pub use shared::Shared;
+pub use simt_abi::{Dim3, KernelParam, Pod, Zeroable, bf16, f16};
+pub use simt_macros::{KernelParam, kernel};
+pub use thread::*;
+
+/// All that most kernels need: `use simt_kernel::prelude::*;`.
+pub mod prelude {
+    pub use crate::math::{self, Float};
+    pub use crate::thread::*;
+    pub use crate::{Atomic, AtomicValue, Dim3, KernelParam, Out, Out2d, OutChunks, Pod, Shared};
+    pub use crate::{Zeroable, bf16, f16, kernel, warp};
+}
+
+/// What `#[kernel]` expands to. It is no part of the API.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(any(unix, windows))]
+    pub use {crate::launch::*, simt};
+
+    pub use crate::param::*;
+    pub use crate::{__entry as entry, __on_host as on_host};
+}

@@ -1,0 +1,313 @@
+//! Outputs that give each thread only its own elements.
+//!
+//! Every thread of a launch holds a view of the same memory. That is sound because who owns an
+//! element follows from the launch alone: nothing that a kernel computes can change it, and a view
+//! cannot be turned into one that shares the elements out differently.
+
+use core::marker::PhantomData;
+use core::ops::{Index, IndexMut};
+
+use crate::{block_dim, global_index, global_position, grid_dim, grid_threads};
+
+/// `next`, `next + step` and so on, below `end`. Launches have at most `isize::MAX` threads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stride {
+    next: usize,
+    step: usize,
+    end: usize,
+}
+
+impl Stride {
+    #[inline]
+    pub(crate) fn over_grid(len: usize) -> Self {
+        Self { next: global_index(), step: grid_threads(), end: len }
+    }
+
+    /// The first test is the usual case, and spares it a division.
+    #[inline]
+    fn contains(self, index: usize) -> bool {
+        index < self.end && (index == self.next || index.checked_rem(self.step) == Some(self.next))
+    }
+}
+
+impl Iterator for Stride {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let index = self.next;
+        (index < self.end).then(|| {
+            self.next = index + self.step;
+            index
+        })
+    }
+}
+
+/// An output of which each thread owns the element at [`global_index`], and every
+/// [`grid_threads`]th after it. A launch passes it as `&mut buffer`.
+///
+/// Indexing an element of another thread panics.
+///
+/// ```
+/// use simt_kernel::prelude::*;
+///
+/// #[kernel]
+/// fn double(mut values: Out<f32>) {
+///     for (_, value) in values.iter_mut() {
+///         *value *= 2.0;
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Out<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T> Out<'a, T> {
+    /// A view of `elements`, for calling a kernel as a plain function.
+    #[inline]
+    pub fn new(elements: &'a mut [T]) -> Self {
+        // SAFETY: the borrow is exclusive.
+        unsafe { Self::from_raw_parts(elements.as_mut_ptr(), elements.len()) }
+    }
+
+    /// A view of the `len` elements at `start`.
+    ///
+    /// # Safety
+    ///
+    /// `start` must not be null, the elements must be initialised and writable for `'a`, and nothing
+    /// else may touch those that this thread owns.
+    #[inline]
+    pub unsafe fn from_raw_parts(start: *mut T, len: usize) -> Self {
+        Self { start, len, borrow: PhantomData }
+    }
+
+    /// The number of elements, those of all threads together.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The element at [`global_index`], unless this thread lies beyond the end.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        let index = global_index();
+        // SAFETY: it is in bounds, and no other thread has this index.
+        (index < self.len).then(|| unsafe { &mut *self.start.add(index) })
+    }
+
+    /// Each element that this thread owns, with its index. A kernel that writes them all fills the
+    /// output, however small the grid.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
+        let start = self.start;
+        // SAFETY: the stride yields this thread's indices in bounds, and each of them once.
+        Stride::over_grid(self.len).map(move |index| (index, unsafe { &mut *start.add(index) }))
+    }
+
+    #[inline]
+    #[track_caller]
+    fn own(&self, index: usize) -> *mut T {
+        let len = self.len;
+        assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
+        let owned = Stride::over_grid(len).contains(index);
+        assert!(owned, "element {index} of the output belongs to another thread");
+        // SAFETY: it is in bounds.
+        unsafe { self.start.add(index) }
+    }
+}
+
+impl<T> Index<usize> for Out<'_, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, index: usize) -> &T {
+        // SAFETY: no other thread touches an element that this one owns.
+        unsafe { &*self.own(index) }
+    }
+}
+
+impl<T> IndexMut<usize> for Out<'_, T> {
+    #[inline]
+    fn index_mut(&mut self, index: usize) -> &mut T {
+        // SAFETY: as in `index`, and `self` is borrowed exclusively.
+        unsafe { &mut *self.own(index) }
+    }
+}
+
+/// An output of rows, of which each thread owns the element at its [`global_position`]. A grid
+/// that is smaller than the output is repeated over it, and threads with a z above 0 own nothing.
+/// A launch passes it as `(&mut buffer, width)`.
+///
+/// It is indexed by `(x, y)`. Indexing an element of another thread panics.
+#[derive(Debug)]
+pub struct Out2d<'a, T> {
+    start: *mut T,
+    width: usize,
+    height: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T> Out2d<'a, T> {
+    /// A view of `elements`, for calling a kernel as a plain function.
+    ///
+    /// # Panics
+    ///
+    /// If they are not a whole number of rows.
+    #[inline]
+    #[track_caller]
+    pub fn new(elements: &'a mut [T], width: usize) -> Self {
+        assert!(elements.len().is_multiple_of(width), "the elements do not fill rows of {width}");
+        let height = elements.len().checked_div(width).unwrap_or(0);
+        // SAFETY: the borrow is exclusive, and holds this many rows.
+        unsafe { Self::from_raw_parts(elements.as_mut_ptr(), width, height) }
+    }
+
+    /// A view of the `height` rows of `width` elements at `start`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Out::from_raw_parts`].
+    #[inline]
+    pub unsafe fn from_raw_parts(start: *mut T, width: usize, height: usize) -> Self {
+        Self { start, width, height, borrow: PhantomData }
+    }
+
+    /// The number of elements in a row.
+    #[inline]
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// The number of rows.
+    #[inline]
+    pub fn height(&self) -> usize {
+        self.height
+    }
+
+    /// The element at [`global_position`], unless this thread lies outside the output.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        let (x, y, z) = global_position();
+        let inside = x < self.width && y < self.height && z == 0;
+        // SAFETY: it is in bounds, and no other thread has this position.
+        inside.then(|| unsafe { &mut *self.start.add(y * self.width + x) })
+    }
+
+    /// Each element that this thread owns, with its `(x, y)`.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = ((usize, usize), &mut T)> {
+        let (start, width) = (self.start, self.width);
+        let (columns, rows) = self.strides();
+        rows.flat_map(move |y| {
+            // SAFETY: the strides yield this thread's positions in bounds, and each of them once.
+            columns.map(move |x| ((x, y), unsafe { &mut *start.add(y * width + x) }))
+        })
+    }
+
+    /// This thread's columns and rows.
+    #[inline]
+    fn strides(&self) -> (Stride, Stride) {
+        let ((x, y, z), grid, block) = (global_position(), grid_dim(), block_dim());
+        let height = if z == 0 { self.height } else { 0 };
+        (
+            Stride { next: x, step: grid.x as usize * block.x as usize, end: self.width },
+            Stride { next: y, step: grid.y as usize * block.y as usize, end: height },
+        )
+    }
+
+    #[inline]
+    #[track_caller]
+    fn own(&self, (x, y): (usize, usize)) -> *mut T {
+        let (width, height) = (self.width, self.height);
+        assert!(x < width && y < height, "({x}, {y}) is outside the {width}x{height} output");
+        let (columns, rows) = self.strides();
+        let owned = columns.contains(x) && rows.contains(y);
+        assert!(owned, "element ({x}, {y}) of the output belongs to another thread");
+        // SAFETY: it is in bounds.
+        unsafe { self.start.add(y * width + x) }
+    }
+}
+
+impl<T> Index<(usize, usize)> for Out2d<'_, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, position: (usize, usize)) -> &T {
+        // SAFETY: no other thread touches an element that this one owns.
+        unsafe { &*self.own(position) }
+    }
+}
+
+impl<T> IndexMut<(usize, usize)> for Out2d<'_, T> {
+    #[inline]
+    fn index_mut(&mut self, position: (usize, usize)) -> &mut T {
+        // SAFETY: as in `index`, and `self` is borrowed exclusively.
+        unsafe { &mut *self.own(position) }
+    }
+}
+
+/// An output cut into chunks of one length, which threads own as they own an [`Out`]'s elements.
+/// A launch passes it as `(&mut buffer, chunk_len)`.
+#[derive(Debug)]
+pub struct OutChunks<'a, T>(Out2d<'a, T>);
+
+impl<'a, T> OutChunks<'a, T> {
+    /// A view of `elements`, for calling a kernel as a plain function.
+    ///
+    /// # Panics
+    ///
+    /// If they are not a whole number of chunks.
+    #[inline]
+    #[track_caller]
+    pub fn new(elements: &'a mut [T], chunk_len: usize) -> Self {
+        Self(Out2d::new(elements, chunk_len))
+    }
+
+    /// A view of the `count` chunks of `chunk_len` elements at `start`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Out::from_raw_parts`].
+    #[inline]
+    pub unsafe fn from_raw_parts(start: *mut T, chunk_len: usize, count: usize) -> Self {
+        // SAFETY: the caller's promise; the inner view only keeps the numbers.
+        Self(unsafe { Out2d::from_raw_parts(start, chunk_len, count) })
+    }
+
+    /// The number of elements in a chunk.
+    #[inline]
+    pub fn chunk_len(&self) -> usize {
+        self.0.width
+    }
+
+    /// The number of chunks, those of all threads together.
+    #[inline]
+    pub fn chunk_count(&self) -> usize {
+        self.0.height
+    }
+
+    /// The chunk at [`global_index`], unless this thread lies beyond the last.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut [T]> {
+        self.iter_mut().next().map(|(_, chunk)| chunk)
+    }
+
+    /// Each chunk that this thread owns, with its index among the chunks.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut [T])> {
+        let (start, len) = (self.0.start, self.0.width);
+        Stride::over_grid(self.0.height).map(move |index| {
+            // SAFETY: the stride yields this thread's chunks in bounds, and each of them once.
+            (index, unsafe { core::slice::from_raw_parts_mut(start.add(index * len), len) })
+        })
+    }
+}

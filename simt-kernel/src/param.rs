@@ -1,0 +1,120 @@
+//! Turns the plain values that an entry point receives into what its kernel takes.
+//!
+//! Each view borrows from a local of the entry point, so that no kernel can keep one.
+
+use core::alloc::Layout;
+use core::cell::Cell;
+
+use crate::{Atomic, AtomicValue, KernelParam, Out, Out2d, OutChunks, Pod, Shared, platform};
+
+/// Shared arrays lie at multiples of this, which lets the compiler use its widest loads.
+const SHARED_ALIGN: usize = 16;
+
+/// The largest alignment at which all back ends lay parameters out alike.
+const MAX_ALIGN: usize = 16;
+
+/// The life of one thread.
+///
+/// # Safety
+///
+/// Each method needs what the launch has checked: its memory is there, and no other argument
+/// overlaps an output.
+#[derive(Debug)]
+pub struct Views;
+
+#[expect(clippy::missing_safety_doc, reason = "the methods share the contract above")]
+impl Views {
+    /// For `&[T]`.
+    #[inline(always)]
+    pub unsafe fn input<T: Pod>(&self, start: *const T, len: usize) -> &[T] {
+        // SAFETY: the type's contract.
+        unsafe { core::slice::from_raw_parts(start, len) }
+    }
+
+    /// For `&[Atomic<T>]`.
+    #[inline(always)]
+    pub unsafe fn atomics<T: AtomicValue>(&self, start: *mut T, len: usize) -> &[Atomic<T>] {
+        // SAFETY: the type's contract.
+        unsafe { core::slice::from_raw_parts(start.cast(), len) }
+    }
+
+    /// For `Out<T>`.
+    #[inline(always)]
+    pub unsafe fn out<T: Pod>(&self, start: *mut T, len: usize) -> Out<'_, T> {
+        // SAFETY: the type's contract.
+        unsafe { Out::from_raw_parts(start, len) }
+    }
+
+    /// For `Out2d<T>`.
+    #[inline(always)]
+    pub unsafe fn out_2d<T: Pod>(&self, start: *mut T, width: usize, rows: usize) -> Out2d<'_, T> {
+        // SAFETY: the type's contract.
+        unsafe { Out2d::from_raw_parts(start, width, rows) }
+    }
+
+    /// For `OutChunks<T>`.
+    #[inline(always)]
+    pub unsafe fn chunks<T: Pod>(&self, start: *mut T, len: usize, n: usize) -> OutChunks<'_, T> {
+        // SAFETY: the type's contract.
+        unsafe { OutChunks::from_raw_parts(start, len, n) }
+    }
+
+    /// For `Shared<[T; N]>`.
+    #[inline(always)]
+    pub unsafe fn shared<T: Pod>(&self, offset: usize) -> Shared<'_, T> {
+        // SAFETY: the launch made room here, and any bytes are a `T`.
+        Shared(unsafe { &*platform::shared_memory().add(offset).cast() })
+    }
+
+    /// For `Shared<[T]>`.
+    #[inline(always)]
+    pub unsafe fn shared_slice<T: Pod>(&self, offset: usize, len: u32) -> Shared<'_, [T]> {
+        // SAFETY: as in `shared`.
+        Shared(unsafe {
+            let start = platform::shared_memory().add(offset).cast::<T>();
+            &*(core::ptr::slice_from_raw_parts(start, len as usize) as *const Cell<[T]>)
+        })
+    }
+}
+
+/// The room that a shared variable takes.
+pub const fn shared_bytes<T>() -> usize {
+    size_of::<T>().next_multiple_of(SHARED_ALIGN)
+}
+
+/// Compiles only for what shared memory can hold.
+#[track_caller]
+pub const fn check_shared<T: Pod>() {
+    assert!(size_of::<T>() > 0, "shared memory cannot be empty");
+    assert!(align_of::<T>() <= SHARED_ALIGN, "shared memory is aligned to 16 bytes at most");
+}
+
+/// Compiles only for what can be passed by value.
+#[track_caller]
+pub const fn check_value<T: KernelParam>() {
+    check_layout(Layout::new::<T>());
+}
+
+/// Compiles only for what a safe launch can pass by value.
+#[track_caller]
+pub const fn check_safe_value<T: SafeParam>() {
+    check_layout(Layout::new::<T>());
+}
+
+#[track_caller]
+const fn check_layout(layout: Layout) {
+    assert!(layout.size() > 0, "a kernel's parameter cannot be empty");
+    assert!(layout.align() <= MAX_ALIGN, "a kernel's parameter is aligned to 16 bytes at most");
+}
+
+/// A value that a safe launch may pass.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to this kernel",
+    note = "kernels take integers, floats, `bool`, arrays of these, and `#[repr(C)]` structs with \
+            `#[derive(KernelParam)]`",
+    note = "a value that holds a raw pointer needs a kernel that is an `unsafe fn`"
+)]
+pub trait SafeParam {}
+
+#[diagnostic::do_not_recommend]
+impl<T: KernelParam + Send> SafeParam for T {}

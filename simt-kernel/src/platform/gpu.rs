@@ -1,0 +1,142 @@
+//! What both vendors' cards have in common: the calls into `simt-build`'s glue, and panics.
+//!
+//! The glue is LLVM bitcode for what Rust cannot spell: address spaces and the scopes of atomics.
+
+use core::panic::{Location, PanicInfo};
+
+use crate::atomic::Update;
+use crate::status;
+
+unsafe extern "C" {
+    #[link_name = "__simt_shared_memory"]
+    pub(crate) safe fn shared_memory() -> *mut u8;
+    #[link_name = "__simt_fence_block"]
+    pub(crate) safe fn fence_block();
+    #[link_name = "__simt_fence_device"]
+    pub(crate) safe fn fence_device();
+    #[link_name = "__simt_fence_system"]
+    pub(crate) safe fn fence_system();
+}
+
+/// Defines a function that gathers three intrinsics, one for each axis.
+macro_rules! position {
+    ($name:ident, $intrinsic:literal) => {
+        #[inline]
+        pub(crate) fn $name() -> crate::Dim3 {
+            unsafe extern "C" {
+                #[link_name = concat!($intrinsic, ".x")]
+                safe fn x() -> u32;
+                #[link_name = concat!($intrinsic, ".y")]
+                safe fn y() -> u32;
+                #[link_name = concat!($intrinsic, ".z")]
+                safe fn z() -> u32;
+            }
+            crate::Dim3::new(x(), y(), z())
+        }
+    };
+}
+pub(super) use position;
+
+macro_rules! updates {
+    ($name:ident, $word:ident, $float:ident) => {
+        #[inline]
+        pub(crate) unsafe fn $name(word: *mut $word, update: Update, value: $word) -> $word {
+            macro_rules! call {
+                ($operation:literal, $ty:ident, $value:expr) => {{
+                    unsafe extern "C" {
+                        #[link_name = concat!("__simt_atomic_", $operation, "_", stringify!($ty))]
+                        fn glue(word: *mut $ty, value: $ty) -> $ty;
+                    }
+                    // SAFETY: the caller passes an aligned word that is only used atomically.
+                    unsafe { glue(word.cast(), $value) }
+                }};
+            }
+            match update {
+                Update::Swap => call!("xchg", $word, value),
+                Update::Add => call!("add", $word, value),
+                Update::And => call!("and", $word, value),
+                Update::Or => call!("or", $word, value),
+                Update::Xor => call!("xor", $word, value),
+                Update::SignedMin => call!("min", $word, value),
+                Update::SignedMax => call!("max", $word, value),
+                Update::UnsignedMin => call!("umin", $word, value),
+                Update::UnsignedMax => call!("umax", $word, value),
+                Update::FloatAdd => call!("fadd", $float, <$float>::from_bits(value)).to_bits(),
+            }
+        }
+    };
+}
+updates!(update_32, u32, f32);
+updates!(update_64, u64, f64);
+
+macro_rules! instructions {
+    ($float:ident: $($intrinsic:ident as $name:ident),*) => {
+        pub(crate) mod $float {
+            pub(crate) use core::intrinsics::{$($intrinsic as $name),*};
+        }
+    };
+}
+instructions!(f32: fmaf32 as mul_add, sqrtf32 as sqrt, floorf32 as floor, ceilf32 as ceil,
+    truncf32 as trunc, round_ties_even_f32 as round_ties_even);
+instructions!(f64: fmaf64 as mul_add, sqrtf64 as sqrt, floorf64 as floor, ceilf64 as ceil,
+    truncf64 as trunc, round_ties_even_f64 as round_ties_even);
+
+#[inline]
+pub(crate) fn f16_to_f32(x: crate::f16) -> f32 {
+    f16::from_bits(x.to_bits()) as f32
+}
+
+#[inline]
+pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
+    crate::f16::from_bits((x as f16).to_bits())
+}
+
+/// The address of the device's status word, and the kernel's number. A handle writes them as it
+/// loads its module; in a module loaded otherwise they stay 0.
+#[unsafe(export_name = "__simt_status")]
+static mut STATUS: [u64; 2] = [0; 2];
+
+/// Only the place is read, so the code that formats the message is optimised away.
+#[panic_handler]
+fn panic(info: &PanicInfo<'_>) -> ! {
+    if let Some(location) = info.location() {
+        report(location);
+    }
+    super::end_thread()
+}
+
+/// The one function that `simt-build` does not inline, since every check has a call to it.
+#[cold]
+#[unsafe(export_name = "__simt_report")]
+extern "C" fn report(location: &Location<'_>) {
+    // SAFETY: only the host writes it, before any launch.
+    let [address, kernel] = unsafe { (&raw const STATUS).read_volatile() };
+    let word = core::ptr::with_exposed_provenance_mut::<u64>(address as usize);
+    // SAFETY: the word lives as long as the device. The first report is the one to keep.
+    if word.is_null() || unsafe { word.read_volatile() } != 0 {
+        return;
+    }
+    // SAFETY: each is a byte of the name. Volatile reads keep the name in the image.
+    let name =
+        location.file().as_bytes().iter().map(|byte| unsafe { (&raw const *byte).read_volatile() });
+    let hash = name.rev().fold(0, status::hash_byte) & status::HASH_MASK;
+    let line = u64::from(location.line().min(status::MAX_LINE));
+    let report = kernel << status::KERNEL_SHIFT | line << status::LINE_SHIFT | u64::from(hash);
+    // SAFETY: as above.
+    unsafe { word.write_volatile(report) };
+    fence_system();
+}
+
+/// `core` compares slices with this, and a GPU has no C library to supply it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
+    // SAFETY: the caller passes `len` bytes of each.
+    let difference = |i| unsafe { i32::from(*left.add(i)) - i32::from(*right.add(i)) };
+    (0..len).map(difference).find(|&difference| difference != 0).unwrap_or(0)
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __on_host {
+    ($($item:item)*) => {};
+}

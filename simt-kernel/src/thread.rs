@@ -1,0 +1,132 @@
+//! Where a thread stands in its launch, and how it keeps in step with the others.
+
+use crate::{Dim3, platform};
+
+/// The thread's position in its block.
+#[doc(alias = "threadIdx")]
+#[inline]
+pub fn thread_idx() -> Dim3 {
+    platform::thread_idx()
+}
+
+/// The block's position in the grid.
+#[doc(alias = "blockIdx")]
+#[inline]
+pub fn block_idx() -> Dim3 {
+    platform::block_idx()
+}
+
+/// The threads in a block.
+#[doc(alias = "blockDim")]
+#[inline]
+pub fn block_dim() -> Dim3 {
+    platform::block_dim()
+}
+
+/// The blocks in the grid.
+#[doc(alias = "gridDim")]
+#[inline]
+pub fn grid_dim() -> Dim3 {
+    platform::grid_dim()
+}
+
+/// The thread's position in its block as one number, with x varying fastest.
+#[inline]
+pub fn thread_rank() -> usize {
+    let (thread, block) = (thread_idx(), block_dim());
+    ((thread.z * block.y + thread.y) * block.x + thread.x) as usize
+}
+
+/// The number of threads in a block.
+#[inline]
+pub fn block_threads() -> usize {
+    let block = block_dim();
+    (block.x * block.y * block.z) as usize
+}
+
+/// The thread's position among all of the launch, below [`grid_threads`]. No two threads have the
+/// same, whatever the grid's shape: blocks are counted with x fastest, and so are their threads.
+#[inline]
+pub fn global_index() -> usize {
+    let (block, grid) = (block_idx(), grid_dim());
+    let row = block.z as usize * grid.y as usize + block.y as usize;
+    (row * grid.x as usize + block.x as usize) * block_threads() + thread_rank()
+}
+
+/// The number of threads in the launch.
+#[inline]
+pub fn grid_threads() -> usize {
+    let grid = grid_dim();
+    grid.x as usize * grid.y as usize * grid.z as usize * block_threads()
+}
+
+/// The thread's position in the whole grid, along x, y and z.
+#[inline]
+pub fn global_position() -> (usize, usize, usize) {
+    let (thread, block, size) = (thread_idx(), block_idx(), block_dim());
+    let along = |thread, block, size| block as usize * size as usize + thread as usize;
+    (
+        along(thread.x, block.x, size.x),
+        along(thread.y, block.y, size.y),
+        along(thread.z, block.z, size.z),
+    )
+}
+
+/// This thread's share of `0..len`: [`global_index`], then every [`grid_threads`]th index after it.
+/// Between them, the threads of any launch visit each index once.
+#[inline]
+pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> + Clone {
+    crate::out::Stride::over_grid(len.min(isize::MAX as usize))
+}
+
+/// Reads the element at [`global_index`].
+///
+/// # Safety
+///
+/// That element must exist and be initialised, and no other thread may be writing it.
+#[inline]
+pub unsafe fn read_by_thread<T: Copy>(elements: *const T) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { elements.add(global_index()).read() }
+}
+
+/// Writes the element at [`global_index`].
+///
+/// # Safety
+///
+/// That element must exist, and no other thread may be reading or writing it.
+#[inline]
+pub unsafe fn write_by_thread<T: Copy>(elements: *mut T, value: T) {
+    // SAFETY: the caller's promise.
+    unsafe { elements.add(global_index()).write(value) }
+}
+
+/// Waits until each thread of the block has come here or has ended. What they wrote before is
+/// visible after. The CPU back end reports threads that wait at different places.
+#[doc(alias = "__syncthreads", alias = "barrier")]
+#[inline]
+#[track_caller]
+pub fn sync_threads() {
+    platform::sync_threads();
+}
+
+/// Orders this thread's reads and writes, as the other threads of its block see them.
+#[doc(alias = "__threadfence_block")]
+#[inline]
+pub fn fence_block() {
+    platform::fence_block();
+}
+
+/// Orders this thread's reads and writes, as every thread of the device sees them.
+#[doc(alias = "__threadfence")]
+#[inline]
+pub fn fence_device() {
+    platform::fence_device();
+}
+
+/// Orders this thread's reads and writes, as the host and other devices see them too.
+#[doc(alias = "__threadfence_system")]
+#[inline]
+pub fn fence_system() {
+    platform::fence_system();
+}

@@ -1,0 +1,172 @@
+//! A kernel's handle: a type of the function's name, whose `launch` mirrors its signature.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::Ident;
+use syn::ext::IdentExt;
+
+use super::signature::{Kind, Param, Signature};
+
+const SAFETY: &str = " # Safety
+
+ With this grid and these arguments the kernel must get what its own documentation asks for: its
+ pointers must be valid until it ends, and its threads must not race on shared memory.";
+
+/// What one parameter adds to `launch`.
+#[derive(Default)]
+struct Argument {
+    /// Its name and type in the tuple, unless the launch supplies it.
+    slot: Option<(Ident, TokenStream)>,
+    /// A generic parameter of the method, and the bound on it.
+    generic: Option<(Ident, TokenStream)>,
+    /// The statement that appends it to `args`.
+    append: TokenStream,
+    /// The variable that then holds its memory's extent.
+    extent: Option<Ident>,
+}
+
+pub(super) fn expand(signature: &Signature) -> TokenStream {
+    let Signature { docs, visibility, name, generics, .. } = signature;
+    let (parameters, arguments, bounds) = generics.split_for_impl();
+    let predicates = bounds.into_iter().flat_map(|clause| &clause.predicates);
+    let type_names = generics.type_params().map(|param| &param.ident);
+    let summary = format!(" The kernel [`{0}`](fn@{0}), loaded on a device.\n", name.unraw());
+    let launch = launch(signature);
+    quote! {
+        ::simt_kernel::__private::on_host! {
+            #[doc = #summary]
+            #(#docs)*
+            #[allow(non_camel_case_types, dead_code)]
+            #visibility struct #name #parameters #bounds {
+                handle: ::simt_kernel::__private::Handle,
+                generics: ::core::marker::PhantomData<fn() -> (#(*const #type_names,)*)>,
+            }
+
+            const _: () = {
+                use ::simt_kernel::__private as __simt;
+                use __simt::simt as __host;
+
+                #[allow(dead_code)]
+                impl #parameters #name #arguments where #(#predicates,)* Self: __simt::Instance {
+                    /// Loads the kernel on the current device.
+                    ///
+                    /// # Errors
+                    ///
+                    /// If there is no current device, or no image that runs on it.
+                    pub fn load() -> __host::Result<Self> {
+                        Self::load_on(&__host::Gpu::current()?)
+                    }
+
+                    /// Loads the kernel on this device.
+                    ///
+                    /// # Errors
+                    ///
+                    /// If there is no image that runs on it.
+                    pub fn load_on(gpu: &__host::Gpu) -> __host::Result<Self> {
+                        let handle = __simt::Handle::load(gpu, <Self as __simt::Instance>::DESCRIPTOR)?;
+                        ::core::result::Result::Ok(Self { handle, generics: ::core::marker::PhantomData })
+                    }
+
+                    /// Its images and its host code.
+                    pub fn bundle() -> &'static __host::Bundle {
+                        &<Self as __simt::Instance>::DESCRIPTOR.bundle
+                    }
+
+                    /// The loaded kernel, for its device, attributes and occupancy.
+                    pub fn kernel(&self) -> &__host::Kernel<__host::Untyped> {
+                        self.handle.kernel()
+                    }
+
+                    #launch
+                }
+
+                impl #parameters ::core::clone::Clone for #name #arguments #bounds {
+                    fn clone(&self) -> Self {
+                        Self { handle: ::core::clone::Clone::clone(&self.handle), generics: self.generics }
+                    }
+                }
+
+                impl #parameters ::core::fmt::Debug for #name #arguments #bounds {
+                    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                        ::core::fmt::Debug::fmt(self.handle.kernel(), f)
+                    }
+                }
+            };
+        }
+    }
+}
+
+fn launch(signature: &Signature) -> TokenStream {
+    // No name of the user's can hide these.
+    let [args, params] = ["args", "params"].map(|name| Ident::new(name, Span::mixed_site()));
+    let list = signature.params.iter().enumerate();
+    let list: Vec<_> = list.map(|(index, param)| argument(index, param, &args, &params)).collect();
+    let (names, types): (Vec<_>, Vec<_>) = list.iter().filter_map(|one| one.slot.clone()).unzip();
+    let (generics, bounds): (Vec<_>, Vec<_>) =
+        list.iter().filter_map(|one| one.generic.clone()).unzip();
+    let appends = list.iter().map(|one| &one.append);
+    let extents = list.iter().filter_map(|one| one.extent.as_ref());
+    let (safety, qualifier) =
+        signature.has_unsafe_launch().then(|| (quote!(#[doc = #SAFETY]), quote!(unsafe))).unzip();
+    quote! {
+        /// Enqueues the kernel, with a tuple of its arguments. `Shared` parameters take none.
+        ///
+        /// # Errors
+        ///
+        /// If an output overlaps another argument or has the wrong length, a buffer is of another
+        /// device, or the launch is beyond the device's limits. A panic shows at a later wait.
+        ///
+        #safety
+        #[inline]
+        #[allow(unused_mut, clippy::type_complexity)]
+        pub #qualifier fn launch<'launch, #(#generics),*>(
+            &self,
+            #params: __host::LaunchParams<'launch>,
+            (#(#names,)*): (#(#types,)*),
+        ) -> __host::Result<()>
+        where
+            #(#bounds,)*
+        {
+            let mut #args = __host::KernelArgs::new();
+            #(#appends)*
+            unsafe { self.handle.launch(#params, &#args, &[#(#extents),*]) }
+        }
+    }
+}
+
+fn argument(
+    index: usize,
+    Param { name, kind, ty }: &Param,
+    args: &Ident,
+    params: &Ident,
+) -> Argument {
+    let label = name.unraw().to_string();
+    let output = quote!(impl ::core::convert::Into<__host::GpuSliceMut<'launch, #ty>>);
+    let mut generic = None;
+    let (slot, append) = match kind {
+        Kind::SharedArray => return Argument::default(),
+        Kind::SharedSlice => {
+            let append = quote!(__simt::shared_len::<#ty>(&mut #args, &#params););
+            return Argument { append, ..Argument::default() };
+        }
+        Kind::Value => (quote!(#ty), quote!(#args.value(#name);)),
+        Kind::Pointer => {
+            let given = format_ident!("Pointer{index}");
+            generic = Some((given.clone(), quote!(#ty: __host::Accepts<#given>)));
+            (quote!(#given), quote!(#args.accept::<#ty, #given>(&#name);))
+        }
+        Kind::Input => (
+            quote!(impl ::core::convert::Into<__host::GpuSlice<'launch, #ty>>),
+            quote!(let #name = __simt::input(&mut #args, #label, #name.into());),
+        ),
+        Kind::Atomics | Kind::Out => {
+            (output, quote!(let #name = __simt::output(&mut #args, #label, #name.into());))
+        }
+        Kind::Out2d | Kind::OutChunks => (
+            quote!((#output, usize)),
+            quote!(let #name = self.handle.rows(&mut #args, #label, (#name.0.into(), #name.1))?;),
+        ),
+    };
+    let extent = (!matches!(kind, Kind::Value | Kind::Pointer)).then(|| name.clone());
+    Argument { slot: Some((name.clone(), slot)), generic, append, extent }
+}

@@ -1,0 +1,124 @@
+//! `#[kernel]`: leaves the function as it is, and adds its entry points and its handle.
+
+mod entry;
+mod handle;
+mod signature;
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{AngleBracketedGenericArguments, Error, GenericArgument, Ident, Result, Token};
+
+use signature::Signature;
+
+/// One kernel of the images: the function, with an argument for each of its generics.
+struct Instance {
+    arguments: Vec<GenericArgument>,
+}
+
+pub(crate) fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream> {
+    let signature: Signature = syn::parse2(function)?;
+    let listed = parse_instances.parse2(options)?;
+    let wanted = signature.generics.params.len();
+    if let Some(list) = listed.iter().find(|list| list.args.len() != wanted || wanted == 0) {
+        let why = format!("`{}` has {wanted} generic parameters", signature.name);
+        return Err(Error::new_spanned(list, why));
+    }
+    if wanted > 0 && listed.is_empty() {
+        let why = "list what to compile, as in `#[kernel(instances(<f32>, <f64>))]`";
+        return Err(Error::new_spanned(&signature.generics, why));
+    }
+    let mut instances: Vec<_> =
+        listed.into_iter().map(|list| Instance { arguments: Vec::from_iter(list.args) }).collect();
+    if wanted == 0 {
+        instances.push(Instance { arguments: Vec::new() });
+    }
+
+    let handle = handle::expand(&signature);
+    let entries = instances.iter().map(|instance| entry::expand(&signature, instance));
+    Ok(quote!(#handle #(#entries)*))
+}
+
+/// Nothing, or `instances(<A, B>, ..)`.
+fn parse_instances(input: ParseStream<'_>) -> Result<Vec<AngleBracketedGenericArguments>> {
+    if input.is_empty() {
+        return Ok(Vec::new());
+    }
+    let option: Ident = input.parse()?;
+    if option != "instances" {
+        return Err(Error::new(option.span(), "the only option is `instances(<T, ..>, ..)`"));
+    }
+    let list;
+    syn::parenthesized!(list in input);
+    Ok(Vec::from_iter(list.parse_terminated(syn::parse::Parse::parse, Token![,])?))
+}
+
+impl Instance {
+    /// Its name for people: `fill<f32, 4>`.
+    fn title(&self, name: &Ident) -> String {
+        let text =
+            |argument: &GenericArgument| argument.to_token_stream().to_string().replace(' ', "");
+        let arguments: Vec<_> = self.arguments.iter().map(text).collect();
+        let name = name.unraw();
+        if arguments.is_empty() {
+            name.to_string()
+        } else {
+            format!("{name}<{}>", arguments.join(", "))
+        }
+    }
+
+    /// Its name in the images, in the few characters that PTX allows: `fill_f32_4`.
+    fn symbol(&self, name: &Ident) -> String {
+        let mut symbol = String::new();
+        for character in self.title(name).chars() {
+            match character {
+                '_' | '0'..='9' | 'a'..='z' | 'A'..='Z' => symbol.push(character),
+                '<' | ',' | ';' => symbol.push('_'),
+                '>' | ' ' | '[' | ']' | '{' | '}' => {}
+                _ => symbol += &format!("_u{:x}_", u32::from(character)),
+            }
+        }
+        symbol
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusals_say_what_to_do() {
+        for (options, function, advice) in [
+            ("", "fn k(x: &mut [u8]) {}", "take an `Out<T>`"),
+            ("", "fn k(x: &Camera) {}", "take the value, or a slice"),
+            ("", "fn k(x: &str) {}", "take the value, or a slice"),
+            ("", "fn k(x: impl Copy) {}", "list its `instances`"),
+            ("", "fn k() -> u32 { 0 }", "returns nothing"),
+            ("", "async fn k() {}", "a plain `fn`"),
+            ("", "struct K;", "a plain `fn`"),
+            ("", "fn k(&self) {}", "a free function"),
+            ("", "fn k<'a>(x: &'a [u8]) {}", "lifetimes"),
+            ("", "fn k(#[cfg(unix)] x: u8) {}", "the same parameters"),
+            ("", "fn k(a: Shared<[u8]>, b: Shared<[u8]>) {}", "only one `Shared`"),
+            ("", "fn k<T>(x: T) {}", "instances(<f32>, <f64>)"),
+            ("instances(<u8, 2>)", "fn k<T>(x: T) {}", "has 1 generic parameters"),
+            ("instances(<u8>)", "fn k() {}", "has 0 generic parameters"),
+            ("fast", "fn k() {}", "the only option"),
+        ] {
+            let error = expand(options.parse().unwrap(), function.parse().unwrap()).unwrap_err();
+            assert!(error.to_string().contains(advice), "{function}: {error}");
+        }
+    }
+
+    #[test]
+    fn symbols_are_names_that_ptx_allows() {
+        let symbol = |name: &str, list: &str| {
+            let list: AngleBracketedGenericArguments = syn::parse_str(list).unwrap();
+            Instance { arguments: Vec::from_iter(list.args) }.symbol(&syn::parse_str(name).unwrap())
+        };
+        assert_eq!(symbol("fill", "<f32, 4>"), "fill_f32_4");
+        assert_eq!(symbol("r#move", "<[u8; 2]>"), "move_u8_2");
+        assert_eq!(symbol("größe", "<-1>"), "gr_uf6__udf_e__u2d_1");
+    }
+}
