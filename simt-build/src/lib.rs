@@ -27,5 +27,6 @@ mod targets;
 
 pub use cpp::CppKernels;
 pub use error::Error;
+pub use rust::RustKernels;
 pub use simt_core::compile::Source;
 pub use targets::{AMD_TARGETS, NVIDIA_TARGETS};

@@ -1,1 +1,230 @@
-//! Kernels written in Rust.
+//! Kernels written in Rust: what a build script says of them, and the steps from there to images.
+//!
+//! A second cargo compiles them to bitcode, once for each vendor, over a `core` that is built for
+//! the purpose. That is linked with the glue and optimised. `#[kernel]` finds the result through a
+//! listing whose path is in the environment.
+
+mod bitcode;
+mod bitstream;
+mod compile;
+mod glue;
+mod ir;
+mod library;
+mod link;
+mod manifest;
+mod ptx;
+mod toolchain;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs};
+
+use simt_core::ComputeApi;
+use simt_core::image::{Target, checksum};
+
+use crate::cargo::{self, Cargo, write_if_changed};
+use crate::error::{Error, Result};
+use crate::images::Images;
+use crate::store::Store;
+use crate::targets::{self, AMD_TARGETS};
+
+/// Compiles the `#[kernel]` functions of a module, or of the whole package, for GPUs. Their handles
+/// find the images by themselves.
+///
+/// ```no_run
+/// // build.rs
+/// simt_build::RustKernels::module("src/kernels.rs").build();
+/// ```
+///
+/// It needs the toolchain's `rust-src`, and no GPU, SDK or nightly compiler: it runs the package's
+/// own rustc with `RUSTC_BOOTSTRAP=1`.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is compiled until `build` is called"]
+pub struct RustKernels {
+    /// Empty for the whole package.
+    modules: Vec<PathBuf>,
+    dependencies: Vec<String>,
+    targets: Option<Vec<String>>,
+    committed: Option<PathBuf>,
+}
+
+impl RustKernels {
+    /// The kernels of one module and its submodules, by the path of its file in the package. The
+    /// module may use `core` and `simt_kernel`.
+    pub fn module(path: impl Into<PathBuf>) -> Self {
+        Self::package().and_module(path)
+    }
+
+    /// The kernels of the package's library, which must be `no_std`. It may use all of the package's
+    /// dependencies but `simt`, and they must be `no_std` too.
+    pub fn package() -> Self {
+        Self { modules: Vec::new(), dependencies: Vec::new(), targets: None, committed: None }
+    }
+
+    /// Adds a module, such as one of types that the host uses too. The modules see each other as
+    /// `super::NAME` and `crate::NAME`.
+    pub fn and_module(mut self, path: impl Into<PathBuf>) -> Self {
+        self.modules.push(path.into());
+        self
+    }
+
+    /// Lets the modules use one of the package's dependencies, which must be `no_std`.
+    pub fn dependency(mut self, name: impl Into<String>) -> Self {
+        self.dependencies.push(name.into());
+        self
+    }
+
+    /// Builds for these targets alone. Any of NVIDIA's, from `sm_70` on, gives the one PTX image
+    /// that runs on them all; the CPU needs no target.
+    ///
+    /// The default is that PTX and [`AMD_TARGETS`].
+    pub fn targets(self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            targets: Some(targets.into_iter().map(|name| name.as_ref().into()).collect()),
+            ..self
+        }
+    }
+
+    /// Takes the images from this folder of the package, so that `rust-src` is not needed. Images
+    /// that are missing, stale or damaged are an error.
+    ///
+    /// Building with `SIMT_REBUILD_KERNELS=1` writes the folder. With `SIMT_REBUILD_KERNELS=check`
+    /// the build fails unless the compiler gives the same bytes again.
+    pub fn committed(self, dir: impl Into<PathBuf>) -> Self {
+        Self { committed: Some(dir.into()), ..self }
+    }
+
+    /// Builds the images. On failure it prints the reason and ends the build script.
+    pub fn build(self) {
+        self.try_build().unwrap_or_else(|error| error.exit());
+    }
+
+    /// Builds the images.
+    ///
+    /// # Errors
+    ///
+    /// If the kernels do not compile for a target, `rust-src` is missing, or committed images will
+    /// not do.
+    pub fn try_build(self) -> Result<(), Error> {
+        // The package is itself a dependency of kernels that are being compiled.
+        if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "nvptx64" || arch == "amdgpu")
+        {
+            return Ok(());
+        }
+        let (cargo, targets) = (Cargo::from_env()?, self.gpu_targets()?);
+        let name = self.claim_name()?;
+        let compile = || {
+            let mut images = compile::images(&self, &cargo, &name, &targets)?;
+            images.signatures = features_in_use(&cargo, &images.sources);
+            Ok(images)
+        };
+        let images = match &self.committed {
+            Some(dir) => {
+                let (dir, fingerprint) = (cargo.manifest_dir.join(dir), self.fingerprint());
+                Store { dir: &dir, name: &name, fingerprint, targets: &targets }
+                    .obtain(&cargo, compile)?
+            }
+            None if cargo.docs_host => Images::default(),
+            None => compile()?,
+        };
+        if images.signatures != features_in_use(&cargo, &images.sources) {
+            return Err(Error::new(format!(
+                "the committed images of `{name}` were built with other features than are now on; \
+                 build with SIMT_REBUILD_KERNELS=1"
+            )));
+        }
+        announce(&cargo, &name, &images)
+    }
+
+    fn gpu_targets(&self) -> Result<Vec<Target>> {
+        let ptx: Target = targets::parse(&[link::PTX_TARGET])?.remove(0);
+        let wanted = match &self.targets {
+            Some(names) => targets::parse(names)?,
+            None => targets::parse(&[&[link::PTX_TARGET], AMD_TARGETS].concat())?,
+        };
+        let of = |api| wanted.iter().filter(move |target| target.api() == api);
+        if let Some(old) =
+            of(ComputeApi::Cuda).find(|target| target.capability() < ptx.capability())
+        {
+            return Err(Error::new(format!(
+                "Rust kernels need sm_70 or later, and {old} is a target"
+            )));
+        }
+        Ok(of(ComputeApi::Cuda)
+            .next()
+            .map(|_| ptx)
+            .into_iter()
+            .chain(of(ComputeApi::Hip).cloned())
+            .collect())
+    }
+
+    /// The start of the images' file names, which no other set of kernels may have.
+    fn claim_name(&self) -> Result<String> {
+        static CLAIMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let stem = self.modules.first().map_or(Ok("lib"), |path| module_name(path))?;
+        if !CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).insert(stem.to_owned()) {
+            return Err(Error::new(format!(
+                "two sets of kernels are called `{stem}`; rename one module"
+            )));
+        }
+        Ok(format!("{stem}-rs"))
+    }
+
+    /// What images depend on besides their sources. The version is there for `simt-kernel`'s code.
+    fn fingerprint(&self) -> u128 {
+        let modules = self.modules.iter().map(|path| path.to_string_lossy().replace('\\', "/"));
+        let settings = (env!("CARGO_PKG_VERSION"), Vec::from_iter(modules), &self.dependencies);
+        checksum(format!("{settings:?}").as_bytes()).into()
+    }
+}
+
+/// The name of the module that a file holds.
+fn module_name(path: &Path) -> Result<&str> {
+    let named = if path.ends_with("mod.rs") { path.parent() } else { Some(path) };
+    let is_name = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    named
+        .and_then(|path| path.file_stem()?.to_str())
+        .filter(is_name)
+        .ok_or_else(|| Error::new(format!("{} is not named as a module's file is", path.display())))
+}
+
+/// The package's features that are on, but for `std`.
+fn features() -> Vec<String> {
+    let list = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
+    list.split(',').filter(|name| !["", "std"].contains(name)).map(String::from).collect()
+}
+
+/// Those of them that the sources name, as the line that a store keeps. Others cannot make images
+/// stale.
+fn features_in_use(cargo: &Cargo, sources: &[PathBuf]) -> Vec<(String, String)> {
+    let read = |source| fs::read_to_string(cargo.manifest_dir.join(source)).ok();
+    let text = String::from_iter(sources.iter().filter_map(read));
+    let mut named = features();
+    named.retain(|feature| text.contains(&format!("\"{feature}\"")));
+    named.sort();
+    Vec::from_iter((!named.is_empty()).then(|| ("features".to_owned(), named.join(" "))))
+}
+
+/// Writes the images and their listing, for `#[kernel]` to find.
+fn announce(cargo: &Cargo, name: &str, images: &Images) -> Result<()> {
+    let (array, listing) =
+        (cargo.out_dir.join(format!("{name}.rs")), cargo.out_dir.join(format!("{name}.txt")));
+    write_if_changed(
+        &array,
+        images.emit(cargo, name, "::simt_kernel::__private::simt")?.as_bytes(),
+    )?;
+    let mut lines = format!("{}\n", array.display());
+    for source in &images.sources {
+        cargo::watch(source);
+        let path = cargo.manifest_dir.join(source);
+        lines += &format!("{}\n", path.canonicalize().unwrap_or(path).display());
+    }
+    write_if_changed(&listing, lines.as_bytes())?;
+    println!(
+        "cargo::rustc-env=SIMT_RUST_KERNELS_{}={}",
+        toolchain::short_hash(&listing),
+        listing.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Takes one set of kernels through the compiler, for each of its targets.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use simt_core::ComputeApi;
+use simt_core::compile::{cache_root, parallel};
+use simt_core::image::Target;
+use simt_hip::compiler::code_object_version;
+
+use super::library::Package;
+use super::link::Linker;
+use super::manifest::{Dependencies, Manifest};
+use super::toolchain::{self, Toolchain, Vendor, short_hash, write};
+use super::{RustKernels, features, module_name};
+use crate::cargo::{self, Cargo, write_if_changed};
+use crate::error::{Error, Result};
+use crate::images::{Image, Images};
+
+pub(super) fn images(
+    kernels: &RustKernels,
+    cargo: &Cargo,
+    name: &str,
+    targets: &[Target],
+) -> Result<Images> {
+    let targets_of = |vendor| {
+        let api = if vendor == Vendor::Amd { ComputeApi::Hip } else { ComputeApi::Cuda };
+        Vec::from_iter(targets.iter().filter(|target| target.api() == api))
+    };
+    let mut vendors = vec![Vendor::Nvidia, Vendor::Amd];
+    vendors.retain(|&vendor| !targets_of(vendor).is_empty());
+    let toolchain = Toolchain::find()?;
+    toolchain.check_amd_targets(&targets_of(Vendor::Amd))?;
+
+    let work = work_folder(cargo);
+    let origin = &cargo.manifest_dir;
+    let crate_name = format!("kernels_{}", short_hash((origin, name)));
+    let folder = work.join(&crate_name);
+    let user_manifest = Manifest::read(origin)?;
+    let wanted = match &*kernels.modules {
+        [] => Dependencies::All,
+        _ => Dependencies::Named(&kernels.dependencies),
+    };
+    let root =
+        if kernels.modules.is_empty() { user_manifest.library() } else { folder.join("lib.rs") };
+    let manifest = user_manifest.for_device(&crate_name, &root, &wanted)?;
+    let root_text = root_of_modules(origin, &kernels.modules)?;
+
+    let caches = Vec::from_iter(
+        cache_root().map(|root| root.join("rust")).into_iter().chain([work.clone()]),
+    );
+    let sysroots = parallel(cargo.jobs(), &vendors, |&vendor| toolchain.sysroot(vendor, &caches));
+
+    let _lock = toolchain::lock(&folder)?;
+    write_if_changed(&folder.join("lib.rs"), root_text.as_bytes())?;
+    write_if_changed(&folder.join("Cargo.toml"), manifest.to_string().as_bytes())?;
+    // The device then gets the host's version of each dependency.
+    if let Ok(versions) = fs::read(user_manifest.lock_file()) {
+        write(&folder.join("Cargo.lock"), versions)?;
+        cargo::watch(&user_manifest.lock_file());
+    }
+    cargo::watch(&origin.join("Cargo.toml"));
+
+    let (target_dir, features) = (work.join("target"), features());
+    let package = Package {
+        name: &crate_name,
+        manifest: &manifest,
+        folder: &folder,
+        origin,
+        target_dir: &target_dir,
+        features: &features,
+    };
+    let mut images = Images::default();
+    for sysroot in sysroots {
+        let sysroot = sysroot?;
+        let library = package.compile(&sysroot)?;
+        let linker =
+            Linker { toolchain: &toolchain, sysroot: &sysroot, library: &library, folder: &folder };
+        let targets = targets_of(sysroot.vendor);
+        let compiled = match sysroot.vendor {
+            Vendor::Nvidia => vec![linker.ptx()],
+            Vendor::Amd => {
+                let program = linker.amd_program()?;
+                parallel(cargo.jobs(), &targets, |target| {
+                    program.code_object(target, code_object_version(target))
+                })
+            }
+        };
+        for (target, bytes) in targets.into_iter().zip(compiled) {
+            images.images.push(Image { target: target.clone(), bytes: bytes? });
+        }
+        for source in library.sources.iter().filter(|source| !source.starts_with(&work)) {
+            cargo::watch(source);
+            images.sources.extend(users_source(origin, source, cargo));
+        }
+    }
+    images.sources.sort();
+    images.sources.dedup();
+    Ok(images)
+}
+
+/// Beside cargo's `build` folder, where all packages and all runs of a script share what the second
+/// cargo has built, and `cargo clean` removes it.
+fn work_folder(cargo: &Cargo) -> PathBuf {
+    let build = cargo.out_dir.ancestors().take(4).find(|folder| folder.ends_with("build"));
+    build.and_then(Path::parent).unwrap_or(&cargo.out_dir).join("simt-rust")
+}
+
+/// A crate root that holds the modules. Naming a file's folder, and not the file, keeps the rules by
+/// which its own submodules are found.
+fn root_of_modules(origin: &Path, modules: &[PathBuf]) -> Result<String> {
+    let mut root = String::from("#![no_std]\n");
+    for (index, module) in modules.iter().enumerate() {
+        let (file, name) = (origin.join(module), module_name(module)?);
+        fs::metadata(&file).map_err(|error| Error::io("read", &file, error))?;
+        let folder =
+            file.ancestors().nth(if file.ends_with("mod.rs") { 2 } else { 1 }).unwrap_or(origin);
+        let folder = folder.to_string_lossy();
+        root += &format!(
+            "#[path = {folder:?}] mod parent_{index} {{ pub(crate) use super::*; pub mod r#{name}; }}\n\
+             pub use parent_{index}::r#{name};\n"
+        );
+    }
+    Ok(root)
+}
+
+/// A source's path from the package, unless it is generated or part of simt.
+fn users_source(origin: &Path, source: &Path, cargo: &Cargo) -> Option<PathBuf> {
+    let (origin, source) = (origin.canonicalize().ok()?, source.canonicalize().ok()?);
+    let common = origin.ancestors().find(|folder| source.starts_with(folder));
+    let Some(common) = common else { return Some(source) };
+    let (up, down) = (origin.strip_prefix(common).ok()?, source.strip_prefix(common).ok()?);
+    let is_simt = |part: Component<'_>| {
+        ["simt-abi", "simt-kernel", "simt-macros"].iter().any(|name| part.as_os_str() == *name)
+    };
+    let is_generated = cargo.out_dir.canonicalize().is_ok_and(|out| source.starts_with(out));
+    let path = || up.components().map(|_| Component::ParentDir).chain(down.components()).collect();
+    (!is_generated && !down.components().any(is_simt)).then(path)
+}

@@ -1,0 +1,118 @@
+//! The functions that `simt-kernel` calls for what Rust cannot spell: address spaces, the scopes of
+//! fences and atomics, and AMD's entry points.
+
+use super::bitcode::{Body, Convention, Module, Ordering, Type, Value};
+
+const FLAT: Type = Type::Pointer { space: 0 };
+const BOOL: Type = Type::Integer { bits: 1 };
+const I32: Type = Type::Integer { bits: 32 };
+const I64: Type = Type::Integer { bits: 64 };
+
+/// An AMD kernel, with the size and the alignment of each parameter.
+pub(super) struct Entry {
+    pub name: String,
+    pub params: Vec<(u64, u64)>,
+}
+
+pub(super) fn for_nvidia() -> Module {
+    common("block", "device")
+}
+
+/// `panics_in_calls` says that a function other than a kernel's own body can panic.
+pub(super) fn for_amd(
+    entries: &[Entry],
+    code_object_version: u32,
+    panics_in_calls: bool,
+) -> Module {
+    let mut module = common("workgroup", "agent");
+    for (name, scope, barrier) in [
+        ("sync_threads", "workgroup", "llvm.amdgcn.s.barrier"),
+        ("sync_warp", "wavefront", "llvm.amdgcn.wave.barrier"),
+    ] {
+        define(&mut module, name, (Type::Void, &[]), |body| {
+            body.fence(Ordering::Release, scope);
+            body.call(barrier, Type::Void, &[]);
+            body.fence(Ordering::Acquire, scope)
+        });
+    }
+    // `kill` takes one lane out of its wave for good, but a caller would bring it back.
+    define(&mut module, "end_thread", (Type::Void, &[BOOL]), |body| {
+        if panics_in_calls {
+            body.call("llvm.amdgcn.endpgm", Type::Void, &[])
+        } else {
+            body.call("llvm.amdgcn.kill", Type::Void, &[(BOOL, Value::Local(0))])
+        }
+    });
+    define(&mut module, "warp_size", (I32, &[]), |body| {
+        body.call("llvm.amdgcn.wavefrontsize", I32, &[])
+    });
+    define(&mut module, "dispatch", (FLAT, &[]), |body| amd_table(body, "dispatch"));
+    define(&mut module, "hidden_arguments", (FLAT, &[]), |body| amd_table(body, "implicitarg"));
+    define(&mut module, "by_version", (I32, &[I32, I32]), |_| {
+        Some(Value::Local(usize::from(code_object_version > 4)))
+    });
+    for Entry { name, params } in entries {
+        let params: Vec<_> = params.iter().map(|&(size, align)| placeholder(size, align)).collect();
+        module.define(name, Convention::AmdKernel, (Type::Void, &params), |body| {
+            let arguments = amd_table(body, "kernarg.segment")?;
+            body.call(&format!("__simt_body.{name}"), Type::Void, &[(FLAT, arguments)])
+        });
+    }
+    module
+}
+
+/// What both vendors need, with their names for the scopes of a block and of a device.
+fn common(block: &'static str, device: &'static str) -> Module {
+    const SHARED_SPACE: u64 = 3;
+    let mut module = Module::new();
+    let bytes = Type::Array(0, Box::new(Type::Integer { bits: 8 }));
+    let shared = module.variable("__simt_shared", &bytes, SHARED_SPACE, 16);
+    define(&mut module, "shared_memory", (FLAT, &[]), |body| body.flatten(shared));
+
+    for (name, scope) in [("fence_block", block), ("fence_device", device), ("fence_system", "")] {
+        define(&mut module, name, (Type::Void, &[]), |body| {
+            body.fence(Ordering::Sequential, scope)
+        });
+    }
+
+    let mut atomic = |name: &str, operation, ty: Type| {
+        let signature = (ty.clone(), &[FLAT, ty][..]);
+        define(&mut module, &format!("atomic_{name}"), signature, |body| {
+            body.atomic(operation, device)
+        });
+    };
+    let operations = [("xchg", 0), ("add", 1), ("and", 3), ("or", 5), ("xor", 6)];
+    let extremes = [("max", 7), ("min", 8), ("umax", 9), ("umin", 10)];
+    for (name, operation) in operations.into_iter().chain(extremes) {
+        atomic(&format!("{name}_u32"), operation, I32);
+        atomic(&format!("{name}_u64"), operation, I64);
+    }
+    atomic("fadd_f32", 11, Type::Float);
+    atomic("fadd_f64", 11, Type::Double);
+    module
+}
+
+fn define(
+    module: &mut Module,
+    name: &str,
+    signature: (Type, &[Type]),
+    body: impl FnOnce(&mut Body<'_>) -> Option<Value>,
+) {
+    module.define(&format!("__simt_{name}"), Convention::C, signature, body);
+}
+
+/// The address of one of the tables that AMD's runtime gives a kernel.
+fn amd_table(body: &mut Body<'_>, table: &str) -> Option<Value> {
+    const CONSTANT: Type = Type::Pointer { space: 4 };
+    let address = body.call(&format!("llvm.amdgcn.{table}.ptr"), CONSTANT, &[])?;
+    body.flatten(address)
+}
+
+/// A type of this size and alignment, from which LLVM describes the parameter to the runtime.
+fn placeholder(size: u64, align: u64) -> Type {
+    let unit = match align {
+        16 => Type::Vector(4, Box::new(I32)),
+        _ => Type::Integer { bits: align * 8 },
+    };
+    if size == align { unit } else { Type::Array(size / align, Box::new(unit)) }
+}

@@ -1,0 +1,48 @@
+//! Reads the few things that linking needs from the text of LLVM's IR.
+
+use super::glue::Entry;
+
+/// The name and the body of each function that is defined.
+pub(super) fn functions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
+    ir.split("\ndefine ").skip(1).filter_map(|definition| {
+        let (_, rest) = definition.split("\n}").next()?.split_once('@')?;
+        rest.strip_prefix('"').map_or_else(|| rest.split_once('('), |quoted| quoted.split_once('"'))
+    })
+}
+
+/// A kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports them.
+pub(super) fn parse_entry(line: &str) -> Option<Entry> {
+    let (name, rest) = line.strip_prefix("@__simt_params.")?.split_once(' ')?;
+    let mut text = quoted_after(rest, " c").bytes();
+    let mut bytes = Vec::new();
+    while let Some(byte) = text.next() {
+        bytes.push(match byte {
+            b'\\' => match text.next()? {
+                b'\\' => b'\\',
+                high => u8::from_str_radix(str::from_utf8(&[high, text.next()?]).ok()?, 16).ok()?,
+            },
+            plain => plain,
+        });
+    }
+    let words: Vec<u64> =
+        bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect();
+    let (_end, pairs) = words.as_chunks::<2>().0.split_last()?;
+    Some(Entry { name: name.to_owned(), params: pairs.iter().map(|&pair| pair.into()).collect() })
+}
+
+/// The first text in quotes after `key`.
+pub(super) fn quoted_after<'a>(text: &'a str, key: &str) -> &'a str {
+    text.split_once(key).and_then(|(_, rest)| rest.split('"').nth(1)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layouts_are_read_through_each_kind_of_escape() {
+        let line = r#"@__simt_params.k = constant [24 x i8] c"\\\00\00\00\04\00\00\00@\01\00\00\10\00\00\00\FF\FF\FF\FF\FF\FF\FF\FF", align 4"#;
+        let entry = parse_entry(line).unwrap();
+        assert_eq!((&*entry.name, entry.params), ("k", vec![(92, 4), (320, 16)]));
+    }
+}

@@ -1,0 +1,129 @@
+//! Has a second cargo compile the kernels and their dependencies to bitcode.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use toml::Table;
+
+use super::manifest::PROFILE;
+use super::toolchain::{Sysroot, read, run};
+use crate::Error;
+
+/// The generated package.
+pub(super) struct Package<'a> {
+    pub name: &'a str,
+    pub manifest: &'a Table,
+    /// Where its manifest is.
+    pub folder: &'a Path,
+    /// The user's package, whose cargo configuration applies.
+    pub origin: &'a Path,
+    /// The folder of this cargo's own output, which cannot be the one that the first has locked.
+    pub target_dir: &'a Path,
+    pub features: &'a [String],
+}
+
+/// A package, compiled for one vendor.
+pub(super) struct Library {
+    pub rlib: PathBuf,
+    /// The folders of its dependencies.
+    pub search: [PathBuf; 2],
+    /// Each file of a local package that went into it.
+    pub sources: Vec<PathBuf>,
+}
+
+impl Package<'_> {
+    pub fn compile(&self, sysroot: &Sysroot) -> Result<Library, Error> {
+        // The first cargo has nearly always fetched all that is needed.
+        let mut result = run(&mut self.cargo(sysroot, true));
+        if result
+            .as_ref()
+            .is_err_and(|log| log.contains("offline") && !log.contains("could not compile"))
+        {
+            result = run(&mut self.cargo(sysroot, false));
+        }
+        let triple = sysroot.vendor.triple();
+        result.map_err(|log| {
+            Error::new(format!("the kernels do not compile for {triple}:\n\n{log}{}", hint(&log)))
+        })?;
+
+        let output = self.target_dir.join(triple).join(PROFILE);
+        let rlib = output.join(format!("lib{}.rlib", self.name));
+        let sources = prerequisites(&String::from_utf8_lossy(&read(&rlib.with_extension("d"))?));
+        let search = [output.join("deps"), self.target_dir.join(PROFILE).join("deps")];
+        Ok(Library { rlib, search, sources })
+    }
+
+    fn cargo(&self, sysroot: &Sysroot, offline: bool) -> Command {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        // These describe the host's build, to the build script that is running.
+        for (name, _) in env::vars_os() {
+            let is_hosts = |prefix| name.to_string_lossy().starts_with(prefix);
+            if ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_BUILD_DEP_INFO"].into_iter().any(is_hosts) {
+                cargo.env_remove(name);
+            }
+        }
+        let flags = Vec::from_iter(sysroot.library_flags()).join(OsStr::new("\x1f"));
+        let features = self.features.iter().filter(|feature| self.has_feature(feature));
+        let mut remap = OsString::from("--remap-path-prefix=");
+        remap.extend([self.origin.as_os_str(), "=".as_ref()]);
+        cargo
+            .current_dir(self.origin)
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_ENCODED_RUSTFLAGS", flags)
+            .env("CARGO_BUILD_BUILD_DIR", self.target_dir)
+            .envs([("RUSTC_WRAPPER", ""), ("RUSTC_WORKSPACE_WRAPPER", "")])
+            .args(["rustc", "--lib", "--quiet", "--color=never", "--profile", PROFILE])
+            // Images, and so the places of panics, then hold no path of this machine.
+            .args(["-Ztrim-paths", "--config", &format!("profile.{PROFILE}.trim-paths='object'")])
+            .args(offline.then_some("--offline"))
+            .args(["--target", sysroot.vendor.triple(), "--no-default-features"])
+            .args(features.map(|feature| format!("--features={feature}")))
+            .arg("--target-dir")
+            .arg(self.target_dir)
+            .arg("--manifest-path")
+            .arg(self.folder.join("Cargo.toml"))
+            // The host's build of the same source gives the warnings.
+            .args(["--", "--cap-lints=allow"])
+            .arg(remap);
+        cargo
+    }
+
+    /// An optional dependency is a feature too.
+    fn has_feature(&self, feature: &str) -> bool {
+        let find = |table| self.manifest.get(table)?.get(feature);
+        find("features").is_some()
+            || find("dependencies").is_some_and(|entry| entry.get("optional").is_some())
+    }
+}
+
+/// What the compiler cannot know: why a name that the host has is missing.
+fn hint(log: &str) -> &'static str {
+    let mentions = |words: &[&str]| words.iter().any(|word| log.contains(word));
+    if mentions(&[
+        "`std`",
+        "`alloc`",
+        "`Vec`",
+        "`Box`",
+        "`String`",
+        "`vec`",
+        "`format`",
+        "`println`",
+    ]) {
+        "\n\nnote: a GPU has `core`, but neither `std` nor allocation. A package of kernels and its \
+         dependencies must be `#![no_std]`."
+    } else if mentions(&["E0432", "E0433"]) {
+        "\n\nnote: the device sees only the modules and the dependencies that build.rs names, with \
+         `and_module` and `dependency`."
+    } else {
+        ""
+    }
+}
+
+/// The files after the colon of a makefile rule, in which a space of a name is escaped.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    let list = rule.lines().next().and_then(|line| line.split_once(": ")).unwrap_or_default().1;
+    let list = list.replace("\\ ", "\0");
+    list.split_whitespace().map(|path| path.replace('\0', " ").into()).collect()
+}

@@ -1,0 +1,171 @@
+//! Links the kernels' bitcode with the glue, optimises it as a whole, and makes images of it.
+
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::path::Path;
+use std::process::Command;
+
+use simt_core::image::Target;
+
+use super::glue::{self, Entry};
+use super::ir::{self, quoted_after};
+use super::library::Library;
+use super::ptx;
+use super::toolchain::{Sysroot, Toolchain, read, run, write};
+use crate::Error;
+
+/// The one NVIDIA image. The driver finishes it for the card that it finds.
+pub(super) const PTX_TARGET: &str = "compute_70";
+
+const NO_KERNELS: &str = "the source that build.rs names has no `#[kernel]` function";
+
+pub(super) struct Linker<'a> {
+    pub toolchain: &'a Toolchain,
+    pub sysroot: &'a Sysroot,
+    pub library: &'a Library,
+    /// For the files between the steps.
+    pub folder: &'a Path,
+}
+
+/// The kernels for AMD, inlined but not yet compiled for any one processor.
+pub(super) struct AmdProgram<'a> {
+    linker: &'a Linker<'a>,
+    entries: Vec<Entry>,
+    data_layout: String,
+    /// The functions that it defines.
+    functions: Vec<String>,
+    panics_in_calls: bool,
+}
+
+impl Linker<'_> {
+    pub fn ptx(&self) -> Result<Vec<u8>, Error> {
+        let triple = self.sysroot.vendor.triple();
+        let spec = ["-Zunstable-options", "--print=target-spec-json"];
+        let spec = run(self.toolchain.rustc(self.sysroot.vendor).args(spec)).map_err(Error::new)?;
+        let glue = glue::for_nvidia().write(triple, quoted_after(&spec, "\"data-layout\":"));
+
+        // No linker takes PTX, so the glue goes where rustc's own link-time optimiser finds it.
+        let mut archive = read(&self.library.rlib)?;
+        let header = format!(
+            "{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
+            "glue.0.rcgu.o/",
+            0,
+            0,
+            0,
+            644,
+            glue.len()
+        );
+        archive.extend(header.bytes().chain(glue));
+        let rlib = self.folder.join("libkernels.rlib");
+        write(&rlib, archive)?;
+
+        let ir = self.merge(&rlib, &["--emit=asm,llvm-ir", "-Ctarget-feature=+ptx70"])?;
+        let ptx = read(&self.folder.join("program.s"))?;
+        Ok(ptx::finish(&String::from_utf8_lossy(&ptx), &ir).into_bytes())
+    }
+
+    pub fn amd_program(&self) -> Result<AmdProgram<'_>, Error> {
+        let ir = self.merge(&self.library.rlib, &["--emit=llvm-bc,llvm-ir"])?;
+        let functions = ir::functions(&ir).map(|(name, _)| name.to_owned()).collect();
+        let panics_in_calls = ir::functions(&ir).any(|(name, body)| {
+            !name.starts_with("__simt_body.") && body.contains("@__simt_end_thread(")
+        });
+        let mut entries: Vec<_> = ir.lines().filter_map(ir::parse_entry).collect();
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        let data_layout = quoted_after(&ir, "target datalayout =").to_owned();
+        Ok(AmdProgram { linker: self, entries, data_layout, functions, panics_in_calls })
+    }
+
+    /// Has rustc merge the library with all that it uses. Returns the IR, which `options` must emit.
+    fn merge(&self, rlib: &Path, options: &[&str]) -> Result<String, Error> {
+        let root = self.folder.join("program.rs");
+        write(&root, "#![no_std] extern crate kernels;")?;
+        let flag = |name: &str, path: &Path| OsString::from_iter([name.as_ref(), path.as_os_str()]);
+        let mut rustc = self.toolchain.rustc(self.sysroot.vendor);
+        rustc
+            .current_dir(self.folder)
+            .args(self.sysroot.flags())
+            .args(["program.rs", "--edition=2024", "-Cpanic=abort"])
+            // rustc merges nothing unless it is to link, and an archive needs no linker.
+            .args(["--crate-type=staticlib", "--emit=link"])
+            .args(["-Copt-level=3", "-Clto=fat", "-Ccodegen-units=1"])
+            .arg(flag("--extern=kernels=", rlib))
+            .args(self.library.search.iter().map(|folder| flag("-Ldependency=", folder)))
+            .args(options);
+        finish(&mut rustc, self.sysroot.vendor.triple())?;
+        let ir = String::from_utf8_lossy(&read(&self.folder.join("program.ll"))?).into_owned();
+        if ir.contains(" ptx_kernel ") || ir.contains("@__simt_body.") {
+            Ok(ir)
+        } else {
+            Err(Error::new(NO_KERNELS))
+        }
+    }
+}
+
+impl AmdProgram<'_> {
+    pub fn code_object(&self, target: &Target, version: u32) -> Result<Vec<u8>, Error> {
+        let Linker { toolchain, sysroot, folder, .. } = *self.linker;
+        let name = target.to_string();
+        let (processor, features) = name.split_once(':').unwrap_or((&name, ""));
+        let file = |extension| format!("{}.{extension}", name.replace(':', "_"));
+        let glue = glue::for_amd(&self.entries, version, self.panics_in_calls);
+        write(&folder.join(file("bc")), glue.write(sysroot.vendor.triple(), &self.data_layout))?;
+
+        // What is not inlined into the glue would keep the processor that rustc was told.
+        let retarget = self.functions.iter().map(|name| format!("{name},target-cpu={processor}\n"));
+        write(&folder.join(file("csv")), String::from_iter(retarget))?;
+        let exports =
+            self.entries.iter().map(|Entry { name, .. }| format!("\"{name}\"; \"{name}.kd\"; "));
+        let exports =
+            format!("{{ global: {}__simt_status; local: *; }};", String::from_iter(exports));
+        write(&folder.join(file("exports")), exports)?;
+
+        // `xnack+` in a target's name is `+xnack` to LLVM.
+        let features = features.split_terminator(':').map(|feature| {
+            let (name, sign) = feature.split_at(feature.len() - 1);
+            format!("-mllvm=-mattr={sign}{name}")
+        });
+        let mut lld = toolchain.lld();
+        lld.current_dir(folder)
+            .args([
+                "--shared",
+                "--no-undefined",
+                "--undefined-version",
+                "--discard-all",
+                "-Bsymbolic",
+            ])
+            .args(["--lto-O3", "--lto-newpm-passes=forceattrs,always-inline,globaldce,default<O3>"])
+            .arg(format!("--plugin-opt=mcpu={processor}"))
+            .arg(format!("-mllvm=-amdhsa-code-object-version={version}"))
+            .arg(format!("-mllvm=-forceattrs-csv-path={}", file("csv")))
+            .args(features)
+            .args([
+                "--version-script",
+                &file("exports"),
+                "-o",
+                &file("hsaco"),
+                &file("bc"),
+                "program.bc",
+            ]);
+        finish(&mut lld, &name)?;
+        read(&folder.join(file("hsaco")))
+    }
+}
+
+/// Runs a step that can only fail for what the source holds, and cannot point to a line of it.
+fn finish(command: &mut Command, target: &str) -> Result<(), Error> {
+    run(command).map(drop).map_err(|log| {
+        if log.contains("#[panic_handler]") {
+            return Error::new(NO_KERNELS);
+        }
+        let mut message = format!("LLVM cannot make code for {target} from the kernels:\n");
+        let is_frame = |line: &&str| line.trim_start().starts_with(['#', '/']) || line.starts_with("PLEASE");
+        for line in log.lines().filter(|line| !is_frame(line)).take(12) {
+            _ = write!(message, "\n    {line:.300}");
+        }
+        message += "\n\nSome of `core`, such as sorting and parsing, is too much for a GPU's back end, and \
+                    nothing can be called that is not written in Rust. Simplify the function named \
+                    above, or leave the target out.";
+        Error::new(message)
+    })
+}
