@@ -10,6 +10,7 @@ mod harness;
 mod launch;
 mod memory;
 mod raw;
+mod rust;
 mod transfer;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use harness::{Bench, Group, Outcome};
 
 const GROUPS: &[&[Group]] =
-    &[launch::GROUPS, memory::GROUPS, transfer::GROUPS, cpu::GROUPS, build::GROUPS];
+    &[launch::GROUPS, memory::GROUPS, transfer::GROUPS, cpu::GROUPS, rust::GROUPS, build::GROUPS];
 
 fn main() -> ExitCode {
     match run(&std::env::args().skip(1).collect::<Vec<_>>()) {

@@ -1,0 +1,8 @@
+//! The kernels under test, in a package of their own with a `no_std` dependency.
+
+#![no_std]
+
+pub mod conformance;
+pub mod device_api;
+pub mod language;
+pub mod views;

@@ -1,0 +1,132 @@
+//! Reads the generated code for what would go wrong in silence. `scripts/kernels --check` shows that
+//! these images are what the compiler gives.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use simt::inspect;
+use simt_test_rust_kernels::{conformance, device_api, language, views};
+use simt_test_support::{Tool, run};
+
+const AMD_TARGETS: [&str; 3] = ["gfx90a", "gfx1030", "gfx1100"];
+
+fn image_path(file: &str) -> String {
+    format!("{}/images/lib-rs.{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn ptx(kernel: &str) -> String {
+    let all = std::fs::read_to_string(image_path("compute_70.ptx")).unwrap();
+    let (_, from_entry) = all.split_once(&format!(".entry {kernel}(")).unwrap();
+    from_entry.split("\n}").next().unwrap().to_owned()
+}
+
+fn tool(folder: &Path, program: &str, args: &[&str]) -> String {
+    run(Command::new(folder.join("bin").join(program)).args(args), Duration::from_secs(120))
+        .success()
+        .stdout
+}
+
+/// The kernel's instructions for each of AMD's targets.
+fn amd(kernel: &str) -> Vec<String> {
+    let Some(llvm) = Tool::Llvm.find() else { return Vec::new() };
+    let symbol = format!("--disassemble-symbols={kernel}");
+    let disassemble =
+        |target| tool(&llvm, "llvm-objdump", &[&symbol, &image_path(&format!("{target}.hsaco"))]);
+    AMD_TARGETS.map(disassemble).into()
+}
+
+#[test]
+fn a_barrier_between_branches_is_not_duplicated() {
+    assert_eq!(ptx("barrier_between_branches").matches("barrier.sync").count(), 1);
+    for code in amd("barrier_between_branches") {
+        assert_eq!(code.matches("s_barrier").count(), 1, "{code}");
+    }
+}
+
+#[test]
+fn structs_lie_in_the_arguments_as_c_lays_them_out() {
+    let expected = [
+        (0, 1),
+        (8, 24),
+        (32, 2),
+        (36, 8),
+        (44, 1),
+        (48, 16),
+        (64, 202),
+        (266, 3),
+        (272, 8),
+        (280, 8),
+    ];
+    let bundle = language::echo::bundle();
+    let places = |params: &[simt::ParamLayout]| {
+        Vec::from_iter(params.iter().map(|param| (param.offset, param.size)))
+    };
+    assert_eq!(places(bundle.host_kernels()[0].params()), expected);
+    assert_eq!(bundle.images().len(), 1 + AMD_TARGETS.len());
+    for image in bundle.images() {
+        let info = inspect(image.bytes()).unwrap().remove(0);
+        let echo = info.kernels.iter().find(|kernel| kernel.name == "echo").unwrap();
+        assert_eq!(places(&echo.params), expected, "{}", image.target());
+    }
+}
+
+#[test]
+fn memory_is_addressed_in_its_own_space() {
+    let code = ptx("matmul");
+    assert!(
+        ["ld.global", "ld.shared", "fma.rn.f32"].iter().all(|word| code.contains(word)),
+        "{code}"
+    );
+    assert!(!code.contains(".local") && !code.contains("\tld.b32"), "{code}");
+    assert!(ptx("histogram").contains("atom.shared.add"));
+    for code in amd("histogram") {
+        assert!(code.contains("ds_add_u32") && code.contains("global_atomic_add"), "{code}");
+        assert!(!code.contains("flat_"), "{code}");
+    }
+}
+
+#[test]
+fn shuffles_and_votes_cross_lanes() {
+    let code = ptx("warps");
+    assert!(code.contains("shfl.sync") && code.contains("vote.sync.ballot"), "{code}");
+    amd("warps").iter().for_each(|code| assert!(code.contains("ds_bpermute_b32"), "{code}"));
+}
+
+#[test]
+fn only_ordered_atomics_are_fenced() {
+    let code = ptx("tickets");
+    let (before, after) = code.split_once("\tatom.").unwrap();
+    assert!(
+        before.ends_with("fence.sc.sys;\n") && after.lines().nth(1) == Some("\tfence.sc.sys;"),
+        "{code}"
+    );
+    assert!(!ptx("atomic_bits").contains("fence"));
+}
+
+#[test]
+fn a_panic_on_amd_takes_its_lane_out_and_does_not_trap() {
+    for code in amd("panic_between_barriers") {
+        let clears_lanes =
+            |line: &str| line.contains("s_mov_b") && line.contains("exec") && line.contains(", 0 ");
+        assert!(code.lines().any(clears_lanes) && !code.contains("s_trap"), "{code}");
+    }
+}
+
+#[test]
+fn nvidias_assembler_takes_the_ptx_for_old_and_new_cards() {
+    let output = format!("{}/rust-kernels.cubin", env!("CARGO_TARGET_TMPDIR"));
+    for (toolkit, card) in [(Tool::Cuda12, "-arch=sm_70"), (Tool::Cuda13, "-arch=sm_120")] {
+        if let Some(toolkit) = toolkit.find() {
+            tool(&toolkit, "ptxas", &[card, "-O1", &image_path("compute_70.ptx"), "-o", &output]);
+        }
+    }
+}
+
+#[test]
+fn all_handles_share_the_images_and_have_their_own_host_code() {
+    let bundles = [conformance::scan::bundle(), device_api::warps::bundle(), views::idle::bundle()];
+    assert_eq!(bundles.map(|bundle| bundle.host_kernels()[0].name()), ["scan", "warps", "idle"]);
+    let ptx = std::fs::read(image_path("compute_70.ptx")).unwrap();
+    assert!(bundles.iter().all(|bundle| bundle.images()[0].bytes() == ptx));
+}

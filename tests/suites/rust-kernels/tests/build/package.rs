@@ -1,0 +1,184 @@
+//! A package outside the workspace, made from the manual's own listings and then edited.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use simt_test_support::{Finished, Tool, run, workspace_root};
+
+/// The one package, which tests take in turn so that simt is built for it only once.
+struct Package {
+    folder: PathBuf,
+    rust_src: PathBuf,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Package {
+    /// Each listing of the manual that begins with a file's name, as that file.
+    fn from_manual() -> Option<Self> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let rust_src = Tool::RustSrc.find()?.join("lib/rustlib/src/rust/library");
+        let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("rust-kernels/första kärnan");
+        _ = fs::remove_dir_all(&folder);
+        let package = Self { folder, rust_src, _turn };
+        let root = workspace_root();
+        let manual = fs::read_to_string(root.join("docs/rust-kernels.md")).unwrap();
+        for file in ["Cargo.toml", "build.rs", "src/kernels.rs", "src/main.rs"] {
+            let (_, rest) = manual.split_once(&format!(" {file}\n")).unwrap();
+            let listing = rest.split("```").next().unwrap();
+            package.write(file, &listing.replace("../simt/", &format!("{}/", root.display())));
+        }
+        // It lies in the workspace's target folder, and must not be taken for a member.
+        package.edit("Cargo.toml", "[dependencies]", "[workspace]\n[dependencies]");
+        fs::copy(root.join("Cargo.lock"), package.folder.join("Cargo.lock")).unwrap();
+        Some(package)
+    }
+
+    fn write(&self, file: &str, text: &str) {
+        fs::create_dir_all(self.folder.join(file).parent().unwrap()).unwrap();
+        fs::write(self.folder.join(file), text).unwrap();
+    }
+
+    fn edit(&self, file: &str, from: &str, to: &str) {
+        let text = fs::read_to_string(self.folder.join(file)).unwrap();
+        assert!(text.contains(from), "{file} has no {from}");
+        self.write(file, &text.replace(from, to));
+    }
+
+    /// Builds for these targets, with these further calls on `RustKernels`.
+    fn configure(&self, targets: &str, calls: &str) {
+        self.edit("build.rs", ".build()", &format!(".targets([{targets}]){calls}.build()"));
+    }
+
+    fn cargo(&self, command: &str, variables: &[(&str, &str)]) -> Finished {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args([command, "--quiet"])
+            .current_dir(&self.folder)
+            .env_remove("SIMT_REBUILD_KERNELS");
+        cargo
+            .env("CARGO_TARGET_DIR", self.folder.with_file_name("target"))
+            .env("CARGO_PROFILE_DEV_DEBUG", "0");
+        cargo.env("SIMT_RUST_SRC", &self.rust_src).envs(variables.iter().copied());
+        run(&mut cargo, Duration::from_secs(900))
+    }
+
+    /// Building fails, and says all of this.
+    #[track_caller]
+    fn is_refused(&self, variables: &[(&str, &str)], words: &[&str]) {
+        let build = self.cargo("build", variables);
+        assert!(!build.status.success(), "{build}");
+        words
+            .iter()
+            .for_each(|word| assert!(build.stderr.contains(word), "no {word:?} in {build}"));
+    }
+}
+
+#[test]
+fn the_manuals_first_kernel_runs_and_an_edit_reaches_every_image() {
+    let Some(package) = Package::from_manual() else { return };
+    let list = r#"for image in kernels::add_four::bundle().images() { eprintln!("{} {:?}", image.target(), image.checksum()); }"#;
+    package.edit("src/main.rs", "    Ok(())", &format!("{list} Ok(())"));
+    let before = package.cargo("run", &[]).success();
+    assert_eq!(before.stdout, "[5, 6, 7]\n");
+    assert!(
+        before.stderr.starts_with("compute_70 ") && before.stderr.contains("\ngfx942 "),
+        "{before}"
+    );
+
+    package.edit("src/kernels.rs", "+ 4", "+ 40");
+    let after = package.cargo("run", &[]).success();
+    assert_eq!(after.stdout, "[41, 42, 43]\n");
+    assert_eq!(after.stderr.lines().count(), before.stderr.lines().count());
+    assert!(after.stderr.lines().all(|image| !before.stderr.contains(image)), "{before}{after}");
+}
+
+#[test]
+fn modules_submodules_dependencies_and_features_reach_the_device() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""sm_90""#, r#".and_module("src/step/mod.rs").dependency("bytes")"#);
+    let added = "[features]\ndefault = ['big']\nbig = []\n[dependencies]\nbytes = { package = 'bytemuck', version = '1' }";
+    package.edit("Cargo.toml", "[dependencies]", added);
+    package.write("src/step/mod.rs", r#"#[cfg(feature = "big")] pub const SIZE: i32 = 1234567;"#);
+    package
+        .write("src/kernels/inner.rs", "pub fn step() -> u32 { bytes::cast(crate::step::SIZE) }");
+    package.edit("src/kernels.rs", "#[kernel]", "mod inner;\n#[kernel]");
+    package.edit("src/kernels.rs", "+ 4", "+ inner::step()");
+    let print =
+        "print!(\"{}\", String::from_utf8_lossy(kernels::add_four::bundle().images()[0].bytes()));";
+    package.write("src/main.rs", &format!("mod kernels; mod step; fn main() {{ {print} }}"));
+    assert!(package.cargo("run", &[]).success().stdout.contains(", 1234567;"));
+}
+
+#[test]
+fn committed_images_need_no_rust_src_until_they_are_stale() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""sm_80", "gfx90a:xnack-""#, r#".committed("images")"#);
+    let cache = package.folder.join("empty cache");
+    let bare = [("SIMT_RUST_SRC", "nowhere"), ("SIMT_CACHE_DIR", cache.to_str().unwrap())];
+    package.is_refused(
+        &[bare[0], bare[1], ("SIMT_REBUILD_KERNELS", "1")],
+        &["source of `core`", " rust-src"],
+    );
+    package.cargo("build", &[("SIMT_REBUILD_KERNELS", "1")]).success();
+    assert_eq!(package.cargo("run", &bare).success().stdout, "[5, 6, 7]\n");
+    package.edit("src/kernels.rs", "+ 4", "+ 5");
+    package.is_refused(&bare, &["stale: src/kernels.rs has changed"]);
+}
+
+#[test]
+fn what_a_gpu_lacks_is_an_error_at_the_users_line() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""sm_90""#, "");
+    package.edit("src/kernels.rs", "+ 4;", "+ std::process::id();\n*element += vec![1][0];");
+    package.is_refused(&[], &["kernels.rs:6:", "kernels.rs:7:", "neither `std` nor allocation"]);
+    package.edit(
+        "src/kernels.rs",
+        "std::process::id();\n*element += vec![1][0]",
+        "unsafe { getpid() }",
+    );
+    package.edit(
+        "src/kernels.rs",
+        "#[kernel]",
+        "unsafe extern \"C\" { fn getpid() -> u32; }\n#[kernel]",
+    );
+    package.is_refused(&[], &["cannot make code for", "getpid"]);
+    package.write("src/kernels.rs", "");
+    package.is_refused(&[], &["no `#[kernel]` function"]);
+    package.edit("build.rs", "sm_90", "gfx9999");
+    package.is_refused(&[], &["cannot compile for gfx9999; it knows"]);
+    package.edit("build.rs", "gfx9999", "sm_61");
+    package.is_refused(&[], &["need sm_70 or later"]);
+}
+
+/// Each line that ends with `// error: words` must fail with those words, and no other line may.
+#[test]
+fn misuse_does_not_compile() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""cpu""#, "");
+    for source in [include_str!("misuse/types.rs"), include_str!("misuse/borrows.rs")] {
+        package.write("src/main.rs", source);
+        let log = package.cargo("build", &[]).stderr;
+        let errors = Vec::from_iter(
+            log.split("\n\n")
+                .filter(|message| message.starts_with("error") && message.contains("-->")),
+        );
+        let mut expected = Vec::new();
+        for (line, number) in source.lines().zip(1..) {
+            if let Some((_, words)) = line.split_once("// error: ") {
+                let place = format!("--> src/main.rs:{number}:");
+                assert!(
+                    errors.iter().any(|error| error.contains(&place) && error.contains(words)),
+                    "{line}\n{log}"
+                );
+                expected.push(place);
+            }
+        }
+        for error in errors {
+            assert!(expected.iter().any(|place| error.contains(place)), "unexpected {error}");
+        }
+    }
+}
