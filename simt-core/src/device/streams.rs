@@ -1,12 +1,12 @@
 //! The streams of one device as the tracker sees them, and waiting for all of them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
-use crate::{Error, Result, order};
+use crate::{ComputeApi, Error, Result, order};
 
 pub(crate) type Timeline = order::Timeline<Queue>;
 pub(crate) type Record = order::Record<Queue>;
@@ -97,7 +97,7 @@ pub(crate) struct Streams {
     pub default: Arc<Timeline>,
     all: Mutex<Vec<Arc<Timeline>>>,
     /// Waiting for a whole device ruins a capture on any thread, so the two exclude each other.
-    capture_gate: RwLock<()>,
+    capture_gate: Arc<RwLock<()>>,
 }
 
 impl Streams {
@@ -105,7 +105,11 @@ impl Streams {
         let null = Queue::new(context, StreamHandle::default(), Ownership::Borrowed);
         let default = Arc::new(Timeline::new(null));
         let all = Mutex::new(vec![Arc::clone(&default)]);
-        Arc::new(Self { context: Arc::clone(context), default, all, capture_gate: RwLock::new(()) })
+        // On HIP such a wait ruins the captures of other devices too.
+        static HIP_GATE: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
+        let is_hip = context.physical.api() == ComputeApi::Hip;
+        let capture_gate = if is_hip { Arc::clone(&HIP_GATE) } else { Arc::default() };
+        Arc::new(Self { context: Arc::clone(context), default, all, capture_gate })
     }
 
     pub fn add(&self, queue: Queue) -> Arc<Timeline> {

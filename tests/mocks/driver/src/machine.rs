@@ -216,6 +216,12 @@ impl Machine {
     /// All work that the current device has been given.
     pub fn device_clock(&mut self) -> Clock {
         let device = self.current();
+        let is_capturing = |(_, object): &(usize, Object)| {
+            matches!(object, Object::Stream(Stream { capture: Some(_), .. }))
+        };
+        if self.vendor == Vendor::Hip && self.objects.values().any(is_capturing) {
+            misuse!("on HIP this ruins the captures of every device");
+        }
         let mut all = self.devices[device].orphaned.clone();
         let streams = self.objects.iter().filter_map(|(&handle, (owner, object))| {
             (*owner == device && matches!(object, Object::Stream(_))).then_some(handle)

@@ -90,3 +90,14 @@ fn pinned_memory_serves_another_card_and_is_waited_for() {
         );
     });
 }
+
+#[test]
+fn waiting_for_one_card_does_not_ruin_a_capture_on_another() {
+    on_both(Vendor::two_cards, |vendor| {
+        let (gpu, other) = (vendor.open(0), vendor.open(1));
+        let mut buffer = gpu.zeroed::<u8>(2).unwrap();
+        let graph = gpu.capture(|stream| stream.fill(&mut buffer, 7).and(other.sync())).unwrap();
+        graph.replay().unwrap();
+        assert_eq!(buffer.to_vec().unwrap(), [7; 2]);
+    });
+}
