@@ -74,7 +74,7 @@ pub(super) fn compile(
             cargo::warn(&output.log);
         }
         let table = kernel_table(&output)?;
-        if tables.is_empty() {
+        if tables.is_empty() && kernels.has_handles {
             let names: Vec<_> = table.keys().cloned().collect();
             images.signatures = signature::probe(compiler(target), source, target, &names)?;
         }

@@ -37,7 +37,7 @@ pub(super) fn build(
         globals: or_empty(&kernels.host_globals),
         is_empty: kernels.host_kernels.is_none(),
     };
-    let needs_signatures = images.images.is_empty();
+    let needs_signatures = images.images.is_empty() && kernels.has_handles;
     if cargo.docs_host || !is_target || kernels.host_kernels.is_some() {
         if needs_signatures {
             match signatures(&source, target) {

@@ -45,6 +45,8 @@ pub struct CppKernels {
     rust_types: Vec<(String, String)>,
     host_kernels: Option<String>,
     host_globals: Option<String>,
+    has_host_code: bool,
+    has_handles: bool,
 }
 
 impl CppKernels {
@@ -70,6 +72,8 @@ impl CppKernels {
             rust_types: Vec::new(),
             host_kernels: None,
             host_globals: None,
+            has_host_code: true,
+            has_handles: true,
         }
     }
 
@@ -107,6 +111,16 @@ impl CppKernels {
     /// The global variables of [`host_kernels`](Self::host_kernels), as a `&'static [HostGlobal]`.
     pub fn host_globals(self, expression: impl Into<String>) -> Self {
         Self { host_globals: Some(expression.into()), ..self }
+    }
+
+    /// Leaves `cpu` out of the targets.
+    pub fn without_host_code(self) -> Self {
+        Self { has_host_code: false, ..self }
+    }
+
+    /// Generates only `BUNDLE`, for kernels that are looked up by name.
+    pub fn without_handles(self) -> Self {
+        Self { has_handles: false, ..self }
     }
 
     /// Spells a C++ type in the kernels' handles, as in `rust_type("Pair<float>", "crate::Pair")`.
@@ -163,7 +177,8 @@ impl CppKernels {
             None if cargo.docs_host => Images::default(),
             None => gpu::compile(&self, &cargo, &gpus, self.targets.is_none())?,
         };
-        let host = host::build(&self, &cargo, !hosts.is_empty(), &mut images)?;
+        let host =
+            host::build(&self, &cargo, self.has_host_code && !hosts.is_empty(), &mut images)?;
         if images.images.is_empty() && host.is_empty && !cargo.docs_host {
             return Err(Error::new(format!(
                 "no target of `{}` can be built, because this machine has no kernel compiler; \
@@ -223,7 +238,7 @@ impl CppKernels {
                 sources.push(source);
             }
         }
-        let mut hash = 0_u128;
+        let mut hash = u128::from(!self.has_handles);
         for source in &sources {
             let (next, inputs) =
                 fingerprint(source).map_err(|error| error.about(source.name(), ""))?;

@@ -253,3 +253,12 @@ fn a_docs_host_needs_no_gpu_compiler() {
             && package.read("out/k.rs").contains("static BUNDLE")
     );
 }
+
+#[test]
+fn handles_and_host_code_can_be_left_out() {
+    let script = |kernels: CppKernels| kernels.without_handles().without_host_code();
+    let Some(package) = Package::new(script) else { return };
+    package.build(&[("TARGETS", "compute_75 cpu"), NO_COMPILERS[2]]).success();
+    let code = package.read("out/k.rs");
+    assert!(code.contains("k.compute_75.ptx") && !code.contains("scale"), "{code}");
+}
