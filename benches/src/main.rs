@@ -5,6 +5,7 @@
 //! names start so, and fails if one of them cannot run here.
 
 mod build;
+mod compile;
 mod cpu;
 mod harness;
 mod launch;
@@ -17,8 +18,15 @@ use std::process::ExitCode;
 
 use harness::{Bench, Group, Outcome};
 
-const GROUPS: &[&[Group]] =
-    &[launch::GROUPS, memory::GROUPS, transfer::GROUPS, cpu::GROUPS, rust::GROUPS, build::GROUPS];
+const GROUPS: &[&[Group]] = &[
+    launch::GROUPS,
+    memory::GROUPS,
+    transfer::GROUPS,
+    compile::GROUPS,
+    cpu::GROUPS,
+    rust::GROUPS,
+    build::GROUPS,
+];
 
 fn main() -> ExitCode {
     match run(&std::env::args().skip(1).collect::<Vec<_>>()) {
