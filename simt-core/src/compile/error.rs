@@ -92,7 +92,7 @@ impl CompileError {
         if self.kind != CompileErrorKind::Rejected {
             return self;
         }
-        self.message = super::includes::tidy_log(&self.message);
+        self.message = super::own_names::tidy_log(&self.message);
         let mut shown: Vec<(&str, usize)> = Vec::new();
         let mut vendor_only = false;
         for message in self.message.lines().filter(|line| line.to_lowercase().contains("error")) {

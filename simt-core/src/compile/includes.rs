@@ -9,11 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::lexer::{Token, TokenKind, tokens};
-use super::{CompileError, Source, dialect, text};
+use super::{CompileError, Source, dialect, own_names, text};
 use crate::ComputeApi;
 
-/// Prefixes a fixed-width integer type that the source declares for itself.
-const OWN_TYPE: &str = "simt_own_";
 /// Prefixes the names under which compilers get the headers.
 const HEADER: &str = "simt_header_";
 
@@ -47,8 +45,8 @@ enum Edit {
     Include(usize),
     /// Text to put in its place.
     Replace(String),
-    /// The name in the source's own `typedef` of a type that the dialect has too.
-    OwnType,
+    /// Directives to put on lines of their own, after which the line numbers are set right again.
+    Insert(String),
 }
 
 enum Found {
@@ -108,7 +106,9 @@ impl Inputs {
             )));
         }
         let tokens = tokens(&text);
-        let mut edits: Vec<_> = own_types(&tokens).map(|range| (range, Edit::OwnType)).collect();
+        let insertions = own_names::insertions(&tokens).into_iter();
+        let mut edits: Vec<_> =
+            insertions.map(|(at, lines)| (at..at, Edit::Insert(lines))).collect();
         for at in (0..tokens.len()).filter(|&at| tokens[at].in_directive) {
             match &tokens[at..] {
                 [hash, word, name, ..] if opens(hash, word, "include") => {
@@ -139,7 +139,7 @@ impl Inputs {
                 _ => {}
             }
         }
-        edits.sort_by_key(|(range, _)| range.start);
+        edits.sort_by_key(|(range, _)| (range.start, range.end));
         self.files[index].edits = edits;
         Ok(())
     }
@@ -224,10 +224,11 @@ impl Inputs {
             out += &format!("#ifndef SIMT_ONCE_{index}\n#define SIMT_ONCE_{index}\n");
         }
         out += &text::line_mark(1, name);
-        let mut done = 0;
+        let (mut done, mut line) = (0, 1);
         for (range, edit) in edits {
             let Some(before) = text.get(done..range.start) else { continue };
             out += before;
+            line += before.matches('\n').count();
             match edit {
                 // A file that the compiler may also open by itself must be one file to it.
                 Edit::Include(file)
@@ -237,11 +238,7 @@ impl Inputs {
                 }
                 Edit::Include(file) => out += &format!("\"{}\"", header_file_name(*file)),
                 Edit::Replace(new) => out += new,
-                Edit::OwnType => {
-                    let ty = &text[range.clone()];
-                    let mark = text::line_mark(text[..range.start].matches('\n').count() + 1, name);
-                    out += &format!("\n#undef {ty}\n#define {ty} {OWN_TYPE}{ty}\n{mark}{ty}");
-                }
+                Edit::Insert(lines) => out += &format!("\n{lines}{}", text::line_mark(line, name)),
             }
             done = range.end;
         }
@@ -263,11 +260,6 @@ pub(super) fn header_file_name(index: usize) -> String {
     format!("{HEADER}{index}.h")
 }
 
-/// Takes the renaming of types back out of a compiler's messages.
-pub(super) fn tidy_log(log: &str) -> String {
-    log.replace(OWN_TYPE, "").trim_end().to_owned()
-}
-
 fn opens(hash: &Token<'_>, word: &Token<'_>, directive: &str) -> bool {
     hash.kind == TokenKind::Directive && word.in_directive && word.text == directive
 }
@@ -280,29 +272,4 @@ fn header_name(text: &str, start: usize) -> Option<(&str, Range<usize>)> {
         None => line.strip_prefix('"')?.split_once('"')?,
     };
     Some((name, start..start + name.len() + 2))
-}
-
-/// Where the source declares `int64_t` and its kin at file scope. Sources written for NVRTC do,
-/// because it has no `stdint.h`, and they may choose another type than the dialect's.
-fn own_types<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = Range<usize>> {
-    let code: Vec<_> = tokens.iter().filter(|token| !token.in_directive).collect();
-    // For each open brace, whether it starts a scope: that of `extern "C" {` does not.
-    let mut braces: Vec<bool> = Vec::new();
-    let mut in_typedef = false;
-    (0..code.len()).filter_map(move |at| {
-        let before = at.checked_sub(1).map_or("", |at| code[at].text);
-        let after = code.get(at + 1).map_or("", |token| token.text);
-        match code[at].text {
-            "{" => braces.push(!before.starts_with('"')),
-            "}" => drop(braces.pop()),
-            "typedef" => in_typedef = true,
-            ";" => in_typedef = false,
-            name if dialect::declares_type(name) && !braces.contains(&true) => {
-                let declared = (in_typedef && after == ";") || (before == "using" && after == "=");
-                return declared.then(|| code[at].start..code[at].end());
-            }
-            _ => {}
-        }
-        None
-    })
 }

@@ -10,6 +10,7 @@ mod includes;
 mod key;
 mod lexer;
 mod names;
+mod own_names;
 mod parallel;
 pub mod rtc;
 mod source;

@@ -80,6 +80,23 @@ impl Unit {
         Ok((unit, inputs))
     }
 
+    /// Whether the compiler will read files of the user's that are not in the unit.
+    pub(super) fn is_open(&self) -> bool {
+        let reads_files = |option: &String| {
+            let flags = [
+                "-include",
+                "--include",
+                "--pre-include",
+                "-imacros",
+                "-iquote",
+                "-idirafter",
+                "@",
+            ];
+            flags.iter().any(|flag| option.starts_with(flag))
+        };
+        !self.include_dirs.is_empty() || self.options.iter().any(reads_files)
+    }
+
     pub(super) fn add_to(&self, key: &mut Key) {
         key.add(&self.text);
         key.add_all(self.headers.iter().flat_map(|header| [&header.name, &header.text]));

@@ -17,7 +17,7 @@ pub use disk::{DiskCache, Usage};
 
 use super::key::Key;
 use super::names::plain_names;
-use super::{CompileError, Compiler, Goal, Output, Source, Unit, includes};
+use super::{CompileError, Compiler, Goal, Output, Source, Unit, own_names};
 
 const DEFAULT_DISK_MIB: u64 = 1024;
 const MEMORY_BYTES: usize = 64 << 20;
@@ -92,12 +92,15 @@ impl Cache {
             let mut output = compiler
                 .compile(&unit, goal)
                 .map_err(|error| about(error.with_context(&inputs)))?;
-            output.log = includes::tidy_log(&output.log);
+            output.log = own_names::tidy_log(&output.log);
             output.lowered_names.extend(plain_names(&compiler.kernel_symbols(&output.code)));
             Ok(output)
         };
-        if !unit.include_dirs.is_empty() {
-            crate::note!("{} is not cached, because a macro names one of its headers", unit.name);
+        if unit.is_open() {
+            crate::note!(
+                "{} is not cached, because a macro or an option names a header",
+                unit.name
+            );
             return compile().map(Arc::new);
         }
 

@@ -131,8 +131,11 @@ fn headers_on_disk_and_those_that_newly_shadow_them_are_in_the_key() {
 #[test]
 fn a_source_whose_headers_cannot_be_known_is_always_compiled() {
     let (root, echo) = (tempfile::tempdir().unwrap(), Echo::default());
-    let source = source("#include WHICH").include_dir(root.path());
-    assert!((0..2).all(|_| echo.runs_for(root.path(), &source, GOAL)));
+    for source in
+        [source("#include WHICH").include_dir(root.path()), source("").option("--pre-include=a.h")]
+    {
+        assert!((0..2).all(|_| echo.runs_for(root.path(), &source, GOAL)));
+    }
 }
 
 #[test]

@@ -1,7 +1,6 @@
 // Stands in for cmath and its kin: the built-in functions, under `std::` too.
 #ifndef SIMT_CMATH_H
 #define SIMT_CMATH_H
-#include "simt_constants.h"
 
 namespace std {
 using ::abs; using ::fabs; using ::fmin; using ::fmax; using ::fdim; using ::fma; using ::fmod;

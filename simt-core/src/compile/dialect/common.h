@@ -1,4 +1,4 @@
-// What C's headers would declare, for every compiler. It is parsed before each source, so it stays
+// The types that C's headers would declare, for every compiler. It is parsed before each source, so it stays
 // small. The types are those of nvcc and hipcc on the same system.
 
 #if SIMT_HIP
@@ -30,10 +30,6 @@ using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intpt
 using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::uintptr_t;
 using ::size_t; using ::ptrdiff_t;
 }
-
-#ifndef NULL
-#define NULL nullptr
-#endif
 
 #ifndef hipThreadIdx_x
 #define hipThreadIdx_x threadIdx.x

@@ -1,7 +1,4 @@
-// The macros of limits.h, stdint.h, float.h and math.h. Only a source that includes a standard or
-// runtime header gets them, because one that includes nothing may define them for itself.
-#ifndef SIMT_CONSTANTS_H
-#define SIMT_CONSTANTS_H
+// The macros of limits.h, stdint.h, stddef.h, float.h and math.h, which nvcc gives every source.
 
 #ifndef INT_MAX
 #define CHAR_BIT 8
@@ -100,4 +97,13 @@
 #define CUDART_NAN ((double)NAN)
 #define CUDART_PI M_PI
 
+#ifndef NULL
+#define NULL nullptr
+#endif
+#ifndef offsetof
+#if SIMT_CUDA
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#else
+#define offsetof(type, member) __builtin_offsetof(type, member)
+#endif
 #endif

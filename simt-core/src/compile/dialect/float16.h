@@ -2,7 +2,6 @@
 // each include it once. A float has more than twice their precision, so computing in float and
 // rounding again gives the correctly rounded result. Names are reserved ones, which the user's
 // macros cannot disturb.
-#include "simt_constants.h"
 
 #define SIMT_FN __device__ __forceinline__
 

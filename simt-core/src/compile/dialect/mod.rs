@@ -4,13 +4,15 @@
 use super::Header;
 use crate::ComputeApi;
 
-const CONSTANTS: &str = "simt_constants.h";
+const CONSTANTS: &str = include_str!("constants.h");
+
+const EMPTY: &str = "simt_empty.h";
 const MATH: &str = "simt_cmath.h";
 const HALF: &str = "simt_fp16.h";
 const BFLOAT: &str = "simt_bf16.h";
 
 const HEADERS: [(&str, &str); 5] = [
-    (CONSTANTS, include_str!("constants.h")),
+    (EMPTY, "\n"),
     (MATH, include_str!("cmath.h")),
     (HALF, include_str!("fp16.h")),
     (BFLOAT, include_str!("bf16.h")),
@@ -20,7 +22,7 @@ const HEADERS: [(&str, &str); 5] = [
 /// Each of our headers, with the names that lead to it.
 const STAND_INS: [(&str, &str); 4] = [
     (
-        CONSTANTS,
+        EMPTY,
         "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h \
          vector_types.h vector_functions.h math_functions.h math_constants.h hip/hip_runtime.h \
          hip/hip_runtime_api.h hip/hip_vector_types.h assert.h cassert \
@@ -41,7 +43,7 @@ pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
     let api = api.name().to_uppercase();
     let common = include_str!("common.h");
     format!(
-        "#define SIMT_{api} 1\n#line 1 \"<simt {api}>\"\n{prelude}\n#line 1 \"<simt>\"\n{common}"
+        "#define SIMT_{api} 1\n#line 1 \"<simt {api}>\"\n{prelude}\n#line 1 \"<simt>\"\n{common}{CONSTANTS}"
     )
 }
 
@@ -78,4 +80,13 @@ pub(super) fn declares_type(name: &str) -> bool {
     let signed = name.strip_prefix('u').unwrap_or(name);
     matches!(signed, "int8_t" | "int16_t" | "int32_t" | "int64_t" | "intptr_t")
         || matches!(name, "size_t" | "ptrdiff_t" | "uchar" | "ushort" | "uint" | "ulong")
+}
+
+/// Whether `constants.h` defines a macro of this name.
+pub(super) fn defines_macro(name: &str) -> bool {
+    let ends_there = |(at, _)| {
+        CONSTANTS[..at].ends_with("#define ")
+            && CONSTANTS[at + name.len()..].starts_with([' ', '('])
+    };
+    name.len() >= 3 && !name.starts_with("SIMT_") && CONSTANTS.match_indices(name).any(ends_there)
 }

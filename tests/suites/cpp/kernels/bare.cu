@@ -5,6 +5,10 @@ typedef unsigned int uint32_t;
 using uint8_t = unsigned char;
 #define INFINITY __int_as_float(0x7f800000)
 #define INT_MAX 0x7fffffff
+constexpr float M_PI = 3.0f;
+#ifdef NEVER_DEFINED
+typedef int size_t;
+#endif
 
 namespace own {
 typedef short int32_t;
@@ -18,7 +22,7 @@ extern "C" __global__ void own_types(int* report, int one) {
     atomicAdd(&wide, (uint64_t)one << 40);
     CHECK(wide == 1ull << 40 && same_type<int64_t, long long>::value);
     CHECK(sizeof(own::int32_t) == 2 && sizeof(int32_t) == 4 && (uint8_t)(256 + one) == 1);
-    CHECK(INFINITY > INT_MAX * one && __LINE__ == 21);
+    CHECK(INFINITY > INT_MAX * one && M_PI == 3 && FLT_MAX > 3e38f && __LINE__ == 25);
 }
 
 // Each vendor's own assembly, and portable code for the rest.

@@ -184,6 +184,7 @@ LAID_OUT(char2, 2, 2); LAID_OUT(uchar4, 4, 4); LAID_OUT(short2, 4, 4); LAID_OUT(
 LAID_OUT(int2, 8, 8); LAID_OUT(int3, 12, 4); LAID_OUT(uint4, 16, 16); LAID_OUT(longlong2, 16, 16);
 LAID_OUT(float2, 8, 8); LAID_OUT(float3, 12, 4); LAID_OUT(float4, 16, 16); LAID_OUT(double2, 16, 16);
 LAID_OUT(dim3, 12, 4);
+static_assert(offsetof(Totals, precise) == 48, "");
 
 // As CUDA sources do, because CUDA has no operators for vectors. HIP has.
 __device__ float4 operator+(float4 a, float4 b) { return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }

@@ -99,6 +99,7 @@ fn tensor_core_calls_reach_their_vendor() {
     let text = r#"
         #include <cuda_fp16.h>
         #if SIMT_CUDA
+        #include <cooperative_groups.h>
         #include <mma.h>
         using namespace nvcuda::wmma;
         extern "C" __global__ void product(const half* in, float* out) {

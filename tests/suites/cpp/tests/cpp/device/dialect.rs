@@ -200,6 +200,7 @@ fn a_source_may_declare_standard_names_and_use_its_vendors_assembly() -> Result<
     for module in super::modules(sources::bare(), &bare::BUNDLE) {
         self_check(bare::own_types(&module)?, 1, 1, 3)?;
         self_check(bare::assembly(&module)?, 1, 1, 1)?;
+        assert!(!module.log().contains("redefin"), "{}", module.log());
     }
     Ok(())
 }
@@ -209,8 +210,8 @@ fn a_source_may_declare_standard_names_and_use_its_vendors_assembly() -> Result<
 fn printf_and_assert() -> Result<()> {
     if is_child() && std::env::var_os("PRINTS").is_some() {
         let print = kernels::print(&modules()[0])?;
-        // SAFETY: it touches no memory.
         let launch = |value| {
+            // SAFETY: it touches no memory.
             unsafe { print.launch(LaunchParams::new(1, 1), (value,)) }.and_then(|()| GPU.sync())
         };
         launch(7)?;
