@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use fastrand::Rng;
-use simt::{Gpu, GpuGraph, GpuStream};
+use simt::{ComputeApi, Error, Gpu, GpuGraph, GpuStream};
 use simt_tests::{KERNELS, Kernels};
 
 use crate::Outcome;
@@ -176,8 +176,12 @@ impl Thread<'_> {
                 std::mem::swap(&mut dst, &mut src);
             }
             Ok(())
-        })?;
-        self.graph = Some(Graph { graph, slots, work: captured });
+        });
+        self.graph = match graph {
+            // ROCm 5.2 has no usable capture.
+            Err(Error::Unsupported { .. }) if self.shared.gpu.api() == ComputeApi::Hip => None,
+            graph => Some(Graph { graph: graph?, slots, work: captured }),
+        };
         Ok(())
     }
 
