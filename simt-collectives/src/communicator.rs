@@ -1,8 +1,9 @@
 //! A rank's handle: the ways to make one, and its end.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
+use std::{fmt, ptr, thread};
 
 use parking_lot::Mutex;
 use simt::{ComputeApi, Error, Gpu, GpuStream, Result};
@@ -111,6 +112,12 @@ impl Communicator {
     #[inline]
     pub fn gpu(&self) -> &Gpu {
         &self.member.gpu
+    }
+
+    /// The `ncclComm_t`; null on the CPU. It is freed when the communicator is dropped or fails, and
+    /// work that is enqueued through it is neither ordered nor watched.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.link.as_ref().map_or(ptr::null_mut(), |link| link.as_raw())
     }
 
     /// The longest that an operation may take.

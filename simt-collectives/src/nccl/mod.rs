@@ -73,6 +73,10 @@ impl Link {
         Ok(link)
     }
 
+    pub fn as_raw(&self) -> *mut std::ffi::c_void {
+        self.comm.0
+    }
+
     pub fn is_watching(&self, stream: &GpuStream) -> bool {
         self.progress.is_watching(stream)
     }

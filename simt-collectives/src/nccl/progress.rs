@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use simt::GpuStream;
+use simt::{Error, GpuStream};
 
 use super::TICK;
 use crate::world::World;
@@ -72,8 +72,11 @@ impl Progress {
                 for stream in streams {
                     let mark = Arc::clone(&mark);
                     // Dropping the future leaves a kernel's panic for the program's own wait.
-                    if let Err(error) = stream.callback(|| drop(mark)) {
-                        world.fail(error);
+                    match stream.callback(|| drop(mark)) {
+                        // The process is exiting. Destroying waits for the work, where an abort
+                        // would lose what is still on its way to a peer.
+                        Ok(_) | Err(Error::NotAllowed { .. }) => {}
+                        Err(error) => world.fail(error),
                     }
                 }
             }
