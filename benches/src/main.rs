@@ -5,6 +5,7 @@
 //! names start so, and fails if one of them cannot run here.
 
 mod build;
+mod collectives;
 mod compile;
 mod cpu;
 mod harness;
@@ -25,6 +26,7 @@ const GROUPS: &[&[Group]] = &[
     compile::GROUPS,
     cpu::GROUPS,
     rust::GROUPS,
+    collectives::GROUPS,
     build::GROUPS,
 ];
 
