@@ -19,7 +19,7 @@ impl Id {
     pub fn new() -> Self {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let name = format!("mock-nccl-{}-{}", process::id(), MADE.fetch_add(1, SeqCst));
-        let id = Self(std::array::from_fn(|index| name.bytes().nth(index).unwrap_or(0)));
+        let id = Self(std::array::from_fn(|index| *name.as_bytes().get(index).unwrap_or(&0)));
         fs::create_dir(id.folder()).expect("a temporary folder");
         id
     }
