@@ -6,6 +6,7 @@ use std::{env, mem, ptr};
 
 use parking_lot::Mutex;
 use simt_abi::{Dim3, HostGlobal, HostKernel};
+use simt_cpu::Grid;
 
 use crate::code_object::{self, LoadedKernel};
 use crate::memory::View;
@@ -45,7 +46,8 @@ impl Descriptor {
     }
 }
 
-pub(crate) fn run(view: View, packet: [u64; 8]) {
+/// The blocks of a `cooperative` dispatch all run at once.
+pub(crate) fn run(view: View, packet: [u64; 8], cooperative: bool) {
     // SAFETY: both are 64 bytes of integers.
     let packet: Packet = unsafe { mem::transmute(packet) };
     let descriptor = view.reach(packet.descriptor, size_of::<Descriptor>() as u64);
@@ -65,11 +67,11 @@ pub(crate) fn run(view: View, packet: [u64; 8]) {
     }
     match name.strip_prefix("__amd_rocclr_") {
         Some(name) => blit::run_hip(view, name, &args, packet.grid),
-        None => run_twin(view, &kernel, &args, grid(name, &packet, &descriptor)),
+        None => run_twin(view, &kernel, &args, grid(name, &packet, &descriptor), cooperative),
     }
 }
 
-fn grid(name: &str, packet: &Packet, descriptor: &Descriptor) -> simt_cpu::Grid {
+fn grid(name: &str, packet: &Packet, descriptor: &Descriptor) -> Grid {
     let threads = packet.block.map(u32::from);
     let blocks = [0, 1, 2].map(|axis| match (packet.grid[axis], threads[axis]) {
         (grid, block) if grid != 0 && grid.is_multiple_of(block) => grid / block,
@@ -77,10 +79,10 @@ fn grid(name: &str, packet: &Packet, descriptor: &Descriptor) -> simt_cpu::Grid 
     });
     let [blocks, threads] = [blocks, threads].map(|[x, y, z]| Dim3::new(x, y, z));
     let shared_bytes = packet.shared_bytes - descriptor.static_shared_bytes;
-    simt_cpu::Grid { blocks, threads, shared_bytes, warp_size: descriptor.wave_size() }
+    Grid { blocks, threads, shared_bytes, warp_size: descriptor.wave_size() }
 }
 
-fn run_twin(view: View, kernel: &LoadedKernel, args: &[Vec<u8>], grid: simt_cpu::Grid) {
+fn run_twin(view: View, kernel: &LoadedKernel, args: &[Vec<u8>], grid: Grid, cooperative: bool) {
     /// Each load of a module has its own globals, but their twins exist once.
     static GLOBALS_IN_USE: Mutex<()> = Mutex::new(());
 
@@ -89,8 +91,9 @@ fn run_twin(view: View, kernel: &LoadedKernel, args: &[Vec<u8>], grid: simt_cpu:
     let _exclusive = (!globals.is_empty()).then(|| GLOBALS_IN_USE.lock());
     let copies: Vec<_> =
         globals.iter().filter_map(|twin| Global::load(view, kernel, twin)).collect();
+    let run = if cooperative { simt_cpu::run_kernel_resident } else { simt_cpu::run_kernel };
     // SAFETY: the twin is the kernel that the program launched, with the same arguments.
-    let outcome = unsafe { simt_cpu::run_kernel(twin, &grid, &pack(twin, args)) };
+    let outcome = unsafe { run(twin, &grid, &pack(twin, args)) };
     outcome.unwrap_or_else(|fault| fail(format_args!("`{}` faulted: {fault}", twin.name())));
     copies.into_iter().for_each(Global::store);
 }

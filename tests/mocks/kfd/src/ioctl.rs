@@ -178,10 +178,11 @@ pub(crate) unsafe fn answer(request: u8, args: *mut c_void) -> Answer {
             WAIT_EVENTS => wait_events(&mut *args.cast())?,
 
             CREATE_QUEUE => create_queue(&mut *args.cast()),
+            ALLOC_QUEUE_GWS => queue::make_cooperative(*args.cast())?,
             DESTROY_QUEUE => queue::destroy(*args.cast())?,
 
             // These set up hardware that no twin uses.
-            ACQUIRE_VM | ALLOC_QUEUE_GWS | GET_TILE_CONFIG | SET_CU_MASK | SET_MEMORY_POLICY => {}
+            ACQUIRE_VM | GET_TILE_CONFIG | SET_CU_MASK | SET_MEMORY_POLICY => {}
             SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | UPDATE_QUEUE => {}
             RUNTIME_ENABLE | DBG_TRAP => return Err(libc::ENOTTY),
             _ => fail(format_args!("request {request:#04x} is not modelled")),
@@ -214,7 +215,9 @@ unsafe fn wait_events(args: &mut WaitEvents) -> Answer {
     let events = unsafe { slice::from_raw_parts(args.events, args.count as usize) };
     let ids: Vec<_> = events.iter().map(|event| event.event_id).collect();
     queue::wake_all();
-    let timeout = Duration::from_millis(args.timeout_ms.into());
+    // Before version 1.14 gave events an age, a thread that is about to wait misses an event that
+    // another has just reset, and ROCm 6.3 then hangs. After a timeout it looks at its signal again.
+    let timeout = Duration::from_millis(args.timeout_ms.min(20).into());
     args.timed_out = (!event::wait(&ids, args.wait_for_all != 0, timeout)?).into();
     Ok(())
 }

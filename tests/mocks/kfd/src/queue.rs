@@ -28,7 +28,14 @@ static QUEUES: Mutex<BTreeMap<u32, Running>> = Mutex::new(BTreeMap::new());
 
 struct Running {
     thread: JoinHandle<()>,
-    destroyed: Arc<AtomicBool>,
+    control: Arc<Control>,
+}
+
+/// What requests change in a running queue.
+#[derive(Default)]
+struct Control {
+    destroyed: AtomicBool,
+    cooperative: AtomicBool,
 }
 
 struct Queue {
@@ -37,7 +44,7 @@ struct Queue {
     packets: u64,
     read_index: &'static AtomicU64,
     write_index: &'static AtomicU64,
-    destroyed: Arc<AtomicBool>,
+    control: Arc<Control>,
 }
 
 /// `amd_signal_t`.
@@ -67,14 +74,14 @@ pub(crate) fn clock() -> u64 {
 pub(crate) unsafe fn create(gpu_id: u32, ring: u64, bytes: u32, read: u64, write: u64) -> u32 {
     // SAFETY: the caller's promise; `destroy` ends the one thread that holds these.
     let [read_index, write_index] = [read, write].map(|at| unsafe { &*(at as *const AtomicU64) });
-    let destroyed = Arc::<AtomicBool>::default();
+    let control = Arc::<Control>::default();
     let queue = Queue {
         view: View { gpu_id },
         ring,
         packets: u64::from(bytes) / PACKET_BYTES,
         read_index,
         write_index,
-        destroyed: destroyed.clone(),
+        control: control.clone(),
     };
     let mut queues = QUEUES.lock();
     let id = (0..u32::MAX).find(|id| !queues.contains_key(id)).unwrap_or_default();
@@ -82,15 +89,21 @@ pub(crate) unsafe fn create(gpu_id: u32, ring: u64, bytes: u32, read: u64, write
         let work = std::panic::AssertUnwindSafe(|| while queue.advance().is_some() {});
         std::panic::catch_unwind(work).unwrap_or_else(|_| fail("a queue's thread panicked"));
     });
-    queues.insert(id, Running { thread: thread.unwrap_or_else(|e| fail(e)), destroyed });
+    queues.insert(id, Running { thread: thread.unwrap_or_else(|e| fail(e)), control });
     id
 }
 
 pub(crate) fn destroy(id: u32) -> Answer {
     let running = QUEUES.lock().remove(&id).ok_or(libc::EINVAL)?;
-    running.destroyed.store(true, Relaxed);
+    running.control.destroyed.store(true, Relaxed);
     running.thread.thread().unpark();
     running.thread.join().map_err(|_| libc::EIO)
+}
+
+/// The runtime sends cooperative launches to the one queue that has the global wave barrier.
+pub(crate) fn make_cooperative(id: u32) -> Answer {
+    QUEUES.lock().get(&id).ok_or(libc::EINVAL)?.control.cooperative.store(true, Release);
+    Ok(())
 }
 
 /// Makes the queues look for work at once, rather than at their next poll.
@@ -112,7 +125,9 @@ impl Queue {
 
         let started = clock();
         match (kind(), (packet[0] >> 16) as u16) {
-            (DISPATCH, _) => dispatch::run(self.view, packet),
+            (DISPATCH, _) => {
+                dispatch::run(self.view, packet, self.control.cooperative.load(Acquire))
+            }
             (BARRIER_AND, _) => {
                 for signal in packet[1..6].iter().filter_map(|handle| self.signal(*handle)) {
                     self.wait_until(|| signal.value.load(Acquire) == 0)?;
@@ -157,7 +172,7 @@ impl Queue {
     /// Polls, since the runtime rings doorbells and sets signals with plain stores.
     fn wait_until(&self, is_ready: impl Fn() -> bool) -> Option<()> {
         let mut pause = Duration::from_micros(20);
-        while !self.destroyed.load(Relaxed) {
+        while !self.control.destroyed.load(Relaxed) {
             if is_ready() {
                 return Some(());
             }
