@@ -138,7 +138,6 @@ fn empty_buffers_work_everywhere() {
     for params in [LaunchParams::for_elements(0), LaunchParams::new(1, 32)] {
         unsafe { gpu.kernels.saxpy(params, 0, 1.0, &other, &mut empty) }.unwrap();
     }
-    gpu.capture(|stream| stream.fill(&mut empty, 2.0)).unwrap().replay().unwrap();
     assert!(empty.to_vec().unwrap().is_empty() && pinned.write().unwrap().is_empty());
     assert!(empty.as_ptr().is_null() && empty.cast::<u64>().unwrap().is_empty());
     assert_eq!(gpu.pool_stats().used_bytes, 0);

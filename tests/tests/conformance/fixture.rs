@@ -6,7 +6,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use simt::{
-    Completion, Gpu, GpuBuffer, GpuModule, GpuStream, Kernel, LaunchParams, Params, PhysicalGpu,
+    Completion, ComputeApi, Error, Gpu, GpuBuffer, GpuModule, GpuStream, Kernel, LaunchParams,
+    Params, PhysicalGpu,
 };
 use simt_tests::{KERNELS, Kernels};
 
@@ -35,6 +36,18 @@ pub fn fixture() -> Fixture {
     gpu.sync().unwrap();
     gpu.trim().unwrap();
     Fixture { kernels: Kernels::new(&module).unwrap(), gpu, module, _turn }
+}
+
+/// The fixture, for a test of graphs, unless the runtime is a HIP that is too old to capture.
+pub fn capturing_fixture() -> Option<Fixture> {
+    let gpu = fixture();
+    match gpu.capture(|_| Ok(())) {
+        Err(error @ Error::Unsupported { .. }) if gpu.api() == ComputeApi::Hip => {
+            not_applicable(&error.to_string());
+            None
+        }
+        _ => Some(gpu),
+    }
 }
 
 impl Fixture {

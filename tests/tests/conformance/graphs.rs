@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use simt::*;
 
-use crate::fixture::{SLOW, fixture, refused};
+use crate::fixture::{SLOW, capturing_fixture, refused};
 
 #[test]
 fn a_capture_runs_nothing_and_each_replay_runs_all_of_it() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let ([other], [x, mut y, mut z]) = (gpu.streams(), [0, 0, 0].map(|word| gpu.words(&[word])));
     let graph = gpu.capture(|stream| {
         gpu.add(stream, 0, 1, &x, &x);
@@ -25,7 +25,7 @@ fn a_capture_runs_nothing_and_each_replay_runs_all_of_it() {
 
 #[test]
 fn a_replay_is_ordered_with_uses_before_and_after_its_capture() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let ([before, during, after], [x, y]) = (gpu.streams(), [1, 0].map(|word| gpu.words(&[word])));
     gpu.add(&before, 4 * SLOW, 1, &x, &x);
     let graph = gpu.capture(|stream| {
@@ -39,7 +39,7 @@ fn a_replay_is_ordered_with_uses_before_and_after_its_capture() {
 
 #[test]
 fn a_graph_keeps_its_buffers_and_module() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let kernels = simt_tests::Kernels::new(&gpu.load(&simt_tests::KERNELS).unwrap()).unwrap();
     let (x, total) = (gpu.buffer_from_slice(&[2.0]).unwrap(), gpu.zeroed::<f32>(1).unwrap());
     let graph = gpu.capture(|_| {
@@ -59,7 +59,7 @@ fn a_graph_keeps_its_buffers_and_module() {
 
 #[test]
 fn a_buffer_made_in_a_capture_is_zeroed_before_any_replay() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     drop(gpu.words(&[9]));
     let mut made = None;
     let _graph = gpu.capture(|_| gpu.zeroed::<u32>(1).map(|buffer| made = Some(buffer))).unwrap();
@@ -68,7 +68,7 @@ fn a_buffer_made_in_a_capture_is_zeroed_before_any_replay() {
 
 #[test]
 fn a_wait_in_a_capture_is_an_error_that_spoils_nothing() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let (mut data, pinned) = (gpu.words(&[0]), gpu.pinned_zeroed::<u32>(1).unwrap());
     let (event, empty) = (gpu.default_stream().record().unwrap(), gpu.capture(|_| Ok(())).unwrap());
     let mut kept = None;
@@ -95,7 +95,7 @@ fn a_wait_in_a_capture_is_an_error_that_spoils_nothing() {
 
 #[test]
 fn a_failed_or_panicking_capture_leaves_the_device_usable() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let mut data = gpu.words(&[1]);
     refused!(gpu.capture(|_| data.fill(2).and_then(|()| gpu.sync())), NotAllowed);
     let body = |_: &GpuStream| data.fill(3).map(|()| std::panic::resume_unwind(Box::new(())));
@@ -107,7 +107,7 @@ fn a_failed_or_panicking_capture_leaves_the_device_usable() {
 
 #[test]
 fn other_threads_work_as_usual_during_a_capture() {
-    let fixture = fixture();
+    let Some(fixture) = capturing_fixture() else { return };
     let (gpu, mut captured) = (&fixture.gpu, fixture.words(&[0]));
     let elsewhere = || {
         let mut data = gpu.zeroed::<u32>(5000).unwrap();
@@ -126,7 +126,7 @@ fn other_threads_work_as_usual_during_a_capture() {
 
 #[test]
 fn a_replay_is_refused_while_the_host_holds_its_memory() {
-    let gpu = fixture();
+    let Some(gpu) = capturing_fixture() else { return };
     let (mut input, mut output) =
         (gpu.pinned_zeroed::<u32>(1).unwrap(), gpu.pinned_zeroed::<u32>(1).unwrap());
     let mut data = gpu.words(&[0]);
@@ -146,4 +146,11 @@ fn a_replay_is_refused_while_the_host_holds_its_memory() {
     let _harmless = input.read().unwrap();
     graph.replay().unwrap();
     assert_eq!(*output.read().unwrap(), [8]);
+}
+
+#[test]
+fn a_capture_of_empty_work_replays() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let mut empty = gpu.zeroed::<f32>(0).unwrap();
+    gpu.capture(|stream| stream.fill(&mut empty, 2.0)).unwrap().replay().unwrap();
 }
