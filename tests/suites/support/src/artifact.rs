@@ -29,14 +29,14 @@ pub fn example(package: &str, name: &str) -> PathBuf {
     built(&format!("examples/{name}{}", consts::EXE_SUFFIX), package, &["--example", name])
 }
 
-/// The program of one of a package's integration tests.
+/// The program of a package's integration test, or of the unit tests of the library of this name.
 pub fn test_binary(package: &str, name: &str) -> PathBuf {
     // Its file name has a hash that only cargo knows. Selecting what was built rebuilds nothing.
     let scope: &[_] = if is_prebuilt() { &["--workspace"] } else { &["--package", package] };
-    let built = cargo(&[scope, &["--test", name, "--message-format=json"]].concat());
-    let executables = built.stdout.lines().filter(|line| line.contains(r#""kind":["test"]"#));
+    let built = cargo(&[scope, &["--tests", "--message-format=json"]].concat());
+    let named = built.stdout.lines().filter(|line| line.contains(&format!(r#""name":"{name}""#)));
     let ids = [format!("#{package}@"), format!("/{package}#")];
-    let mut own = executables.filter(|line| ids.iter().any(|id| line.contains(id)));
+    let mut own = named.filter(|line| ids.iter().any(|id| line.contains(id)));
     let path = own.find_map(|line| line.split(r#""executable":""#).nth(1)?.split('"').next());
     path.unwrap_or_else(|| panic!("{package} has no test `{name}`")).into()
 }

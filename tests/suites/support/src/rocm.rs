@@ -38,6 +38,9 @@ impl Rocm {
             .env("SIMT_MOCK_GPUS", gpus)
             .env("SIMT_HIP_LIBRARY", libraries.join(file))
             .env("SIMT_DEVICE", "hip")
+            // Streams that share one of the usual four queues are ordered by accident, which hides
+            // a missing wait, and stalls a test that holds one of them back.
+            .env("GPU_MAX_HW_QUEUES", "24")
             .envs([("HSA_ENABLE_SDMA", "0"), ("HSA_DISABLE_IMAGE", "1")]);
         Some(command)
     }

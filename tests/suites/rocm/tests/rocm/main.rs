@@ -27,6 +27,7 @@ macro_rules! on_each_machine {
 
 mod dispatch;
 mod memory;
+mod programs;
 
 #[derive(Clone, Copy, Debug)]
 struct Machine {
