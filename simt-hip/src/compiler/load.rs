@@ -4,7 +4,7 @@
 //! and lets the two live in a namespace of their own, whose C library is set up for no other thread.
 
 use std::ffi::{CStr, CString, c_char};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::mpsc::{self, Sender};
 use std::{ptr, thread};
 
@@ -52,8 +52,10 @@ pub const COMGR_DECLARATIONS: Declarations =
     Declarations { functions: Comgr::FUNCTIONS, constants: &[], structs: STRUCTS };
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
+const OTHER_COMGR: &str = "the process has loaded the comgr of another ROCm";
 const STOPPED: &str = "its thread has stopped";
 
+type Open<'a> = &'a mut dyn FnMut(&Path) -> Result<Library, String>;
 type Job = Box<dyn FnOnce(&Loaded) + Send>;
 
 /// The thread of one copy of hiprtc.
@@ -110,33 +112,19 @@ struct Loaded {
 impl Loaded {
     fn open(path: &Path) -> Result<Self, String> {
         let loaded = Self::open_with(path, &mut Library::open);
-        // Conda's build needs a newer libstdc++ than the system's, which may be loaded already.
+        // The process may have an older libstdc++ than conda's build needs, or another ROCm's comgr.
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        if loaded.as_ref().is_err_and(|reason| reason.contains("libstdc++")) {
+        if loaded.as_ref().is_err_and(|why| why.contains("libstdc++") || why == OTHER_COMGR) {
             let mut namespace = libc::LM_ID_NEWLM;
             return Self::open_with(path, &mut |path| open_in(&mut namespace, path)).or(loaded);
         }
         loaded
     }
 
-    fn open_with(
-        path: &Path,
-        open: &mut dyn FnMut(&Path) -> Result<Library, String>,
-    ) -> Result<Self, String> {
+    fn open_with(path: &Path, open: Open<'_>) -> Result<Self, String> {
         // SAFETY: libraries with these symbols have AMD's signatures.
-        let symbols = unsafe { Symbols::load(&open(path)?)? };
-        let mut first_failure = None;
-        let comgr = comgr_places(path).iter().find_map(|place| {
-            // SAFETY: as above.
-            let comgr = open(place).and_then(|library| unsafe { Comgr::load(&library) });
-            comgr
-                .map_err(|why| {
-                    _ = first_failure
-                        .get_or_insert(format!("it needs {}, and {why}", place.display()))
-                })
-                .ok()
-        });
-        let comgr = comgr.ok_or(first_failure.unwrap_or_default())?;
+        let (symbols, comgr) =
+            unsafe { (Symbols::load(&open(path)?)?, Comgr::load(&open_comgr(path, open)?)?) };
         Self::new(&symbols, comgr).ok_or_else(|| "it does not list its targets".to_owned())
     }
 
@@ -194,19 +182,31 @@ impl Loaded {
     }
 }
 
-/// The files beside hiprtc, newest version first, then the names for the system's loader.
-fn comgr_places(hiprtc: &Path) -> Vec<PathBuf> {
+/// The newest comgr beside hiprtc, or else one that the system's loader knows.
+fn open_comgr(hiprtc: &Path, open: Open<'_>) -> Result<Library, String> {
     let (prefix, names) = match cfg!(windows) {
         true => ("amd_comgr", ["amd_comgr_3.dll", "amd_comgr_2.dll"]),
         false => ("libamd_comgr.so.", ["libamd_comgr.so.3", "libamd_comgr.so.2"]),
     };
     let hiprtc = hiprtc.canonicalize().unwrap_or_default();
     let files = hiprtc.parent().and_then(|dir| dir.read_dir().ok()).into_iter().flatten().flatten();
-    let files = files.filter(|file| file.file_name().to_string_lossy().starts_with(prefix));
-    let mut places: Vec<_> = files.map(|file| file.path()).collect();
-    places.sort_by(|a, b| b.cmp(a));
-    places.extend(names.map(PathBuf::from));
-    places
+    let files = files.filter_map(|file| file.file_name().into_string().ok());
+    let Some(file) = files.filter(|file| file.starts_with(prefix)).max() else {
+        let library = names.iter().find_map(|name| open(Path::new(name)).ok());
+        return library.ok_or_else(|| format!("it needs ROCm's comgr, such as {}", names[0]));
+    };
+    let library =
+        open(&hiprtc.with_file_name(&file)).map_err(|why| format!("it needs {file}, and {why}"))?;
+    // hiprtc asks for it by name, and gets whichever copy was loaded first.
+    let by_name = names
+        .iter()
+        .find(|name| file.starts_with(*name))
+        .and_then(|name| open(Path::new(name)).ok());
+    let address = |library: &Library| library.symbol("amd_comgr_get_version");
+    match by_name {
+        Some(other) if address(&other) != address(&library) => Err(OTHER_COMGR.to_owned()),
+        _ => Ok(library),
+    }
 }
 
 /// Loads a library, and its own copies of what it needs, apart from the rest of the process.

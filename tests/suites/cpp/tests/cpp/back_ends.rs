@@ -8,8 +8,8 @@ use simt_test_support::{Rocm, Tool, cdylib, is_child, run, this_test};
 
 use crate::support::{LIMIT, with_compilers};
 
-fn run_device_tests(mut command: Command) {
-    let finished = run(command.arg("device::"), LIMIT).success();
+fn run_tests(mut command: Command, filter: &str) {
+    let finished = run(command.arg(filter), LIMIT).success();
     assert!(finished.stdout.contains("device::classics::softmax ... ok"), "{finished}");
 }
 
@@ -18,11 +18,11 @@ fn this_program() -> Command {
 }
 
 /// The real hiprtc compiles and the real runtime dispatches; the host's build of the source runs.
-fn on_rocm(card: &str) {
+fn on_rocm(rocm: Rocm, card: &str, filter: &str) {
     let dir = tempfile::tempdir().unwrap();
     let command = with_compilers(this_program(), dir.path());
-    if let Some(command) = command.and_then(|command| Rocm::V6.command(command, card)) {
-        run_device_tests(command);
+    if let Some(command) = command.and_then(|command| rocm.command(command, card)) {
+        run_tests(command, filter);
     }
 }
 
@@ -30,17 +30,23 @@ fn on_rocm(card: &str) {
 fn the_cpu_with_warps_of_64() {
     let mut command = this_program();
     command.env("SIMT_DEVICE", "cpu").env("SIMT_CPU_WARP_SIZE", "64");
-    run_device_tests(command);
+    run_tests(command, "device::");
 }
 
 #[test]
 fn rocm_with_waves_of_64() {
-    on_rocm("gfx90a");
+    on_rocm(Rocm::V6, "gfx90a", "device::");
 }
 
 #[test]
 fn rocm_with_waves_of_32() {
-    on_rocm("gfx1100");
+    on_rocm(Rocm::V6, "gfx1100", "device::");
+}
+
+/// The runtime has then loaded a comgr of the same name as the one that this hiprtc needs.
+#[test]
+fn a_new_hiprtc_serves_an_old_runtime() {
+    on_rocm(Rocm::V5, "gfx1030", "device::classics::softmax");
 }
 
 /// Real NVRTCs, and a mock of NVIDIA's driver that plays cards and drivers of other ages.
