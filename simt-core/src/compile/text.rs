@@ -5,7 +5,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::lexer::{Token, tokens};
+
 const MAX_FILE_BYTES: u64 = 256 << 20;
+const NO_BREAK_SPACE: char = '\u{A0}';
 
 pub(super) fn read(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
@@ -29,10 +32,25 @@ pub(super) fn decode(bytes: &[u8]) -> String {
     if text.contains('\r') {
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     }
+    if text.contains(NO_BREAK_SPACE) {
+        text = with_plain_spaces(&text);
+    }
     // DOS editors end a file with Ctrl-Z, and C strings with a NUL.
     text.truncate(text.trim_end_matches(['\n', '\x1A', '\0']).len());
     text.push('\n');
     text
+}
+
+/// Code that was copied from a web page has spaces that look plain and are not. Literals keep theirs.
+fn with_plain_spaces(text: &str) -> String {
+    let (mut plain, mut done) = (String::new(), 0);
+    let is_quoted = |token: &&Token<'_>| token.text.ends_with(['"', '\'']);
+    for literal in tokens(text).iter().filter(is_quoted) {
+        plain += &text[done..literal.start].replace(NO_BREAK_SPACE, " ");
+        plain += literal.text;
+        done = literal.end();
+    }
+    plain + &text[done..].replace(NO_BREAK_SPACE, " ")
 }
 
 fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
@@ -113,6 +131,11 @@ mod tests {
         assert_eq!(decode(b"\"caf\xE9\""), "\"caf\\351\"\n");
         assert_eq!(decode(b"// \x95\x5C\nint a;"), "// \\225\\134\nint a;\n");
         assert_eq!(decode(b"#define A /* \xE9 */ \\\n1"), "#define A /* \\351 */ \\\n1\n");
+    }
+
+    #[test]
+    fn no_break_spaces_are_spaces_outside_literals() {
+        assert_eq!(decode("f(1\u{A0},\u{A0}\"a\u{A0}b\");".as_bytes()), "f(1 , \"a\u{A0}b\");\n");
     }
 
     #[test]

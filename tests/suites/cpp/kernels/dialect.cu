@@ -188,10 +188,14 @@ static_assert(offsetof(Totals, precise) == 48, "");
 
 // As CUDA sources do, because CUDA has no operators for vectors. HIP has.
 __device__ float4 operator+(float4 a, float4 b) { return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }
+#if !SIMT_HIP
+__device__ void operator+=(float4& a, float4 b) { a = a + b; }
+#endif
 
 KERNEL vectors(uchar2 pixel, float4 shift, const float4* __restrict__ in, float4* out) {
     float4 scaled = {(float)pixel.x, (float)pixel.y, 0, 0};
-    out[threadIdx.x] = __ldg(&in[threadIdx.x]) + shift + scaled;
+    out[threadIdx.x] = __ldg(&in[threadIdx.x]) + shift;
+    out[threadIdx.x] += scaled;
 }
 
 __constant__ float weights[4] = {1, 2, 3, 4};
