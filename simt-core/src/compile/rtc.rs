@@ -1,13 +1,9 @@
-//! What NVRTC and hiprtc have in common: one interface under two prefixes, in a library that must
-//! not be loaded until the cache has missed.
+//! What NVRTC and hiprtc have in common: one interface under two prefixes.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::path::{Path, PathBuf};
 use std::ptr;
-use std::sync::OnceLock;
 
-use super::{CompileError, Unit, file_stamp};
-use crate::library::Search;
+use super::{CompileError, Unit};
 
 /// An `nvrtcProgram` or a `hiprtcProgram`.
 pub type Handle = *mut c_void;
@@ -172,77 +168,5 @@ impl CStrings {
 
     fn len(&self) -> i32 {
         self.pointers.len().try_into().unwrap_or(i32::MAX)
-    }
-}
-
-/// The copies of a compiler library on this machine, best first, each loaded on first use.
-#[derive(Debug)]
-pub struct Installed<T> {
-    search: Search,
-    copies: Vec<(PathBuf, OnceLock<Result<T, String>>)>,
-    identity: String,
-}
-
-impl<T> Installed<T> {
-    /// Looks for the files, first beside `sibling`. `variables` are those that the library obeys.
-    pub fn find(
-        search: Search,
-        sibling: Option<&Path>,
-        variables: &[&str],
-    ) -> Result<Self, CompileError> {
-        let mut files = search.files(sibling);
-        if files.is_empty() {
-            // The loader may know of another folder; if not, this says what to install.
-            let found = search.find(|library| Ok(library.path().to_owned())).found;
-            files.push(found.map_err(CompileError::unavailable)?);
-        }
-        let (mut copies, mut stamps) = (Vec::new(), Vec::new());
-        for file in files {
-            let stamp = file_stamp(&file).unwrap_or_else(|| file.display().to_string());
-            if !stamps.contains(&stamp) {
-                stamps.push(stamp);
-                copies.push((file, OnceLock::new()));
-            }
-        }
-        stamps.extend(variables.iter().map(|name| format!("{:?}", std::env::var_os(name))));
-        Ok(Self { search, copies, identity: stamps.join("\n") })
-    }
-
-    /// Changes when any copy does, since which one compiles is not known until they are loaded.
-    pub fn identity(&self) -> &str {
-        &self.identity
-    }
-
-    /// The copies' files.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.copies.iter().map(|(path, _)| path.as_path())
-    }
-
-    /// The first answer that `choose` gives for a copy. It and `load` refuse with a clause about "it".
-    pub fn choose<'a, R>(
-        &'a self,
-        load: fn(&Path) -> Result<T, String>,
-        choose: impl Fn(&'a T) -> Result<R, String>,
-    ) -> Result<R, CompileError> {
-        let (mut reasons, mut any_loaded) = (Vec::new(), false);
-        for (path, copy) in &self.copies {
-            let copy = copy
-                .get_or_init(|| load(path).inspect(|_| crate::note!("using {}", path.display())));
-            any_loaded |= copy.is_ok();
-            match copy.as_ref().map_err(String::clone).and_then(&choose) {
-                Ok(chosen) => return Ok(chosen),
-                Err(reason) => reasons.push(format!("{} will not do: {reason}", path.display())),
-            }
-        }
-        let (reasons, Search { variable, advice, .. }) = (reasons.join("; "), self.search);
-        Err(if any_loaded {
-            CompileError::unsupported_target(format!(
-                "{reasons}; correct the target, or name another version in {variable}"
-            ))
-        } else {
-            CompileError::unavailable(format!(
-                "{reasons}; {advice}, or name the file in {variable}"
-            ))
-        })
     }
 }

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use std::thread;
 
 use simt_core::ComputeApi;
-use simt_core::compile::rtc::{Calls, Getter, Handle, Installed, STACK_BYTES, Strings};
-use simt_core::compile::{CompileError, Compiler, Goal, Output, Unit};
+use simt_core::compile::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
+use simt_core::compile::{CompileError, Compiler, Goal, Installed, Output, Unit};
 use simt_core::driver::Version;
 use simt_core::image::Target;
 use simt_core::library::{Declarations, Library, NVRTC, symbols};

@@ -5,8 +5,7 @@ mod load;
 use std::sync::OnceLock;
 
 use simt_core::ComputeApi;
-use simt_core::compile::rtc::Installed;
-use simt_core::compile::{CompileError, Compiler, Goal, Output, Unit};
+use simt_core::compile::{CompileError, Compiler, Goal, Installed, Output, Unit};
 use simt_core::image::Target;
 use simt_core::library::{HIP, HIPRTC};
 
@@ -37,7 +36,7 @@ fn installed() -> Result<&'static Installed<Worker>, CompileError> {
         "HIPRTC_LINK_OPTIONS_APPEND",
         "AMD_COMGR_DRIVER_OPTIONS_APPEND",
     ];
-    let find = || Installed::find(HIPRTC, HIP.files(None).first().map(|path| &**path), &variables);
+    let find = || Installed::find(HIPRTC, Some(HIP), &variables);
     INSTALLED.get_or_init(find).as_ref().map_err(Clone::clone)
 }
 
