@@ -43,16 +43,16 @@ impl Saxpy {
         let (x, y) = (gpu.buffer_from_slice(&ones)?, gpu.buffer_from_slice(&ones)?);
         let handles = [kernel.as_raw(), BufferUse::read(&x).as_ptr(), BufferUse::read(&y).as_ptr()];
         let handles = handles.map(|handle| handle.expose_provenance());
-        let mut saxpy = Self { raw: Raw::load()?, kernel, x, y, handles };
+        let saxpy = Self { raw: Raw::load()?, kernel, x, y, handles };
         saxpy.launch(1, Some(&gpu.stream()?))?;
         Ok(saxpy)
     }
 
-    fn launch(&mut self, count: u32, stream: Option<&GpuStream>) -> Outcome {
+    fn launch(&self, count: u32, stream: Option<&GpuStream>) -> Outcome {
         for _ in 0..count {
             let params = black_box(LaunchParams { stream, ..LaunchParams::new(1, LEN) });
             // SAFETY: saxpy touches the first LEN elements of x and y.
-            unsafe { self.kernel.launch(params, (LEN, 1.0, &self.x, &mut self.y)) }?;
+            unsafe { self.kernel.launch(params, (LEN, 1.0, &self.x, &self.y)) }?;
         }
         Ok(())
     }
@@ -96,7 +96,7 @@ fn single(bench: &Bench) -> Outcome {
     for (name, own_stream) in [("launch_default", false), ("launch_stream", true)] {
         let stream = own_stream.then(|| gpu.stream()).transpose()?;
         let raw_stream = stream.as_ref().map_or(null_mut(), GpuStream::as_raw);
-        let (mut ours, bare) = (Saxpy::new(gpu)?, Saxpy::new(gpu)?);
+        let saxpy = Saxpy::new(gpu)?;
         let theirs = if own_stream { context.new_stream()? } else { context.default_stream() };
         let ones = [1f32; LEN as usize];
         let (x, mut y) = (theirs.clone_htod(&ones)?, theirs.clone_htod(&ones)?);
@@ -116,10 +116,10 @@ fn single(bench: &Bench) -> Outcome {
             Ok(())
         };
         let [simt, raw, cudarc] = medians(
-            600,
+            1500,
             [
-                &mut || enqueue_time(gpu, || ours.launch(BATCH, stream.as_ref())),
-                &mut || enqueue_time(gpu, || bare.launch_raw(BATCH, raw_stream)),
+                &mut || enqueue_time(gpu, || saxpy.launch(BATCH, stream.as_ref())),
+                &mut || enqueue_time(gpu, || saxpy.launch_raw(BATCH, raw_stream)),
                 &mut || enqueue_time(gpu, &mut with_cudarc),
             ],
         )?
@@ -152,11 +152,11 @@ fn overhead(bench: &Bench) -> Outcome {
         };
     }
     let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);
-    let (mut ours, bare) = (Saxpy::new(gpu)?, Saxpy::new(gpu)?);
+    let saxpy = Saxpy::new(gpu)?;
     let [simt, raw] = medians(
         200,
-        [&mut || time(|| ours.launch(LAUNCHES, Some(&stream))), &mut || {
-            time(|| bare.launch_raw(LAUNCHES, stream.as_raw()))
+        [&mut || time(|| saxpy.launch(LAUNCHES, Some(&stream))), &mut || {
+            time(|| saxpy.launch_raw(LAUNCHES, stream.as_raw()))
         }],
     )?
     .map(|seconds| seconds / f64::from(LAUNCHES) * 1e9);
@@ -169,10 +169,10 @@ fn threads(bench: &Bench) -> Outcome {
     const LAUNCHES: u32 = 500;
     let gpu = &bench.gpu;
     let lanes = (0..THREADS).map(|_| Ok((Saxpy::new(gpu)?, gpu.stream()?)));
-    let lanes = std::cell::RefCell::new(lanes.collect::<Outcome<Vec<_>>>()?);
-    let run = |launch: fn(&mut Saxpy, &GpuStream) -> Outcome| {
-        let (start, mut lanes) = (Barrier::new(THREADS as usize), lanes.borrow_mut());
-        let lane = |(saxpy, stream): &mut (Saxpy, GpuStream)| -> Outcome<(Instant, Instant)> {
+    let lanes = lanes.collect::<Outcome<Vec<_>>>()?;
+    let run = |launch: fn(&Saxpy, &GpuStream) -> Outcome| {
+        let start = Barrier::new(THREADS as usize);
+        let lane = |(saxpy, stream): &(Saxpy, GpuStream)| -> Outcome<(Instant, Instant)> {
             let scope = gpu.lock();
             start.wait();
             let (_scope, began) = (scope?, Instant::now());
@@ -181,7 +181,7 @@ fn threads(bench: &Bench) -> Outcome {
             Ok((began, Instant::now()))
         };
         let spans = std::thread::scope(|scope| {
-            let threads: Vec<_> = lanes.iter_mut().map(|own| scope.spawn(|| lane(own))).collect();
+            let threads: Vec<_> = lanes.iter().map(|own| scope.spawn(|| lane(own))).collect();
             threads
                 .into_iter()
                 .map(|thread| thread.join().expect("a lane panicked"))
@@ -206,16 +206,16 @@ fn graph(bench: &Bench) -> Outcome {
     const KERNELS_IN_GRAPH: u32 = 1000;
     const THREAD_LOCAL_CAPTURE: i32 = 1;
     let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);
-    let (mut ours, bare) = (Saxpy::new(gpu)?, Saxpy::new(gpu)?);
-    let graph = gpu.try_capture(|stream| ours.launch(KERNELS_IN_GRAPH, Some(stream)))?;
+    let saxpy = Saxpy::new(gpu)?;
+    let graph = gpu.try_capture(|stream| saxpy.launch(KERNELS_IN_GRAPH, Some(stream)))?;
 
-    let (raw, handle) = (&bare.raw, stream.as_raw());
+    let (raw, handle) = (&saxpy.raw, stream.as_raw());
     let (mut recording, mut executable) = (null_mut(), null_mut());
     gpu.sync()?;
     // SAFETY: the stream is alive, and idle until the capture ends.
     unsafe {
         check((raw.cuStreamBeginCapture_v2)(handle, THREAD_LOCAL_CAPTURE))?;
-        bare.launch_raw(KERNELS_IN_GRAPH, handle)?;
+        saxpy.launch_raw(KERNELS_IN_GRAPH, handle)?;
         check((raw.cuStreamEndCapture)(handle, &mut recording))?;
         check((raw.cuGraphInstantiateWithFlags)(&mut executable, recording, 0))?;
         check((raw.cuGraphDestroy)(recording))?;

@@ -42,7 +42,7 @@ impl Context {
     #[inline]
     pub fn check(&self) -> Result<()> {
         process::check()?;
-        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+        self.fault.get().map_or(Ok(()), |fault| Err(repeat(fault)))
     }
 
     /// Checks the device, and makes it current until the result is dropped.
@@ -133,6 +133,11 @@ impl Context {
         }
         self.fault.get_or_init(|| self.physical.refusal(call)).clone()
     }
+}
+
+#[cold]
+fn repeat(fault: &Error) -> Error {
+    fault.clone()
 }
 
 impl Drop for Context {

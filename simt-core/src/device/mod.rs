@@ -169,7 +169,10 @@ impl Device {
     /// Fails unless a resource that `owner` holds is this device's.
     #[inline]
     pub(crate) fn check_owns(&self, resource: &'static str, owner: &Self) -> Result<()> {
-        if std::ptr::eq(self, owner) { Ok(()) } else { Err(self.wrong_device(resource, owner)) }
+        if !std::ptr::eq(self, owner) {
+            return Err(self.wrong_device(resource, owner));
+        }
+        Ok(())
     }
 
     #[cold]

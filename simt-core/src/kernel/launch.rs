@@ -262,7 +262,7 @@ impl Function {
     #[cold]
     fn sync_after_launch(&self, work: &Work<'_>) -> Result<()> {
         let device = self.device();
-        if work.capture(device).is_some() {
+        if work.is_captured(device) {
             return Ok(());
         }
         let stream = device.timeline_of(work.stream).queue().handle;

@@ -94,11 +94,13 @@ impl Allocation {
         self.escaped.store(true, Ordering::SeqCst);
     }
 
+    #[inline]
     pub(crate) fn has_escaped(&self) -> bool {
         self.escaped.load(Ordering::SeqCst)
     }
 
     /// Waits for the whole device if the record may not know every use.
+    #[inline]
     pub(crate) fn wait_for_untracked(&self) -> Result<()> {
         if self.has_escaped() { self.device.streams.sync() } else { Ok(()) }
     }

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::device::Device;
 use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
 use crate::order::Access;
-use crate::work::{Stream, Work, capture};
+use crate::work::{Priority, Stream, Work, capture};
 
 /// The most that one call fills, so that no driver's 32-bit count can wrap.
 const MAX_FILL_BYTES: usize = 1 << 30;
@@ -27,11 +27,14 @@ impl Region {
             unsafe { span.address.as_ptr().cast::<u8>().write_bytes(0, bytes) };
             return Ok(region);
         }
-        // Safe code may read a buffer made in a capture before any replay, so it is zeroed now too.
-        capture::suspended(|| span.enqueue_fill(&[0], Access::Initialize, None))?;
-        if capture::is_on_this_thread(device) {
-            span.enqueue_fill(&[0], Access::Write, None)?;
+        if !capture::is_on_this_thread(device) {
+            return span.enqueue_fill(&[0], Access::Initialize, None).map(|()| region);
         }
+        // Safe code may read the buffer before any replay, so it is zeroed now too. Newer HIP
+        // runtimes refuse the default stream during a capture.
+        let aside = Stream::new(device, Priority::Normal)?;
+        capture::suspended(|| span.enqueue_fill(&[0], Access::Initialize, Some(&aside)))?;
+        span.enqueue_fill(&[0], Access::Write, None)?;
         Ok(region)
     }
 }

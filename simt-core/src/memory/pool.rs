@@ -7,11 +7,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::device::{Device, Held, Properties, Record, Streams};
 use crate::driver::{Address, FailureKind, MemoryKind};
 use crate::order::Access;
+use crate::sync::Mutex;
 use crate::worker::REAPER;
 use crate::{Error, Result, process};
 
@@ -43,7 +42,7 @@ impl Block {
 
     /// Waits until nothing uses the block, and frees it.
     pub fn free(&self, kind: MemoryKind, streams: &Streams) {
-        let uses = || Held::new([(&self.record, Access::Write)].into_iter()).wait();
+        let uses = || Held::one(&self.record, Access::Write).wait();
         let wait = || uses().and_then(|()| if self.untracked { streams.sync() } else { Ok(()) });
         if streams.is_idle_after(wait) {
             // SAFETY: the block has no owner any more, and its work has ended.
@@ -99,20 +98,27 @@ struct Cache {
 }
 
 impl Cache {
+    #[inline]
     fn take(&mut self, class: usize, bytes: usize) -> Option<Box<Block>> {
         let idle = self.classes.get_mut(class)?;
-        let block = idle.remove(idle.iter().rposition(|block| block.capacity >= bytes)?)?;
+        // Only the classes of large blocks hold more than one size.
+        let block = match idle.back()?.capacity >= bytes {
+            true => idle.pop_back(),
+            false => idle.remove(idle.iter().rposition(|block| block.capacity >= bytes)?),
+        }?;
         self.stats.cached_bytes -= block.capacity;
         self.stats.hits += 1;
         self.count_used(block.capacity);
         Some(block)
     }
 
+    #[inline]
     fn count_used(&mut self, bytes: usize) {
         self.stats.used_bytes += bytes;
         self.stats.peak_used_bytes = self.stats.peak_used_bytes.max(self.stats.used_bytes);
     }
 
+    #[inline]
     fn put(&mut self, mut block: Box<Block>) {
         let (class, _) = classify(block.capacity);
         if class >= self.classes.len() {

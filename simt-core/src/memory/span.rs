@@ -178,7 +178,7 @@ impl<'a> Span<'a> {
     }
 
     pub(crate) fn hold(self, access: Access) -> Held<'a> {
-        Held::new([self.used(access).tracked()].into_iter())
+        Held::one(self.allocation.record(), access)
     }
 
     pub(crate) fn is_pinned(self) -> bool {

@@ -7,17 +7,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
 use crate::device::{Context, Device, Properties, Queue};
 use crate::driver::{Address, Direction, Driver, DriverResult, EventHandle, MemoryKind};
 use crate::order::Queue as _;
+use crate::sync::Mutex;
 use crate::{Error, Result};
 
 /// A chunk is large enough to hide a copy's start-up, and small enough to stay in a core's cache.
 const CHUNK_BYTES: usize = 2 << 20;
 /// Below this a chunk is not worth its driver calls.
 const MIN_CHUNK_BYTES: usize = 64 << 10;
+/// Below this, starting threads costs more than they gain.
+const MIN_STAGED_BYTES: usize = 12 << 20;
 /// More threads than this gain nothing on a PCIe 5 link.
 const DEFAULT_THREADS: usize = 12;
 
@@ -32,7 +33,7 @@ pub struct TransferLimits {
     /// The most pinned memory that they keep between them. It starts as 4 MiB for each thread, and
     /// must be at least 128 KiB for each.
     pub staging_bytes: usize,
-    /// The smallest copy that is staged. It starts as 4 MiB.
+    /// The smallest copy that is staged. It starts as 12 MiB.
     pub min_bytes: usize,
 }
 
@@ -59,7 +60,7 @@ impl Staging {
         let threads = if properties.integrated { 0 } else { (cores * 3).div_ceil(4) };
         let threads = threads.min(DEFAULT_THREADS);
         let staging_bytes = threads * 2 * CHUNK_BYTES;
-        let limits = TransferLimits { threads, staging_bytes, min_bytes: 2 * CHUNK_BYTES };
+        let limits = TransferLimits { threads, staging_bytes, min_bytes: MIN_STAGED_BYTES };
         Self { state: Mutex::new(State { limits, idle: Vec::new(), lent: 0 }) }
     }
 

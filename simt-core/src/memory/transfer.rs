@@ -8,8 +8,15 @@ use super::{Region, Span};
 use crate::device::Device;
 use crate::driver::{Address, Direction, MemoryKind};
 use crate::order::Access;
+use crate::work::{Work, capture};
 use crate::{Error, Result};
 
+/// A driver puts an upload of up to this size in its command queue, as it does a launch's arguments.
+/// That is over so soon that it pays to track it as a launch is, with the stream locked.
+const INLINE_BYTES: usize = 64 << 10;
+const UPLOAD: &str = "copy to the device";
+
+#[inline]
 pub(super) fn check_lengths(dst_bytes: usize, src_bytes: usize) -> Result<()> {
     if dst_bytes == src_bytes {
         Ok(())
@@ -46,7 +53,7 @@ impl Span<'_> {
     unsafe fn write_from(self, src: *const u8, access: Access) -> Result<()> {
         let (device, Self { address, bytes, .. }) = (self.device(), self);
         device.context.check()?;
-        crate::work::capture::refuse_on_this_thread(device, "copy from a slice")?;
+        capture::refuse_on_this_thread(device, "copy from a slice")?;
         if bytes == 0 {
             return Ok(());
         }
@@ -56,6 +63,11 @@ impl Span<'_> {
             held.wait()?;
             // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
             unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
+        } else if bytes <= INLINE_BYTES {
+            device.enqueue(&Work::new(&UPLOAD, None), &[self.used(access)], |driver, _| {
+                // SAFETY: the driver has read `src` when it returns, and it uses the default stream.
+                unsafe { driver.upload(address, src.cast(), bytes) }
+            })?;
         } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
             let held = self.hold(access);
             held.wait()?;
@@ -67,9 +79,7 @@ impl Span<'_> {
         } else {
             self.hold(access).enqueue_blocking(&device.streams.default, || {
                 // SAFETY: the driver has read `src` when it returns, and the use is noted after it.
-                device.context.call(&"copy to the device", |d| unsafe {
-                    d.upload(address, src.cast(), bytes)
-                })
+                device.context.call(&UPLOAD, |d| unsafe { d.upload(address, src.cast(), bytes) })
             })?;
         }
         // The data may still be on its way, and untracked work would not wait for it.

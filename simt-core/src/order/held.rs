@@ -15,9 +15,15 @@ pub struct Held<'a, Q: Queue> {
 
 impl<'a, Q: Queue> Held<'a, Q> {
     /// Locks the records. One that is named more than once counts with its strongest access.
-    #[inline(never)]
     pub fn new(uses: impl Iterator<Item = (&'a Record<Q>, Access)>) -> Self {
         Self::lock(uses.collect())
+    }
+
+    /// Locks one record.
+    pub fn one(record: &'a Record<Q>, access: Access) -> Self {
+        let mut records = SmallVec::new();
+        records.push(record.lock(access));
+        Self { records }
     }
 
     fn lock(mut uses: SmallVec<[(&'a Record<Q>, Access); 8]>) -> Self {
@@ -73,7 +79,11 @@ impl<'a, Q: Queue> Held<'a, Q> {
         timeline: &Arc<Timeline<Q>>,
         work: impl FnOnce() -> Result<(), Q::Error>,
     ) -> Result<(), Q::Error> {
+        if self.conflicts().next().is_none() {
+            return work();
+        }
         self.order(timeline)?;
+        // This also waits for a conflict that another thread has noted and not yet enqueued.
         let tail = timeline.tail();
         work()?;
         timeline.set_finished(tail);

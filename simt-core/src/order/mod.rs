@@ -37,5 +37,16 @@ pub fn submit<'a, Q: Queue + 'a>(
         return work();
     }
     drop(turn);
+    submit_away(timeline, uses, work)
+}
+
+/// Kept apart, so that the path above stays short.
+#[cold]
+#[inline(never)]
+fn submit_away<'a, Q: Queue + 'a>(
+    timeline: &Arc<Timeline<Q>>,
+    uses: impl Iterator<Item = (&'a Record<Q>, Access)>,
+    work: impl FnOnce() -> Result<(), Q::Error>,
+) -> Result<(), Q::Error> {
     Held::new(uses).enqueue(timeline, work)
 }

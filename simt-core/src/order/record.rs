@@ -152,8 +152,12 @@ impl<Q: Queue> Locked<'_, Q> {
         let Some(home) = self.history.home.take() else { return };
         let _turn = home.turn();
         self.record.home.store(0, Ordering::Relaxed);
-        let written = self.record.written_at_home.swap(0, Ordering::Relaxed);
-        let read = self.record.read_at_home.swap(0, Ordering::Relaxed);
+        let [written, read] =
+            [&self.record.written_at_home, &self.record.read_at_home].map(|last| {
+                let number = last.load(Ordering::Relaxed);
+                last.store(0, Ordering::Relaxed);
+                number
+            });
         if written > 0 {
             self.history.note(&home, written, Access::Write);
         }

@@ -43,7 +43,7 @@ impl Capture {
     }
 
     /// Lists what a piece of work needs, and has `call` put it on the capturing stream.
-    #[inline]
+    #[cold]
     pub(super) fn add(
         &self,
         uses: &[Use<'_>],
@@ -124,6 +124,7 @@ pub(crate) fn suspended(work: impl FnOnce() -> Result<()>) -> Result<()> {
     result
 }
 
+#[inline]
 pub(crate) fn refuse_on_this_thread(device: &Device, action: &'static str) -> Result<()> {
     if is_on_this_thread(device) { Err(refusal(action)) } else { Ok(()) }
 }

@@ -27,14 +27,20 @@ impl<'a> Work<'a> {
         Self { action, stream, module: None }
     }
 
-    /// The capture that takes this work in place of its stream.
-    #[inline]
-    pub fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
+    /// Whether a capture takes this work in place of its stream.
+    #[inline(always)]
+    pub fn is_captured(&self, device: &Device) -> bool {
+        self.stream.and_then(Stream::capture).is_some() || capture::is_on_this_thread(device)
+    }
+
+    /// That capture.
+    #[cold]
+    fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
         self.stream.and_then(Stream::capture).cloned().or_else(|| capture::on_this_thread(device))
     }
 
     pub fn refuse_in_capture(&self, device: &Device, action: &'static str) -> Result<()> {
-        self.capture(device).map_or(Ok(()), |_| Err(capture::refusal(action)))
+        if self.is_captured(device) { Err(capture::refusal(action)) } else { Ok(()) }
     }
 }
 
@@ -55,7 +61,9 @@ impl Device {
         uses: &[Use<'_>],
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
-        uses.iter().try_for_each(|used| self.check_owns("buffer", &used.allocation.device))?;
+        for used in uses {
+            self.check_owns("buffer", &used.allocation.device)?;
+        }
         self.enqueue_across(work, uses, call)
     }
 
@@ -74,7 +82,9 @@ impl Device {
         let _bound = context.bind()?;
         let call =
             |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
-        if let Some(capture) = work.capture(self) {
+        if work.is_captured(self)
+            && let Some(capture) = work.capture(self)
+        {
             return capture.add(uses, work.module, call);
         }
         let timeline = self.timeline_of(work.stream);

@@ -115,7 +115,7 @@ impl Drop for Graph {
         let (streams, handle) = (Arc::clone(&self.device.streams), self.handle);
         let replays = std::mem::take(&mut self.replays);
         REAPER.defer(move || {
-            let wait = || order::Held::new([(&replays, Access::Write)].into_iter()).wait();
+            let wait = || order::Held::one(&replays, Access::Write).wait();
             if streams.is_idle_after(wait) {
                 // SAFETY: the graph has no owner any more, and its last replay has ended.
                 streams.context.clean_up(|driver| unsafe { driver.destroy_graph(handle) });

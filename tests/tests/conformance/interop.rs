@@ -80,10 +80,7 @@ fn lent_buffers_are_ordered_around_the_other_librarys_work() {
 #[test]
 fn resources_of_another_device_are_refused() {
     let gpu = fixture();
-    let Some(other) = PhysicalGpu::all().into_iter().find(|other| *other != gpu.physical()) else {
-        return crate::fixture::not_applicable("there is only one device");
-    };
-    let other = Gpu::new(other).unwrap();
+    let other = Gpu::isolated_cpu().unwrap();
     let (foreign, stream, mut own) =
         (other.zeroed::<f32>(1).unwrap(), other.stream().unwrap(), gpu.zeroed(1).unwrap());
     let (one, names) = (LaunchParams::new(1, 1), [other.to_string(), gpu.to_string()]);
