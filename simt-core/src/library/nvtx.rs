@@ -124,7 +124,7 @@ symbols! {
 
 /// The profiler that started this process, if there is one and it wants ranges.
 pub(super) fn attach() -> Option<Profiler> {
-    std::env::var_os(INJECTION.variable).filter(|path| !path.is_empty())?;
+    INJECTION.named()?;
     let attach = INJECTION.find(|library| {
         // SAFETY: this is the entry point of `nvtxInit.h`, and the tables are static.
         match unsafe { Injection::load(library)?.InitializeInjectionNvtx2(export_table as _) } {

@@ -18,7 +18,7 @@ pub enum Vendor {
 /// How to find one library.
 #[derive(Clone, Copy, Debug)]
 pub struct Search {
-    /// The variable that names its file. If it is set, nothing else is tried.
+    /// The variable that names its file, by a path or a bare name. If it is set, nothing else is tried.
     pub variable: &'static str,
     /// Whose it is.
     pub vendor: Vendor,
@@ -63,8 +63,9 @@ impl Search {
     /// The files that [`find_beside`](Self::find_beside) would try, in order, with none loaded. It
     /// may also find one that only the system's loader knows of.
     pub fn files(&self, sibling: Option<&Path>) -> Vec<PathBuf> {
-        let mut files = match folders::path_in(self.variable) {
-            Some(file) => vec![file],
+        let mut files = match self.named() {
+            Some(file) if file.is_absolute() => vec![file],
+            Some(name) => loader_folders().iter().map(|folder| folder.join(&name)).collect(),
             None => {
                 let copies = self.exact_names().filter_map(Library::already_loaded);
                 let copies: Vec<_> = copies.map(|copy| copy.path().to_owned()).collect();
@@ -81,7 +82,7 @@ impl Search {
         let mut trail =
             Trail { search: self, check, seen: Vec::new(), passed_over: Vec::new(), refusal: None };
         let Self { variable, advice, .. } = self;
-        if let Some(file) = folders::path_in(variable) {
+        if let Some(file) = self.named() {
             trail.file(&file);
             let refusal = trail.refusal.unwrap_or_default();
             return (format!("{refusal}; correct or unset {variable}"), trail.passed_over);
@@ -89,6 +90,14 @@ impl Search {
         trail.everywhere(sibling);
         let what = trail.refusal.unwrap_or_else(|| format!("{} was not found", self.title()));
         (format!("{what}; {advice}, or name the file in {variable}"), trail.passed_over)
+    }
+
+    /// What the variable names: a file; or a bare name for the system's loader, if no file in the
+    /// working directory has it.
+    pub(super) fn named(&self) -> Option<PathBuf> {
+        let file = folders::path_in(self.variable)?;
+        let value = PathBuf::from(std::env::var_os(self.variable)?);
+        Some(if value.components().count() == 1 && !file.exists() { value } else { file })
     }
 
     /// The names that hold no `*`.
@@ -101,6 +110,11 @@ impl Search {
         let pattern = self.names.iter().find(|name| name.contains('*'));
         pattern.or(self.names.first()).unwrap_or(&"a library for this system")
     }
+}
+
+/// Where the system's loader looks for a bare name, as far as that can be told from outside.
+fn loader_folders() -> Vec<PathBuf> {
+    [folders::loader_path(), folders::system_folders()].concat()
 }
 
 fn folder_of(sibling: Option<&Path>) -> Option<PathBuf> {
@@ -160,8 +174,7 @@ impl Trail<'_> {
 
     fn bare_name(&mut self, name: &str) -> bool {
         // The loader might crash on a damaged file of this name. The folders are tried without it.
-        let known = [folders::loader_path(), folders::system_folders()].concat();
-        let files = folders::below(&known, &[name]);
+        let files = folders::below(&loader_folders(), &[name]);
         if files.iter().any(|file| check_file(file).is_err_and(|reason| reason == CUT_SHORT)) {
             return false;
         }

@@ -8,6 +8,8 @@ use crate::machine::*;
 fn ranges_reach_an_attached_profiler_and_no_other() {
     const ROCTX: &str = "lib/librocprofiler-sdk-roctx.so.1";
     let cases = [
+        ("NVTX_INJECTION64_PATH", "lib/injection.so", Some("nvtx")),
+        // Nsight Compute gives a bare name.
         ("NVTX_INJECTION64_PATH", "injection.so", Some("nvtx")),
         ("NVTX_INJECTION64_PATH", "absent.so", None),
         ("LD_PRELOAD", ROCTX, Some("roctx")),
@@ -17,7 +19,7 @@ fn ranges_reach_an_attached_profiler_and_no_other() {
     ];
     let machine = |(variable, path, _)| {
         let mock = mock_without(&[]);
-        Machine::bare().file(ROCTX, &mock).file("injection.so", &mock).set_path(variable, path)
+        Machine::bare().file(ROCTX, &mock).file("lib/injection.so", &mock).set(variable, path)
     };
     let program = |_| {
         let _outer = ProfilerRange::new(format_args!("step {}", 7));

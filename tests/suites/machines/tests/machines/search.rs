@@ -164,18 +164,27 @@ fn simt_info_says_what_was_passed_over_and_what_hides_the_cards() {
 
 #[test]
 fn the_variable_names_that_file_and_no_other() {
-    let cases = [(Cuda, true), (Cuda, false), (Hip, true), (Hip, false)];
-    let machine = |(vendor, there): (Vendor, bool)| {
-        // The path is relative, and is no name for the loader to look for.
-        let machine = Machine::with(vendor, "").set(vendor.variable(), "chosen.so");
-        if there { machine.file("chosen.so", &mock_without(&[])) } else { machine }
+    // The variable's value, where the file is, and whether that is a match.
+    let layouts = [
+        ("chosen.so", "chosen.so", true),
+        ("chosen.so", "lib/chosen.so", true),
+        ("chosen.so", "elsewhere/chosen.so", false),
+        ("./chosen.so", "lib/chosen.so", false),
+    ];
+    let cases = layouts.map(|layout| BOTH.map(|vendor| (vendor, layout))).concat();
+    let machine = |(vendor, (value, path, _)): (Vendor, _)| {
+        Machine::with(vendor, "").set(vendor.variable(), value).file(path, &mock_without(&[]))
     };
-    check_cases(&cases, machine, |(vendor, there)| match PhysicalGpu::count(vendor.api()) {
-        Ok(_) if there => assert_uses(vendor, "chosen.so"),
-        Err(Error::InitializeCuda(report) | Error::InitializeHip(report)) if !there => {
-            assert_says(report, &["chosen.so will not do", "No such file", vendor.variable()]);
+    check_cases(&cases, machine, |(vendor, (_, path, found))| {
+        let files = vendor.pick(library::CUDA, library::HIP).files(None);
+        assert_eq!(files, Vec::from_iter(found.then(|| here(path))));
+        match PhysicalGpu::count(vendor.api()) {
+            Ok(_) if found => assert_uses(vendor, path),
+            Err(Error::InitializeCuda(report) | Error::InitializeHip(report)) if !found => {
+                assert_says(report, &["chosen.so will not do", "No such file", vendor.variable()]);
+            }
+            other => panic!("{other:?}"),
         }
-        other => panic!("{other:?}"),
     });
 }
 
