@@ -54,7 +54,7 @@ fn run_rank(bench: &Bench) -> Outcome {
     let gpu = rendezvous.local_gpu()?;
     let _scope = gpu.lock()?;
     let pair = rendezvous.connect(&gpu, TIMEOUT)?;
-    measure(bench, &pair, "allreduce", 4 << 20, 2, 41)?;
+    measure(bench, &pair, "allreduce", 4 << 20, 1, 201)?;
     measure(bench, &pair, "allreduce_4kib", 1 << 10, 10, 21)?;
     if pair.rank() == 0 {
         let alone = Communicator::for_gpus(std::slice::from_ref(&gpu), TIMEOUT)?;

@@ -135,6 +135,7 @@ impl Communicator {
 
     /// Returns the communicator's failure, if it has one. This does not wait.
     #[doc(alias = "ncclCommGetAsyncError")]
+    #[inline]
     pub fn check(&self) -> Result<()> {
         self.member.world.check()
     }

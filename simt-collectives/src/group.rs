@@ -1,12 +1,12 @@
 //! The one way that operations reach their streams: together, with their buffers lent.
 
-use std::ptr;
+use std::slice;
+use std::sync::Arc;
 
-use simt::{BufferUse, ComputeApi, Error, Result};
-use smallvec::SmallVec;
+use simt::{Error, Result};
 
-use crate::operation::Operation;
-use crate::{cpu, nccl};
+use crate::operation::{Operation, Place};
+use crate::{Communicator, cpu, nccl};
 
 /// Operations that go ahead together, so that none waits for another: sends with their receives, or
 /// one thread's calls for several ranks.
@@ -47,7 +47,9 @@ impl<'a> Group<'a> {
             let reason = format!("the group is on {}, and not on {}", api(first), api(&operation));
             return Err(Error::invalid_argument(operation.transfer.call.kind.name(), reason));
         }
-        self.operations.push(operation);
+        if operation.is_needed()? {
+            self.operations.push(operation);
+        }
         Ok(())
     }
 
@@ -58,7 +60,6 @@ impl<'a> Group<'a> {
     /// If one operation writes what another uses, as owned views allow, or a communicator has failed.
     pub fn submit(self) -> Result<()> {
         let mut operands: Vec<_> = self.operations.iter().flat_map(Operation::operands).collect();
-        operands.retain(|operand| !operand.addresses.is_empty());
         operands.sort_unstable_by_key(|operand| operand.addresses.start);
         let (mut used_until, mut written_until) = (0, 0);
         for operand in operands {
@@ -70,51 +71,55 @@ impl<'a> Group<'a> {
             used_until = used_until.max(end);
             written_until = written_until.max(if operand.is_written { end } else { 0 });
         }
-        submit(&self.operations)
+        let places = || self.operations.iter().map(|operation| operation.place);
+        let comms = distinct(places().map(|place| place.comm), |comm| Arc::as_ptr(&comm.member));
+        self.lend(&distinct(places(), |place| place.stream_key()), &comms)
+    }
+
+    /// Lends each of these streams all of its buffers, and then enqueues.
+    fn lend(&self, streams: &[Place<'_>], comms: &[&Communicator]) -> Result<()> {
+        let Some((next, rest)) = streams.split_first() else {
+            return enqueue(&self.operations, comms);
+        };
+        let here = self.operations.iter().filter(|op| op.place.stream_key() == next.stream_key());
+        let uses = Vec::from_iter(here.flat_map(Operation::operands).map(|operand| operand.used));
+        next.stream.with_uses(&uses, || self.lend(rest, comms))?
     }
 }
 
-pub(crate) type Few<T> = SmallVec<[T; 2]>;
-
 /// The different values of `items`, by `key` and in its order.
-pub(crate) fn distinct<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Few<T> {
-    let mut items: Few<T> = items.collect();
+pub(crate) fn distinct<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut items = Vec::from_iter(items);
     items.sort_unstable_by_key(&key);
     items.dedup_by_key(|item| key(item));
     items
 }
 
-pub(crate) fn submit(operations: &[Operation<'_>]) -> Result<()> {
-    let streams = distinct(operations.iter(), |operation| operation.place.stream_key());
-    lend(operations, &streams)
-}
-
-/// Lends each of these operations' streams all of its buffers, and then enqueues.
-fn lend(operations: &[Operation<'_>], streams: &[&Operation<'_>]) -> Result<()> {
-    let Some((next, rest)) = streams.split_first() else { return enqueue(operations) };
-    let key = next.place.stream_key();
-    let on_stream = operations.iter().filter(|operation| operation.place.stream_key() == key);
-    let uses: Few<BufferUse<'_>> =
-        on_stream.flat_map(Operation::operands).map(|operand| operand.used).collect();
-    next.place.stream.with_uses(&uses, || lend(operations, rest))?
-}
-
-fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
-    let comms = operations.iter().map(|operation| operation.place.comm);
-    let comms = distinct(comms, |comm| ptr::from_ref(&*comm.member).addr());
-    let _turns: Few<_> = comms.iter().map(|comm| comm.member.turn.lock()).collect();
-    for operation in operations {
-        operation.place.comm.check_takes(operation.place.stream)?;
+/// What a group of this one operation would do, with nothing to sort or allocate.
+pub(crate) fn submit(operation: &Operation<'_>) -> Result<()> {
+    if !operation.is_needed()? {
+        return Ok(());
     }
-    let operations: Few<_> = operations.iter().filter(|op| op.transfer.call.len > 0).collect();
+    let Operation { place, first, second, .. } = operation;
+    let uses = [first.used, second.as_ref().unwrap_or(first).used];
+    place.stream.with_uses(&uses, || enqueue(slice::from_ref(operation), &[place.comm]))?
+}
+
+/// Takes the turn of each communicator, in the order given, and then calls the back end.
+fn enqueue(operations: &[Operation<'_>], comms: &[&Communicator]) -> Result<()> {
+    if let Some((next, rest)) = comms.split_first() {
+        let _turn = next.member.turn.lock();
+        return enqueue(operations, rest);
+    }
     let Some(first) = operations.first() else { return Ok(()) };
+    operations.iter().try_for_each(|op| op.place.comm.check_takes(op.place.stream))?;
 
     // From here on the other ranks count on these calls, so an error fails the communicators.
-    let admit = |op: &&Operation<'_>| op.place.comm.member.admit(op.transfer.call);
-    let result =
-        operations.iter().try_for_each(admit).and_then(|()| match first.place.comm.gpu().api() {
-            ComputeApi::Cpu => cpu::enqueue(&operations),
-            _ => nccl::enqueue(&operations),
-        });
-    result.inspect_err(|error| comms.iter().for_each(|comm| comm.member.world.fail(error.clone())))
+    let admit = |op: &Operation<'_>| op.place.comm.member.admit(&op.transfer.call);
+    let result = operations.iter().try_for_each(admit).and_then(|()| match first.place.comm.link {
+        Some(_) => nccl::enqueue(operations),
+        None => cpu::enqueue(operations),
+    });
+    let fail = |op: &Operation<'_>, error: &Error| op.place.comm.member.world.fail(error.clone());
+    result.inspect_err(|error| operations.iter().for_each(|op| fail(op, error)))
 }

@@ -23,7 +23,7 @@ macro_rules! operations {
                 $($buffer: impl Into<$view<'a, T>>,)*
                 $($arg: $type,)*
             ) -> Result<()> {
-                submit(&[Place { comm: self, stream }.$name($($buffer.into(),)* $($arg),*)?])
+                submit(&Place { comm: self, stream }.$name($($buffer.into(),)* $($arg),*)?)
             }
         )*}
 

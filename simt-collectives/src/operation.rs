@@ -25,6 +25,7 @@ impl<'a> Operand<'a> {
         Self::new(BufferUse::write(view), bytes, true)
     }
 
+    #[inline]
     fn new(used: BufferUse<'a>, bytes: usize, is_written: bool) -> Self {
         let start = used.as_ptr().expose_provenance();
         Self { used, addresses: start..start + bytes, is_written }
@@ -48,6 +49,12 @@ pub(crate) struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
+    /// Whether it has any elements. One that has none still fails on a failed communicator.
+    #[inline]
+    pub fn is_needed(&self) -> Result<bool> {
+        self.place.comm.check().map(|()| self.transfer.call.len > 0)
+    }
+
     pub fn operands(&self) -> impl Iterator<Item = &Operand<'a>> {
         std::iter::once(&self.first).chain(&self.second)
     }
@@ -165,6 +172,7 @@ impl<'a> Place<'a> {
     }
 
     /// An operation from one buffer to another.
+    #[inline]
     fn between(self, call: Call, dst: Operand<'a>, src: Operand<'a>) -> Checked<'a> {
         let (to, from) = (&dst.addresses, &src.addresses);
         if to.start < from.end && from.start < to.end {
@@ -177,11 +185,13 @@ impl<'a> Place<'a> {
     }
 
     /// An operation on one buffer.
+    #[inline]
     fn within(self, call: Call, data: Operand<'a>) -> Checked<'a> {
         let address = data.addresses.start;
         self.finish(Transfer { call, src: address, dst: address }, data, None)
     }
 
+    #[inline]
     fn finish(
         self,
         transfer: Transfer,
@@ -206,6 +216,7 @@ impl<'a> Place<'a> {
     }
 
     /// Checks that a buffer holds so many times the call's length.
+    #[inline]
     fn check_len(self, call: &Call, buffer: &str, len: usize, times: usize) -> Result<()> {
         if call.len.checked_mul(times) == Some(len) {
             return Ok(());

@@ -30,8 +30,8 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub fn admit(&self, call: Call) -> Result<()> {
-        self.world.calls.lock().admit(self.rank, call)
+    pub fn admit(&self, call: &Call) -> Result<()> {
+        self.world.calls.lock().admit(self.rank, *call)
     }
 
     /// Notes that this rank will make no more calls, and returns how many collectives it made.
@@ -101,6 +101,7 @@ impl World {
         self.failure.get()
     }
 
+    #[inline]
     pub fn check(&self) -> Result<()> {
         self.failure().map_or(Ok(()), |(error, _)| Err(error.clone()))
     }
@@ -176,6 +177,9 @@ impl Calls {
         }
         let place = (*made - self.closed) as usize;
         *made += 1;
+        if awaited == 0 {
+            return Ok(());
+        }
         match self.collectives.get_mut(place) {
             Some(open) => open.answer(rank, call)?,
             None => self.collectives.push_back(Open { rank, call, awaited }),

@@ -34,7 +34,7 @@ pub(crate) fn wait_for_all(member: &Member) -> Result<()> {
 }
 
 /// Makes one batch of each rank's operations, and has each stream wait for its ranks' batches.
-pub(crate) fn enqueue(operations: &[&Operation<'_>]) -> Result<()> {
+pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
     let mut batches = Vec::new();
     let members = operations.iter().map(|operation| &operation.place.comm.member);
     for member in distinct(members, |member| Arc::as_ptr(member)) {

@@ -23,7 +23,6 @@ use sys::Comm;
 use crate::CollectiveErrorKind::TimedOut;
 use crate::UniqueId;
 use crate::communicator::no_thread;
-use crate::group::Few;
 use crate::operation::Operation;
 use crate::rendezvous::Lifeline;
 use crate::world::Member;
@@ -142,26 +141,24 @@ fn join(
 }
 
 /// The caller holds each rank's turn, and has lent each stream its buffers.
-pub(crate) fn enqueue(operations: &[&Operation<'_>]) -> Result<()> {
-    let links: Few<_> =
-        operations.iter().filter_map(|op| Some((op.place.comm.link.as_deref()?, *op))).collect();
-    let Some(&(Link { library, .. }, _)) = links.first() else { return Ok(()) };
+pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
+    let links = || operations.iter().filter_map(|op| Some((op.place.comm.link.as_deref()?, op)));
+    let Some((Link { library, .. }, _)) = links().next() else { return Ok(()) };
     // From here the watcher counts the work as pending. It may have looked just before, but only
     // if the world had failed, which is why that is asked afterwards.
-    links.iter().for_each(|(link, _)| link.progress.begin());
+    links().for_each(|(link, _)| link.progress.begin());
     let calls = || {
-        links.iter().try_for_each(|(link, operation)| {
+        links().try_for_each(|(link, operation)| {
             let stream = StreamHandle::from_ptr(operation.place.stream.as_raw());
             // SAFETY: the world had not failed after the turn was taken, so the communicator is
             // not freed before the turn ends. The rest is the caller's promise.
             unsafe { library.enqueue(link.comm, stream, &operation.transfer) }
         })
     };
-    let result = links.iter().try_for_each(|(link, _)| link.member.world.check()).and_then(|()| {
-        let result = if links.len() == 1 { calls() } else { library.grouped(calls) };
-        result
-            .map_err(|error| links.iter().fold(error, |error, (link, _)| watch::blame(link, error)))
+    let result = links().try_for_each(|(link, _)| link.member.world.check()).and_then(|()| {
+        let result = if operations.len() == 1 { calls() } else { library.grouped(calls) };
+        result.map_err(|error| links().fold(error, |error, (link, _)| watch::blame(link, error)))
     });
-    links.iter().for_each(|(link, operation)| link.progress.enqueued(operation.place.stream));
+    links().for_each(|(link, operation)| link.progress.enqueued(operation.place.stream));
     result
 }

@@ -11,12 +11,15 @@ use std::time::{Duration, Instant};
 use simt::{Error, Result};
 
 use super::{Link, TICK, exit};
-use crate::CollectiveErrorKind::TimedOut;
+use crate::CollectiveError;
+use crate::CollectiveErrorKind::{RankLost, TimedOut};
 
 /// Work may still end well until then: a peer may have done its part before it exited.
 const REPORT_AFTER: Duration = Duration::from_millis(800);
 /// The gap is the time that news has to reach every rank.
 const ABORT_AFTER: Duration = Duration::from_millis(1400);
+/// How long news of a dead rank may take to come by way of rank 0.
+const NEWS_TAKES: Duration = Duration::from_millis(500);
 
 pub(super) fn run(link: &Link) {
     let ended = match wait_for_end(link) {
@@ -38,7 +41,7 @@ fn wait_for_end(link: &Link) -> Option<&(Error, Instant)> {
         // SAFETY: only this thread frees the communicator.
         let health = unsafe { link.library.health(link.comm) };
         link.exchange_news();
-        health.unwrap_or_else(|error| world.fail(error));
+        health.unwrap_or_else(|error| fail_for_best_reason(link, error));
 
         let (is_closing, timeout) = (link.closing.lock().is_some(), *member.timeout.lock());
         match link.progress.stalled_for() {
@@ -78,14 +81,28 @@ fn free(link: &Link, call: impl FnOnce() -> Result<()>) -> Result<()> {
     call()
 }
 
+/// The library can see a broken connection before the news comes of whose it was.
+fn fail_for_best_reason(link: &Link, error: Error) {
+    let is_remote = CollectiveError::of(&error).is_some_and(|cause| cause.kind() == RankLost);
+    let (world, started) = (&link.member.world, Instant::now());
+    link.exchange_news();
+    while is_remote && world.check().is_ok() && started.elapsed() < NEWS_TAKES {
+        if link.lifeline.lock().is_cut() {
+            break;
+        }
+        thread::sleep(TICK / 10);
+        link.exchange_news();
+    }
+    world.fail(error);
+    link.exchange_news();
+}
+
 /// Fails the world over a call that the library refused, and returns the best reason that is known.
 /// The library may have aborted earlier work by itself, so the device is told at once.
 pub(super) fn blame(link: &Link, error: Error) -> Error {
-    let world = &link.member.world;
+    let best = || link.member.world.check().err().unwrap_or_else(|| error.clone());
     link.exchange_news();
-    world.fail(error.clone());
-    link.exchange_news();
-    let error = world.check().err().unwrap_or(error);
-    link.report(&error);
-    error
+    link.report(&best());
+    fail_for_best_reason(link, error.clone());
+    best()
 }

@@ -53,6 +53,11 @@ impl Lifeline {
         news.iter().for_each(|message| self.tell_all(message));
     }
 
+    /// Whether no news can come.
+    pub fn is_cut(&self) -> bool {
+        self.peers.is_empty()
+    }
+
     pub fn say_goodbye(&mut self, rank: usize, made: u64) {
         self.tell_all(&format!("left {rank} {made}"));
     }

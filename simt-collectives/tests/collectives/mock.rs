@@ -136,6 +136,23 @@ fn the_librarys_own_alarm_is_heard() {
 }
 
 #[test]
+fn a_dead_rank_is_named_though_the_library_notices_first() {
+    if !is_child() {
+        return launch_with_setting("broken");
+    }
+    let comm = join().unwrap();
+    while comm.rank() == 0 {
+        if env::temp_dir().join("alarm").exists() {
+            std::process::exit(0);
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    let (stream, mut data) = (comm.gpu().stream().unwrap(), comm.gpu().zeroed::<u8>(1).unwrap());
+    comm.recv(&stream, &mut data, 0).unwrap();
+    failure(stream.sync(), RankLost, &[0]);
+}
+
+#[test]
 fn joining_by_id_times_out() -> Result<()> {
     if !is_child() {
         assert_passed(&run_all([on_mock("cuda")]));

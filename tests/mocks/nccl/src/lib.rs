@@ -9,7 +9,8 @@
 //!
 //! It aborts the process on misuse, and says on standard error how each communicator ended.
 //! `SIMT_MOCK_NCCL` holds words: `old` is version 2.9, `fail=SYMBOL` makes that call fail, and
-//! `broken` is an asynchronous error for work that has waited for a second.
+//! `broken` is an asynchronous error for work that has waited for a second; giving it leaves the
+//! file `alarm` in the temporary folder.
 
 #![cfg(target_os = "linux")]
 
@@ -72,7 +73,11 @@ extern "C" fn ncclCommInitRank(out: &mut Option<&Comm>, size: i32, id: Id, rank:
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommGetAsyncError(comm: &Comm, status: &mut i32) -> i32 {
     comm.assert_alive();
-    *status = if comm.is_slow.load(SeqCst) && is_set("broken") { REMOTE_ERROR } else { 0 };
+    *status = 0;
+    if comm.is_slow.load(SeqCst) && is_set("broken") {
+        *status = REMOTE_ERROR;
+        std::fs::write(std::env::temp_dir().join("alarm"), "").expect("a temporary folder");
+    }
     0
 }
 
