@@ -14,7 +14,7 @@ use super::work::Work;
 use crate::threads;
 
 /// Like a GPU's, the queue has an end, so a loop that never waits takes bounded memory.
-const MAX_QUEUED: u64 = 1 << 16;
+pub const MAX_QUEUED: u64 = 1 << 16;
 
 #[derive(Debug)]
 enum Step {

@@ -152,6 +152,25 @@ fn thousands_of_streams_wait_in_a_chain_after_they_are_destroyed() {
 }
 
 #[test]
+fn a_full_queue_holds_the_caller_back_and_loses_nothing() {
+    let device = Device::open();
+    let (handle, words) = (device.stream(), device.words);
+    let (gate, queue) = (block(handle), unsafe { stream("test", handle) }.unwrap());
+    let last = stream::MAX_QUEUED as u32 + 100;
+    let filler = std::thread::spawn(move || {
+        (1..=last).try_for_each(|value| unsafe { CPU.fill(words, Pattern::U32(value), 4, handle) })
+    });
+    while queue.backlog() < stream::MAX_QUEUED {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    std::thread::sleep(Duration::from_millis(20));
+    assert_eq!((queue.backlog(), filler.is_finished()), (stream::MAX_QUEUED, false));
+    drop(gate);
+    filler.join().unwrap().unwrap();
+    assert_eq!(device.settled(), [last; 4]);
+}
+
+#[test]
 fn events_time_the_work_between_them() {
     let device = Device::open();
     let start = device.event(EventKind::Timed, NULL);
@@ -279,4 +298,19 @@ fn a_module_finds_what_it_has_and_nothing_else() {
         assert_eq!(CPU.global(module, c"meet").unwrap_err().kind, FailureKind::NotFound);
         assert_eq!(CPU.function(module, c"counter").unwrap_err().kind, FailureKind::NotFound);
     }
+}
+
+#[test]
+fn a_linked_global_starts_afresh_once_no_module_has_it() {
+    static mut PAIR: [u8; 2] = [5, 0];
+    static GLOBALS: [HostGlobal; 1] =
+        [unsafe { HostGlobal::from_raw("pair", (&raw mut PAIR).cast(), 2) }];
+    let load = || Module::linked(&[], &GLOBALS).unwrap();
+    let first = load();
+    unsafe { PAIR = [6, 7] };
+    let second = load();
+    assert_eq!(unsafe { PAIR }, [6, 7]);
+    drop((first, second));
+    let _third = load();
+    assert_eq!(unsafe { PAIR }, [5, 0]);
 }
