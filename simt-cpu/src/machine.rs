@@ -18,6 +18,19 @@ pub fn has_avx2() -> bool {
     false
 }
 
+/// Whether AVX2's masked loads and stores beat scalar code. On an AMD Zen 5 they stream memory at
+/// two thirds of its speed, so only Intel's processors count.
+pub fn has_fast_masks() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        static IS_INTEL: OnceLock<bool> = OnceLock::new();
+        // The vendor's name starts in this register: "GenuineIntel".
+        *IS_INTEL.get_or_init(|| std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu")
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// The processor's product name, where the system tells it.
 pub fn processor_name() -> String {
     field(Path::new("/proc/cpuinfo"), "model name")

@@ -45,9 +45,11 @@ pub struct HostBlock {
     pub grid_dim: Dim3,
     /// The threads in a warp: 32 or 64.
     pub warp_size: u32,
-    /// Whether the processor has AVX2 and FMA. A loop whose body is guarded, as in `if i < n`,
-    /// needs their masked loads and stores to vectorise.
+    /// Whether the processor has AVX2 and FMA.
     pub has_avx2: bool,
+    /// Whether it also runs AVX2's masked loads and stores at full speed. LLVM needs them to
+    /// vectorise a loop whose body is guarded, as in `if i < n`.
+    pub has_fast_masks: bool,
     /// The length of `shared`, in bytes.
     pub shared_bytes: u32,
     /// The dynamic shared memory, aligned to 256 bytes and not initialised. It is at the same

@@ -66,7 +66,7 @@ impl HostBlock {
     #[inline(always)]
     pub unsafe fn run_threads(&self, first: Dim3, body: impl Fn(&BlockThread<'_>)) {
         #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
-        if self.has_avx2 {
+        if self.has_avx2 && self.has_fast_masks {
             #[target_feature(enable = "avx2,fma")]
             fn with_avx2(block: &HostBlock, first: Dim3, body: impl Fn(&BlockThread<'_>)) {
                 block.thread_loop(first, body);
@@ -82,8 +82,10 @@ impl HostBlock {
         let Self { block_idx, block_dim, grid_dim, .. } = *self;
         let Dim3 { mut x, mut y, mut z } = first;
         while z < block_dim.z {
-            while x < block_dim.x {
-                let thread_idx = Dim3::new(x, y, z);
+            // Counting from zero lets LLVM keep the index in a vector, not build it at each step.
+            for step in 0..block_dim.x.saturating_sub(x) {
+                // SAFETY: the sum is below `block_dim.x`.
+                let thread_idx = Dim3::new(unsafe { x.unchecked_add(step) }, y, z);
                 let position = HostThread { thread_idx, block_idx, block_dim, grid_dim };
                 let thread = BlockThread { position, block: self, has_waited: Cell::new(false) };
                 body(&thread);
@@ -91,7 +93,6 @@ impl HostBlock {
                 if thread.has_waited.get() {
                     return;
                 }
-                x += 1;
             }
             (x, y, z) = if y + 1 < block_dim.y { (0, y + 1, z) } else { (0, 0, z + 1) };
         }

@@ -110,6 +110,7 @@ impl<'a> Runner<'a> {
             grid_dim: blocks,
             warp_size,
             has_avx2: machine::has_avx2(),
+            has_fast_masks: machine::has_fast_masks(),
             shared_bytes,
             shared: scratch.context.shared.reset(shared_bytes),
             services: &SERVICES,

@@ -37,7 +37,7 @@ struct Services {
 struct Block {
     uint3 block_idx, block_dim, grid_dim;
     unsigned warp_size;
-    bool has_avx2;
+    bool has_avx2, has_fast_masks;
     unsigned shared_bytes;
     char* shared;
     const Services* services;
