@@ -51,12 +51,9 @@ pub(super) fn build(
     }
 
     // Two versions of one package may be linked into a program.
-    let origin = format!(
-        "{} {} {:?}",
-        cargo.out_dir.display(),
-        kernels.name,
-        env::var_os("CARGO_PKG_VERSION")
-    );
+    let package =
+        ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env::var(name).unwrap_or_default());
+    let origin = format!("{} {}", package.join(" "), kernels.name);
     let prefix = format!("simt_{:016x}", checksum(origin.as_bytes()));
     let object =
         match link(cargo, &source, &prefix).map_err(|error| error.about(source.name(), "cpu")) {
