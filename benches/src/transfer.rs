@@ -73,10 +73,10 @@ fn copy_sizes(bench: &Bench) -> Outcome {
     let mut worst = (0.0, 1.0, String::new());
     // Every second power of two, and every one around the size where staging begins.
     for bytes in (2..=30)
-        .filter(|power| power % 2 == 0 || (19..26).contains(power))
+        .filter(|power| power % 2 == 0 || (23..26).contains(power))
         .map(|power| 1usize << power)
     {
-        let rounds = ((128 << 20) / bytes).clamp(3, 1001);
+        let rounds = ((512 << 20) / bytes).clamp(3, 5001);
         let mut view = device.slice_mut(..bytes)?;
         let start = host.borrow_mut().as_mut_ptr().cast();
         // SAFETY: both ranges have at least `bytes` bytes, and no other work is pending on them.

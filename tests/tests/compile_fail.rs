@@ -57,8 +57,8 @@ fn an_argument_must_suit_its_parameter() {
         "parameter of type `*mut f32` cannot take",
     );
     refused("unsafe { scale.launch(params, (2.0, x.as_ptr()))? }", "cannot take `*const f32`");
-    refused("unsafe { scale.launch(params, (2.0f64, &x))? }", "`f32` cannot take `f64`");
-    refused("unsafe { scale.launch(params, (2.0,))? }", "one argument for each parameter");
+    refused("unsafe { scale.launch(params, (2.0f64, &x))? }", "expected `f32`, found `f64`");
+    refused("unsafe { scale.launch(params, (2.0,))? }", "expected a tuple with 2 elements");
 }
 
 #[test]

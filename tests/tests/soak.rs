@@ -67,7 +67,7 @@ impl Worker<'_> {
                 assert!(data.to_vec()? == plus(5));
             }
             1 => {
-                let large = self.words(5 << 20);
+                let large = self.words(8 << 20);
                 assert!(gpu.buffer_from_slice(&large)?.to_vec()? == large);
             }
             2 => {

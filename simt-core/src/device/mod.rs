@@ -17,7 +17,7 @@ pub use scope::Scope;
 pub(crate) use streams::{Held, Queue, Record, Streams, Timeline};
 
 use crate::driver::{ContextHandle, DeviceAttribute};
-use crate::memory::{Pools, Staging};
+use crate::memory::{Globals, Pools, Staging};
 use crate::status::Status;
 use crate::work::capture;
 use crate::{ComputeApi, Error, Result, diagnostics, process};
@@ -39,6 +39,7 @@ pub struct Device {
     pub(crate) context: Arc<Context>,
     pub(crate) streams: Arc<Streams>,
     pub(crate) pools: Pools,
+    pub(crate) globals: Globals,
     pub(crate) staging: Staging,
     pub(crate) status: Status,
     pub(crate) properties: Properties,
@@ -115,6 +116,7 @@ impl Device {
             pools: Pools::new(&streams, &properties),
             staging: Staging::new(&properties),
             status: Status::default(),
+            globals: Globals::default(),
             sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
             peers: Mutex::default(),
             context,

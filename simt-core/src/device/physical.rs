@@ -13,6 +13,8 @@ use crate::{CallError, ComputeApi, Error, Result, process};
 #[derive(Clone, Copy)]
 pub struct PhysicalDevice {
     driver: &'static dyn Driver,
+    /// The driver's, kept here since every new resource asks for it.
+    api: ComputeApi,
     index: i32,
 }
 
@@ -83,12 +85,13 @@ impl PhysicalDevice {
             });
         };
         process::watch_for_fork();
-        Ok(Self { driver, index: 0 })
+        Ok(Self { driver, api: driver.api(), index: 0 })
     }
 
     /// Its back end.
+    #[inline]
     pub fn api(self) -> ComputeApi {
-        self.driver.api()
+        self.api
     }
 
     /// Its index within that back end.

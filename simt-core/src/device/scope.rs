@@ -50,9 +50,11 @@ impl Scope {
     }
 
     /// The device of the innermost scope.
+    #[inline]
     pub fn current() -> Result<Arc<Device>> {
         let top = STACK.try_with(|stack| stack.borrow().last().map(|top| Arc::clone(&top.device)));
-        top.ok().flatten().ok_or(Error::NoCurrentDevice)
+        let Ok(Some(device)) = top else { return Err(Error::NoCurrentDevice) };
+        Ok(device)
     }
 }
 

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use simt_abi::{Dim3, ParamLayout};
 
 use super::Module;
+use super::launch::Routine;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
 use crate::image::KernelInfo;
@@ -61,6 +62,7 @@ pub(super) struct Code {
     pub max_shared_bytes: u32,
     /// The dynamic shared memory that the driver is known to allow.
     pub allowed_shared_bytes: AtomicU32,
+    pub routine: Routine,
     best_block: OnceLock<u32>,
 }
 
@@ -123,7 +125,11 @@ impl Function {
     }
 
     fn of(code: Code) -> Self {
-        Self { code: Arc::new(code), cooperative: false, cluster: None }
+        Self {
+            code: Arc::new(Code { routine: Routine::of(&code), ..code }),
+            cooperative: false,
+            cluster: None,
+        }
     }
 
     /// Its device.
@@ -232,6 +238,7 @@ impl Code {
             max_threads: max_threads.min(limits.max_threads_per_block),
             max_shared_bytes: limits.max_shared_bytes.saturating_sub(declared),
             allowed_shared_bytes: AtomicU32::new(allowed.saturating_sub(declared)),
+            routine: Routine::default(),
             best_block: OnceLock::new(),
         })
     }

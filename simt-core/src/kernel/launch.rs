@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use simt_abi::Dim3;
 
 use super::Function;
+use super::function::Code;
 use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
 use crate::memory::Use;
 use crate::work::{Stream, Work};
@@ -35,7 +36,7 @@ fn volume(dim: Dim3) -> u64 {
     (u64::from(dim.x) * u64::from(dim.y)).saturating_mul(u64::from(dim.z))
 }
 
-/// The limit that a launch breaks. Finding it is hot, and wording it is not.
+/// The limit that a launch breaks.
 #[derive(Clone, Copy)]
 enum Excess {
     EmptyBlock,
@@ -47,11 +48,65 @@ enum Excess {
     SharedBytes,
 }
 
-struct Launching<'a>(&'a Function);
+/// Bounds within which a launch needs no other check and no other call. They are tighter than the
+/// real limits wherever that makes them quicker to test. The default admits nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Routine {
+    blocks: [u32; 3],
+    threads: [u32; 3],
+    block_volume: u32,
+    shared_bytes: u32,
+}
 
-impl fmt::Display for Launching<'_> {
+impl Routine {
+    pub fn of(code: &Code) -> Self {
+        let limits = &code.device.properties;
+        let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_threads.is_some());
+        if code.launcher.is_some() || has_one_block_shape || code.device.sync_launches {
+            return Self::default();
+        }
+        let blocks_of_any_size = limits.max_grid_threads / u64::from(code.max_threads.max(1));
+        let blocks_of_any_size = u32::try_from(blocks_of_any_size).unwrap_or(u32::MAX);
+        Self {
+            blocks: axes(limits.max_grid).map(|blocks| blocks.min(blocks_of_any_size)),
+            // Three of these multiply to less than 2⁶⁴.
+            threads: axes(limits.max_block).map(|threads| threads.min(1 << 16)),
+            block_volume: code.max_threads,
+            shared_bytes: code.allowed_shared_bytes.load(Ordering::Acquire),
+        }
+    }
+
+    #[inline]
+    fn admits(&self, shape: &Shape<'_>) -> bool {
+        let within = |dim, limits: [u32; 3]| {
+            (0..3).all(|axis| axes(dim)[axis].wrapping_sub(1) < limits[axis])
+        };
+        within(shape.blocks, self.blocks)
+            && within(shape.threads, self.threads)
+            && axes(shape.threads).map(u64::from).iter().product::<u64>()
+                <= self.block_volume.into()
+            && shape.shared_bytes <= self.shared_bytes
+    }
+}
+
+impl Shape<'_> {
+    #[inline]
+    fn of(&self, function: &Function, args: &mut [*mut c_void]) -> Launch {
+        let Self { blocks, threads, shared_bytes, .. } = *self;
+        Launch {
+            function: function.code.handle,
+            blocks,
+            threads,
+            shared_bytes,
+            args: args.as_mut_ptr(),
+        }
+    }
+}
+
+/// The action that fails if a launch does.
+impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "launch `{}`", self.0.name())
+        write!(f, "launch `{}`", self.name)
     }
 }
 
@@ -67,45 +122,52 @@ impl Function {
         args: &mut [*mut c_void],
         uses: &[Use<'_>],
     ) -> Result<()> {
-        let (code, device) = (&*self.code, &*self.code.device);
+        let (code, launch) = (&*self.code, &shape.of(self, args));
+        if self.cooperative || self.cluster.is_some() || !code.routine.admits(shape) {
+            // SAFETY: the caller's promise.
+            return unsafe { self.check_and_launch(shape, launch, uses) };
+        }
+        code.device.enqueue(&self.work(shape), uses, move |driver, stream| {
+            code.device.context.note_launch(code.name);
+            // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
+            unsafe { driver.launch(launch, stream) }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for `launch`.
+    #[inline(never)]
+    unsafe fn check_and_launch(
+        &self,
+        shape: &Shape<'_>,
+        launch: &Launch,
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        let (device, work) = (&*self.code.device, self.work(shape));
         if let Some(excess) = self.excess(shape) {
             return Err(self.refuse(self.explain(excess, shape)));
         }
-        let work =
-            Work { action: &Launching(self), stream: shape.stream, module: code.module.as_ref() };
         if axes(shape.blocks).contains(&0) {
             uses.iter()
                 .try_for_each(|used| device.check_owns("buffer", &used.allocation.device))?;
             return device.check_work(&work);
         }
         self.allow_shared(shape.shared_bytes)?;
-        let is_plain = !self.cooperative && self.cluster.is_none() && code.launcher.is_none();
-        if !is_plain {
-            self.check_grouping(shape)?;
-        }
-        let Shape { blocks, threads, shared_bytes, .. } = *shape;
-        let launch = Launch {
-            function: code.handle,
-            blocks,
-            threads,
-            shared_bytes,
-            args: args.as_mut_ptr(),
-        };
+        self.check_grouping(shape)?;
         device.enqueue(&work, uses, |driver, stream| {
-            device.context.note_launch(code.name);
+            device.context.note_launch(self.code.name);
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
-            unsafe {
-                if is_plain {
-                    driver.launch(&launch, stream)
-                } else {
-                    self.launch_special(driver, &launch, stream)
-                }
-            }
+            unsafe { self.launch_any_way(driver, launch, stream) }
         })?;
         if device.sync_launches { self.sync_after_launch(&work) } else { Ok(()) }
     }
 
     #[inline]
+    fn work<'a>(&'a self, shape: &Shape<'a>) -> Work<'a> {
+        Work { action: &*self.code, stream: shape.stream, module: self.code.module.as_ref() }
+    }
+
     fn excess(&self, shape: &Shape<'_>) -> Option<Excess> {
         let (code, limits) = (&*self.code, &self.code.device.properties);
         match volume(shape.threads) {
@@ -198,7 +260,6 @@ impl Function {
         Ok(())
     }
 
-    #[cold]
     fn check_grouping(&self, shape: &Shape<'_>) -> Result<()> {
         let (device, blocks) = (self.device(), shape.blocks);
         if let Some(cluster) = self.cluster {
@@ -230,8 +291,7 @@ impl Function {
     /// # Safety
     ///
     /// As for [`Driver::launch`], after `check_grouping`.
-    #[cold]
-    unsafe fn launch_special(
+    unsafe fn launch_any_way(
         &self,
         driver: &dyn Driver,
         launch: &Launch,
@@ -254,7 +314,8 @@ impl Function {
         unsafe {
             match self.cluster {
                 Some(cluster) => driver.launch_clusters(launch, cluster, self.cooperative, stream),
-                None => driver.launch_cooperative(launch, stream),
+                None if self.cooperative => driver.launch_cooperative(launch, stream),
+                None => driver.launch(launch, stream),
             }
         }
     }

@@ -9,7 +9,7 @@ use simt_abi::{Bundle, HostKernel};
 use crate::device::Device;
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
-use crate::memory::{Allocation, Region};
+use crate::memory::Region;
 use crate::worker::REAPER;
 use crate::{ComputeApi, Error, Result};
 
@@ -259,7 +259,7 @@ impl Module {
             self.look_up(symbol, |driver, name| unsafe { driver.global(self.handle, name) })?;
         let (address, bytes) =
             found.ok_or_else(|| Error::InvalidGlobalName { name: name.to_owned() })?;
-        Ok(Region::whole(Allocation::global(self, address, bytes), bytes))
+        Region::global(self, address, bytes)
     }
 }
 

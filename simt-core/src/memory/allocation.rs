@@ -57,7 +57,7 @@ impl Allocation {
     }
 
     /// A global variable, which the module's kernels use without naming it.
-    pub(crate) fn global(module: &Arc<Module>, address: Address, bytes: usize) -> Self {
+    pub(super) fn global(module: &Arc<Module>, address: Address, bytes: usize) -> Self {
         let origin = Origin::Global { _module: Arc::clone(module) };
         Self::with(module.device(), MemoryKind::Device, Block::new(address, bytes), origin, true)
     }

@@ -3,6 +3,7 @@
 mod allocation;
 mod copy;
 mod fill;
+mod globals;
 mod host;
 mod pool;
 mod span;
@@ -11,6 +12,7 @@ mod transfer;
 
 pub(crate) use allocation::Allocation;
 pub use copy::Rows;
+pub(crate) use globals::Globals;
 pub use host::HostBorrow;
 pub(crate) use pool::{Block, Pools};
 pub use pool::{MemoryInfo, PoolStats};

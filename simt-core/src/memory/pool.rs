@@ -130,6 +130,16 @@ impl Cache {
         self.classes[class].push_back(block);
     }
 
+    /// Adds a block that takes the cache over its cap, and returns what must be freed for that.
+    #[cold]
+    fn make_room_for(&mut self, block: Box<Block>) -> Vec<Block> {
+        if block.capacity > self.stats.cap_bytes {
+            return vec![*block];
+        }
+        self.put(block);
+        self.shrink_to(self.stats.cap_bytes)
+    }
+
     /// Removes the blocks that have been idle longest, until at most `bytes` are cached.
     fn shrink_to(&mut self, bytes: usize) -> Vec<Block> {
         let mut removed = Vec::new();
@@ -201,17 +211,12 @@ impl Pool {
         }
         let mut cache = self.cache.lock();
         cache.stats.used_bytes -= block.capacity;
-        let cap = cache.stats.cap_bytes;
-        if block.capacity > cap {
-            drop(cache);
-            return self.free_later(vec![*block]);
+        if cache.stats.cached_bytes + block.capacity <= cache.stats.cap_bytes {
+            return cache.put(block);
         }
-        cache.put(block);
-        if cache.stats.cached_bytes > cap {
-            let excess = cache.shrink_to(cap);
-            drop(cache);
-            self.free_later(excess);
-        }
+        let excess = cache.make_room_for(block);
+        drop(cache);
+        self.free_later(excess);
     }
 
     #[cold]

@@ -23,8 +23,10 @@ pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
         let reason = "an element must not be empty, nor aligned to more than 256 bytes";
         return Err(Error::invalid_argument("make a buffer", reason));
     }
-    let bytes = len.checked_mul(element_bytes).filter(|&bytes| isize::try_from(bytes).is_ok());
-    bytes.ok_or(Error::SizeOverflow { len, element_bytes })
+    match len.checked_mul(element_bytes) {
+        Some(bytes) if isize::try_from(bytes).is_ok() => Ok(bytes),
+        _ => Err(Error::SizeOverflow { len, element_bytes }),
+    }
 }
 
 /// A range that keeps its allocation alive.
@@ -39,7 +41,7 @@ impl Region {
     /// Allocates at most `isize::MAX` bytes, which hold anything until they are written.
     #[inline]
     pub fn uninit(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
-        Ok(Self::whole(Allocation::new(device, kind, bytes)?, bytes))
+        Ok(Self::whole(Arc::new(Allocation::new(device, kind, bytes)?), bytes))
     }
 
     /// Device memory that another library allocated.
@@ -54,12 +56,12 @@ impl Region {
         bytes: usize,
         ownership: Ownership,
     ) -> Self {
-        Self::whole(Allocation::foreign(device, address, bytes, ownership), bytes)
+        Self::whole(Arc::new(Allocation::foreign(device, address, bytes, ownership)), bytes)
     }
 
     #[inline]
-    pub(crate) fn whole(allocation: Allocation, bytes: usize) -> Self {
-        Self { address: allocation.address(), allocation: Arc::new(allocation), bytes }
+    pub(super) fn whole(allocation: Arc<Allocation>, bytes: usize) -> Self {
+        Self { address: allocation.address(), allocation, bytes }
     }
 
     /// The same range, borrowed.
@@ -181,6 +183,7 @@ impl<'a> Span<'a> {
         Held::one(self.allocation.record(), access)
     }
 
+    #[inline]
     pub(crate) fn is_pinned(self) -> bool {
         self.allocation.kind == MemoryKind::Pinned
     }

@@ -17,8 +17,10 @@ use crate::{Error, Result};
 const CHUNK_BYTES: usize = 2 << 20;
 /// Below this a chunk is not worth its driver calls.
 const MIN_CHUNK_BYTES: usize = 64 << 10;
-/// Below this, starting threads costs more than they gain.
-const MIN_STAGED_BYTES: usize = 12 << 20;
+/// Below this, on a busy host, starting threads can cost more than they gain.
+const MIN_STAGED_BYTES: usize = 24 << 20;
+/// A transfer of up to this many chunks gives each lane only a few.
+const SHORT_TRANSFER_CHUNKS: usize = 32;
 /// More threads than this gain nothing on a PCIe 5 link.
 const DEFAULT_THREADS: usize = 12;
 
@@ -33,7 +35,7 @@ pub struct TransferLimits {
     /// The most pinned memory that they keep between them. It starts as 4 MiB for each thread, and
     /// must be at least 128 KiB for each.
     pub staging_bytes: usize,
-    /// The smallest copy that is staged. It starts as 12 MiB.
+    /// The smallest copy that is staged. It starts as 24 MiB.
     pub min_bytes: usize,
 }
 
@@ -197,12 +199,15 @@ impl Lane {
     ///
     /// As for [`Lanes::run`], and no other thread may use the lane.
     unsafe fn run(&self, transfer: Transfer, next: &AtomicUsize) -> Result<()> {
+        // A lane's first and last part overlap with nothing, so a short transfer has smaller ones.
+        let is_short = transfer.bytes <= SHORT_TRANSFER_CHUNKS * self.chunk_bytes;
+        let part_bytes = self.chunk_bytes / if is_short { 2 } else { 1 };
         let claim = || {
-            let offset = next.fetch_add(self.chunk_bytes, Ordering::Relaxed);
+            let offset = next.fetch_add(part_bytes, Ordering::Relaxed);
             (offset < transfer.bytes).then(|| Transfer {
                 host: transfer.host.offset(offset),
                 address: transfer.address.offset(offset),
-                bytes: (transfer.bytes - offset).min(self.chunk_bytes),
+                bytes: (transfer.bytes - offset).min(part_bytes),
                 ..transfer
             })
         };

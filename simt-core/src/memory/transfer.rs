@@ -50,10 +50,28 @@ impl Span<'_> {
     /// # Safety
     ///
     /// `src` must be valid to read the span's length from, outside this span.
+    #[inline]
     unsafe fn write_from(self, src: *const u8, access: Access) -> Result<()> {
         let (device, Self { address, bytes, .. }) = (self.device(), self);
-        device.context.check()?;
         capture::refuse_on_this_thread(device, "copy from a slice")?;
+        if !(1..=INLINE_BYTES).contains(&bytes) || self.is_pinned() || self.allocation.has_escaped()
+        {
+            // SAFETY: the caller's promise.
+            return unsafe { self.write_blocking(src, access) };
+        }
+        device.enqueue_across(&Work::new(&UPLOAD, None), &[self.used(access)], move |driver, _| {
+            // SAFETY: the driver has read `src` when it returns, and it uses the default stream.
+            unsafe { driver.upload(address, src.cast(), bytes) }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for `write_from`.
+    #[inline(never)]
+    unsafe fn write_blocking(self, src: *const u8, access: Access) -> Result<()> {
+        let (device, Self { address, bytes, .. }) = (self.device(), self);
+        device.context.check()?;
         if bytes == 0 {
             return Ok(());
         }
@@ -63,11 +81,6 @@ impl Span<'_> {
             held.wait()?;
             // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
             unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
-        } else if bytes <= INLINE_BYTES {
-            device.enqueue(&Work::new(&UPLOAD, None), &[self.used(access)], |driver, _| {
-                // SAFETY: the driver has read `src` when it returns, and it uses the default stream.
-                unsafe { driver.upload(address, src.cast(), bytes) }
-            })?;
         } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
             let held = self.hold(access);
             held.wait()?;

@@ -31,13 +31,17 @@ pub fn submit<'a, Q: Queue + 'a>(
     work: impl FnOnce() -> Result<(), Q::Error>,
 ) -> Result<(), Q::Error> {
     let mut turn = timeline.turn();
-    if uses.clone().all(|(record, access)| record.is_at_home(timeline, access)) {
-        let number = turn.next_number();
-        uses.for_each(|(record, access)| record.note_at_home(access, number));
-        return work();
+    for (record, access) in uses.clone() {
+        if !record.is_at_home(timeline, access) {
+            drop(turn);
+            return submit_away(timeline, uses, work);
+        }
     }
-    drop(turn);
-    submit_away(timeline, uses, work)
+    let number = turn.next_number();
+    for (record, access) in uses {
+        record.note_at_home(access, number);
+    }
+    work()
 }
 
 /// Kept apart, so that the path above stays short.

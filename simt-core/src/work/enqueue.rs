@@ -81,7 +81,7 @@ impl Device {
         let context = &*self.context;
         let _bound = context.bind()?;
         let call =
-            |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
+            move |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
         if work.is_captured(self)
             && let Some(capture) = work.capture(self)
         {
@@ -89,7 +89,7 @@ impl Device {
         }
         let timeline = self.timeline_of(work.stream);
         let records = uses.iter().map(|used| used.tracked());
-        order::submit(timeline, records, || call(timeline.queue().handle))
+        order::submit(timeline, records, move || call(timeline.queue().handle))
     }
 
     #[inline]

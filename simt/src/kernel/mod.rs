@@ -43,7 +43,8 @@ variants! {
     pub enum Kernel<P>(Function) { CudaKernel, HipKernel, CpuKernel }
 }
 
-impl<P: Params> Kernel<P> {
+// The bounds are on the methods, where the compiler explains one that fails.
+impl<P> Kernel<P> {
     /// Looks a kernel up, and checks the number, sizes and offsets of `P` against its image. Images
     /// carry no types, so `f32` passes for `u32`, and any pointer for any other.
     ///
@@ -52,7 +53,10 @@ impl<P: Params> Kernel<P> {
     /// [`InvalidKernelName`](crate::Error::InvalidKernelName), which lists the names that there are,
     /// or [`SignatureMismatch`](crate::Error::SignatureMismatch), which shows both layouts.
     #[doc(alias("cuModuleGetFunction", "hipModuleGetFunction"))]
-    pub fn new(module: &GpuModule, name: &str) -> Result<Self> {
+    pub fn new(module: &GpuModule, name: &str) -> Result<Self>
+    where
+        P: Params,
+    {
         Function::new(module.core(), name, P::LAYOUT).map(Self::of)
     }
 
@@ -133,9 +137,7 @@ impl<P: Params> Kernel<P> {
         // SAFETY: `P` was checked against the function, or vouched for; the rest is the caller's.
         unsafe { P::launch(self.core(), &params.shape(), args, uses) }
     }
-}
 
-impl<P> Kernel<P> {
     fn of(function: Function) -> Self {
         Self::wrap(function.device().api(), function)
     }

@@ -149,3 +149,19 @@ fn a_global_is_ordered_with_the_kernels_that_use_it() {
     refused!(gpu.module.global::<u8>("factory"), InvalidGlobalName, "factory");
     refused!(gpu.module.global::<u8>("factor\0"), InvalidGlobalName, "NUL");
 }
+
+#[test]
+fn every_handle_to_a_global_sees_its_uses_in_order() {
+    let gpu = fixture();
+    let ([first, second], seen) = (gpu.streams(), gpu.words(&[0]));
+    let factor = || gpu.module.global::<u32>("factor").unwrap();
+    let kept = factor();
+    gpu.add(&first, SLOW, 1, &kept, &kept);
+    gpu.add(&second, 0, 0, &factor(), &seen);
+    assert_eq!(seen.to_vec().unwrap(), [4]);
+
+    gpu.add(&first, SLOW, u32::MAX, &kept, &kept);
+    drop(kept);
+    gpu.add(&second, 0, 0, &factor(), &seen);
+    assert_eq!(seen.to_vec().unwrap(), [3]);
+}

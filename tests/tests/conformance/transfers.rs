@@ -40,7 +40,7 @@ fn copies_are_whole_at_every_size_around_a_chunk() {
 #[test]
 fn a_large_copy_is_whole_under_the_usual_limits() {
     let gpu = fixture();
-    let words = pattern((5 << 20) + 3, 1);
+    let words = pattern((7 << 20) + 3, 1);
     assert!(gpu.words(&words).to_vec().unwrap() == words);
 }
 
