@@ -1,0 +1,142 @@
+//! A launcher's kernels, each found or compiled once, and then looked up with no lock.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::thread;
+
+use simt::{Gpu, GpuModule, Kernel, Result, Untyped};
+
+use crate::Operation;
+use crate::gpu::{Variant, kernel_name, source_of};
+
+/// A kernel that a launcher holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CachedKernel {
+    /// What it computes. An operation has several kernels, for different kinds of layout.
+    pub operation: Operation,
+    /// Its name, as a profiler shows it.
+    pub name: String,
+    /// Whether it came from the launcher's bundle or module, and not from the run-time compiler.
+    pub is_precompiled: bool,
+}
+
+#[derive(Debug)]
+struct Entry {
+    operation: Operation,
+    /// Which of its kernels the launcher's module has.
+    is_precompiled: [bool; Variant::COUNT],
+    kernels: [OnceLock<Kernel<Untyped>>; Variant::COUNT],
+    /// Held while a kernel compiles, so that threads that want the same one wait for it.
+    compiling: [Mutex<()>; Variant::COUNT],
+}
+
+type Shelf = Box<[OnceLock<Box<Entry>>]>;
+
+#[derive(Debug)]
+pub(crate) struct Cache {
+    pub gpu: Gpu,
+    precompiled: Option<GpuModule>,
+    /// By the operation's number. Each shelf is twice as long as the one before, and never moves.
+    shelves: [OnceLock<Shelf>; usize::BITS as usize],
+}
+
+impl Cache {
+    pub fn new(gpu: Gpu, precompiled: Option<GpuModule>) -> Self {
+        Self { gpu, precompiled, shelves: [const { OnceLock::new() }; _] }
+    }
+
+    #[inline]
+    pub fn kernels(&self, operation: Operation) -> Kernels<'_> {
+        let place = operation.id() + 1;
+        let len = 1 << place.ilog2();
+        let shelf = self.shelves[place.ilog2() as usize]
+            .get_or_init(|| (0..len).map(|_| OnceLock::new()).collect());
+        Kernels { cache: self, entry: shelf[place - len].get_or_init(|| self.entry(operation)) }
+    }
+
+    #[cold]
+    fn entry(&self, operation: Operation) -> Box<Entry> {
+        let mut is_precompiled = [false; Variant::COUNT];
+        if let Some(module) = &self.precompiled {
+            for variant in Variant::all(operation) {
+                let name = kernel_name(operation, variant);
+                is_precompiled[variant.index()] = module.kernels().iter().any(|k| k.name == name);
+            }
+        }
+        let (kernels, compiling) = Default::default();
+        Box::new(Entry { operation, is_precompiled, kernels, compiling })
+    }
+
+    /// Loads these kernels, compiling on all cores.
+    pub fn warm(&self, jobs: &[(Operation, Variant)]) -> Result<()> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
+            taken.try_for_each(|&(operation, variant)| {
+                self.kernels(operation).get(variant).map(drop)
+            })
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
+        thread::scope(|scope| {
+            // This thread does the work of any that cannot be started.
+            let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let others: Vec<_> = (1..threads).filter_map(spawn).collect();
+            others.into_iter().fold(work(), |outcome, other| {
+                outcome.and(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })
+        })
+    }
+
+    pub fn list(&self) -> Vec<CachedKernel> {
+        let entries =
+            self.shelves.iter().filter_map(OnceLock::get).flatten().filter_map(OnceLock::get);
+        let mut list = Vec::new();
+        for entry in entries {
+            for (kernel, is_precompiled) in entry.kernels.iter().zip(entry.is_precompiled) {
+                let (operation, name) =
+                    (entry.operation, kernel.get().map(|k| k.name().to_owned()));
+                list.extend(name.map(|name| CachedKernel { operation, name, is_precompiled }));
+            }
+        }
+        list
+    }
+}
+
+/// The kernels of one operation on one device.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernels<'a> {
+    cache: &'a Cache,
+    entry: &'a Entry,
+}
+
+impl<'a> Kernels<'a> {
+    #[inline]
+    pub fn operation(self) -> Operation {
+        self.entry.operation
+    }
+
+    pub fn is_precompiled(self, variant: Variant) -> bool {
+        self.entry.is_precompiled[variant.index()]
+    }
+
+    #[inline]
+    pub fn get(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
+        self.entry.kernels[variant.index()].get().map_or_else(|| self.load(variant), Ok)
+    }
+
+    #[cold]
+    fn load(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
+        let (Self { cache, entry }, index) = (self, variant.index());
+        let _alone = entry.compiling[index].lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = entry.kernels[index].get() {
+            return Ok(kernel);
+        }
+        let module = match cache.precompiled.as_ref().filter(|_| self.is_precompiled(variant)) {
+            Some(module) => module.clone(),
+            None => cache.gpu.compile(&source_of([(entry.operation, variant)]))?,
+        };
+        let kernel = Kernel::new(&module, &kernel_name(entry.operation, variant))?;
+        Ok(entry.kernels[index].get_or_init(|| kernel))
+    }
+}

@@ -1,0 +1,222 @@
+//! Picks the fastest kernel whose assumptions a call meets, works out its grid, and launches it.
+
+use simt::{GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
+
+use super::variant::{Block, Fit, Variant};
+use crate::Operation;
+use crate::cache::Kernels;
+use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
+use crate::scratch::Scratch;
+
+/// Below this, a position with a grid's worth of overshoot still fits in an `i32`.
+const NARROW_LIMIT: usize = (1 << 31) - (1 << 27);
+/// HIP wants fewer than 2^32 threads along x, so more blocks than this go on along y.
+const MAX_GRID_WIDTH: usize = 1 << 22;
+/// Threads take chunks in groups of this size, whatever the size of a warp.
+const CHUNK_THREADS: usize = 32;
+/// At most so many distant parts of an output take turns.
+const MAX_TURNS: usize = 32;
+
+/// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
+#[derive(Clone, Copy, Debug, Default, KernelParam)]
+#[repr(C)]
+struct Grid {
+    scratch: usize,
+    tiles: u32,
+    splits: u32,
+    lead: u32,
+    x_threads_log2: u32,
+}
+
+/// Enqueues a nest that is not empty.
+///
+/// # Safety
+///
+/// `nest` must have been built for the operation of `kernels`.
+#[inline]
+pub(crate) unsafe fn launch(
+    kernels: Kernels<'_>,
+    stream: &GpuStream,
+    nest: &Nest<'_>,
+    scratch: &Scratch,
+) -> Result<()> {
+    let operation = kernels.operation();
+    let mut partials;
+    let mut args = KernelArgs::new();
+    for (_, view) in nest.tensors() {
+        args.declare(view.used);
+    }
+    let (variant, blocks) = if let Some(count) = flat_count(operation, nest) {
+        let scalars =
+            (0..nest.operands).map(|i| u32::from(nest.views[i].is_none()) << i).sum::<u32>();
+        args.value(count as u32).value(scalars);
+        for &base in &nest.bases[..nest.operands] {
+            args.value(base);
+        }
+        (Variant::Flat, count.div_ceil(Variant::Flat.block(operation).positions()))
+    } else {
+        let choice = Choice::new(operation, nest);
+        let (mut grid, blocks) = choice.grid(scratch.multiprocessors);
+        if operation.program().reduce.is_some() && grid.splits > 1 {
+            partials = scratch.share()?;
+            let used = simt::BufferUse::write(&mut partials);
+            grid.scratch = used.as_ptr().addr();
+            args.declare(used);
+        }
+        let bits = if choice.fit == Fit::Wide { 64 } else { 32 };
+        args.value(Space::new(nest, &choice.axes, bits)).value(grid);
+        for operand in 0..nest.operands {
+            args.value(Operand::new(nest, &choice.axes, operand));
+        }
+        (choice.variant(), blocks)
+    };
+    let rows = blocks.div_ceil(MAX_GRID_WIDTH);
+    let width = if rows == 1 { blocks } else { blocks.div_ceil(rows) };
+    let threads = variant.block(operation).threads as u32;
+    let params = LaunchParams::new((width as u32, rows as u32), threads).on(stream);
+    // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
+    // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
+    unsafe { kernels.get(variant)?.launch(params, &args) }
+}
+
+/// The kernel that [`launch`] would take.
+pub(crate) fn variant_for(operation: Operation, nest: &Nest<'_>) -> Variant {
+    flat_count(operation, nest)
+        .map_or_else(|| Choice::new(operation, nest).variant(), |_| Variant::Flat)
+}
+
+/// The number of elements, if the flat kernel can do the call.
+#[inline]
+fn flat_count(operation: Operation, nest: &Nest<'_>) -> Option<usize> {
+    let (count, strides) = match &nest.dims[..] {
+        [] => (1, None),
+        [dim] => (dim.extent, Some(&dim.strides)),
+        _ => return None,
+    };
+    let is_flat = nest.tensors().all(|(operand, view)| {
+        strides.is_none_or(|strides| strides[operand] == 1)
+            && nest.bases[operand] & (operation.run() * view.dtype.size() - 1) == 0
+    });
+    (is_flat && count < NARROW_LIMIT && operation.program().reduce.is_none()).then_some(count)
+}
+
+struct Choice<'a> {
+    operation: Operation,
+    nest: &'a Nest<'a>,
+    axes: Axes,
+    fit: Fit,
+}
+
+impl<'a> Choice<'a> {
+    fn new(operation: Operation, nest: &'a Nest<'a>) -> Self {
+        let axes = match operation.program().reduce {
+            None => Axes::for_map(nest),
+            Some(_) => Axes::for_reduction(nest, operation.run()),
+        };
+        let mut choice = Self { operation, nest, axes, fit: Fit::Narrow };
+        let reaches = nest.tensors().map(|(_, view)| view.reach().len());
+        if reaches.chain(choice.axes.count).any(|len| len >= NARROW_LIMIT) {
+            choice.fit = Fit::Wide;
+        } else if nest.tensors().all(|(operand, _)| choice.is_regular(operand)) {
+            choice.fit = Fit::Regular;
+        }
+        choice
+    }
+
+    fn variant(&self) -> Variant {
+        Variant::General(self.axes.walk, self.fit)
+    }
+
+    fn is_regular(&self, operand: usize) -> bool {
+        let (nest, run) = (self.nest, self.operation.run());
+        if operand == 0 && self.axes.walk == Walk::FoldX {
+            return true;
+        }
+        let axis = self.axes.of_operand(nest, operand);
+        self.axes.inner(nest, axis).is_multiple_of(run)
+            && match self.axes.inner_stride(nest, axis, operand) {
+                0 => operand != 0,
+                1 => self.misalignment(operand) == 0 && self.rows_agree(operand, axis),
+                _ => false,
+            }
+    }
+
+    /// How many elements an operand's first lies after an address that is aligned for a run.
+    fn misalignment(&self, operand: usize) -> usize {
+        let size = self.nest.views[operand].map_or(1, |view| view.dtype.size());
+        (self.nest.bases[operand] >> size.ilog2()) & (self.operation.run() - 1)
+    }
+
+    /// Whether all of an operand's rows along an axis are aligned alike.
+    fn rows_agree(&self, operand: usize, axis: usize) -> bool {
+        let mut outer = self.axes.dims[axis].iter().skip(1).chain(&self.axes.dims[1 - axis]);
+        outer.all(|&dim| {
+            self.nest.dims[dim].strides[operand] & (self.operation.run() as isize - 1) == 0
+        })
+    }
+
+    /// The grid's parameters, and the number of blocks.
+    fn grid(&self, multiprocessors: usize) -> (Grid, usize) {
+        let block = self.variant().block(self.operation);
+        match self.axes.walk {
+            Walk::Strided => self.strided_grid(block),
+            Walk::Tiled => self.tiled_grid(block),
+            Walk::FoldX | Walk::FoldY => self.folding_grid(block, multiprocessors),
+        }
+    }
+
+    fn strided_grid(&self, block: Block) -> (Grid, usize) {
+        let nest = self.nest;
+        // Starting a little early aligns the output's runs.
+        let lead = if self.axes.inner_stride(nest, X, 0) == 1 { self.misalignment(0) } else { 0 };
+        let chunks = (self.axes.count[X] + lead).div_ceil(CHUNK_THREADS * block.unroll * block.run);
+        let splits = match &nest.dims[..] {
+            [inner, .., outer] if outer.extent <= MAX_TURNS => {
+                let is_shared = |(input, _): (usize, _)| {
+                    outer.strides[input].unsigned_abs() < inner.strides[input].unsigned_abs()
+                };
+                if nest.tensors().any(is_shared) { outer.extent } else { 1 }
+            }
+            _ => 1,
+        };
+        let tiles = chunks.div_ceil(splits);
+        let blocks = (tiles * splits).div_ceil(block.threads / CHUNK_THREADS);
+        let (tiles, splits, lead) = (tiles as u32, splits as u32, lead as u32);
+        (Grid { tiles, splits, lead, ..Grid::default() }, blocks)
+    }
+
+    fn tiled_grid(&self, block: Block) -> (Grid, usize) {
+        let is_aligned = self.misalignment(0) == 0 && self.rows_agree(0, X);
+        let is_shifted = !is_aligned && Operand::new(self.nest, &self.axes, 0).is_dense(X);
+        let lead = if is_shifted { block.run } else { 0 };
+        let tiles = (self.axes.count[X] + lead.saturating_sub(1)).div_ceil(block.tile_width - lead);
+        let blocks = tiles * self.axes.count[Y].div_ceil(block.positions() / block.tile_width);
+        (Grid { tiles: tiles as u32, lead: lead as u32, ..Grid::default() }, blocks)
+    }
+
+    fn folding_grid(&self, block: Block, multiprocessors: usize) -> (Grid, usize) {
+        let Block { threads, unroll, run, .. } = block;
+        let (runs, rows) = (self.axes.count[X].div_ceil(run), self.axes.count[Y]);
+        let threads_for = |work: usize| work.clamp(1, threads).next_power_of_two();
+        let (wide, tiles, tile_len, steps);
+        if self.axes.walk == Walk::FoldX {
+            // Rows that interleave in memory go in one block, which then reads each line once.
+            let are_interleaved = self.axes.dims[Y].first() == Some(&0);
+            let most = if are_interleaved { threads / threads_for(rows) } else { threads };
+            wide = threads_for(runs.div_ceil(unroll)).min(most);
+            tile_len = threads / wide;
+            (tiles, steps) = (rows.div_ceil(tile_len), runs.div_ceil(wide * unroll));
+        } else {
+            let least = threads / threads_for(rows.div_ceil(unroll));
+            wide = threads_for(runs).min(32).max(least);
+            tile_len = wide * run;
+            (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
+        }
+        let splits = (multiprocessors * 4 / tiles).min(steps / 4);
+        let splits = Scratch::fit_splits(splits, tiles, tile_len);
+        let x_threads_log2 = wide.ilog2();
+        let grid =
+            Grid { tiles: tiles as u32, splits: splits as u32, x_threads_log2, ..Grid::default() };
+        (grid, tiles * splits)
+    }
+}

@@ -1,0 +1,105 @@
+// Folds `K::apply` along one axis with `K::combine`, in an order that depends only on the launch.
+//
+// A block takes one tile of the kept axis, and one of `splits` shares of the other. With several
+// shares each block leaves its result in the scratch memory, and the last of a tile to finish folds
+// them all. So a reduction is one launch, and no other work can come between its passes.
+
+namespace ops {
+
+// The scratch memory opens with a count of finished blocks for each tile.
+constexpr int COUNTERS = 2048;
+
+template <class K, int KEPT, class Total, int N, class... Inputs>
+OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Total (&totals)[N], const Inputs&... held) {
+    OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
+        if (!runs[u].live) continue;
+        Total values[K::RUN];
+        OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.at(u, e)...);
+        if (KEPT == Y && !runs[u].whole) {
+            int valid = (int)((typename K::Index)space.count[X] - runs[u].start);
+            OPS_UNROLL for (int e = 1; e < K::RUN; e++) values[e] = e < valid ? values[e] : K::identity();
+        }
+        OPS_UNROLL for (int e = K::RUN - 1; e >= N; e--) values[e / 2] = K::combine(values[e / 2], values[e]);
+        OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], values[n]);
+    }
+}
+
+// Folds the totals of `lanes` threads that are `apart` from each other into the first of them.
+template <class K, class Total, int N> OPS_FN void fold_block(Total (&totals)[N], u32 lane, u32 lanes, u32 apart) {
+    __shared__ Total shared[N][K::THREADS];
+    const u32 end = lanes * apart;
+    for (; apart < end && apart < 32; apart *= 2) {
+        OPS_UNROLL for (Total& total : totals) total = K::combine(total, __shfl_xor_sync(0xffffffffu, total, apart));
+    }
+    if (apart == end) return;
+    OPS_UNROLL for (int n = 0; n < N; n++) shared[n][threadIdx.x] = totals[n];
+    __syncthreads();
+    OPS_KEEP_LOOP for (u32 other = apart; other < end && lane == 0; other += apart) {
+        OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], shared[n][threadIdx.x + other]);
+    }
+}
+
+template <class K, int KEPT, class T, class... Inputs>
+OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Inputs... inputs) {
+    typedef typename K::Index Index;
+    typedef Value<T> Total;
+    // How far a run reaches along the kept axis, and along the folded one.
+    constexpr int N = KEPT == X ? K::RUN : 1, REACH = K::RUN / N;
+
+    const u32 split = block_index() / grid.tiles, tile = block_index() - split * grid.tiles;
+    if (split >= grid.splits) return;
+    const u32 wide = 1u << grid.x_threads_log2, high = K::THREADS >> grid.x_threads_log2;
+    const u32 x = threadIdx.x & (wide - 1), y = threadIdx.x >> grid.x_threads_log2;
+    const u32 seat = KEPT == X ? x : y, seats = KEPT == X ? wide : high;
+    const u32 lane = KEPT == X ? y : x, lanes = KEPT == X ? high : wide, apart = KEPT == X ? wide : 1;
+    const Index kept = ((Index)tile * seats + seat) * N;
+
+    Total totals[N];
+    OPS_UNROLL for (Total& total : totals) total = K::identity();
+    const Index share = lanes * K::UNROLL * REACH, end = (Index)space.count[1 - KEPT];
+    OPS_KEEP_LOOP for (Index next = split * share + lane * REACH; next < end; next += grid.splits * share) {
+        Run<K> runs[K::UNROLL];
+        OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
+            Index folded = next + u * lanes * REACH;
+            runs[u] = locate<K, X>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
+        }
+        accumulate<K, KEPT>(space, runs, totals, fetch_along_x<K>(space, runs, inputs)...);
+    }
+    fold_block<K>(totals, lane, lanes, apart);
+
+    if (grid.splits > 1) {
+        __shared__ bool is_last;
+        volatile Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * N * seats + seat;
+        if (lane == 0) {
+            OPS_UNROLL for (int n = 0; n < N; n++) partials[(split * N + n) * seats] = totals[n];
+            __threadfence();
+        }
+        __syncthreads();
+        // The count wraps to zero, ready for the next launch.
+        if (threadIdx.x == 0) is_last = atomicInc(grid.scratch + tile, grid.splits - 1) == grid.splits - 1;
+        __syncthreads();
+        if (!is_last) return;
+        __threadfence();
+        OPS_UNROLL for (Total& total : totals) total = K::identity();
+        for (u32 other = lane; other < grid.splits; other += lanes) {
+            OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], partials[(other * N + n) * seats]);
+        }
+        fold_block<K>(totals, lane, lanes, apart);
+    }
+
+    if (lane != 0) return;
+    if constexpr (KEPT == X && sizeof(T) * N <= 16) {
+        Run<K> runs[1] = {locate<K, X>(space, kept, 0)};
+        // The folded axis may be empty.
+        runs[0].live = kept < (Index)space.count[X];
+        Places<K, X, sizeof(T), 1>(space, output.operand, runs).store(0, pack_values<K, T>(totals));
+    } else {
+        auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
+        OPS_UNROLL for (int n = 0; n < N; n++) {
+            if (kept + n >= (Index)space.count[KEPT]) break;
+            elements[as_signed(offset_of<K, KEPT>(space, output.operand, kept + n))] = to_bits<T>(totals[n]);
+        }
+    }
+}
+
+}  // namespace ops

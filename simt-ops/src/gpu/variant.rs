@@ -1,0 +1,95 @@
+//! The kernels that one operation has, and the block that each is compiled for.
+
+use std::fmt;
+
+use crate::Operation;
+use crate::plan::Walk;
+
+/// What a kernel may assume of its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fit {
+    /// Every run is whole and aligned, or one element that is broadcast.
+    Regular,
+    /// Positions and offsets fit in 31 bits.
+    Narrow,
+    /// Nothing.
+    Wide,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    /// For aligned, contiguous operands, with as few parameters as can be.
+    Flat,
+    General(Walk, Fit),
+}
+
+/// The shape of a block's work.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub threads: usize,
+    /// The runs that each thread has in flight.
+    pub unroll: usize,
+    /// The elements in a run.
+    pub run: usize,
+    /// The positions along x in a tile.
+    pub tile_width: usize,
+}
+
+impl Block {
+    #[inline]
+    pub fn positions(self) -> usize {
+        self.threads * self.unroll * self.run
+    }
+}
+
+impl Variant {
+    /// One more than the largest [`index`](Self::index).
+    pub const COUNT: usize = 7;
+
+    /// All that an operation has.
+    pub fn all(operation: Operation) -> impl Iterator<Item = Self> {
+        let (flat, walks) = match operation.program().reduce {
+            None => (Some(Self::Flat), [Walk::Strided, Walk::Tiled]),
+            Some(_) => (None, [Walk::FoldX, Walk::FoldY]),
+        };
+        let fits =
+            |walk| [Fit::Regular, Fit::Narrow, Fit::Wide].map(|fit| Self::General(walk, fit));
+        flat.into_iter().chain(walks.into_iter().flat_map(fits))
+    }
+
+    /// Tells it from the other variants of its operation.
+    #[inline]
+    pub fn index(self) -> usize {
+        match self {
+            Self::Flat => 0,
+            Self::General(Walk::Strided | Walk::FoldX, fit) => 1 + fit as usize,
+            Self::General(Walk::Tiled | Walk::FoldY, fit) => 4 + fit as usize,
+        }
+    }
+
+    /// These are the fastest on an H100, of those tried.
+    #[inline]
+    pub fn block(self, operation: Operation) -> Block {
+        let run = operation.run();
+        let (threads, unroll, tile_width) = match self {
+            Self::Flat => (256, 2, 0),
+            Self::General(Walk::Strided, _) => (256, 2, 0),
+            Self::General(Walk::Tiled, _) => match run {
+                16 => (256, 4, 128),
+                8 => (256, 2, 64),
+                4 => (256, 4, 64),
+                _ => (256, 2, 32),
+            },
+            Self::General(Walk::FoldX | Walk::FoldY, _) => (256, 4, 0),
+        };
+        Block { threads, unroll, run, tile_width }
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::General(walk, fit) = self else { return f.write_str("flat") };
+        let walk = ["strided", "tiled", "rows", "columns"][*walk as usize];
+        write!(f, "{walk}{}", ["", "_unaligned", "_64bit"][*fit as usize])
+    }
+}

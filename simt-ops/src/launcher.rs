@@ -1,0 +1,348 @@
+//! The calls that enqueue operations.
+
+use std::fmt;
+use std::sync::Arc;
+
+use simt::{Bundle, ComputeApi, Error, Gpu, GpuModule, GpuStream, Result};
+
+use crate::cache::{Cache, CachedKernel};
+use crate::cpu::Interpreter;
+use crate::layout::Dims;
+use crate::operand::{Source, View};
+use crate::plan::Nest;
+use crate::scratch::Scratch;
+use crate::{
+    BinaryOp, CompareOp, Coverage, Element, Input, Layout, Operation, Output, ReduceOp, UnaryOp,
+    gpu,
+};
+
+/// Runs operations on one device, and keeps their kernels. Clones are cheap, and share them.
+///
+/// Each call checks its operands, enqueues one kernel on the stream, and returns. It allocates
+/// nothing on the device, so it can be [captured](Gpu::capture). On a GPU, the first call that needs
+/// a kernel compiles it, unless it was [warmed](Self::warm) or [precompiled](Self::with_bundle).
+///
+/// # Errors
+///
+/// A launch gives [`Error::InvalidArgument`], and enqueues nothing, if
+/// - the types differ from each other, or lack the operation;
+/// - the shapes cannot be broadcast, or have over 8 dimensions after merging;
+/// - a layout reaches outside its buffer;
+/// - the output overlaps itself, or an input that is not the same elements in the same order.
+///
+/// It gives [`Error::Compile`] if it needs a kernel and the machine has no compiler.
+#[derive(Clone)]
+pub struct OpLauncher(Arc<Inner>);
+
+struct Inner {
+    cache: Cache,
+    scratch: Scratch,
+    /// On the CPU, it runs what is not precompiled.
+    interpreter: Option<Interpreter>,
+}
+
+impl OpLauncher {
+    /// A launcher with no kernels yet.
+    ///
+    /// It takes 4 MiB of the device's memory, for the partial results of long reductions. Those of
+    /// one launcher therefore run one at a time, even on several streams.
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        Self::with(gpu, None)
+    }
+
+    /// A launcher that needs no compiler for the operations in a bundle, which a build script made
+    /// of [`source`](crate::source). The CPU ignores a bundle that has no host code.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoCompatibleKernel`] if it has no image for this GPU. [`new`](Self::new) may still do.
+    ///
+    /// # Safety
+    ///
+    /// The bundle must be compiled from what `source` gave, with no defines or options that change
+    /// its meaning. Kernels of another version of this crate are harmless: they are not used.
+    pub unsafe fn with_bundle(gpu: &Gpu, bundle: &Bundle) -> Result<Self> {
+        let is_unneeded = gpu.api() == ComputeApi::Cpu && bundle.host_kernels().is_empty();
+        Self::with(gpu, if is_unneeded { None } else { Some(gpu.load(bundle)?) })
+    }
+
+    /// As [`with_bundle`](Self::with_bundle), for a module that is already loaded, and on its device.
+    ///
+    /// # Safety
+    ///
+    /// As for `with_bundle`.
+    pub unsafe fn with_module(module: &GpuModule) -> Result<Self> {
+        Self::with(&module.gpu(), Some(module.clone()))
+    }
+
+    fn with(gpu: &Gpu, precompiled: Option<GpuModule>) -> Result<Self> {
+        let interpreter =
+            (gpu.api() == ComputeApi::Cpu).then(|| Interpreter::new(gpu)).transpose()?;
+        let (cache, scratch) = (Cache::new(gpu.clone(), precompiled), Scratch::new(gpu)?);
+        Ok(Self(Arc::new(Inner { cache, scratch, interpreter })))
+    }
+
+    /// Its device.
+    pub fn gpu(&self) -> Gpu {
+        self.0.cache.gpu.clone()
+    }
+
+    /// Loads the kernels of these operations, so that the launches that are covered do not wait for a
+    /// compiler. It compiles on all cores, through simt's cache on disk.
+    pub fn warm(&self, operations: &[Operation], coverage: Coverage) -> Result<()> {
+        let Inner { cache, interpreter, .. } = &*self.0;
+        let mut kernels = coverage.kernels(operations);
+        kernels.retain(|&(op, variant)| {
+            interpreter.is_none() || cache.kernels(op).is_precompiled(variant)
+        });
+        cache.warm(&kernels)
+    }
+
+    /// The kernels that it has loaded. The CPU interprets operations, and needs none.
+    pub fn cached_kernels(&self) -> Vec<CachedKernel> {
+        self.0.cache.list()
+    }
+
+    /// Enqueues any operation, such as a [fused](crate::Fusion) one, with an input for each of its own.
+    #[inline]
+    pub fn launch<'a>(
+        &self,
+        stream: &GpuStream,
+        operation: Operation,
+        output: impl Into<Output<'a>>,
+        inputs: &[Input<'_>],
+    ) -> Result<()> {
+        self.enqueue(stream, operation, &output.into().0, inputs)
+    }
+
+    /// `output = op(x)`.
+    #[inline]
+    pub fn launch_unary<'a>(
+        &self,
+        stream: &GpuStream,
+        op: UnaryOp,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        let output = output.into().0;
+        self.enqueue(stream, Operation::unary(op, output.dtype)?, &output, &[x.into()])
+    }
+
+    /// `output = op(a, b)`.
+    #[inline]
+    pub fn launch_binary<'a>(
+        &self,
+        stream: &GpuStream,
+        op: BinaryOp,
+        output: impl Into<Output<'a>>,
+        a: impl Into<Input<'a>>,
+        b: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        let output = output.into().0;
+        self.enqueue(stream, Operation::binary(op, output.dtype)?, &output, &[a.into(), b.into()])
+    }
+
+    /// `output = base` to the power `exponent`, as [`BinaryOp::Pow`].
+    #[inline]
+    pub fn launch_pow<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        base: impl Into<Input<'a>>,
+        exponent: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        self.launch_binary(stream, BinaryOp::Pow, output, base, exponent)
+    }
+
+    /// `output = op(a, b)`, as a `u8` of 1 or 0.
+    #[inline]
+    pub fn launch_compare<'a>(
+        &self,
+        stream: &GpuStream,
+        op: CompareOp,
+        output: impl Into<Output<'a>>,
+        a: impl Into<Input<'a>>,
+        b: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        let (output, inputs) = (output.into(), [a.into(), b.into()]);
+        let typed = &inputs[usize::from(matches!(inputs[0].0, Source::Scalar(..)))];
+        self.enqueue(stream, Operation::compare(op, typed.dtype(&output))?, &output.0, &inputs)
+    }
+
+    /// `output = if_true` where the `u8` mask is not 0, else `if_false`.
+    #[doc(alias = "where")]
+    #[inline]
+    pub fn launch_select<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        mask: impl Into<Input<'a>>,
+        if_true: impl Into<Input<'a>>,
+        if_false: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        let (output, inputs) = (output.into().0, [mask.into(), if_true.into(), if_false.into()]);
+        self.enqueue(stream, Operation::select(output.dtype)?, &output, &inputs)
+    }
+
+    /// `output = x * scale + shift`. For f16 and bf16 the two numbers keep an f32's precision.
+    #[inline]
+    pub fn launch_affine<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        scale: impl Element,
+        shift: impl Element,
+    ) -> Result<()> {
+        let (output, inputs) = (output.into().0, [x.into(), scale.into(), shift.into()]);
+        self.enqueue(stream, Operation::affine(output.dtype)?, &output, &inputs)
+    }
+
+    /// `output = x` where it is positive, else `alpha * (exp(x) - 1)`.
+    #[inline]
+    pub fn launch_elu<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        alpha: f64,
+    ) -> Result<()> {
+        let output = output.into().0;
+        self.enqueue(stream, Operation::elu(output.dtype)?, &output, &[x.into(), alpha.into()])
+    }
+
+    /// `output = x`, [converted](crate::Expr::cast) to the output's type.
+    #[inline]
+    pub fn launch_cast<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        let (output, x) = (output.into(), x.into());
+        self.enqueue(stream, Operation::cast(x.dtype(&output), output.0.dtype)?, &output.0, &[x])
+    }
+
+    /// Folds `x` along these axes, after a cast to the output's type. The output has the shape that
+    /// is left, with or without an extent of 1 for each folded axis.
+    ///
+    /// On one device, the same elements in the same layouts give the same bits every time.
+    ///
+    /// ```
+    /// # use simt_ops::{Input, Layout, OpLauncher, ReduceOp};
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    /// # let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+    /// let (pixels, rows) = (gpu.buffer_from_slice(&[200u8, 100, 3, 4])?, Layout::contiguous(&[2, 2])?);
+    /// let mut sums = gpu.zeroed::<u32>(2)?;
+    /// ops.launch_reduce(&stream, ReduceOp::Sum, &mut sums, Input::new(&pixels, &rows), &[1])?;
+    /// assert_eq!(sums.to_vec()?, [300, 7]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Also if an axis is missing or repeated, or if a minimum or maximum would be of no elements.
+    #[inline]
+    pub fn launch_reduce<'a>(
+        &self,
+        stream: &GpuStream,
+        op: ReduceOp,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        axes: &[usize],
+    ) -> Result<()> {
+        self.reduce(stream, op, &output.into(), x.into(), Some(axes))
+    }
+
+    /// As [`launch_reduce`](Self::launch_reduce), along every axis.
+    #[inline]
+    pub fn launch_reduce_all<'a>(
+        &self,
+        stream: &GpuStream,
+        op: ReduceOp,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+    ) -> Result<()> {
+        self.reduce(stream, op, &output.into(), x.into(), None)
+    }
+
+    fn reduce(
+        &self,
+        stream: &GpuStream,
+        op: ReduceOp,
+        output: &Output<'_>,
+        x: Input<'_>,
+        axes: Option<&[usize]>,
+    ) -> Result<()> {
+        let operation = Operation::reduce(op, x.dtype(output), output.0.dtype)?;
+        let x = if matches!(x.0, Source::Output) { Input(Source::Tensor(output.0)) } else { x };
+        let shape = if let Source::Tensor(view) = &x.0 { view.shape() } else { &[] };
+        let layout =
+            with_folded_axes(&output.0, shape, axes).map_err(|why| refuse(operation, why))?;
+        self.enqueue(stream, operation, &View { layout: Some(&layout), ..output.0 }, &[x])
+    }
+
+    fn enqueue(
+        &self,
+        stream: &GpuStream,
+        operation: Operation,
+        output: &View<'_>,
+        inputs: &[Input<'_>],
+    ) -> Result<()> {
+        let Inner { cache, scratch, interpreter } = &*self.0;
+        let mut nest = Nest::default();
+        nest.build(operation.program(), output, inputs).map_err(|why| refuse(operation, why))?;
+        if nest.is_empty {
+            return Ok(());
+        }
+        let kernels = cache.kernels(operation);
+        let variant = || gpu::variant_for(operation, &nest);
+        // SAFETY: the nest was built for this operation, just above.
+        unsafe {
+            match interpreter.as_ref().filter(|_| !kernels.is_precompiled(variant())) {
+                Some(interpreter) => interpreter.launch(operation, stream, &nest, scratch),
+                None => gpu::launch(kernels, stream, &nest, scratch),
+            }
+        }
+    }
+}
+
+#[cold]
+fn refuse(operation: Operation, reason: String) -> Error {
+    Error::invalid_argument(format!("launch {operation}"), reason)
+}
+
+/// A reduction's output, with an extent of 1 for each axis of `shape` that is folded.
+fn with_folded_axes(
+    output: &View<'_>,
+    shape: &[usize],
+    axes: Option<&[usize]>,
+) -> Result<Layout, String> {
+    let is_folded = |axis: usize| axes.is_none_or(|axes| axes.contains(&axis));
+    let kept = || (0..shape.len()).filter(|&axis| !is_folded(axis));
+    if let Some(axes) = axes.filter(|axes| axes.len() + kept().count() != shape.len()) {
+        return Err(format!("{axes:?} are not distinct axes of the shape {shape:?}"));
+    }
+    let (mut full, mut strides): (Dims<_>, Dims<_>) = shape.iter().map(|_| (1, 0)).unzip();
+    kept().for_each(|axis| full[axis] = shape[axis]);
+    let left: Dims<_> = kept().map(|axis| shape[axis]).collect();
+    let layout = match output.layout {
+        None if full.iter().product::<usize>() == output.len() => Layout::contiguous(&full),
+        Some(layout) if layout.shape() == &full[..] => Ok(layout.clone()),
+        Some(layout) if layout.shape() == &left[..] => {
+            kept().zip(layout.strides()).for_each(|(axis, &stride)| strides[axis] = stride);
+            Layout::new(&full, &strides, layout.offset())
+        }
+        _ => {
+            let own = output.shape();
+            return Err(format!("the output's shape is {own:?}, and must be {left:?} or {full:?}"));
+        }
+    };
+    layout.map_err(|error| error.to_string())
+}
+
+impl fmt::Debug for OpLauncher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("OpLauncher").field(&format_args!("{}", self.0.cache.gpu)).finish()
+    }
+}

@@ -1,0 +1,51 @@
+//! Elementwise operations, fused expressions and reductions for [`simt`], safe for any layout, with
+//! the same answers on NVIDIA, AMD and the CPU.
+//!
+//! ```
+//! use simt::{Gpu, PhysicalGpu};
+//! use simt_ops::{BinaryOp, Input, Layout, OpLauncher, UnaryOp};
+//!
+//! let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
+//! let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+//! let x = gpu.buffer_from_slice(&[1f32, -2.0, 3.0, -4.0, 5.0, -6.0])?;
+//! let bias = gpu.buffer_from_slice(&[0.5f32, 1.5])?;
+//! let mut y = gpu.zeroed::<f32>(6)?;
+//!
+//! // y = relu(xᵀ + bias)
+//! let transposed = Layout::contiguous(&[2, 3])?.transpose(0, 1)?;
+//! ops.launch_binary(&stream, BinaryOp::Add, &mut y, Input::new(&x, &transposed), &bias)?;
+//! ops.launch_unary(&stream, UnaryOp::Relu, &mut y, Input::IN_PLACE)?;
+//! assert_eq!(y.to_vec()?, [1.5, 0.0, 0.0, 6.5, 3.5, 0.0]);
+//! # Ok::<(), simt::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run an operation | [`OpLauncher`], with [`UnaryOp`], [`BinaryOp`], [`CompareOp`], [`ReduceOp`] |
+//! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
+//! | Make several steps one kernel | [`Fusion`], [`Expr`], [`Operation::fused`] |
+//! | Compile ahead of the first call | [`OpLauncher::warm`]; at build time, [`source`] |
+
+mod cache;
+mod cpu;
+mod dtype;
+mod fusion;
+mod gpu;
+mod launcher;
+mod layout;
+mod op;
+mod operand;
+mod operation;
+mod plan;
+mod program;
+mod scratch;
+
+pub use cache::CachedKernel;
+pub use dtype::{DType, Element};
+pub use fusion::{Expr, Fusion, Term};
+pub use gpu::{Coverage, source};
+pub use launcher::OpLauncher;
+pub use layout::Layout;
+pub use op::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
+pub use operand::{Input, Output};
+pub use operation::Operation;

@@ -1,0 +1,201 @@
+//! Operations as values: what a launcher runs, warms and lists, and what a build script compiles.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use simt::Result;
+
+use crate::program::Program;
+use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
+
+/// A computation on elements of given types, for any layout and any device.
+///
+/// Two that compute the same steps are equal and share their kernels, however they were made. Each
+/// distinct one takes a few hundred bytes until the process ends, so a value that keeps changing
+/// belongs in a [scalar input](Fusion::scalar), and not in a constant.
+#[derive(Clone, Copy)]
+pub struct Operation(&'static Interned);
+
+struct Interned {
+    /// Counted from 0, so that a launcher finds its kernels with no hashing.
+    id: usize,
+    program: Program,
+    name: String,
+    widest_input: usize,
+}
+
+/// Finds a built-in operation in a table of its own, which has a place for each `$index` and type.
+macro_rules! built_in {
+    ([$index:expr; $len:expr], $dtype:expr, |$fusion:ident| $make:expr) => {{
+        const TYPES: usize = DType::ALL.len();
+        static TABLE: [OnceLock<Operation>; $len * TYPES] =
+            [const { OnceLock::new() }; $len * TYPES];
+        let place = &TABLE[$index * TYPES + $dtype as usize];
+        match place.get() {
+            Some(operation) => Ok(*operation),
+            None => remember(place, &|$fusion| $make),
+        }
+    }};
+}
+
+#[cold]
+fn remember(
+    place: &OnceLock<Operation>,
+    make: &dyn Fn(&Fusion) -> Result<Operation>,
+) -> Result<Operation> {
+    make(&Fusion::new()).map(|operation| *place.get_or_init(|| operation))
+}
+
+impl Operation {
+    /// The value of a fused expression, for every element.
+    ///
+    /// # Errors
+    ///
+    /// The first mistake in its [`Fusion`], or if it has over 15 inputs or 4,096 steps.
+    pub fn fused(value: Expr<'_>) -> Result<Self> {
+        value.program(None).map(Self::intern)
+    }
+
+    /// A reduction of a fused expression, such as `sum(a * b)`. Its launch folds the axes along
+    /// which the output would be broadcast: those that it lacks, or has with an extent of 1.
+    pub fn fused_reduce(op: ReduceOp, value: Expr<'_>) -> Result<Self> {
+        value.program(Some(op)).map(Self::intern)
+    }
+
+    /// What [`launch_unary`](crate::OpLauncher::launch_unary) runs.
+    ///
+    /// # Errors
+    ///
+    /// If the type [lacks it](UnaryOp::supports).
+    pub fn unary(op: UnaryOp, dtype: DType) -> Result<Self> {
+        built_in!([op as usize; UnaryOp::ALL.len()], dtype, |fusion| {
+            Self::fused(fusion.input(dtype).unary(op))
+        })
+    }
+
+    /// What [`launch_binary`](crate::OpLauncher::launch_binary) runs, and with `Pow`
+    /// [`launch_pow`](crate::OpLauncher::launch_pow).
+    pub fn binary(op: BinaryOp, dtype: DType) -> Result<Self> {
+        built_in!([op as usize; BinaryOp::ALL.len()], dtype, |fusion| {
+            Self::fused(fusion.input(dtype).binary(op, fusion.input(dtype)))
+        })
+    }
+
+    /// What [`launch_compare`](crate::OpLauncher::launch_compare) runs, on inputs of this type.
+    pub fn compare(op: CompareOp, dtype: DType) -> Result<Self> {
+        built_in!([op as usize; CompareOp::ALL.len()], dtype, |fusion| {
+            Self::fused(fusion.input(dtype).compare(op, fusion.input(dtype)))
+        })
+    }
+
+    /// What [`launch_select`](crate::OpLauncher::launch_select) runs.
+    pub fn select(dtype: DType) -> Result<Self> {
+        built_in!([0; 1], dtype, |fusion| {
+            Self::fused(fusion.input(DType::U8).select(fusion.input(dtype), fusion.input(dtype)))
+        })
+    }
+
+    /// What [`launch_affine`](crate::OpLauncher::launch_affine) runs.
+    pub fn affine(dtype: DType) -> Result<Self> {
+        built_in!([0; 1], dtype, |fusion| {
+            Self::fused(fusion.input(dtype) * fusion.scalar(dtype) + fusion.scalar(dtype))
+        })
+    }
+
+    /// What [`launch_elu`](crate::OpLauncher::launch_elu) runs.
+    ///
+    /// # Errors
+    ///
+    /// If the type is an integer.
+    pub fn elu(dtype: DType) -> Result<Self> {
+        built_in!([0; 1], dtype, |fusion| Self::fused(
+            fusion.input(dtype).elu(fusion.scalar(dtype))
+        ))
+    }
+
+    /// What [`launch_cast`](crate::OpLauncher::launch_cast) runs.
+    pub fn cast(from: DType, to: DType) -> Result<Self> {
+        built_in!([from as usize; TYPES], to, |fusion| Self::fused(fusion.input(from).cast(to)))
+    }
+
+    /// What [`launch_reduce`](crate::OpLauncher::launch_reduce) runs, from the input's type to the
+    /// output's.
+    pub fn reduce(op: ReduceOp, from: DType, to: DType) -> Result<Self> {
+        built_in!(
+            [op as usize * TYPES + from as usize; ReduceOp::ALL.len() * TYPES],
+            to,
+            |fusion| { Self::fused_reduce(op, fusion.input(from).cast(to)) }
+        )
+    }
+
+    /// The types of its inputs, in order.
+    pub fn input_types(self) -> impl ExactSizeIterator<Item = DType> {
+        self.program().inputs.iter().map(|input| input.dtype)
+    }
+
+    /// The type of its output.
+    pub fn output_type(self) -> DType {
+        self.program().output()
+    }
+
+    fn intern(program: Program) -> Self {
+        static ALL: LazyLock<Mutex<HashMap<&Program, Operation>>> = LazyLock::new(Mutex::default);
+        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = all.get(&program) {
+            return *known;
+        }
+        let tensors = program.inputs.iter().filter(|input| !input.is_scalar);
+        let widest_input = tensors.map(|input| input.dtype.size()).max().unwrap_or(1);
+        let interned = Interned { id: all.len(), name: program.describe(), widest_input, program };
+        let operation = Self(Box::leak(Box::new(interned)));
+        all.insert(operation.program(), operation);
+        operation
+    }
+
+    #[inline]
+    pub(crate) fn id(self) -> usize {
+        self.0.id
+    }
+
+    #[inline]
+    pub(crate) fn program(self) -> &'static Program {
+        &self.0.program
+    }
+
+    /// How many neighbouring elements a GPU thread takes at once: 16 bytes of the widest type.
+    #[inline]
+    pub(crate) fn run(self) -> usize {
+        // A reduction writes too little for its output to count.
+        let output = if self.program().reduce.is_some() { 1 } else { self.output_type().size() };
+        16 >> self.0.widest_input.max(output).ilog2()
+    }
+}
+
+impl PartialEq for Operation {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for Operation {}
+
+impl Hash for Operation {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+/// Prints its first few steps and its type, as in `mul_add_gelu_tanh_f32`.
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.name)
+    }
+}
+
+impl fmt::Debug for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Operation").field(&self.0.name).finish()
+    }
+}

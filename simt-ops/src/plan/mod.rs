@@ -1,0 +1,13 @@
+//! Layout analysis, for every back end: from a call's operands to the positions that a kernel covers.
+//!
+//! A [`Nest`] is the checked loop nest of a call, and [`Axes`] sorts its dimensions into the two
+//! groups that kernels know. Nothing here allocates for a call that is valid and has up to 8 dimensions.
+
+mod axes;
+mod nest;
+mod overlap;
+mod space;
+
+pub(crate) use axes::{Axes, Walk, X, Y};
+pub(crate) use nest::Nest;
+pub(crate) use space::{Operand, SCALAR, Space};

@@ -1,0 +1,38 @@
+//! The memory in which the blocks of a long reduction leave their partial results.
+
+use simt::{Gpu, GpuBuffer, Result};
+
+/// It opens with this many `u32` counts of finished blocks, one for each tile, which are 0 between
+/// launches. `gpu/reduce.h` has the same number.
+pub(crate) const COUNTERS: usize = 2048;
+/// Then there is room for this many results of up to 8 bytes.
+const PARTIALS: usize = 1 << 19;
+/// Keeps a grid's overshoot within what 32-bit positions allow for.
+const MAX_SPLITS: usize = 2048;
+
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    memory: GpuBuffer<u32>,
+    pub multiprocessors: usize,
+}
+
+impl Scratch {
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        // SAFETY: the counters are set below, and a kernel reads only partials that it has written.
+        let mut memory = unsafe { gpu.uninit(COUNTERS + 2 * PARTIALS)? };
+        // Unlike a fill, this is refused in a capture, where it would not run.
+        memory.slice_mut(..COUNTERS)?.upload(&[0; COUNTERS])?;
+        Ok(Self { memory, multiprocessors: gpu.properties().multiprocessors as usize })
+    }
+
+    /// A handle to declare as written, so that the launches that use it run one after another.
+    pub fn share(&self) -> Result<GpuBuffer<u32>> {
+        self.memory.owned_slice(..)
+    }
+
+    /// As many of the splits that are wanted as there is room for, and at least 1, which needs none.
+    pub fn fit_splits(wanted: usize, tiles: usize, tile_len: usize) -> usize {
+        let room = if tiles <= COUNTERS { PARTIALS / (tiles * tile_len) } else { 1 };
+        wanted.min(room).clamp(1, MAX_SPLITS)
+    }
+}

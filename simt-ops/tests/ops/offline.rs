@@ -1,0 +1,128 @@
+//! The GPU's C++, on a machine with no GPU: compiled by NVRTC and hiprtc, and run as host code.
+
+use std::time::Duration;
+
+use simt::{ComputeApi, Gpu, PhysicalGpu, Source};
+use simt_core::compile::{Compiler, Goal, compile};
+use simt_ops::{
+    BinaryOp, Coverage, DType, Fusion, OpLauncher, Operation, ReduceOp, UnaryOp, source,
+};
+use simt_test_support::{Tool, is_child, run, this_test};
+
+use crate::layouts::{
+    check_difference, check_reduction, chosen_cases, for_random_cases, mixed_difference,
+};
+use crate::{Bench, large, reductions, values};
+
+/// A launcher that runs the C++ on the CPU, and fails the test if it ever interprets instead.
+fn as_host_code(operations: &[Operation], coverage: Coverage, check: impl Fn(&Bench)) {
+    let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0).unwrap()).unwrap();
+    let module = cpu.compile(&source(operations, coverage).option("-O0")).unwrap();
+    // SAFETY: the module is that source's, and optimisation does not change its meaning.
+    let bench = Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap());
+    check(&bench);
+    let used = bench.ops.cached_kernels();
+    for kernel in module.kernels() {
+        assert!(
+            used.iter().any(|used| used.name == kernel.name && used.is_precompiled),
+            "{kernel:?}"
+        );
+    }
+}
+
+#[test]
+fn each_kernel_is_right_as_host_code() {
+    let (difference, dtypes) =
+        (Operation::binary(BinaryOp::Sub, DType::U8).unwrap(), [DType::U8, DType::I64]);
+    let sum = Operation::reduce(ReduceOp::Sum, dtypes[0], dtypes[1]).unwrap();
+    as_host_code(&[difference, sum], Coverage::AnyLayout, |bench| {
+        let check = |shape: &[usize], cuts: &_| {
+            check_difference(bench, difference, shape, cuts);
+            check_reduction(bench, ReduceOp::Sum, dtypes, shape, cuts);
+        };
+        chosen_cases().iter().for_each(|(shape, cuts)| check(shape, cuts));
+        for_random_cases(30, check);
+        reductions::check_long_axes(bench, dtypes);
+        large::check_distant_rows(bench).unwrap();
+    });
+}
+
+#[test]
+fn each_function_is_right_as_host_code() {
+    use DType::{BF16, F16, F32, F64, I32, I64, U8, U32};
+    use UnaryOp::{Abs, GeluErf, GeluTanh, Neg, Sigmoid, Sign};
+    let others = [
+        (GeluErf, F16),
+        (GeluTanh, BF16),
+        (Sigmoid, F16),
+        (GeluErf, F64),
+        (Abs, I64),
+        (Neg, U8),
+        (Sign, I32),
+    ];
+    let unary = Vec::from_iter(UnaryOp::ALL.iter().map(|&op| (op, F32)).chain(others));
+    let binary = Vec::from_iter(BinaryOp::ALL.iter().flat_map(|&op| [(op, F32), (op, I32)]));
+    let casts = [(F64, F16), (I64, BF16), (F32, I64), (F16, U8), (I32, U32), (U32, F32)];
+
+    let mut operations = Vec::from(casts.map(|(from, to)| Operation::cast(from, to).unwrap()));
+    operations.extend(unary.iter().map(|&(op, dtype)| Operation::unary(op, dtype).unwrap()));
+    operations.extend(binary.iter().map(|&(op, dtype)| Operation::binary(op, dtype).unwrap()));
+    as_host_code(&operations, Coverage::Contiguous, |bench| {
+        unary.iter().for_each(|&(op, dtype)| values::check_unary(bench, op, dtype));
+        binary.iter().for_each(|&(op, dtype)| values::check_binary(bench, op, dtype));
+        casts.iter().for_each(|&(from, to)| values::check_cast(bench, from, to));
+    });
+}
+
+/// One expression that has every function of every type, and every cast.
+fn everything() -> Operation {
+    let fusion = Fusion::new();
+    let inputs = Vec::from_iter(DType::ALL.iter().map(|&dtype| fusion.input(dtype)));
+    let scalar = fusion.scalar(DType::F16);
+    let of_each_type = DType::ALL.iter().map(|&dtype| {
+        let x = inputs.iter().fold(scalar.cast(dtype), |sum, x| sum + x.cast(dtype));
+        let unary =
+            UnaryOp::ALL.iter().filter(|op| op.supports(dtype)).fold(x, |y, &op| y.unary(op));
+        BinaryOp::ALL
+            .iter()
+            .fold(unary, |y, &op| y.binary(op, x))
+            .lt(x)
+            .select(unary, 1)
+            .cast(DType::F64)
+    });
+    Operation::fused(of_each_type.reduce(|a, b| a + b).unwrap()).unwrap()
+}
+
+/// Compiles in a child, which alone is told where the compiler is.
+fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compiler, target: &str) {
+    if !is_child() {
+        let Some(folder) = tool.find() else { return };
+        run(this_test().env(variable, folder.join(file)), Duration::from_secs(600)).success();
+        return;
+    }
+    let layouts =
+        [mixed_difference(), Operation::reduce(ReduceOp::Max, DType::F32, DType::BF16).unwrap()];
+    let sources: [(Source, _); 2] = [
+        (source(&[everything()], Coverage::Contiguous), 1),
+        (source(&layouts, Coverage::AnyLayout), 13),
+    ];
+    for (source, count) in sources {
+        let output = compile(compiler, &source, Goal { target, driver: None }).unwrap();
+        assert_eq!(output.log, "");
+        assert_eq!(simt::inspect(&output.code).unwrap()[0].kernels.len(), count);
+        // A parameter that is copied to the stack halves a kernel's speed.
+        assert!(count == 1 || !output.code.windows(6).any(|text| text == b".local"));
+    }
+}
+
+#[test]
+fn nvrtc_compiles_it() {
+    let library = ["SIMT_NVRTC_LIBRARY", "lib/libnvrtc.so.12"];
+    check_compiler(Tool::Cuda12, library, simt_cuda::compiler::compiler(), "compute_80");
+}
+
+#[test]
+fn hiprtc_compiles_it() {
+    let library = ["SIMT_HIPRTC_LIBRARY", "lib/libhiprtc.so.6"];
+    check_compiler(Tool::Rocm6, library, simt_hip::compiler::compiler(), "gfx90a");
+}

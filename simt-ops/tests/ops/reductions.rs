@@ -1,0 +1,139 @@
+//! What is special to reductions: their shapes, long axes, order and corner values.
+
+use simt::{Result, bf16};
+use simt_ops::{DType, Fusion, Input, Layout, Operation, Output, ReduceOp};
+
+use crate::layouts::{Cut, check_reduction};
+use crate::reference::Value::{self, Float};
+use crate::{BENCH, Bench, in_parallel, scramble, shaped};
+
+/// Axes that are long enough for several blocks to share, twice over to show the counters reset.
+pub fn check_long_axes(bench: &Bench, dtypes: [DType; 2]) {
+    let folding = |is_flat| [Cut { is_flat, ..Cut::default() }, Cut::default(), Cut::default()];
+    let (rows, columns) =
+        (folding([false, true, true, true, true]), folding([true, false, true, true, true]));
+    for (shape, cuts) in [([2, 140_003], &rows), ([1201, 160], &columns), ([50_001, 3], &columns)] {
+        check_reduction(bench, ReduceOp::Sum, dtypes, &shape, cuts);
+    }
+}
+
+#[test]
+fn long_axes_are_shared_between_blocks() {
+    in_parallel(&[[DType::U8, DType::I64], [DType::F32, DType::F32]], |dtypes| {
+        check_long_axes(&BENCH, dtypes)
+    });
+}
+
+fn fold(op: ReduceOp, dtype: DType, values: &[Value]) -> Value {
+    let input = (BENCH.upload(dtype, values.iter().copied()), shaped(&[values.len()]));
+    let mut output = BENCH.gpu.zeroed(dtype.size()).unwrap();
+    BENCH.launch(
+        Operation::reduce(op, dtype, dtype).unwrap(),
+        (&mut output, &shaped(&[])),
+        &[input],
+    );
+    Bench::download(dtype, &output)[0]
+}
+
+#[test]
+fn every_type_has_every_reduction() {
+    in_parallel(DType::ALL, |dtype| {
+        // All of one sign, so that a wrong identity shows.
+        let sign = if matches!(dtype, DType::U8 | DType::U32) { 1 } else { -1 };
+        let of = |sign: i128| Vec::from_iter((1..=21).map(|x| Value::of(dtype, sign * x)));
+        assert_eq!(fold(ReduceOp::Sum, dtype, &of(sign)), Value::of(dtype, sign * 231));
+        assert_eq!(fold(ReduceOp::Min, dtype, &of(1)), Value::of(dtype, 1));
+        assert_eq!(fold(ReduceOp::Max, dtype, &of(sign)), Value::of(dtype, (sign * 21).max(sign)));
+    });
+}
+
+#[test]
+fn nan_wins_and_zeros_are_ordered() {
+    in_parallel(&[DType::BF16, DType::F32, DType::F64], |dtype| {
+        let bits = |op, values: &[f64]| {
+            fold(op, dtype, &Vec::from_iter(values.iter().copied().map(Float))).encode(DType::F64)
+        };
+        assert_eq!(bits(ReduceOp::Min, &[0.0, -0.0, 0.0]), (-0_f64).to_bits());
+        assert_eq!(bits(ReduceOp::Max, &[-0.0, 0.0, -0.0]), 0);
+        assert_eq!(bits(ReduceOp::Sum, &[-0.0]), 0);
+        let mut values = [1.0; 999];
+        values[777] = f64::NAN;
+        ReduceOp::ALL.iter().for_each(|&op| assert!(f64::from_bits(bits(op, &values)).is_nan()));
+    });
+}
+
+#[test]
+fn a_sum_is_close_and_has_the_same_bits_every_time() -> Result<()> {
+    let Bench { gpu, ops, .. } = &*BENCH;
+    let values = Vec::from_iter((0..1_000_003).map(|i| (scramble(i) >> 40) as f32 / 1e6));
+    let exact: f64 = values.iter().copied().map(f64::from).sum();
+    let (x, mut sums) = (gpu.buffer_from_slice(&values)?, Vec::new());
+    for _ in 0..4 {
+        sums.push(gpu.zeroed::<f32>(1)?);
+        ops.launch_reduce_all(&gpu.stream()?, ReduceOp::Sum, sums.last_mut().unwrap(), &x)?;
+    }
+    let sums = sums.iter().map(|sum| Ok(sum.to_vec()?[0])).collect::<Result<Vec<_>>>()?;
+    assert!((f64::from(sums[0]) / exact - 1.0).abs() < 1e-6, "{sums:?} and {exact}");
+    assert_eq!(sums, [sums[0]; 4]);
+    Ok(())
+}
+
+#[test]
+fn halves_are_summed_as_f32() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (x, mut sum) = (gpu.buffer_from_slice(&[bf16::ONE; 8192])?, gpu.zeroed::<bf16>(1)?);
+    let column = Layout::new(&[4096], &[2], 0)?;
+    ops.launch_reduce_all(stream, ReduceOp::Sum, &mut sum, Input::new(&x, &column))?;
+    assert_eq!(sum.to_vec()?, [bf16::from_f32(4096.0)]);
+    Ok(())
+}
+
+#[test]
+fn the_output_may_keep_or_drop_the_folded_axes() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (x, cube) = (gpu.buffer_from_slice(&Vec::from_iter(0..12))?, shaped(&[2, 3, 2]));
+    let (x, mut y) = (Input::new(&x, &cube), gpu.zeroed::<i32>(4)?);
+    ops.launch_reduce(stream, ReduceOp::Sum, &mut y, x, &[1])?;
+    assert_eq!(y.to_vec()?, [6, 9, 24, 27]);
+    ops.launch_reduce(
+        stream,
+        ReduceOp::Max,
+        Output::new(&mut y, &shaped(&[2, 2]).transpose(0, 1)?),
+        x,
+        &[1],
+    )?;
+    assert_eq!(y.to_vec()?, [4, 10, 5, 11]);
+    ops.launch_reduce(stream, ReduceOp::Sum, Output::new(&mut y, &shaped(&[1, 3, 1])), x, &[2, 0])?;
+    assert_eq!(y.to_vec()?, [14, 22, 30, 11]);
+    ops.launch_reduce(stream, ReduceOp::Sum, &mut y, Input::IN_PLACE, &[])?;
+    assert_eq!(y.to_vec()?, [14, 22, 30, 11]);
+    ops.launch_reduce(
+        stream,
+        ReduceOp::Sum,
+        &mut y,
+        Input::new(&gpu.zeroed::<i32>(0)?, &shaped(&[0, 4])),
+        &[0],
+    )?;
+    assert_eq!(y.to_vec()?, [0; 4]);
+    Ok(())
+}
+
+#[test]
+fn a_fused_reduction_multiplies_matrices() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let matrix = |rows, columns| {
+        ndarray::Array2::from_shape_fn((rows, columns), |(i, j)| (i * 7 + j * j) as i32 % 11)
+    };
+    let (a, b) = (matrix(9, 50), matrix(50, 21));
+    let fusion = Fusion::new();
+    let [x, y] = fusion.inputs(DType::I32);
+    let product = Operation::fused_reduce(ReduceOp::Sum, x * y)?;
+
+    let upload = |matrix: &ndarray::Array2<i32>| gpu.buffer_from_slice(matrix.as_slice().unwrap());
+    let (left, right, mut out) = (upload(&a)?, upload(&b)?, gpu.zeroed::<i32>(9 * 21)?);
+    let layouts = [shaped(&[9, 50, 1]), shaped(&[50, 21]), shaped(&[9, 1, 21])];
+    let inputs = [Input::new(&left, &layouts[0]), Input::new(&right, &layouts[1])];
+    ops.launch(stream, product, Output::new(&mut out, &layouts[2]), &inputs)?;
+    assert_eq!(out.to_vec()?, a.dot(&b).as_slice().unwrap());
+    Ok(())
+}
