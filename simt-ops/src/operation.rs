@@ -23,7 +23,8 @@ struct Interned {
     id: usize,
     program: Program,
     name: String,
-    widest_input: usize,
+    run: usize,
+    input_run: usize,
 }
 
 /// Finds a built-in operation in a table of its own, which has a place for each `$index` and type.
@@ -147,8 +148,11 @@ impl Operation {
             return *known;
         }
         let tensors = program.inputs.iter().filter(|input| !input.is_scalar);
-        let widest_input = tensors.map(|input| input.dtype.size()).max().unwrap_or(1);
-        let interned = Interned { id: all.len(), name: program.describe(), widest_input, program };
+        let input_run = 16 / tensors.map(|input| input.dtype.size()).max().unwrap_or(1);
+        // A reduction writes too little for its output to count.
+        let run = input_run.min(16 / program.reduce.map_or(program.output().size(), |_| 1));
+        let interned =
+            Interned { id: all.len(), name: program.describe(), run, input_run, program };
         let operation = Self(Box::leak(Box::new(interned)));
         all.insert(operation.program(), operation);
         operation
@@ -167,9 +171,13 @@ impl Operation {
     /// How many neighbouring elements a GPU thread takes at once: 16 bytes of the widest type.
     #[inline]
     pub(crate) fn run(self) -> usize {
-        // A reduction writes too little for its output to count.
-        let output = if self.program().reduce.is_some() { 1 } else { self.output_type().size() };
-        16 >> self.0.widest_input.max(output).ilog2()
+        self.0.run
+    }
+
+    /// How many elements of its widest tensor input are 16 bytes.
+    #[inline]
+    pub(crate) fn input_run(self) -> usize {
+        self.0.input_run
     }
 }
 

@@ -200,7 +200,7 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
     typedef typename K::Index Index;
     typedef Pack<SIZE, K::RUN> Whole;
     typedef typename Whole::Element Element;
-    // A run that is not one access is taken four elements at a time, in a loop that keeps code small.
+    // A run that is not even is taken four elements at a time, in a loop that keeps code small.
     static constexpr int PIECE = K::RUN < 4 ? K::RUN : 4;
     typedef Pack<SIZE, PIECE> Piece;
 
@@ -258,7 +258,13 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
             OPS_UNROLL for (int u = 0; u < N; u++) packs[u].settle(at(first[u]), spills[u]);
         }
         if constexpr (K::FIT != REGULAR) {
-            OPS_UNROLL for (int u = 0; u < N; u++) if (runs[u].live && !(is_even[u] && step <= 1)) gather(u, packs[u]);
+            OPS_UNROLL for (int u = 0; u < N; u++) {
+                if (!is_even[u]) {
+                    if (runs[u].live) gather(u, packs[u]);
+                } else if (step > 1) {
+                    OPS_UNROLL for (int e = 0; e < K::RUN; e++) packs[u].put(e, *at(first[u] + e * step));
+                }
+            }
         }
     }
 

@@ -16,6 +16,11 @@ const MAX_GRID_WIDTH: usize = 1 << 22;
 const CHUNK_THREADS: usize = 32;
 /// At most so many distant parts of an output take turns.
 const MAX_TURNS: usize = 32;
+/// A reduction is split until the device has this many blocks, while each has enough steps to take.
+const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
+const MIN_STEPS: usize = 4;
+/// Narrow tiles of columns need few splits, and so few partial results.
+const MAX_COLUMN_THREADS: usize = 8;
 
 /// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
 #[derive(Clone, Copy, Debug, Default, KernelParam)]
@@ -208,11 +213,11 @@ impl<'a> Choice<'a> {
             (tiles, steps) = (rows.div_ceil(tile_len), runs.div_ceil(wide * unroll));
         } else {
             let least = threads / threads_for(rows.div_ceil(unroll));
-            wide = threads_for(runs).min(32).max(least);
+            wide = threads_for(runs).min(MAX_COLUMN_THREADS).max(least);
             tile_len = wide * run;
             (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
         }
-        let splits = (multiprocessors * 4 / tiles).min(steps / 4);
+        let splits = (multiprocessors * BLOCKS_PER_MULTIPROCESSOR / tiles).min(steps / MIN_STEPS);
         let splits = Scratch::fit_splits(splits, tiles, tile_len);
         let x_threads_log2 = wide.ilog2();
         let grid =

@@ -125,5 +125,12 @@ OPS_FN f32 normcdf(f32 x) {
 }
 OPS_FN f32 gelu_erf(f32 x) { return fn::mul(x, normcdf(x)); }
 
+OPS_FN f32 pow(f32 x, f32 y) {
+    if (y == 0 || x == 1) return 1;
+    f32 size = ::exp2f(fabsf(x) == 1 && y == y ? 0 : y * ::log2f(fabsf(x)));
+    if (::truncf(y) != y) return x < 0 && x > lowest<f32>() ? __uint_as_float(0x7fc00000) : size;
+    return ::truncf(0.5f * y) == 0.5f * y ? size : ::copysignf(size, x);
+}
+
 }  // namespace rough
 }  // namespace ops

@@ -9,15 +9,25 @@ namespace ops {
 // The scratch memory opens with a count of finished blocks for each tile.
 constexpr int COUNTERS = 2048;
 
-template <class K, int KEPT, class Total, int N, class... Inputs>
-OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Total (&totals)[N], const Inputs&... held) {
+// A run that would pass the end of x is moved back, to be whole. It then repeats some positions.
+template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::Index x, typename K::Index y) {
+    const typename K::Index count = (typename K::Index)space.count[X];
+    const bool is_moved = K::FIT == ANY && x < count && count - x < K::RUN && count >= K::RUN;
+    return locate<K, X>(space, is_moved ? count - K::RUN : x, y);
+}
+
+// `next` and `apart` say where along the folded axis the runs were wanted.
+template <class K, int KEPT, class Index, class Total, int N, class... Inputs>
+OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Index next, Index apart,
+                       Total (&totals)[N], const Inputs&... held) {
     OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
         if (!runs[u].live) continue;
         Total values[K::RUN];
         OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.at(u, e)...);
-        if (KEPT == Y && !runs[u].whole) {
-            int valid = (int)((typename K::Index)space.count[X] - runs[u].start);
-            OPS_UNROLL for (int e = 1; e < K::RUN; e++) values[e] = e < valid ? values[e] : K::identity();
+        const Index wanted = next + u * apart, left = (Index)space.count[X] - wanted;
+        if (KEPT == Y && K::FIT == ANY && left < K::RUN) {
+            const u32 repeated = (u32)(wanted - runs[u].start);
+            OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = e - repeated < (u32)left ? values[e] : K::identity();
         }
         OPS_UNROLL for (int e = K::RUN - 1; e >= N; e--) values[e / 2] = K::combine(values[e / 2], values[e]);
         OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], values[n]);
@@ -36,6 +46,30 @@ template <class K, class Total, int N> OPS_FN void fold_block(Total (&totals)[N]
     __syncthreads();
     OPS_KEEP_LOOP for (u32 other = apart; other < end && lane == 0; other += apart) {
         OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], shared[n][threadIdx.x + other]);
+    }
+}
+
+// The output of `K`, which has only x, and whose elements may be too wide for one access to a run.
+template <class K, class T> struct Narrowed : K {
+    static constexpr int AXES = 1, RUN = K::RUN * sizeof(T) > 16 ? 16 / sizeof(T) : K::RUN;
+};
+
+template <class K, class T>
+OPS_FN void store_totals(const Space& space, Tensor<T> output, typename K::Index x, const Value<T> (&totals)[K::RUN]) {
+    typedef Narrowed<K, T> Out;
+    const auto start = locate_whole<K>(space, x, 0).start;
+    if (start != x) {
+        auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
+        OPS_UNROLL for (int n = 1; n < K::RUN; n++) {
+            if (start + n >= x) elements[as_signed(offset_of<K, X>(space, output.operand, start + n))] = to_bits<T>(totals[n]);
+        }
+        return;
+    }
+    OPS_UNROLL for (int done = 0; done < K::RUN; done += Out::RUN) {
+        Value<T> values[Out::RUN];
+        OPS_UNROLL for (int e = 0; e < Out::RUN; e++) values[e] = totals[done + e];
+        const Run<Out> runs[1] = {locate<Out, X>(space, x + done, 0)};
+        Places<Out, X, sizeof(T), 1>(space, output.operand, runs).store(0, pack_values<Out, T>(values));
     }
 }
 
@@ -61,9 +95,9 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
         Run<K> runs[K::UNROLL];
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
             Index folded = next + u * lanes * REACH;
-            runs[u] = locate<K, X>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
+            runs[u] = locate_whole<K>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
         }
-        accumulate<K, KEPT>(space, runs, totals, fetch_along_x<K>(space, runs, inputs)...);
+        accumulate<K, KEPT>(space, runs, next, (Index)(lanes * REACH), totals, fetch_along_x<K>(space, runs, inputs)...);
     }
     fold_block<K>(totals, lane, lanes, apart);
 
@@ -87,18 +121,12 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
         fold_block<K>(totals, lane, lanes, apart);
     }
 
-    if (lane != 0) return;
-    if constexpr (KEPT == X && sizeof(T) * N <= 16) {
-        Run<K> runs[1] = {locate<K, X>(space, kept, 0)};
-        // The folded axis may be empty.
-        runs[0].live = kept < (Index)space.count[X];
-        Places<K, X, sizeof(T), 1>(space, output.operand, runs).store(0, pack_values<K, T>(totals));
+    if (lane != 0 || kept >= (Index)space.count[KEPT]) return;
+    if constexpr (KEPT == X) {
+        store_totals<K>(space, output, kept, totals);
     } else {
         auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
-        OPS_UNROLL for (int n = 0; n < N; n++) {
-            if (kept + n >= (Index)space.count[KEPT]) break;
-            elements[as_signed(offset_of<K, KEPT>(space, output.operand, kept + n))] = to_bits<T>(totals[n]);
-        }
+        elements[as_signed(offset_of<K, Y>(space, output.operand, kept))] = to_bits<T>(totals[0]);
     }
 }
 

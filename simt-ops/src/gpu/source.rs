@@ -167,6 +167,7 @@ fn value(program: &Program, &Step { node, dtype }: &Step) -> String {
         Node::Binary(op @ (BinaryOp::Minimum | BinaryOp::Maximum), [a, b]) => {
             format!("fn::{op}(v{a}, v{b})")
         }
+        Node::Binary(BinaryOp::Pow, [a, b]) if dtype.is_half() => format!("rough::pow(v{a}, v{b})"),
         Node::Binary(op, [a, b]) => format!("fn::{op}(v{a}, v{b}){wrap}"),
         Node::Compare(op, [a, b]) => {
             format!("(u32)(v{a} {} v{b})", ["==", "!=", "<", "<=", ">", ">="][op as usize])

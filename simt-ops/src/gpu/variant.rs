@@ -72,12 +72,17 @@ impl Variant {
     pub fn block(self, operation: Operation) -> Block {
         let run = operation.run();
         let (threads, unroll, tile_width) = match self {
-            Self::Flat => (256, 2, 0),
-            Self::General(Walk::Strided, _) => (256, 2, 0),
-            Self::General(Walk::Tiled, _) => match run {
-                16 => (256, 4, 128),
-                8 => (256, 2, 64),
-                4 => (256, 4, 64),
+            // Enough to have 16 bytes of the widest input in flight.
+            Self::Flat | Self::General(Walk::Strided, _) => {
+                (512, (operation.input_run() >> run.ilog2()).min(4), 0)
+            }
+            Self::General(Walk::Tiled, fit) => match (run, fit) {
+                (16, Fit::Regular) => (256, 2, 64),
+                (16, _) => (256, 4, 128),
+                (8, Fit::Regular) => (512, 4, 128),
+                (8, _) => (256, 2, 64),
+                (4, Fit::Regular) => (512, 2, 64),
+                (4, _) => (256, 4, 64),
                 _ => (256, 2, 32),
             },
             Self::General(Walk::FoldX | Walk::FoldY, _) => (256, 4, 0),

@@ -36,11 +36,13 @@ pub(crate) struct Axes {
     pub dims: [SmallVec<[usize; SLOTS]>; 2],
     /// The positions along each axis.
     pub count: [usize; 2],
+    /// In tiles, the few elements that stay together in both orders, as a pixel's channels do; or 1.
+    pixel: usize,
 }
 
 impl Axes {
     fn new(walk: Walk) -> Self {
-        Self { walk, dims: Default::default(), count: [1; 2] }
+        Self { walk, dims: Default::default(), count: [1; 2], pixel: 1 }
     }
 
     fn push(&mut self, nest: &Nest<'_>, axis: usize, dim: usize) {
@@ -61,17 +63,19 @@ impl Axes {
     /// Grows x in the output's order and y in this input's, if the two orders differ.
     fn tiled_for(nest: &Nest<'_>, input: usize) -> Option<Self> {
         let first = nest.dims.first()?;
-        if first.strides[0] != 1 || first.strides[input].unsigned_abs() <= 1 {
-            return None;
-        }
-        let mut axes = Self::new(Walk::Tiled);
+        let pixel = match (first.strides[0], first.strides[input]) {
+            (1, 1) if first.extent < MIN_TILE_SIDE => first.extent,
+            (1, stride) if stride.unsigned_abs() > 1 => 1,
+            _ => return None,
+        };
+        let mut axes = Self { pixel, ..Self::new(Walk::Tiled) };
         let mut rest: SmallVec<[usize; SLOTS]> = (0..nest.dims.len()).collect();
         // How many neighbours each axis has in the operand that it follows.
         let mut dense = [1; 2];
         while !rest.is_empty() {
             let goes_on = |axis: usize, operand: usize| {
-                let stride = |dim: usize| nest.dims[dim].strides[operand];
-                let next = rest.iter().position(|&dim| stride(dim) == dense[axis] as isize);
+                let wanted = (dense[axis] * [1, pixel][axis]) as isize;
+                let next = rest.iter().position(|&dim| nest.dims[dim].strides[operand] == wanted);
                 next.filter(|_| dense[axis] == axes.count[axis] && dense[axis] < LONG_AXIS)
             };
             let (axis, next) = match (goes_on(X, 0), goes_on(Y, input)) {
@@ -86,7 +90,8 @@ impl Axes {
                 dense[axis] = axes.count[axis];
             }
         }
-        (dense[X].min(dense[Y]) >= MIN_TILE_SIDE).then_some(axes)
+        let is_worthwhile = dense[X].min(dense[Y]) >= MIN_TILE_SIDE;
+        (is_worthwhile && axes.of_operand(nest, input) == Y).then_some(axes)
     }
 
     /// The axes of a reduction, for a kernel that wants at least `run` positions along x.
@@ -117,9 +122,11 @@ impl Axes {
 
     /// The axis along which an operand is loaded.
     pub fn of_operand(&self, nest: &Nest<'_>, operand: usize) -> usize {
+        let between_pixels = self.dims[X].get(usize::from(self.pixel > 1));
         let is_transposed = self.walk == Walk::Tiled
-            && self.inner_stride(nest, Y, operand) == 1
-            && self.inner_stride(nest, X, operand).unsigned_abs() > 1;
+            && self.inner_stride(nest, Y, operand) == self.pixel as isize
+            && between_pixels
+                .is_some_and(|&dim| nest.dims[dim].strides[operand].unsigned_abs() > self.pixel);
         if is_transposed { Y } else { X }
     }
 }

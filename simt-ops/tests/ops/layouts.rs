@@ -203,6 +203,7 @@ pub fn chosen_cases() -> Vec<(Vec<usize>, [Cut; 3])> {
         (vec![144, 160], [plain(), swapped(), plain()]),
         (vec![144, 160], [plain(), swapped(), swapped()]),
         (vec![131, 257], [shifted(5, plain()), swapped(), flat(0)]),
+        (vec![41, 50, 3], [plain(), swapped(), flat(1)]),
         (vec![3, 2999], [flat(0), swapped(), flat(0)]),
         (vec![2999, 3], [flat(0), plain(), swapped()]),
         (vec![5, 7, 3, 9, 11], [flat(2), ordered([4, 3, 2, 1, 0]), ordered([2, 0, 4, 1, 3])]),

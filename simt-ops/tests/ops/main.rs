@@ -4,6 +4,7 @@ mod large;
 mod launcher;
 mod layouts;
 mod offline;
+mod pytorch;
 mod reductions;
 mod reference;
 mod refusals;

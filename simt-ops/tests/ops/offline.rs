@@ -61,7 +61,9 @@ fn each_function_is_right_as_host_code() {
         (Sign, I32),
     ];
     let unary = Vec::from_iter(UnaryOp::ALL.iter().map(|&op| (op, F32)).chain(others));
-    let binary = Vec::from_iter(BinaryOp::ALL.iter().flat_map(|&op| [(op, F32), (op, I32)]));
+    let binary = Vec::from_iter(
+        BinaryOp::ALL.iter().flat_map(|&op| [(op, F32), (op, I32)]).chain([(BinaryOp::Pow, BF16)]),
+    );
     let casts = [(F64, F16), (I64, BF16), (F32, I64), (F16, U8), (I32, U32), (U32, F32)];
 
     let mut operations = Vec::from(casts.map(|(from, to)| Operation::cast(from, to).unwrap()));
