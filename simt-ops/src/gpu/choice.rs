@@ -19,8 +19,6 @@ const MAX_TURNS: usize = 32;
 /// A reduction is split until the device has this many blocks, while each has enough steps to take.
 const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 const MIN_STEPS: usize = 4;
-/// Narrow tiles of columns need few splits, and so few partial results.
-const MAX_COLUMN_THREADS: usize = 8;
 
 /// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
 #[derive(Clone, Copy, Debug, Default, KernelParam)]
@@ -213,7 +211,9 @@ impl<'a> Choice<'a> {
             (tiles, steps) = (rows.div_ceil(tile_len), runs.div_ceil(wide * unroll));
         } else {
             let least = threads / threads_for(rows.div_ceil(unroll));
-            wide = threads_for(runs).min(MAX_COLUMN_THREADS).max(least);
+            // Narrow tiles need few splits, but unaligned ones waste some of a line at each edge.
+            let most = if self.fit == Fit::Regular { 8 } else { (128 / run).min(32) };
+            wide = threads_for(runs).min(most).max(least);
             tile_len = wide * run;
             (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
         }

@@ -67,7 +67,8 @@ OPS_FN void tiled(const Space& space, const Grid& grid, Tensor<T> output, Inputs
     u32 xs[K::UNROLL], ys[K::UNROLL];
     OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
         xs[u] = threadIdx.x % RUNS_WIDE * RUN;
-        ys[u] = threadIdx.x / RUNS_WIDE + u * (K::THREADS / RUNS_WIDE);
+        // A warp's rows lie a word apart in the tile, and so in different banks.
+        ys[u] = threadIdx.x / RUNS_WIDE * K::UNROLL + u;
         bool is_spare = xs[u] >= WIDTH - lead;
         if (lead && !is_spare) {
             u32 row = (u32)((u64)output.operand.base / sizeof(T)) + (u32)offset_of<K, Y>(space, output.operand, top + ys[u]);

@@ -49,6 +49,25 @@ template <class K, class Total, int N> OPS_FN void fold_block(Total (&totals)[N]
     }
 }
 
+// Whether this block is the last of so many to come here, in which case it sees what they all wrote.
+// The count then wraps to zero, ready for the next launch.
+OPS_FN bool is_last_to_arrive(u32* count, u32 blocks) {
+    __shared__ u32 earlier;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+#if SIMT_CUDA && __CUDA_ARCH__ >= 700
+        // This is quicker than two full fences.
+        asm volatile("atom.acq_rel.gpu.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(count), "r"(blocks - 1) : "memory");
+#else
+        __threadfence();
+        earlier = atomicInc(count, blocks - 1);
+        __threadfence();
+#endif
+    }
+    __syncthreads();
+    return earlier == blocks - 1;
+}
+
 // The output of `K`, which has only x, and whose elements may be too wide for one access to a run.
 template <class K, class T> struct Narrowed : K {
     static constexpr int AXES = 1, RUN = K::RUN * sizeof(T) > 16 ? 16 / sizeof(T) : K::RUN;
@@ -102,20 +121,12 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
     fold_block<K>(totals, lane, lanes, apart);
 
     if (grid.splits > 1) {
-        __shared__ bool is_last;
-        volatile Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * N * seats + seat;
-        if (lane == 0) {
-            OPS_UNROLL for (int n = 0; n < N; n++) partials[(split * N + n) * seats] = totals[n];
-            __threadfence();
-        }
-        __syncthreads();
-        // The count wraps to zero, ready for the next launch.
-        if (threadIdx.x == 0) is_last = atomicInc(grid.scratch + tile, grid.splits - 1) == grid.splits - 1;
-        __syncthreads();
-        if (!is_last) return;
-        __threadfence();
+        Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * N * seats + seat;
+        OPS_ASSUME_GLOBAL(partials);
+        OPS_UNROLL for (int n = 0; n < N; n++) if (lane == 0) partials[(split * N + n) * seats] = totals[n];
+        if (!is_last_to_arrive(grid.scratch + tile, grid.splits)) return;
         OPS_UNROLL for (Total& total : totals) total = K::identity();
-        for (u32 other = lane; other < grid.splits; other += lanes) {
+        _Pragma("unroll 3") for (u32 other = lane; other < grid.splits; other += lanes) {
             OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], partials[(other * N + n) * seats]);
         }
         fold_block<K>(totals, lane, lanes, apart);

@@ -67,24 +67,24 @@ impl Variant {
         }
     }
 
-    /// These are the fastest on an H100, of those tried.
+    /// These are the fastest of those tried on an H100 and an H200.
     #[inline]
     pub fn block(self, operation: Operation) -> Block {
         let run = operation.run();
+        // The runs that it takes to have 16 bytes of the widest input in flight.
+        let for_16_bytes = (operation.input_run() >> run.ilog2()).min(4);
         let (threads, unroll, tile_width) = match self {
-            // Enough to have 16 bytes of the widest input in flight.
-            Self::Flat | Self::General(Walk::Strided, _) => {
-                (512, (operation.input_run() >> run.ilog2()).min(4), 0)
-            }
+            Self::Flat | Self::General(Walk::Strided, Fit::Regular) => (256, for_16_bytes, 0),
+            Self::General(Walk::Strided, _) => (256, for_16_bytes.max(2), 0),
             Self::General(Walk::Tiled, fit) => match (run, fit) {
                 (16, Fit::Regular) => (256, 2, 64),
                 (16, _) => (256, 4, 128),
                 (8, Fit::Regular) => (512, 4, 128),
-                (8, _) => (256, 2, 64),
                 (4, Fit::Regular) => (512, 2, 64),
-                (4, _) => (256, 4, 64),
+                (8 | 4, _) => (256, 2, 64),
                 _ => (256, 2, 32),
             },
+            Self::General(Walk::FoldX, Fit::Narrow | Fit::Wide) => (256, 2, 0),
             Self::General(Walk::FoldX | Walk::FoldY, _) => (256, 4, 0),
         };
         Block { threads, unroll, run, tile_width }

@@ -86,9 +86,9 @@ fn more_than_two_to_the_32_elements_work() -> Result<()> {
         assert!(y.slice(j * ROWS..(j + 1) * ROWS)?.to_vec()? == expected, "row {j}");
     }
 
-    let total = |values: &[u8]| values.iter().copied().map(i64::from).sum::<i64>();
+    let total: i64 = of_row.iter().copied().map(i64::from).sum();
     let expected =
-        Vec::from_iter(of_column.iter().map(|&j| total(&of_row) + ROWS as i64 * i64::from(j + 1)));
+        Vec::from_iter(of_column.iter().map(|&j| total + ROWS as i64 * i64::from(j + 1)));
     let mut sums = gpu.zeroed::<i64>(COLUMNS)?;
     for (input, axis) in [(Input::new(&x, &matrix), 0), (Input::new(&y, &turned), 1)] {
         sums.fill(0)?;
