@@ -11,6 +11,7 @@ mod cpu;
 mod harness;
 mod launch;
 mod memory;
+mod ops;
 mod raw;
 mod rust;
 mod transfer;
@@ -27,6 +28,7 @@ const GROUPS: &[&[Group]] = &[
     cpu::GROUPS,
     rust::GROUPS,
     collectives::GROUPS,
+    ops::GROUPS,
     build::GROUPS,
 ];
 
