@@ -1,7 +1,6 @@
 //! Links the kernels' bitcode with the glue, optimises it as a whole, and makes images of it.
 
 use std::ffi::OsString;
-use std::fmt::Write as _;
 use std::path::Path;
 use std::process::Command;
 
@@ -61,7 +60,11 @@ impl Linker<'_> {
 
         let ir = self.merge(&rlib, &["--emit=asm,llvm-ir", "-Ctarget-feature=+ptx70"])?;
         let ptx = read(&self.folder.join("program.s"))?;
-        Ok(ptx::finish(&String::from_utf8_lossy(&ptx), &ir).into_bytes())
+        let ptx = String::from_utf8_lossy(&ptx);
+        match ptx::undefined_function(&ptx) {
+            Some(name) => Err(back_end_failure(triple, &format!("undefined function: {name}"))),
+            None => Ok(ptx::finish(&ptx, &ir).into_bytes()),
+        }
     }
 
     pub fn amd_program(&self) -> Result<AmdProgram<'_>, Error> {
@@ -127,45 +130,40 @@ impl AmdProgram<'_> {
         });
         let mut lld = toolchain.lld();
         lld.current_dir(folder)
-            .args([
-                "--shared",
-                "--no-undefined",
-                "--undefined-version",
-                "--discard-all",
-                "-Bsymbolic",
-            ])
+            .args(["--shared", "--no-undefined", "--undefined-version"])
+            .args(["--discard-all", "-Bsymbolic"])
             .args(["--lto-O3", "--lto-newpm-passes=forceattrs,always-inline,globaldce,default<O3>"])
             .arg(format!("--plugin-opt=mcpu={processor}"))
             .arg(format!("-mllvm=-amdhsa-code-object-version={version}"))
             .arg(format!("-mllvm=-forceattrs-csv-path={}", file("csv")))
             .args(features)
-            .args([
-                "--version-script",
-                &file("exports"),
-                "-o",
-                &file("hsaco"),
-                &file("bc"),
-                "program.bc",
-            ]);
+            .args(["--version-script", &file("exports"), "-o", &file("hsaco")])
+            .args([&file("bc"), "program.bc"]);
         finish(&mut lld, &name)?;
         read(&folder.join(file("hsaco")))
     }
 }
 
-/// Runs a step that can only fail for what the source holds, and cannot point to a line of it.
 fn finish(command: &mut Command, target: &str) -> Result<(), Error> {
     run(command).map(drop).map_err(|log| {
+        // Without a kernel, nothing has named `simt-kernel`.
         if log.contains("#[panic_handler]") {
-            return Error::new(NO_KERNELS);
+            Error::new(NO_KERNELS)
+        } else {
+            back_end_failure(target, &log)
         }
-        let mut message = format!("LLVM cannot make code for {target} from the kernels:\n");
-        let is_frame = |line: &&str| line.trim_start().starts_with(['#', '/']) || line.starts_with("PLEASE");
-        for line in log.lines().filter(|line| !is_frame(line)).take(12) {
-            _ = write!(message, "\n    {line:.300}");
-        }
-        message += "\n\nSome of `core`, such as sorting and parsing, is too much for a GPU's back end, and \
-                    nothing can be called that is not written in Rust. Simplify the function named \
-                    above, or leave the target out.";
-        Error::new(message)
     })
+}
+
+/// The start of LLVM's complaint, without its stack trace. It cannot point to a line of the source.
+fn back_end_failure(target: &str, log: &str) -> Error {
+    let is_noise =
+        |line: &&str| ["#", "/", "PLEASE"].iter().any(|start| line.trim_start().starts_with(start));
+    let lines = log.lines().filter(|line| !is_noise(line)).take(12);
+    let log = String::from_iter(lines.map(|line| format!("    {line:.300}\n")));
+    Error::new(format!(
+        "LLVM cannot make code for {target} from the kernels:\n\n{log}\n\
+         A kernel can call only Rust, and not all of Rust suits a GPU's back end. Simplify the \
+         function named above, or leave the target out."
+    ))
 }

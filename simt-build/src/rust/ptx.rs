@@ -14,6 +14,14 @@ pub(super) fn finish(ptx: &str, ir: &str) -> String {
     rename_symbols(&order_atomics(ptx, ir))
 }
 
+/// A function that is called and not defined, which would otherwise show only when loading. The
+/// driver supplies `vprintf`.
+pub(super) fn undefined_function(ptx: &str) -> Option<&str> {
+    let declarations = ptx.lines().filter(|line| line.starts_with(".extern .func"));
+    let mut names = declarations.filter_map(|line| line.split_whitespace().last());
+    names.find(|name| !name.starts_with("vprintf"))
+}
+
 /// LLVM drops the ordering of an atomic update. So in a function that has an ordered one, each gets
 /// a fence on either side.
 fn order_atomics(ptx: &str, ir: &str) -> String {

@@ -25,7 +25,9 @@ fn kernels_pass_with_warps_of_64() {
 fn rocm_loads_the_code_objects_and_passes_their_arguments() {
     for (rocm, gpu) in [(Rocm::V6, "gfx1100"), (Rocm::V6, "gfx90a"), (Rocm::V5, "gfx1030")] {
         if let Some(mut command) = rocm.command(suite(), gpu) {
-            passes(command.args(["--skip", "panics::"]));
+            // ROCm 5.2 cannot record a launch.
+            command.args(matches!(rocm, Rocm::V5).then_some("--skip=recorded_in_a_graph"));
+            passes(command.arg("--skip=panics::"));
         }
     }
 }
