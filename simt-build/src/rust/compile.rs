@@ -55,9 +55,10 @@ pub(super) fn images(
     write_if_changed(&folder.join("lib.rs"), root_text.as_bytes())?;
     write_if_changed(&folder.join("Cargo.toml"), manifest.to_string().as_bytes())?;
     // The device then gets the host's version of each dependency.
-    if let Ok(versions) = fs::read(user_manifest.lock_file()) {
+    let lock_file = user_manifest.lock_file(&cargo.out_dir);
+    if let Ok(versions) = fs::read(&lock_file) {
         write(&folder.join("Cargo.lock"), versions)?;
-        cargo::watch(&user_manifest.lock_file());
+        cargo::watch(&lock_file);
     }
     cargo::watch(&origin.join("Cargo.toml"));
 

@@ -2,6 +2,7 @@
 //!
 //! It is a workspace of its own, so that no feature that only the host wants reaches the device.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
@@ -42,8 +43,15 @@ impl Manifest {
         Ok(Self { package, workspace, folder, workspace_folder })
     }
 
-    pub fn lock_file(&self) -> PathBuf {
-        self.workspace_folder.join("Cargo.lock")
+    /// The lock file of the build that is under way. If the package is a dependency from outside
+    /// that build's workspace, the way to it leads up from `out_dir`.
+    pub fn lock_file(&self, out_dir: &Path) -> PathBuf {
+        let name = lookup(&self.package, &["package", "name"]).and_then(Value::as_str);
+        let entry = format!("name = \"{}\"", name.unwrap_or_default());
+        let mut candidates = out_dir.ancestors().map(|folder| folder.join("Cargo.lock"));
+        let found = candidates
+            .find(|file| fs::read_to_string(file).is_ok_and(|text| text.contains(&entry)));
+        found.unwrap_or_else(|| self.workspace_folder.join("Cargo.lock"))
     }
 
     /// The root file of the package's library.
@@ -206,4 +214,53 @@ fn anchor(entry: &Value, folder: &Path) -> Table {
         *path = folder.join(&path).to_string_lossy().into_owned();
     }
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_device_gets_what_the_package_inherits_and_nothing_of_the_hosts() {
+        let root = tempfile::tempdir().unwrap();
+        let (root, member) = (root.path(), root.path().join("member"));
+        let workspace = toml::toml! {
+            [workspace.package]
+            edition = "2021"
+            [workspace.dependencies]
+            simt-kernel = { path = "vendor/kernel" }
+            glam = { version = "0.30", features = ["libm"] }
+            [patch.crates-io]
+            glam = { path = "vendor/glam" }
+        };
+        let package = toml::toml! {
+            package = { name = "member", edition = { workspace = true } }
+            features = { default = ["std", "fast", "host/log"], std = [], fast = ["glam?/fast-math"] }
+            [dependencies]
+            simt-kernel = { workspace = true }
+            glam = { workspace = true, optional = true, features = ["bytemuck"] }
+            host = { package = "simt", version = "0.3" }
+        };
+        fs::create_dir(&member).unwrap();
+        fs::write(root.join("Cargo.toml"), workspace.to_string()).unwrap();
+        fs::write(member.join("Cargo.toml"), package.to_string()).unwrap();
+
+        let manifest = Manifest::read(&member).unwrap();
+        let device = manifest.for_device("k", &manifest.library(), &Dependencies::All).unwrap();
+        let [kernel, glam] =
+            ["vendor/kernel", "vendor/glam"].map(|path| root.join(path).display().to_string());
+        let expected = toml::toml! {
+            features = { default = ["fast"], std = [], fast = ["glam?/fast-math"] }
+            patch = { crates-io = { glam = { path = glam } } }
+            [dependencies]
+            simt-kernel = { path = kernel }
+            glam = { version = "0.30", optional = true, features = ["libm", "bytemuck"] }
+        };
+        expected.iter().for_each(|(key, value)| assert_eq!(&device[key], value));
+        assert_eq!(device["package"]["edition"].as_str(), Some("2021"));
+
+        let named = ["serde".to_owned()];
+        let error = manifest.for_device("k", &member, &Dependencies::Named(&named)).unwrap_err();
+        assert!(error.to_string().starts_with("the kernels need `serde`"), "{error}");
+    }
 }

@@ -31,8 +31,6 @@ const FLAGS: &[&str] = &[
     "-Cllvm-args=-force-remove-attribute=llvm.assume:convergent",
     "-Cllvm-args=-force-remove-attribute=llvm.lifetime.start.p0:convergent",
     "-Cllvm-args=-force-remove-attribute=llvm.lifetime.end.p0:convergent",
-    // Rewriting a loop's test leaves a copy in each round of a loop that has two exits.
-    "-Cllvm-args=-disable-lftr",
     // Calls are slow on a GPU, and hide from it what memory a pointer is in.
     "-Cllvm-args=-force-attribute=alwaysinline",
     "-Cllvm-args=-force-remove-attribute=noinline",
