@@ -42,8 +42,10 @@ pub fn matmul(
     let (x, y) = (thread_idx().x as usize, thread_idx().y as usize);
     let mut sum = 0.0;
     for start in (0..side).step_by(TILE) {
-        a_tile[y * TILE + x].set(a[row * side + start + x]);
-        b_tile[y * TILE + x].set(b[(start + y) * side + column]);
+        // Both loads come first, so that they are in flight together.
+        let (from_a, from_b) = (a[row * side + start + x], b[(start + y) * side + column]);
+        a_tile[y * TILE + x].set(from_a);
+        b_tile[y * TILE + x].set(from_b);
         sync_threads();
         for k in 0..TILE {
             sum = a_tile[y * TILE + k].get().mul_add(b_tile[k * TILE + x].get(), sum);
@@ -62,7 +64,7 @@ pub fn mandelbrot(pixel_size: f32, max_steps: u32, mut image: Out2d<u32>) {
     let c = ((x as f32).mul_add(pixel_size, -2.25), (y as f32).mul_add(pixel_size, -1.5));
     let (mut re, mut im, mut steps) = (0.0_f32, 0.0_f32, 0);
     while steps < max_steps && re.mul_add(re, im * im) <= 4.0 {
-        (re, im) = (re.mul_add(re, (-im).mul_add(im, c.0)), (re + re).mul_add(im, c.1));
+        (im, re) = ((re + re).mul_add(im, c.1), re.mul_add(re, (-im).mul_add(im, c.0)));
         steps += 1;
     }
     *pixel = steps;

@@ -3,6 +3,7 @@
 //! The glue is LLVM bitcode for what Rust cannot spell: address spaces and the scopes of atomics.
 
 use core::panic::{Location, PanicInfo};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::atomic::Update;
 use crate::status;
@@ -109,22 +110,26 @@ fn panic(info: &PanicInfo<'_>) -> ! {
 #[cold]
 #[unsafe(export_name = "__simt_report")]
 extern "C" fn report(location: &Location<'_>) {
+    // The word is across the bus. While one thread is there, a million others need not queue.
+    static IS_BUSY: AtomicU32 = AtomicU32::new(0);
     // SAFETY: only the host writes it, before any launch.
     let [address, kernel] = unsafe { (&raw const STATUS).read_volatile() };
-    let word = core::ptr::with_exposed_provenance_mut::<u64>(address as usize);
-    // SAFETY: the word lives as long as the device. The first report is the one to keep.
-    if word.is_null() || unsafe { word.read_volatile() } != 0 {
+    if address == 0 || IS_BUSY.load(Relaxed) != 0 || IS_BUSY.swap(1, Relaxed) != 0 {
         return;
     }
-    // SAFETY: each is a byte of the name. Volatile reads keep the name in the image.
-    let name =
-        location.file().as_bytes().iter().map(|byte| unsafe { (&raw const *byte).read_volatile() });
-    let hash = name.rev().fold(0, status::hash_byte) & status::HASH_MASK;
-    let line = u64::from(location.line().min(status::MAX_LINE));
-    let report = kernel << status::KERNEL_SHIFT | line << status::LINE_SHIFT | u64::from(hash);
-    // SAFETY: as above.
-    unsafe { word.write_volatile(report) };
-    fence_system();
+    let word = core::ptr::with_exposed_provenance_mut::<u64>(address as usize);
+    // SAFETY: the word lives as long as the device. The first report is the one to keep.
+    if unsafe { word.read_volatile() } == 0 {
+        // SAFETY: it is a reference. Volatile reads keep the name in the image.
+        let read = |byte: &u8| unsafe { core::ptr::read_volatile(byte) };
+        let hash = location.file().as_bytes().iter().rev().map(read).fold(0, status::hash_byte);
+        let line = u64::from(location.line().min(status::MAX_LINE)) << status::LINE_SHIFT;
+        let report = kernel << status::KERNEL_SHIFT | line | u64::from(hash & status::HASH_MASK);
+        // SAFETY: as for the read.
+        unsafe { word.write_volatile(report) };
+        fence_system();
+    }
+    IS_BUSY.store(0, Relaxed);
 }
 
 /// `core` compares slices with this, and a GPU has no C library to supply it.

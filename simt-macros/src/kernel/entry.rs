@@ -1,7 +1,7 @@
 //! The entry points of one instance: what a thread runs, on each back end, and the `Bundle`.
 
-use std::env;
 use std::path::Path;
+use std::{env, fs, iter};
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
@@ -12,7 +12,7 @@ use super::Instance;
 use super::signature::{Kind, Param, Signature};
 
 /// `simt-build` sets one such variable for each set of kernels. It names a listing: a line with the
-/// file that includes the images, then one for each file or folder that they were compiled from.
+/// file that includes the images, then one for each file that they were compiled from.
 const IMAGES_VARIABLE: &str = "SIMT_RUST_KERNELS_";
 
 /// How a parameter crosses.
@@ -93,39 +93,39 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
 
 fn cross(params: &[Param], index: usize) -> Crossing {
     let Param { kind, ty, .. } = &params[index];
-    let mut argument = None;
-    let (method, types) = match kind {
-        Kind::Value | Kind::Pointer => ("", vec![quote!(#ty)]),
-        Kind::Input => ("input", vec![quote!(*const #ty), quote!(usize)]),
-        Kind::Atomics => ("atomics", vec![quote!(*mut #ty), quote!(usize)]),
-        Kind::Out => ("out", vec![quote!(*mut #ty), quote!(usize)]),
-        Kind::Out2d => ("out_2d", vec![quote!(*mut #ty), quote!(usize), quote!(usize)]),
-        Kind::OutChunks => ("chunks", vec![quote!(*mut #ty), quote!(usize), quote!(usize)]),
+    let [first, len, count] = [0, 1, 2].map(|part| format_ident!("__simt_{index}_{part}"));
+    let view = |method: TokenStream, pointer: TokenStream, numbers: &[Ident]| Crossing {
+        argument: quote!(__simt_views.#method::<#ty>(#first #(, #numbers)*)),
+        values: iter::once((first.clone(), quote!(*#pointer #ty)))
+            .chain(numbers.iter().map(|number| (number.clone(), quote!(usize))))
+            .collect(),
+    };
+    match kind {
+        Kind::Value | Kind::Pointer => {
+            Crossing { argument: quote!(#first), values: vec![(first, quote!(#ty))] }
+        }
+        Kind::Input => view(quote!(input), quote!(const), &[len]),
+        Kind::Atomics => view(quote!(atomics), quote!(mut), &[len]),
+        Kind::Out => view(quote!(out), quote!(mut), &[len]),
+        Kind::Out2d => view(quote!(out_2d), quote!(mut), &[len, count]),
+        Kind::OutChunks => view(quote!(chunks), quote!(mut), &[len, count]),
         Kind::SharedArray => {
-            argument = Some(shared_bytes(&params[..index]));
-            ("shared", vec![])
+            let offset = shared_bytes(&params[..index]);
+            Crossing { argument: quote!(__simt_views.shared::<#ty>(#offset)), values: Vec::new() }
         }
         Kind::SharedSlice => {
-            argument = Some(shared_bytes(params));
-            ("shared_slice", vec![quote!(u32)])
+            let offset = shared_bytes(params);
+            let argument = quote!(__simt_views.shared_slice::<#ty>(#offset, #len));
+            Crossing { argument, values: vec![(len, quote!(u32))] }
         }
-    };
-    let names: Vec<_> =
-        (0..types.len()).map(|part| format_ident!("__simt_{index}_{part}")).collect();
-    let argument = if method.is_empty() {
-        quote!(#(#names)*)
-    } else {
-        let (method, offset) = (Ident::new(method, Span::call_site()), argument.iter());
-        quote!(__simt_views.#method::<#ty>(#(const { #offset },)* #(#names),*))
-    };
-    Crossing { values: names.into_iter().zip(types).collect(), argument }
+    }
 }
 
 /// The room that the shared arrays among `params` take, as an expression.
 fn shared_bytes(params: &[Param]) -> TokenStream {
     let arrays = params.iter().filter(|param| param.kind == Kind::SharedArray);
     let types = arrays.map(|param| &param.ty);
-    quote!(0 #(+ __simt::shared_bytes::<#types>())*)
+    quote!(const { 0 #(+ __simt::shared_bytes::<#types>())* })
 }
 
 /// A constant that fails to compile, at the user's type, if the parameter cannot cross.
@@ -142,17 +142,17 @@ fn check(Param { kind, ty, .. }: &Param, has_unsafe_launch: bool) -> Option<Toke
 
 /// The images that hold the kernels of this source file. With none, the kernel runs on the CPU only.
 fn images(span: Span) -> TokenStream {
-    let found = proc_macro::is_available().then(|| {
-        let source = span.unwrap().local_file()?.canonicalize().ok()?;
-        env::vars_os().find_map(|(name, value)| {
-            name.to_str()?.strip_prefix(IMAGES_VARIABLE)?;
-            let listing = std::fs::read_to_string(value).ok()?;
-            let mut lines = listing.lines();
-            let images = lines.next()?.to_owned();
-            lines.any(|root| source.starts_with(Path::new(root))).then_some(images)
-        })
+    let source = span.unwrap().local_file().and_then(|file| file.canonicalize().ok());
+    let found = env::vars_os().find_map(|(name, value)| {
+        name.to_str()?.strip_prefix(IMAGES_VARIABLE)?;
+        let listing = fs::read_to_string(value).ok()?;
+        let (images, sources) = listing.split_once('\n')?;
+        sources
+            .lines()
+            .any(|line| source.as_deref() == Some(Path::new(line)))
+            .then(|| images.to_owned())
     });
-    match found.flatten() {
+    match found {
         Some(path) => quote!(&::core::include!(#path)),
         None => quote!(&[]),
     }
