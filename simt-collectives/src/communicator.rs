@@ -89,7 +89,7 @@ impl Communicator {
 
     pub(crate) fn connect(member: Arc<Member>, id: &UniqueId, lifeline: Lifeline) -> Result<Self> {
         let link = match member.gpu.api() {
-            ComputeApi::Cpu => cpu::wait_for_all(&member).map(|()| None),
+            ComputeApi::Cpu => cpu::wait_for_all(&member, lifeline).map(|()| None),
             _ => nccl::Link::open(&member, id, lifeline).map(Some),
         };
         let link = link.inspect_err(|error| member.world.fail(error.clone()))?;

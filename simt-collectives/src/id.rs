@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use simt::{ComputeApi, Error, Gpu, Result};
 
-use crate::nccl;
+use crate::{cpu, nccl};
 
 const BYTES: usize = 128;
 /// What an id for the CPU starts with. NCCL's start with a random number.
@@ -55,7 +55,7 @@ impl UniqueId {
     pub(crate) fn misfit(&self, api: ComputeApi) -> Option<&'static str> {
         match (api == ComputeApi::Cpu, self.0.strip_prefix(CPU_TAG)) {
             (true, Some(rest)) if rest.starts_with(&*PROCESS) => None,
-            (true, Some(_)) => Some("ranks on the CPU must be threads of one process"),
+            (true, Some(_)) => Some(cpu::ONE_PROCESS),
             (true, None) => Some("the id was not made for the CPU"),
             (false, Some(_)) => Some("the id was made for the CPU"),
             (false, None) => None,

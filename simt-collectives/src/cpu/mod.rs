@@ -11,20 +11,29 @@ use std::{ptr, thread};
 pub(crate) use exchange::Exchange;
 use simt::Result;
 
-use crate::CollectiveErrorKind::TimedOut;
+use crate::CollectiveErrorKind::{Rendezvous, TimedOut};
 use crate::error::{Ranks, lost};
 use crate::group::distinct;
 use crate::operation::Operation;
+use crate::rendezvous::Lifeline;
 use crate::world::Member;
 
-pub(crate) fn wait_for_all(member: &Member) -> Result<()> {
+pub(crate) const ONE_PROCESS: &str = "ranks on the CPU must be threads of one process";
+
+pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()> {
     let (started, timeout) = (Instant::now(), *member.timeout.lock());
     loop {
+        // A rank of this process hangs up only once all have joined, so this is asked first.
+        let has_hung_up = lifeline.has_hung_up();
         let absent = member.world.absent();
         if absent.is_empty() {
             return Ok(());
         }
         member.world.check()?;
+        if has_hung_up {
+            let message = format!("{} did not join: {ONE_PROCESS}", Ranks(&absent));
+            return Err(Rendezvous.error(&absent, message));
+        }
         if started.elapsed() > timeout {
             let message = format!("{} did not join within {timeout:?}", Ranks(&absent));
             return Err(TimedOut.error(&absent, message));

@@ -58,6 +58,11 @@ impl Lifeline {
         self.peers.is_empty()
     }
 
+    /// Whether a peer has closed its connection. This discards news, which the CPU has none of.
+    pub fn has_hung_up(&mut self) -> bool {
+        self.peers.iter_mut().any(|peer| peer.line.receive().is_err())
+    }
+
     pub fn say_goodbye(&mut self, rank: usize, made: u64) {
         self.tell_all(&format!("left {rank} {made}"));
     }

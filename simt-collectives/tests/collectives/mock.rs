@@ -153,6 +153,14 @@ fn a_dead_rank_is_named_though_the_library_notices_first() {
 }
 
 #[test]
+fn processes_on_the_cpu_are_all_told_that_they_must_be_threads() {
+    if !is_child() {
+        return assert_passed(&launch(2, |_| on_mock("cpu")));
+    }
+    assert_fails(join(), "ranks on the CPU must be threads of one process");
+}
+
+#[test]
 fn joining_by_id_times_out() -> Result<()> {
     if !is_child() {
         assert_passed(&run_all([on_mock("cuda")]));
