@@ -38,8 +38,12 @@ impl Bundle {
     }
 
     /// Adds other names for kernels, as pairs such as `("fill<float>", "_Z4fillIfEvPT_S0_")`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new): each name must mean the kernel that its users take it for.
     #[must_use]
-    pub const fn with_aliases(self, aliases: &'static [(&'static str, &'static str)]) -> Self {
+    pub const unsafe fn with_aliases(self, aliases: &'static [(&'static str, &'static str)]) -> Self {
         Self { aliases, ..self }
     }
 

@@ -110,9 +110,7 @@ impl Device {
     }
 
     fn free_status_page(&self, page: Address) {
-        let mut block = Block::new(page, PAGE_BYTES);
-        block.untracked = true;
-        self.pools.of(MemoryKind::Pinned).free_later(vec![*block]);
+        self.pools.of(MemoryKind::Pinned).free_later(vec![Block::foreign(page, PAGE_BYTES)]);
     }
 }
 

@@ -8,47 +8,83 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::process;
 
-/// Waits for dropped resources to fall idle, and frees them.
+/// Frees dropped resources, once they have fallen idle.
 pub(crate) static REAPER: Worker = Worker::new("simt-reaper");
 
 /// Wakes futures. An executor may poll from inside `wake`, which must not be on a driver's thread,
 /// nor behind a free that blocks.
 pub(crate) static WAKER: Worker = Worker::new("simt-waker");
 
-type Job = Box<dyn FnOnce() + Send>;
+/// How long a job that is not yet due is set aside.
+const RETRY_AFTER: Duration = Duration::from_millis(10);
 
-/// A thread that starts on first need, and runs jobs in order.
+/// Does a job and returns true, or returns false if it is not yet due. It may wait until it is due
+/// only if it is passed true.
+type Attempt = Box<dyn FnMut(bool) -> bool + Send>;
+
+struct Job {
+    attempt: Attempt,
+    /// Whose [`Worker::flush`] waits for it, or 0.
+    owner: usize,
+}
+
+impl Job {
+    fn attempt(&mut self, may_wait: bool) -> bool {
+        // A waker is the user's code, and its panic must not strand every other future.
+        catch_unwind(AssertUnwindSafe(|| (self.attempt)(may_wait))).unwrap_or(true)
+    }
+}
+
+/// A thread that starts on first need. It never waits for a job to fall due, so one busy stream
+/// holds up nothing else.
 pub(crate) struct Worker {
     name: &'static str,
     state: Mutex<State>,
     job_added: Condvar,
-    job_done: Condvar,
+    progressed: Condvar,
 }
 
 struct State {
-    jobs: VecDeque<Job>,
+    new: VecDeque<Job>,
+    set_aside: Vec<Job>,
+    /// How many threads have taken `set_aside` away to try it again.
+    retrying: usize,
     started: bool,
     added: u64,
-    done: u64,
+    attempted: u64,
 }
 
 impl Worker {
     const fn new(name: &'static str) -> Self {
-        let state = Mutex::new(State { jobs: VecDeque::new(), started: false, added: 0, done: 0 });
-        Self { name, state, job_added: Condvar::new(), job_done: Condvar::new() }
+        let state = State {
+            new: VecDeque::new(),
+            set_aside: Vec::new(),
+            retrying: 0,
+            started: false,
+            added: 0,
+            attempted: 0,
+        };
+        Self {
+            name,
+            state: Mutex::new(state),
+            job_added: Condvar::new(),
+            progressed: Condvar::new(),
+        }
     }
 
     /// Hands a job over without waiting. After a fork and during exit it is leaked instead.
     pub fn defer(&'static self, job: impl FnOnce() + Send + 'static) {
-        self.push(Box::new(job));
+        let mut job = Some(job);
+        self.defer_until_due(0, Box::new(move |_| job.take().map(|job| job()).is_some()));
     }
 
-    fn push(&'static self, job: Job) {
+    /// As `defer`, for a job that may not be due yet.
+    pub fn defer_until_due(&'static self, owner: usize, attempt: Attempt) {
         if !process::is_running() {
-            return std::mem::forget(job);
+            return std::mem::forget(attempt);
         }
         let mut state = self.state.lock();
-        state.jobs.push_back(job);
+        state.new.push_back(Job { attempt, owner });
         state.added += 1;
         if !state.started {
             // If there is no thread to be had, the job stays queued and the next one tries again.
@@ -59,30 +95,56 @@ impl Worker {
         self.job_added.notify_one();
     }
 
-    /// Waits for the jobs that are queued now.
-    pub fn flush(&self) {
+    /// Finishes every job so far that is due, and waits for those of this owner that are not.
+    pub fn flush(&self, owner: usize) {
         let mut state = self.state.lock();
         let goal = state.added;
-        self.job_done.wait_while(&mut state, |state| state.started && state.done < goal);
+        let busy =
+            |state: &mut State| state.retrying > 0 || state.started && state.attempted < goal;
+        self.progressed.wait_while(&mut state, busy);
+        self.retry(&mut state, Some(owner));
     }
 
     /// Waits until there are no jobs at all, counting those that other jobs add, or for this long.
     pub fn drain(&self, patience: Duration) {
-        let busy = |state: &mut State| state.started && state.done < state.added;
-        self.job_done.wait_while_until(&mut self.state.lock(), busy, Instant::now() + patience);
+        let busy = |state: &mut State| {
+            let left = state.attempted < state.added || state.retrying + state.set_aside.len() > 0;
+            state.started && left
+        };
+        self.progressed.wait_while_until(&mut self.state.lock(), busy, Instant::now() + patience);
+    }
+
+    fn retry(&self, state: &mut MutexGuard<'_, State>, wait_for: Option<usize>) {
+        let mut jobs = std::mem::take(&mut state.set_aside);
+        state.retrying += 1;
+        MutexGuard::unlocked(state, || {
+            jobs.retain_mut(|job| !job.attempt(wait_for == Some(job.owner)))
+        });
+        state.retrying -= 1;
+        state.set_aside.append(&mut jobs);
+        self.job_added.notify_one();
+        self.progressed.notify_all();
     }
 
     fn run(&self) {
         let mut state = self.state.lock();
+        let mut next_retry = Instant::now();
         while process::is_running() {
-            let Some(job) = state.jobs.pop_front() else {
+            if !state.set_aside.is_empty() && Instant::now() >= next_retry {
+                self.retry(&mut state, None);
+                next_retry = Instant::now() + RETRY_AFTER;
+            } else if let Some(mut job) = state.new.pop_front() {
+                // A finished job is dropped unlocked too, since what it owned may add another.
+                let left =
+                    MutexGuard::unlocked(&mut state, || (!job.attempt(false)).then_some(job));
+                state.set_aside.extend(left);
+                state.attempted += 1;
+                self.progressed.notify_all();
+            } else if state.set_aside.is_empty() {
                 self.job_added.wait(&mut state);
-                continue;
-            };
-            // A waker is the user's code, and its panic must not strand every other future.
-            MutexGuard::unlocked(&mut state, || drop(catch_unwind(AssertUnwindSafe(job))));
-            state.done += 1;
-            self.job_done.notify_all();
+            } else {
+                self.job_added.wait_until(&mut state, next_retry);
+            }
         }
     }
 }

@@ -94,7 +94,11 @@ impl Hip {
     ) -> DriverResult {
         let null = StreamHandle::default();
         // SAFETY: HIP takes pageable memory too, and has finished with it after the wait.
-        unsafe { self.copy(direction, dst, src, bytes, null).and_then(|()| self.sync_stream(null)) }
+        unsafe {
+            self.copy(direction, dst, src, bytes, null)?;
+            // The caller frees its memory next, so a wait that fails is made again.
+            self.sync_stream(null).inspect_err(|_| drop(self.sync_stream(null)))
+        }
     }
 
     fn status_name(&self, code: i32) -> Option<String> {

@@ -44,7 +44,7 @@ impl GpuGraph {
     /// Records, without running it, all the work that `body` gives the current device from this
     /// thread, whichever stream it names. Other libraries must use the stream that `body` is passed.
     ///
-    /// `body` may allocate and drop buffers; one that it makes zeroed is zeroed again by each
+    /// `body` may allocate and drop buffers; device memory that it makes zeroed is zeroed again by each
     /// replay. A device has one capture at a time, and a second thread's waits its turn.
     ///
     /// # Errors

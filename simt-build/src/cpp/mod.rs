@@ -195,7 +195,7 @@ impl CppKernels {
              const IMAGES: &[::simt::BundleImage] = &{array};\n\
              let (kernels, globals) = ({kernels}, {globals});\n\
              // SAFETY: compilers made the images from one source, which the host's kernels match.\n\
-             unsafe {{ ::simt::Bundle::new(IMAGES, kernels) }}.with_host_globals(globals).with_aliases(&{aliases:?})\n\
+             unsafe {{ ::simt::Bundle::new(IMAGES, kernels).with_host_globals(globals).with_aliases(&{aliases:?}) }}\n\
              }};\n{handles}",
             items = host.items,
             array = images.emit(&cargo, &self.name, "::simt")?,

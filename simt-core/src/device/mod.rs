@@ -2,6 +2,7 @@
 //! shares one pool and one view of its streams.
 
 mod context;
+mod disposal;
 mod physical;
 mod scope;
 mod streams;
@@ -12,12 +13,13 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 pub(crate) use context::Context;
+pub(crate) use disposal::{Disposal, Outlast};
 pub use physical::{PhysicalDevice, Properties};
 pub use scope::Scope;
-pub(crate) use streams::{Held, Queue, Record, Streams, Timeline};
+pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
 
 use crate::driver::{ContextHandle, DeviceAttribute};
-use crate::memory::{Globals, Pools, Staging};
+use crate::memory::{Pools, Staging};
 use crate::status::Status;
 use crate::work::capture;
 use crate::{ComputeApi, Error, Result, diagnostics, process};
@@ -39,7 +41,6 @@ pub struct Device {
     pub(crate) context: Arc<Context>,
     pub(crate) streams: Arc<Streams>,
     pub(crate) pools: Pools,
-    pub(crate) globals: Globals,
     pub(crate) staging: Staging,
     pub(crate) status: Status,
     pub(crate) properties: Properties,
@@ -116,7 +117,6 @@ impl Device {
             pools: Pools::new(&streams, &properties),
             staging: Staging::new(&properties),
             status: Status::default(),
-            globals: Globals::default(),
             sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
             peers: Mutex::default(),
             context,

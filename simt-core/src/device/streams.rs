@@ -10,6 +10,7 @@ use crate::{ComputeApi, Error, Result, order};
 
 pub(crate) type Timeline = order::Timeline<Queue>;
 pub(crate) type Record = order::Record<Queue>;
+pub(crate) type Place = order::Place<Queue>;
 pub(crate) type Held<'a> = order::Held<'a, Queue>;
 
 /// A driver's stream, with the events that the tracker has made for it.
@@ -37,6 +38,13 @@ impl Queue {
         // SAFETY: `self` keeps the stream alive.
         let sync = |d: &dyn crate::driver::Driver| unsafe { d.sync_stream(self.handle) };
         self.context.call_even_if_faulted(&"wait for a stream", sync)
+    }
+
+    /// Whether the stream's work, other libraries' included, is done.
+    pub fn is_done(&self) -> Result<bool> {
+        // SAFETY: `self` keeps the stream alive.
+        self.context
+            .call(&"ask whether a stream is done", |d| unsafe { d.query_stream(self.handle) })
     }
 }
 
@@ -118,48 +126,63 @@ impl Streams {
         timeline
     }
 
-    /// Forgets a stream that will get no more work, once what it has is done.
-    pub fn retire(&self, timeline: &Arc<Timeline>) {
-        let (queue, tail) = (timeline.queue(), timeline.tail());
+    /// Tells this device's jobs from others' on the reaper.
+    pub fn id(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
+    /// Forgets a stream that will get no more work and returns true, unless it is still busy.
+    pub fn retire(&self, timeline: &Arc<Timeline>) -> bool {
+        let (queue, tail) = (timeline.queue(), Place::tail_of(Arc::clone(timeline)));
         let done = match queue.ownership {
-            Ownership::Owned => queue.sync().map(|()| timeline.set_finished(tail)),
-            Ownership::Borrowed => timeline.wait(tail),
+            Ownership::Owned => queue.is_done(),
+            Ownership::Borrowed => tail.poll(),
         };
-        if done.is_ok() {
+        if let Ok(true) = done {
+            timeline.set_finished(tail.number);
             self.all.lock().retain(|other| !Arc::ptr_eq(other, timeline));
         }
+        // A stream that cannot be asked stays in the list, and goes with the device.
+        !matches!(done, Ok(false))
     }
 
-    fn tails(&self) -> Vec<(u64, Arc<Timeline>)> {
+    /// The work that simt has enqueued so far.
+    pub fn tails(&self) -> Vec<Place> {
         let all = self.all.lock().clone();
-        all.into_iter().map(|timeline| (timeline.tail(), timeline)).collect()
+        all.into_iter().map(Place::tail_of).collect()
     }
 
-    /// Waits for the work that simt has enqueued, on each stream even if another has failed.
+    /// Waits for the streams that simt knows, with other libraries' work on those that it made.
     pub fn sync_known(&self) -> Result<()> {
-        self.tails().iter().map(|(tail, timeline)| timeline.wait(*tail)).fold(Ok(()), Result::and)
+        self.tails().iter().try_for_each(|tail| {
+            let queue = tail.timeline.queue();
+            // The owner of a borrowed stream may have destroyed it since.
+            if queue.ownership == Ownership::Borrowed && !Arc::ptr_eq(&tail.timeline, &self.default)
+            {
+                return tail.wait();
+            }
+            queue.sync().map(|()| tail.timeline.set_finished(tail.number))
+        })
     }
 
-    /// Waits for the whole device; or during a capture, for the streams that simt knows.
-    pub fn sync(&self) -> Result<()> {
-        let Some(_no_capture) = self.capture_gate.try_read() else { return self.sync_known() };
+    /// Waits for the whole device and returns true, unless a capture forbids that.
+    pub fn sync_whole(&self) -> Result<bool> {
+        let Some(_no_capture) = self.capture_gate.try_read() else { return Ok(false) };
         let tails = self.tails();
         // SAFETY: the call makes the device current.
         let sync = |d: &dyn crate::driver::Driver| unsafe { d.sync_device() };
         self.context.call_even_if_faulted(&"wait for the device", sync)?;
-        tails.iter().for_each(|(tail, timeline)| timeline.set_finished(*tail));
-        Ok(())
+        tails.iter().for_each(|tail| tail.timeline.set_finished(tail.number));
+        Ok(true)
+    }
+
+    /// Waits for the whole device; or during a capture, for the streams that simt knows.
+    pub fn sync(&self) -> Result<()> {
+        if self.sync_whole()? { Ok(()) } else { self.sync_known() }
     }
 
     /// Keeps waits for the whole device, and other captures, away.
     pub fn exclude_device_waits(&self) -> RwLockWriteGuard<'_, ()> {
         self.capture_gate.write()
-    }
-
-    /// Runs the wait before a free, and says whether freeing is safe now. After a fault it is, since
-    /// the wait has seen the work end. Any other failure gets a second try, and then a leak.
-    pub fn is_idle_after(&self, wait: impl FnOnce() -> Result<()>) -> bool {
-        let ended = |result: Result<()>| result.map_or_else(|error| error.is_fault(), |()| true);
-        wait().is_ok() || ended(self.sync())
     }
 }

@@ -4,13 +4,13 @@ use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use simt_abi::{Bundle, HostKernel};
 
-use crate::device::Device;
+use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
-use crate::memory::Region;
-use crate::worker::REAPER;
+use crate::memory::{Allocation, Block, Region};
 use crate::{ComputeApi, Error, Result};
 
 /// What a compiler said about an image.
@@ -32,6 +32,8 @@ pub struct Module {
     names: Names,
     /// A driver may read the image again when a kernel is first used.
     image: Option<Loadable>,
+    /// The variables that have been looked up, which other devices' copies may be using.
+    globals: Mutex<Vec<Arc<Block>>>,
 }
 
 impl Module {
@@ -129,7 +131,15 @@ impl Module {
         let handle = device.context.call(&"load host code", load)?;
         let (device, target) = (Arc::clone(device), "cpu".to_owned());
         crate::note!("loaded host code on {device}");
-        Ok(Arc::new(Self { device, handle, target, kernels: Some(kernels), names, image: None }))
+        Ok(Arc::new(Self {
+            device,
+            handle,
+            target,
+            kernels: Some(kernels),
+            names,
+            image: None,
+            globals: Mutex::default(),
+        }))
     }
 
     fn load_best(
@@ -185,6 +195,7 @@ impl Module {
             kernels,
             names: names.clone(),
             image: Some(image),
+            globals: Mutex::default(),
         }))
     }
 
@@ -259,7 +270,12 @@ impl Module {
             self.look_up(symbol, |driver, name| unsafe { driver.global(self.handle, name) })?;
         let (address, bytes) =
             found.ok_or_else(|| Error::InvalidGlobalName { name: name.to_owned() })?;
-        Region::global(self, address, bytes)
+        let block = Block::global(self.device.api(), address, bytes);
+        let mut globals = self.globals.lock();
+        if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
+            globals.push(Arc::clone(&block));
+        }
+        Ok(Region::whole(Arc::new(Allocation::global(self, block)), bytes))
     }
 }
 
@@ -283,16 +299,15 @@ fn describe(kernel: &HostKernel) -> KernelInfo {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        let (streams, handle, image) =
-            (Arc::clone(&self.device.streams), self.handle, self.image.take());
-        REAPER.defer(move || {
-            if streams.is_idle_after(|| streams.sync_known()) {
-                // SAFETY: the module has no owner any more, and its kernels have ended.
-                streams.context.clean_up(|driver| unsafe { driver.unload_module(handle) });
-            } else {
-                std::mem::forget(image);
-            }
-        });
+        let (handle, image) = (self.handle, self.image.take());
+        let unload = move |driver: &dyn Driver| {
+            let _image = image;
+            // SAFETY: the module has no owner any more, and the disposal has seen its work end.
+            unsafe { driver.unload_module(handle) }
+        };
+        let globals = std::mem::take(self.globals.get_mut());
+        Disposal::new(&self.device.streams, globals, Outlast::KnownWork, Box::new(unload))
+            .defer(false);
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Block;
 use super::host::HostBorrows;
-use super::pool::Block;
 use crate::Result;
 use crate::device::{Device, Ownership, Record};
 use crate::driver::{Address, MemoryKind};
@@ -16,10 +15,8 @@ pub(crate) struct Allocation {
     pub(crate) device: Arc<Device>,
     pub(crate) kind: MemoryKind,
     pub(crate) host_borrows: HostBorrows,
-    block: ManuallyDrop<Box<Block>>,
+    block: ManuallyDrop<Arc<Block>>,
     origin: Origin,
-    /// Whether a raw pointer to it is abroad, so that the record may not know every use.
-    escaped: AtomicBool,
 }
 
 /// Where the memory came from, and so where it goes.
@@ -39,10 +36,10 @@ impl Allocation {
             return Err(device.unsupported("allocate managed memory", reason));
         }
         let (block, origin) = match bytes {
-            0 => (Box::default(), Origin::Foreign(Ownership::Borrowed)),
+            0 => (Arc::default(), Origin::Foreign(Ownership::Borrowed)),
             _ => (device.take_block(kind, bytes)?, Origin::Pool),
         };
-        Ok(Self::with(device, kind, block, origin, false))
+        Ok(Self::with(device, kind, block, origin))
     }
 
     /// Device memory that another library allocated, and may go on using.
@@ -52,31 +49,24 @@ impl Allocation {
         bytes: usize,
         ownership: Ownership,
     ) -> Self {
-        let block = Block::new(address, bytes);
-        Self::with(device, MemoryKind::Device, block, Origin::Foreign(ownership), true)
+        let block = Block::foreign(address, bytes);
+        Self::with(device, MemoryKind::Device, block, Origin::Foreign(ownership))
     }
 
     /// A global variable, which the module's kernels use without naming it.
-    pub(super) fn global(module: &Arc<Module>, address: Address, bytes: usize) -> Self {
+    pub(crate) fn global(module: &Arc<Module>, block: Arc<Block>) -> Self {
         let origin = Origin::Global { _module: Arc::clone(module) };
-        Self::with(module.device(), MemoryKind::Device, Block::new(address, bytes), origin, true)
+        Self::with(module.device(), MemoryKind::Device, block, origin)
     }
 
     #[inline]
-    fn with(
-        device: &Arc<Device>,
-        kind: MemoryKind,
-        block: Box<Block>,
-        origin: Origin,
-        escaped: bool,
-    ) -> Self {
+    fn with(device: &Arc<Device>, kind: MemoryKind, block: Arc<Block>, origin: Origin) -> Self {
         Self {
             device: Arc::clone(device),
             kind,
             host_borrows: HostBorrows::default(),
             block: ManuallyDrop::new(block),
             origin,
-            escaped: AtomicBool::new(escaped),
         }
     }
 
@@ -91,12 +81,12 @@ impl Allocation {
     }
 
     pub(crate) fn escape(&self) {
-        self.escaped.store(true, Ordering::SeqCst);
+        self.block.set_escaped(true);
     }
 
     #[inline]
     pub(crate) fn has_escaped(&self) -> bool {
-        self.escaped.load(Ordering::SeqCst)
+        self.block.has_escaped()
     }
 
     /// Waits for the whole device if the record may not know every use.
@@ -110,12 +100,11 @@ impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the field is not touched again.
-        let mut block = unsafe { ManuallyDrop::take(&mut self.block) };
-        block.untracked = *self.escaped.get_mut();
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
         let pool = self.device.pools.of(self.kind);
         match self.origin {
             Origin::Pool => pool.put(block),
-            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![*block]),
+            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![block]),
             Origin::Foreign(Ownership::Borrowed) | Origin::Global { .. } => {}
         }
     }

@@ -7,7 +7,7 @@ use super::Span;
 use super::transfer::check_lengths;
 use crate::device::Device;
 use crate::driver::{Direction, Peer, RowCopy};
-use crate::work::{Stream, Work};
+use crate::work::{Stream, Work, capture};
 use crate::{Error, Result};
 
 /// The host memory that a copy between vendors passes through.
@@ -63,6 +63,7 @@ impl Span<'_> {
             return device.around_untracked(stream, &[self, src], || self.copy_within(src, &work));
         }
         work.refuse_in_capture(device, "copy between devices")?;
+        capture::refuse_on_this_thread(other, "copy between devices")?;
         other.context.check()?;
         if device.api() != other.api() {
             return self.copy_through_host(src);

@@ -1,39 +1,27 @@
-//! Modules' global variables. Every handle to one shares one record, as a buffer's views do.
+//! Modules' global variables. Every handle to one shares one record, as a buffer's views do. That
+//! holds across modules and devices too, since on the CPU linked code has one copy of its variables.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Allocation, Region};
-use crate::Result;
+use super::Block;
+use crate::ComputeApi;
 use crate::driver::Address;
-use crate::kernel::Module;
 
-/// How many variables are remembered after their last handle has gone.
-const MAX_DROPPED: usize = 1024;
+/// The variables that have been looked up. The modules that have them keep them alive.
+static KNOWN: Mutex<Vec<(ComputeApi, Address, Weak<Block>)>> = Mutex::new(Vec::new());
 
-/// The variables of one device that have had a handle, by address.
-#[derive(Default)]
-pub(crate) struct Globals(Mutex<BTreeMap<usize, Weak<Allocation>>>);
-
-impl Region {
-    /// The variable that a module has at this address.
-    pub(crate) fn global(module: &Arc<Module>, address: Address, bytes: usize) -> Result<Self> {
-        let device = module.device();
-        let mut known = device.globals.0.lock();
-        if let Some(allocation) = known.get(&address.0).and_then(Weak::upgrade) {
-            return Ok(Self::whole(allocation, bytes));
-        }
-        let dropped: Vec<_> =
-            known.iter().filter(|(_, weak)| weak.strong_count() == 0).map(|(&at, _)| at).collect();
-        if known.contains_key(&address.0) || dropped.len() >= MAX_DROPPED {
-            // A record went with its last handle, and the work that it knew of may be pending.
-            device.streams.sync_known()?;
-            dropped.iter().for_each(|at| drop(known.remove(at)));
-        }
-        let allocation = Arc::new(Allocation::global(module, address, bytes));
-        known.insert(address.0, Arc::downgrade(&allocation));
-        Ok(Self::whole(allocation, bytes))
+impl Block {
+    /// The variable at this address.
+    pub fn global(api: ComputeApi, address: Address, bytes: usize) -> Arc<Self> {
+        let mut known = KNOWN.lock();
+        known.retain(|(.., block)| block.strong_count() > 0);
+        let mut there = known.iter().filter(|entry| (entry.0, entry.1) == (api, address));
+        there.find_map(|(.., block)| block.upgrade()).unwrap_or_else(|| {
+            let block = Self::foreign(address, bytes);
+            known.push((api, address, Arc::downgrade(&block)));
+            block
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Memory in bytes: who owns it, where it goes when dropped, and how it is filled and copied.
 
 mod allocation;
+mod block;
 mod copy;
 mod fill;
 mod globals;
@@ -11,10 +12,10 @@ mod staging;
 mod transfer;
 
 pub(crate) use allocation::Allocation;
+pub(crate) use block::Block;
 pub use copy::Rows;
-pub(crate) use globals::Globals;
 pub use host::HostBorrow;
-pub(crate) use pool::{Block, Pools};
+pub(crate) use pool::Pools;
 pub use pool::{MemoryInfo, PoolStats};
 pub use span::{Region, Span, Use, byte_len};
 pub(crate) use staging::Staging;

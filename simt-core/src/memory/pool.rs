@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::device::{Device, Held, Properties, Record, Streams};
-use crate::driver::{Address, FailureKind, MemoryKind};
-use crate::order::Access;
+use super::Block;
+use crate::device::{Device, Properties, Streams};
+use crate::driver::{FailureKind, MemoryKind};
 use crate::sync::Mutex;
 use crate::worker::REAPER;
 use crate::{Error, Result, process};
@@ -22,34 +22,6 @@ const CLASS_BITS: u32 = 3;
 const MAX_ROUNDING: usize = 2 << 20;
 /// Idle pinned memory is taken from the whole system, so less of it is kept.
 const PINNED_CAP: usize = 256 << 20;
-
-/// One allocation of the driver's.
-#[derive(Default)]
-pub(crate) struct Block {
-    pub address: Address,
-    pub capacity: usize,
-    pub record: Record,
-    /// Whether work that the record does not know of may be using it.
-    pub untracked: bool,
-    /// When it entered the cache, by the pool's clock.
-    idle_since: u64,
-}
-
-impl Block {
-    pub fn new(address: Address, capacity: usize) -> Box<Self> {
-        Box::new(Self { address, capacity, ..Self::default() })
-    }
-
-    /// Waits until nothing uses the block, and frees it.
-    pub fn free(&self, kind: MemoryKind, streams: &Streams) {
-        let uses = || Held::one(&self.record, Access::Write).wait();
-        let wait = || uses().and_then(|()| if self.untracked { streams.sync() } else { Ok(()) });
-        if streams.is_idle_after(wait) {
-            // SAFETY: the block has no owner any more, and its work has ended.
-            streams.context.clean_up(|driver| unsafe { driver.free(kind, self.address) });
-        }
-    }
-}
 
 /// What a device's pool holds. Sizes are those of whole blocks, which are rounded up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,20 +63,20 @@ fn classify(bytes: usize) -> (usize, usize) {
 
 #[derive(Default)]
 struct Cache {
-    /// The idle blocks of each class, oldest first.
-    classes: Vec<VecDeque<Box<Block>>>,
+    /// The idle blocks of each class, oldest first, each with the clock's time when it came.
+    classes: Vec<VecDeque<(Arc<Block>, u64)>>,
     clock: u64,
     stats: PoolStats,
 }
 
 impl Cache {
     #[inline]
-    fn take(&mut self, class: usize, bytes: usize) -> Option<Box<Block>> {
+    fn take(&mut self, class: usize, bytes: usize) -> Option<Arc<Block>> {
         let idle = self.classes.get_mut(class)?;
         // Only the classes of large blocks hold more than one size.
-        let block = match idle.back()?.capacity >= bytes {
+        let (block, _) = match idle.back()?.0.capacity >= bytes {
             true => idle.pop_back(),
-            false => idle.remove(idle.iter().rposition(|block| block.capacity >= bytes)?),
+            false => idle.remove(idle.iter().rposition(|(block, _)| block.capacity >= bytes)?),
         }?;
         self.stats.cached_bytes -= block.capacity;
         self.stats.hits += 1;
@@ -119,36 +91,35 @@ impl Cache {
     }
 
     #[inline]
-    fn put(&mut self, mut block: Box<Block>) {
+    fn put(&mut self, block: Arc<Block>) {
         let (class, _) = classify(block.capacity);
         if class >= self.classes.len() {
             self.classes.resize_with(class + 1, VecDeque::new);
         }
         self.clock += 1;
-        block.idle_since = self.clock;
         self.stats.cached_bytes += block.capacity;
-        self.classes[class].push_back(block);
+        self.classes[class].push_back((block, self.clock));
     }
 
     /// Adds a block that takes the cache over its cap, and returns what must be freed for that.
     #[cold]
-    fn make_room_for(&mut self, block: Box<Block>) -> Vec<Block> {
+    fn make_room_for(&mut self, block: Arc<Block>) -> Vec<Arc<Block>> {
         if block.capacity > self.stats.cap_bytes {
-            return vec![*block];
+            return vec![block];
         }
         self.put(block);
         self.shrink_to(self.stats.cap_bytes)
     }
 
     /// Removes the blocks that have been idle longest, until at most `bytes` are cached.
-    fn shrink_to(&mut self, bytes: usize) -> Vec<Block> {
+    fn shrink_to(&mut self, bytes: usize) -> Vec<Arc<Block>> {
         let mut removed = Vec::new();
         while self.stats.cached_bytes > bytes {
             let classes = self.classes.iter_mut().filter(|idle| !idle.is_empty());
-            let oldest = classes.min_by_key(|idle| idle[0].idle_since);
-            let Some(block) = oldest.and_then(VecDeque::pop_front) else { break };
+            let oldest = classes.min_by_key(|idle| idle[0].1);
+            let Some((block, _)) = oldest.and_then(VecDeque::pop_front) else { break };
             self.stats.cached_bytes -= block.capacity;
-            removed.push(*block);
+            removed.push(block);
         }
         removed
     }
@@ -170,23 +141,30 @@ impl Pool {
 
     /// A block from the cache or else the driver, or `None` if memory has run out.
     #[inline]
-    fn try_take(&self, bytes: usize) -> Result<Option<Box<Block>>> {
+    fn try_take(&self, bytes: usize) -> Result<Option<Arc<Block>>> {
         let (class, capacity) = classify(bytes);
-        let Some(mut block) = self.cache.lock().take(class, bytes) else {
-            return self.allocate(capacity);
-        };
-        if block.untracked {
-            if let Err(error) = self.streams.sync() {
-                self.put(block);
-                return Err(error);
-            }
-            block.untracked = false;
+        let cached = self.cache.lock().take(class, bytes);
+        match cached {
+            Some(block) if block.has_escaped() => self.reclaim(block, capacity),
+            Some(block) => Ok(Some(block)),
+            None => self.allocate(capacity),
         }
-        Ok(Some(block))
+    }
+
+    /// Brings a block back into tracking. Where no wait can show that it is idle, another serves.
+    #[cold]
+    fn reclaim(&self, block: Arc<Block>, capacity: usize) -> Result<Option<Arc<Block>>> {
+        let is_idle = self.streams.sync_whole();
+        if let Ok(true) = is_idle {
+            block.set_escaped(false);
+            return Ok(Some(block));
+        }
+        self.put(block);
+        is_idle.and_then(|_| self.allocate(capacity))
     }
 
     #[cold]
-    fn allocate(&self, capacity: usize) -> Result<Option<Box<Block>>> {
+    fn allocate(&self, capacity: usize) -> Result<Option<Arc<Block>>> {
         let address = self.streams.context.call(&"allocate memory", |driver| {
             // SAFETY: `call` makes the device current, and no capacity is zero.
             match unsafe { driver.allocate(self.kind, capacity) } {
@@ -204,7 +182,7 @@ impl Pool {
 
     /// Takes a block back. This never waits for the device.
     #[inline]
-    pub fn put(&self, block: Box<Block>) {
+    pub fn put(&self, block: Arc<Block>) {
         if !process::is_running() {
             // In a forked child the lock may belong to a thread that no longer exists.
             return std::mem::forget(block);
@@ -220,22 +198,22 @@ impl Pool {
     }
 
     #[cold]
-    pub fn free_later(&self, blocks: Vec<Block>) {
-        if !blocks.is_empty() {
-            let (kind, streams) = (self.kind, Arc::clone(&self.streams));
-            REAPER.defer(move || blocks.iter().for_each(|block| block.free(kind, &streams)));
+    pub fn free_later(&self, blocks: Vec<Arc<Block>>) {
+        for block in blocks {
+            block.disposal(self.kind, &self.streams).defer(true);
         }
     }
 
-    fn trim(&self) {
+    fn release_cache(&self) {
         let blocks = self.cache.lock().shrink_to(0);
-        blocks.iter().for_each(|block| block.free(self.kind, &self.streams));
+        self.free_later(blocks);
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let blocks = self.cache.get_mut().classes.drain(..).flatten().map(|block| *block).collect();
+        let blocks =
+            self.cache.get_mut().classes.drain(..).flatten().map(|(block, _)| block).collect();
         self.free_later(blocks);
     }
 }
@@ -267,16 +245,16 @@ impl Pools {
     }
 
     fn trim(&self) {
-        REAPER.flush();
-        self.device.trim();
-        self.pinned.trim();
+        self.device.release_cache();
+        self.pinned.release_cache();
+        REAPER.flush(self.device.streams.id());
     }
 }
 
 impl Device {
     /// A block of at least this many bytes, which is more than zero and at most `isize::MAX`.
     #[inline]
-    pub(crate) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<Box<Block>> {
+    pub(crate) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
         match self.pools.of(kind).try_take(bytes)? {
             Some(block) => Ok(block),
             None => self.take_block_after_trim(kind, bytes),
@@ -284,7 +262,7 @@ impl Device {
     }
 
     #[cold]
-    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Box<Block>> {
+    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
         crate::note!("out of memory on {self}: emptying the pool and trying again");
         self.pools.trim();
         let name = match kind {
@@ -342,6 +320,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::driver::Address;
 
     proptest! {
         #[test]

@@ -60,7 +60,7 @@ impl Region {
     }
 
     #[inline]
-    pub(super) fn whole(allocation: Arc<Allocation>, bytes: usize) -> Self {
+    pub(crate) fn whole(allocation: Arc<Allocation>, bytes: usize) -> Self {
         Self { address: allocation.address(), allocation, bytes }
     }
 

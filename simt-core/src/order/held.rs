@@ -36,15 +36,17 @@ impl<'a, Q: Queue> Held<'a, Q> {
 
     /// Blocks until every conflicting use has finished.
     pub fn wait(&self) -> Result<(), Q::Error> {
-        self.conflicts().try_for_each(|place| place.timeline.wait(place.number))
+        self.conflicts().try_for_each(Place::wait)
+    }
+
+    /// Unlocks the records, and returns the conflicting uses.
+    pub fn release(self) -> Vec<Place<Q>> {
+        self.conflicts().map(Place::copy).collect()
     }
 
     /// As `wait`, but other threads may use the allocations meanwhile.
     pub fn release_and_wait(self) -> Result<(), Q::Error> {
-        let places: SmallVec<[_; 4]> =
-            self.conflicts().map(|place| (Arc::clone(&place.timeline), place.number)).collect();
-        drop(self);
-        places.iter().try_for_each(|(timeline, number)| timeline.wait(*number))
+        self.release().iter().try_for_each(Place::wait)
     }
 
     /// Enqueues `work` after the conflicts, and notes it.
@@ -102,7 +104,7 @@ impl<'a, Q: Queue> Held<'a, Q> {
             record.approach(timeline, |place| {
                 match waits.iter_mut().find(|wait| wait.is_on(&place.timeline)) {
                     Some(wait) => wait.number = wait.number.max(place.number),
-                    None => waits.push(Place { timeline: Arc::clone(&place.timeline), ..*place }),
+                    None => waits.push(place.copy()),
                 }
             });
         }

@@ -17,7 +17,7 @@ mod record;
 mod timeline;
 
 pub use held::Held;
-pub use record::{Access, Record};
+pub use record::{Access, Place, Record};
 pub use timeline::{Queue, Timeline};
 
 use crate::sync::Arc;

@@ -37,13 +37,35 @@ pub struct Record<Q: Queue> {
 }
 
 /// One piece of work.
-pub(super) struct Place<Q: Queue> {
+pub struct Place<Q: Queue> {
     pub timeline: Arc<Timeline<Q>>,
     pub number: u64,
 }
 
 impl<Q: Queue> Place<Q> {
-    pub fn is_on(&self, timeline: &Arc<Timeline<Q>>) -> bool {
+    /// The work so far on a timeline.
+    pub fn tail_of(timeline: Arc<Timeline<Q>>) -> Self {
+        Self { number: timeline.tail(), timeline }
+    }
+
+    /// Blocks until it has finished.
+    pub fn wait(&self) -> Result<(), Q::Error> {
+        self.timeline.wait(self.number)
+    }
+
+    /// Asks the driver whether it has finished, unless that is known.
+    pub fn poll(&self) -> Result<bool, Q::Error> {
+        if self.is_pending() {
+            self.timeline.poll(self.number)?;
+        }
+        Ok(!self.is_pending())
+    }
+
+    pub(super) fn copy(&self) -> Self {
+        Self { timeline: Arc::clone(&self.timeline), number: self.number }
+    }
+
+    pub(super) fn is_on(&self, timeline: &Arc<Timeline<Q>>) -> bool {
         Arc::ptr_eq(&self.timeline, timeline)
     }
 
@@ -186,7 +208,7 @@ impl<Q: Queue> Locked<'_, Q> {
         let readers = history.readers.len();
         if !has_read && readers >= READERS_TO_POLL && readers.is_power_of_two() {
             // A reader that cannot be asked stays in the list, which is safe.
-            history.readers.iter().for_each(|reader| drop(reader.timeline.poll(reader.number)));
+            history.readers.iter().for_each(|reader| drop(reader.poll()));
             history.forget_finished();
         }
 

@@ -8,11 +8,10 @@ use smallvec::SmallVec;
 
 use super::capture::{Capture, Captured, Diversion};
 use super::{Stream, Work};
-use crate::device::{Device, Queue, Record};
+use crate::device::{Device, Disposal, Outlast, Queue};
 use crate::driver::{Driver, GraphHandle};
-use crate::memory::Use;
+use crate::memory::{Block, Use};
 use crate::order::{self, Access};
-use crate::worker::REAPER;
 use crate::{Error, Result};
 
 /// A recording of launches, copies and fills.
@@ -21,7 +20,7 @@ pub struct Graph {
     handle: GraphHandle,
     captured: Captured,
     /// Each replay counts as a write of this, since a graph cannot run beside itself.
-    replays: Record,
+    replays: Arc<Block>,
 }
 
 /// A stream that is capturing. However the closure ends, the driver's capture ends too.
@@ -45,7 +44,7 @@ impl Recording<'_> {
             // SAFETY: the graph is new, and has no other owner.
             context.clean_up(|driver| unsafe { driver.destroy_graph(end(driver)?) });
         }
-        let (device, replays) = (Arc::clone(self.device), Record::default());
+        let (device, replays) = (Arc::clone(self.device), Arc::default());
         Some(handle.map(|handle| Graph { device, handle, captured, replays }))
     }
 }
@@ -95,7 +94,7 @@ impl Graph {
         let uses: SmallVec<[_; 16]> =
             buffers.map(|&(ref allocation, access)| Use { allocation, access }).collect();
         let records =
-            uses.iter().map(|used| used.tracked()).chain([(&self.replays, Access::Write)]);
+            uses.iter().map(|used| used.tracked()).chain([(&self.replays.record, Access::Write)]);
         let timeline = device.timeline_of(stream);
         order::submit(timeline, records, || {
             if uses.iter().any(|used| used.allocation.host_borrows.conflict_with(used.access)) {
@@ -112,15 +111,11 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        let (streams, handle) = (Arc::clone(&self.device.streams), self.handle);
-        let replays = std::mem::take(&mut self.replays);
-        REAPER.defer(move || {
-            let wait = || order::Held::one(&replays, Access::Write).wait();
-            if streams.is_idle_after(wait) {
-                // SAFETY: the graph has no owner any more, and its last replay has ended.
-                streams.context.clean_up(|driver| unsafe { driver.destroy_graph(handle) });
-            }
-        });
+        let (handle, replays) = (self.handle, vec![Arc::clone(&self.replays)]);
+        // SAFETY: the graph has no owner any more, and the disposal has seen its last replay end.
+        let destroy = move |driver: &dyn Driver| unsafe { driver.destroy_graph(handle) };
+        Disposal::new(&self.device.streams, replays, Outlast::Nothing, Box::new(destroy))
+            .defer(false);
     }
 }
 

@@ -116,9 +116,7 @@ impl Stream {
         self.refuse_in_capture(ACTION)?;
         self.device.wait(ACTION, || {
             let tail = self.timeline.tail();
-            // SAFETY: `self` keeps the stream alive.
-            let done =
-                self.device.context.call(&ACTION, |d| unsafe { d.query_stream(self.raw()) })?;
+            let done = self.timeline.queue().is_done()?;
             if done {
                 self.timeline.set_finished(tail);
             }
@@ -177,7 +175,7 @@ impl Drop for Stream {
             drop(self.timeline.event_after(self.timeline.tail()));
         }
         let (streams, timeline) = (Arc::clone(streams), Arc::clone(&self.timeline));
-        REAPER.defer(move || streams.retire(&timeline));
+        REAPER.defer_until_due(0, Box::new(move |_| streams.retire(&timeline)));
     }
 }
 

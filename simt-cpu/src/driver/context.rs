@@ -45,6 +45,12 @@ impl Health {
         });
     }
 
+    pub fn inherit(&self, other: &Self) {
+        if let Some(&status) = other.0.get() {
+            self.0.get_or_init(|| status);
+        }
+    }
+
     pub fn check(&self, call: &'static str) -> DriverResult {
         self.0.get().map_or(Ok(()), |&status| Err(failure(call, status)))
     }

@@ -291,8 +291,7 @@ unsafe impl Driver for CpuDriver {
 
     unsafe fn wait_event(&self, handle: StreamHandle, event: EventHandle) -> DriverResult {
         let (stream, event) = unsafe { (stream("wait_event", handle)?, object::<Event>(event.0)) };
-        let pending = event.mark().filter(|mark| !mark.is_reached());
-        pending.map_or(Ok(()), |mark| stream.wait_for_mark("wait_event", mark))
+        event.mark().map_or(Ok(()), |mark| stream.wait_for_mark("wait_event", mark))
     }
 
     unsafe fn add_callback(

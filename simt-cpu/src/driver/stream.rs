@@ -20,6 +20,8 @@ pub const MAX_QUEUED: u64 = 1 << 16;
 enum Step {
     Work(Work),
     Wait(Mark),
+    /// Takes on the fault of another context that was waited for, since its work was skipped.
+    Inherit(Arc<Health>),
     Stamp(Arc<OnceLock<Instant>>),
     Call(Callback, StreamHandle, Address),
 }
@@ -141,7 +143,13 @@ impl Stream {
     }
 
     pub fn wait_for_mark(self: &Arc<Self>, call: &'static str, mark: Mark) -> DriverResult {
-        self.push(self.uncaptured(call)?, Step::Wait(mark));
+        let health = Arc::clone(&mark.stream.health);
+        if !mark.is_reached() {
+            self.push(self.uncaptured(call)?, Step::Wait(mark));
+        }
+        if !Arc::ptr_eq(&health, &self.health) {
+            self.push(self.uncaptured(call)?, Step::Inherit(health));
+        }
         Ok(())
     }
 
@@ -221,6 +229,7 @@ impl Stream {
             // SAFETY: whoever submitted the work vouched for it.
             Step::Work(work) => unsafe { work.run() }.unwrap_or_else(|f| self.health.report(f)),
             Step::Wait(mark) => return !mark.park(self),
+            Step::Inherit(health) => self.health.inherit(&health),
             Step::Stamp(time) => drop(time.set(Instant::now())),
             // SAFETY: whoever added the callback vouched for it.
             Step::Call(callback, handle, data) => unsafe {

@@ -45,17 +45,13 @@ macro_rules! host_buffer {
             /// Waits for pending writes, and lends the elements to the host.
             pub fn read(&self) -> Result<HostSlice<'_, T>> {
                 let _borrow = self.span().lend_to_read()?;
-                // SAFETY: no write is pending, and none can begin: a new one needs `&mut self`, and
-                // a graph's replay is refused while `_borrow` lives.
-                Ok(HostSlice { elements: unsafe { elements(self.span()).as_ref() }, _borrow })
+                Ok(HostSlice { elements: Elements::of(self.span()), _borrow })
             }
 
             /// Waits for all pending work, and lends the elements to the host for writing.
             pub fn write(&mut self) -> Result<HostSliceMut<'_, T>> {
                 let _borrow = self.span().lend_to_write()?;
-                // SAFETY: no use is pending, and none can begin: a new one needs a borrow of `self`,
-                // and a graph's replay is refused while `_borrow` lives.
-                Ok(HostSliceMut { elements: unsafe { elements(self.span()).as_mut() }, _borrow })
+                Ok(HostSliceMut { elements: Elements::of(self.span()), _borrow })
             }
 
             #[inline]
@@ -108,44 +104,61 @@ host_buffer! {
     ManagedBuffer, Managed, managed_zeroed, managed_from_slice
 }
 
-/// The elements of a whole host buffer, which are aligned and initialised.
-fn elements<T>(span: Span<'_>) -> NonNull<[T]> {
-    let start = NonNull::new(span.address().as_ptr().cast()).unwrap_or(NonNull::dangling());
-    NonNull::slice_from_raw_parts(start, span.bytes() / size_of::<T>())
-}
+/// The elements of a whole host buffer, which are aligned and initialised. A reference would have to
+/// stay valid to the end of any call that its guard was passed to, even after the guard's drop.
+struct Elements<T>(NonNull<[T]>, PhantomData<fn(T) -> T>);
 
-/// The elements of a pinned or managed buffer, which no device is writing.
-#[derive(Debug)]
-pub struct HostSlice<'a, T> {
-    elements: &'a [T],
-    _borrow: HostBorrow<'a>,
-}
+// SAFETY: it stands for a `&[T]` or a `&mut [T]`, and these bounds suffice for both.
+unsafe impl<T: Send + Sync> Send for Elements<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for Elements<T> {}
 
-/// The elements of a pinned or managed buffer, which no device is using.
-#[derive(Debug)]
-pub struct HostSliceMut<'a, T> {
-    elements: &'a mut [T],
-    _borrow: HostBorrow<'a>,
-}
-
-impl<T> Deref for HostSlice<'_, T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        self.elements
+impl<T> Elements<T> {
+    fn of(span: Span<'_>) -> Self {
+        let start = NonNull::new(span.address().as_ptr().cast()).unwrap_or(NonNull::dangling());
+        Self(NonNull::slice_from_raw_parts(start, span.bytes() / size_of::<T>()), PhantomData)
     }
 }
 
-impl<T> Deref for HostSliceMut<'_, T> {
-    type Target = [T];
+macro_rules! guard {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        pub struct $name<'a, T> {
+            elements: Elements<T>,
+            _borrow: HostBorrow<'a>,
+        }
 
-    fn deref(&self) -> &[T] {
-        self.elements
-    }
+        impl<T> Deref for $name<'_, T> {
+            type Target = [T];
+
+            fn deref(&self) -> &[T] {
+                // SAFETY: no write is pending, and none can begin: a new one needs the buffer,
+                // which the guard borrows, and a graph's replay is refused while `_borrow` lives.
+                unsafe { self.elements.0.as_ref() }
+            }
+        }
+
+        impl<T: fmt::Debug> fmt::Debug for $name<'_, T> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    };
+}
+
+guard! {
+    /// The elements of a pinned or managed buffer, which no device is writing.
+    HostSlice
+}
+
+guard! {
+    /// The elements of a pinned or managed buffer, which no device is using.
+    HostSliceMut
 }
 
 impl<T> DerefMut for HostSliceMut<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        self.elements
+        // SAFETY: as for `deref`; this guard waited for reads too, and borrows the buffer mutably.
+        unsafe { self.elements.0.as_mut() }
     }
 }

@@ -80,7 +80,7 @@ macro_rules! read_methods {
         /// Its address, for work that simt will not hear of; null if the buffer is empty.
         ///
         /// This waits for the buffer's pending work, and the memory **leaves tracking** for the rest
-        /// of its life: calls that name no stream, and the memory's next owner, wait for the whole
+        /// of its life: copies and fills that name no stream, and the memory's next owner, wait for the whole
         /// device. That is slower, and still right. A [`BufferUse`](crate::BufferUse) gives the
         /// address at no such cost.
         pub fn as_ptr(&self) -> *const T {

@@ -16,6 +16,7 @@ mod kernels;
 mod limits;
 mod modules;
 mod ordering;
+mod peers;
 mod pool;
 mod streams;
 mod transfers;

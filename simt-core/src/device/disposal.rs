@@ -1,0 +1,90 @@
+//! Destroying something that work may still use: never early, and without a drop having to wait.
+
+use std::sync::Arc;
+
+use super::{Held, Place, Streams};
+use crate::Result;
+use crate::driver::{Driver, DriverResult};
+use crate::memory::Block;
+use crate::order::Access;
+use crate::worker::REAPER;
+
+/// The work that must end first, besides the recorded uses of the blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outlast {
+    Nothing,
+    /// All that simt has enqueued on the device.
+    KnownWork,
+    /// Other libraries' work too.
+    AllWork,
+}
+
+type Destroy = Box<dyn FnOnce(&dyn Driver) -> DriverResult + Send>;
+
+/// A driver call that is to be made once some work has ended.
+pub(crate) struct Disposal {
+    streams: Arc<Streams>,
+    blocks: Vec<Arc<Block>>,
+    outlast: Outlast,
+    /// That work, from the first attempt on.
+    pending: Option<Vec<Place>>,
+    destroy: Option<Destroy>,
+}
+
+impl Disposal {
+    pub fn new(
+        streams: &Arc<Streams>,
+        blocks: Vec<Arc<Block>>,
+        outlast: Outlast,
+        destroy: Destroy,
+    ) -> Self {
+        Self {
+            streams: Arc::clone(streams),
+            blocks,
+            outlast,
+            pending: None,
+            destroy: Some(destroy),
+        }
+    }
+
+    /// Leaves it to the reaper. With `is_memory`, the device's next trim waits for it.
+    pub fn defer(mut self, is_memory: bool) {
+        let owner = if is_memory { self.streams.id() } else { 0 };
+        REAPER.defer_until_due(owner, Box::new(move |may_wait| self.attempt(may_wait)));
+    }
+
+    /// Makes the call and returns true, unless it is too soon.
+    fn attempt(&mut self, may_wait: bool) -> bool {
+        let pending = self.pending.get_or_insert_with(|| {
+            let mut places =
+                if self.outlast == Outlast::Nothing { Vec::new() } else { self.streams.tails() };
+            for block in &self.blocks {
+                places.extend(Held::one(&block.record, Access::Write).release());
+            }
+            places
+        });
+        // A place that cannot be asked about is left to the wait.
+        if !may_wait && pending.iter().any(|place| place.poll().is_ok_and(|done| !done)) {
+            return false;
+        }
+        // Each is waited for even if another has failed, since it may be on a healthy device.
+        let mut is_idle = pending.iter().filter(|place| !has_ended(|| place.wait())).count() == 0;
+        if self.outlast == Outlast::AllWork {
+            let mut was_whole = true;
+            is_idle &= has_ended(|| self.streams.sync_whole().map(|whole| was_whole = whole));
+            if !was_whole {
+                return false;
+            }
+        }
+        match self.destroy.take() {
+            Some(destroy) if is_idle => self.streams.context.clean_up(destroy),
+            leaked => std::mem::forget(leaked),
+        }
+        true
+    }
+}
+
+/// Whether a wait saw its work end, as one that reports a fault has. It gets a second try.
+fn has_ended(mut wait: impl FnMut() -> Result<()>) -> bool {
+    (0..2).any(|_| wait().map_or_else(|error| error.is_fault(), |()| true))
+}

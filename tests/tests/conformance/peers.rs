@@ -1,0 +1,69 @@
+//! Work that spans two devices of one back end, which only the CPU is sure to have.
+
+use simt::*;
+use simt_tests::{KERNELS, Kernels};
+
+use crate::fixture::{Gate, SLOW, fixture, refused};
+
+fn two_devices() -> [Gpu; 2] {
+    [(); 2].map(|()| Gpu::isolated_cpu().unwrap())
+}
+
+/// Enqueues a delay and then a fault on the default stream.
+fn fault_soon(gpu: &Gpu) {
+    let module = gpu.load(&KERNELS).unwrap();
+    let (kernels, delay) = (Kernels::new(&module).unwrap(), gpu.zeroed::<u32>(1).unwrap());
+    let write = Kernel::<(*mut u32,)>::new(&module, "write_through").unwrap();
+    unsafe { kernels.slow_add(LaunchParams::new(1, 1), 1, 10 * SLOW, 0, &delay, &delay) }.unwrap();
+    unsafe { launch!(write, 1, 1, 0, None, None) }.unwrap();
+}
+
+#[test]
+fn a_faulted_devices_memory_is_not_freed_under_a_peers_copy() {
+    // So large that freeing it unmaps it.
+    const LEN: usize = 40 << 20;
+    let (_turn, [a, b]) = (fixture(), two_devices());
+    let (mut from, mut to) = (a.zeroed::<u8>(LEN).unwrap(), b.zeroed::<u8>(LEN).unwrap());
+    a.set_pool_cap(0);
+    from.fill(7).and_then(|()| a.sync()).unwrap();
+    let stream = b.stream().unwrap();
+    let gate = Gate::close(&stream);
+    stream.copy(&mut to, &from).unwrap();
+    fault_soon(&a);
+    a.default_stream().with_uses(&[BufferUse::read(&from)], || ()).unwrap();
+    assert!(a.sync().unwrap_err().is_fault());
+    drop(from);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    gate.open();
+    assert_eq!(to.slice(LEN - 1..).unwrap().to_vec().unwrap(), [7]);
+}
+
+#[test]
+fn a_copy_of_what_a_fault_left_unwritten_is_an_error() {
+    let [a, b] = two_devices();
+    let mut to = b.zeroed::<u32>(64).unwrap();
+    fault_soon(&a);
+    to.copy_from_buffer(&a.zeroed(64).unwrap()).unwrap();
+    assert!(to.to_vec().unwrap_err().is_fault());
+}
+
+#[test]
+fn a_capture_on_either_device_refuses_a_copy_between_them() {
+    let [a, b] = two_devices();
+    let (from, mut to) = (a.zeroed::<u32>(1).unwrap(), b.zeroed::<u32>(1).unwrap());
+    for capturing in [a, b] {
+        refused!(capturing.capture(|_| to.copy_from_buffer(&from)), NotAllowed, "between devices");
+    }
+}
+
+#[test]
+fn a_global_that_two_devices_share_sees_their_uses_in_order() {
+    let (_turn, [a, b]) = (fixture(), two_devices());
+    let [on_a, on_b] = [&a, &b].map(|gpu| gpu.load(&KERNELS).unwrap());
+    let [factor_a, mut factor_b] =
+        [&on_a, &on_b].map(|module| module.global::<u32>("factor").unwrap());
+    let add = Kernels::new(&on_a).unwrap().slow_add;
+    unsafe { launch!(add, 1, 1, 0, None, 1, SLOW, 1, &factor_a, &factor_a) }.unwrap();
+    assert_eq!(factor_b.to_vec().unwrap(), [4]);
+    factor_b.upload(&[3]).unwrap();
+}
