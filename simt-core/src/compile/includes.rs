@@ -91,6 +91,11 @@ impl Inputs {
         own_dir.into_iter().chain(source.include_dirs.iter().cloned()).collect()
     }
 
+    pub(super) fn has_float16_stand_in(&self) -> bool {
+        let mut edits = self.files.iter().flat_map(|file| &file.edits);
+        edits.any(|(_, edit)| matches!(edit, Edit::Replace(name) if dialect::is_float16(name.trim_matches('"'))))
+    }
+
     /// The name and text of the source, then of each header.
     pub(super) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.files.iter().map(|file| (file.name.as_str(), &*file.text))

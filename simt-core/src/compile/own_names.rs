@@ -63,6 +63,14 @@ fn declarations(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
                 insertions
                     .push((token.start, format!("#undef {name}\n#define {name} {PREFIX}{name}\n")));
             }
+            // NVIDIA's manual has this for old cards, behind a test of `__CUDA_ARCH__` that every
+            // other compiler passes. Their built-in function does the same, so it serves instead.
+            "atomicAdd" if [before, text(at + 1), text(at + 2)] == ["double", "(", "double"] => {
+                let rename =
+                    format!("#if !SIMT_CUDA\n#define atomicAdd {PREFIX}atomicAdd\n#endif\n");
+                insertions
+                    .extend([(token.start, rename), (token.end(), "#undef atomicAdd\n".into())]);
+            }
             name if is_assigned && dialect::defines_macro(name) => {
                 insertions.push((token.start, format!("#undef {name}\n")));
             }

@@ -76,8 +76,10 @@ impl Compiler for Nvrtc {
     fn toolkit_include_dirs(&self) -> Vec<PathBuf> {
         let dirs = toolkit_roots().into_iter().map(|root| root.join("include"));
         // A folder that is shared with the system's own headers is of no use.
-        dirs.filter(|dir| dir.join("cuda_fp16.h").is_file() && !dir.join("stdio.h").exists())
-            .collect()
+        let dirs =
+            dirs.filter(|dir| dir.join("cuda_fp16.h").is_file() && !dir.join("stdio.h").exists());
+        // From CUDA 13 on, the C++ libraries have a folder of their own.
+        dirs.flat_map(|dir| [dir.clone(), dir.join("cccl")]).collect()
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {

@@ -17,7 +17,9 @@ pub use disk::{DiskCache, Usage};
 
 use super::key::Key;
 use super::names::plain_names;
-use super::{CompileError, Compiler, Goal, Output, Source, Unit, own_names};
+use super::{
+    CompileError, CompileErrorKind, Compiler, Goal, Inputs, Output, Source, Unit, own_names,
+};
 
 const DEFAULT_DISK_MIB: u64 = 1024;
 const MEMORY_BYTES: usize = 64 << 20;
@@ -89,9 +91,7 @@ impl Cache {
         let (unit, inputs) = Unit::new(source, compiler).map_err(about)?;
         let compile = || {
             crate::note!("compiling {} for {}", unit.name, goal.target);
-            let mut output = compiler
-                .compile(&unit, goal)
-                .map_err(|error| about(error.with_context(&inputs)))?;
+            let mut output = run(compiler, source, (&unit, &inputs), goal).map_err(about)?;
             output.log = own_names::tidy_log(&output.log);
             output.lowered_names.extend(plain_names(&compiler.kernel_symbols(&output.code)));
             Ok(output)
@@ -147,6 +147,28 @@ impl Cache {
         }
         Ok(output)
     }
+}
+
+/// The stand-ins for NVIDIA's 16-bit headers compile fast and need no toolkit, but have only the
+/// dialect. A source that needs more gets a second try with the toolkit's own.
+fn run(
+    compiler: &dyn Compiler,
+    source: &Source,
+    (unit, inputs): (&Unit, &Inputs),
+    goal: Goal<'_>,
+) -> Result<Output, CompileError> {
+    let error = match compiler.compile(unit, goal) {
+        Ok(output) => return Ok(output),
+        Err(error) => error.with_context(inputs),
+    };
+    if error.kind() == CompileErrorKind::Rejected
+        && inputs.has_float16_stand_in()
+        && let Some(dir) = compiler.toolkit_include_dirs().into_iter().next()
+    {
+        let (unit, inputs) = Unit::new(&source.clone().include_dir(dir), compiler)?;
+        return compiler.compile(&unit, goal).map_err(|error| error.with_context(&inputs));
+    }
+    Err(error)
 }
 
 impl Memory {

@@ -191,11 +191,14 @@ SIMT_SHUFFLE(__shfl_up_sync, unsigned) SIMT_SHUFFLE(__shfl_down_sync, unsigned)
 
 #endif  // SIMT_BUILT_IN
 
-// What only some versions of hiprtc have. A built-in function is preferred to these templates.
+// What only some versions of hiprtc have, and what sources define for older cards. Either is
+// preferred to these templates.
 #define SIMT_EXTRA template <int = 0> SIMT_FN
 SIMT_EXTRA SIMT_H SIMT_NAME(__double2, )(double __d) { return SIMT_H(__d); }
 SIMT_EXTRA SIMT_H2 __hmax2(SIMT_H2 __a, SIMT_H2 __b) { return SIMT_H2(__hmax(__a.x, __b.x), __hmax(__a.y, __b.y)); }
 SIMT_EXTRA SIMT_H2 __hmin2(SIMT_H2 __a, SIMT_H2 __b) { return SIMT_H2(__hmin(__a.x, __b.x), __hmin(__a.y, __b.y)); }
+SIMT_EXTRA SIMT_H __hmax_nan(SIMT_H __a, SIMT_H __b) { return __hisnan(__a) ? __a : __hisnan(__b) ? __b : __hmax(__a, __b); }
+SIMT_EXTRA SIMT_H __hmin_nan(SIMT_H __a, SIMT_H __b) { return __hisnan(__a) ? __a : __hisnan(__b) ? __b : __hmin(__a, __b); }
 
 SIMT_EXTRA SIMT_H atomicAdd(SIMT_H* __at, SIMT_H __a) {
 #ifdef SIMT_PTX_ATOMIC

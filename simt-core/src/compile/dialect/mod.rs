@@ -53,6 +53,11 @@ pub(super) fn stand_in(name: &str) -> Option<&'static str> {
     STAND_INS.iter().find(|(_, names)| has(names)).map(|(header, _)| *header)
 }
 
+/// Whether this header of ours has a 16-bit floating-point type.
+pub(super) fn is_float16(header: &str) -> bool {
+    header == HALF || header == BFLOAT
+}
+
 /// Whether a file in an include folder is preferred to the stand-in. Users have their own `math.h`,
 /// and NVIDIA's other headers need its own 16-bit types; no vendor's header is of use elsewhere.
 pub(super) fn yields_to_include_dirs(name: &str, api: ComputeApi) -> bool {

@@ -85,6 +85,18 @@ KERNEL warps(int* report, int size) {
     if (lane < 4) CHECK(__ballot_sync(0xf, lane != 2) == 0xb);
 }
 
+// Many sources carry this, and only NVIDIA's compiler defines the macro.
+#if __CUDA_ARCH__ < 600
+__device__ double atomicAdd(double* sum, double value) {
+    unsigned long long *bits = (unsigned long long*)sum, seen = *bits, expected;
+    do {
+        expected = seen;
+        seen = atomicCAS(bits, expected, __double_as_longlong(__longlong_as_double(expected) + value));
+    } while (seen != expected);
+    return __longlong_as_double(seen);
+}
+#endif
+
 struct Totals {
     int add, sub, least, most, all_bits, any_bits, odd_bits, swapped;
     unsigned up, down, by_cas;

@@ -35,6 +35,7 @@ template <class T, class Pair> __device__ void check_functions(int* report, int 
     CHECK(is(hlog(two), 0.69315f) && is(hsin(two), 0.90930f) && is(hcos(three), -0.98999f));
     CHECK(is(hfloor(three / two), 1) && is(hceil(three / two), 2) && is(hrint(three / two), 2));
     CHECK(is(htrunc(-three / two), -1) && is(hlog2(two), 1) && is(hexp2(three), 8) && __hisinf(two / T(0)));
+    CHECK(__hisnan(__hmax_nan(two, nan)) && is(__hmax_nan(two, three), 3) && is(__hmin_nan(two, three), 2));
     CHECK(are(swapped, 3, 2) && __low2float(pair) == 2 && __high2float(pair) == 3);
     CHECK(are(__hadd2(pair, swapped), 5, 5) && are(pair - swapped, -1, 1) && are(__hmul2(pair, pair), 4, 9));
     CHECK(are(__hfma2(pair, pair, swapped), 7, 11) && are(__hmax2(pair, swapped), 3, 3) && are(h2exp2(pair), 4, 8));

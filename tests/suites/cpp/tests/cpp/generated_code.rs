@@ -120,10 +120,9 @@ fn tensor_core_calls_reach_their_vendor() {
     let dir = tempfile::tempdir().unwrap();
     fs::write(dir.path().join("k.cu"), text).unwrap();
     let args = ["compile", "k.cu", "--target", "compute_80,gfx90a"];
-    let (Some(mut compile), Some(llvm)) = (simt(dir.path(), &args), Tool::Llvm.find()) else {
-        return;
-    };
-    run(&mut compile, LIMIT).success();
+    let tools = (simt(dir.path(), &args), Tool::Cuda13.find(), Tool::Llvm.find());
+    let (Some(mut compile), Some(cuda), Some(llvm)) = tools else { return };
+    run(compile.env("SIMT_NVRTC_LIBRARY", cuda.join("lib/libnvrtc.so.13")), LIMIT).success();
     assert!(
         fs::read_to_string(dir.path().join("k.compute_80.ptx")).unwrap().contains("wmma.mma.sync")
     );
@@ -132,5 +131,21 @@ fn tensor_core_calls_reach_their_vendor() {
         run(objdump.arg("-d").arg(dir.path().join("k.gfx90a.hsaco")), LIMIT)
             .stdout
             .contains("v_mfma_f32")
+    );
+}
+
+#[test]
+fn a_half_function_outside_the_dialect_comes_from_the_toolkit() {
+    let dir = tempfile::tempdir().unwrap();
+    let text = "#include <cuda_fp16.h>\n__global__ void k(half* h) { *h = __hfma_relu(h[0], h[1], h[2]); }";
+    fs::write(dir.path().join("k.cu"), text).unwrap();
+    let Some(mut compile) = simt(dir.path(), &["compile", "k.cu", "--target", "compute_80"]) else {
+        return;
+    };
+    run(&mut compile, LIMIT).success();
+    assert!(
+        fs::read_to_string(dir.path().join("k.compute_80.ptx"))
+            .unwrap()
+            .contains("fma.rn.relu.f16")
     );
 }
