@@ -13,7 +13,7 @@ use crate::{KernelParam, Pod, f16, platform};
 /// Declares each method once, with the function that computes it for `f32` and for `f64`.
 macro_rules! float_trait {
     ($($(#[$doc:meta])* fn $name:ident($($arg:ident),*) = $via:tt;)*) => {
-        /// `f32` and `f64`. Rounding, `sqrt` and `mul_add` are exact, and so are the same everywhere.
+        /// `f32` and `f64`. Rounding, `sqrt` and `mul_add` give the same bits everywhere.
         /// The others are within a few units in the last place.
         pub trait Float:
             sealed::Sealed
@@ -46,7 +46,8 @@ macro_rules! float_trait {
             #[inline]
             #[must_use]
             fn powi(self, power: i32) -> Self {
-                let (mut base, mut left, mut product) = (self, power.unsigned_abs(), Self::from(1.0));
+                let (mut base, mut left) = (self, power.unsigned_abs());
+                let mut product = Self::from(1.0);
                 while left != 0 {
                     if left & 1 == 1 {
                         product *= base;
@@ -64,11 +65,15 @@ macro_rules! float_trait {
         }
 
         impl Float for f32 {
-            $(#[inline] fn $name(self $(, $arg: Self)*) -> Self { float_trait!(@f32 $via)(self $(, $arg)*) })*
+            $(#[inline] fn $name(self $(, $arg: Self)*) -> Self {
+                float_trait!(@f32 $via)(self $(, $arg)*)
+            })*
         }
 
         impl Float for f64 {
-            $(#[inline] fn $name(self $(, $arg: Self)*) -> Self { float_trait!(@f64 $via)(self $(, $arg)*) })*
+            $(#[inline] fn $name(self $(, $arg: Self)*) -> Self {
+                float_trait!(@f64 $via)(self $(, $arg)*)
+            })*
         }
     };
     (@$float:ident (libm $function:ident)) => { Libm::<$float>::$function };
@@ -208,14 +213,14 @@ pub fn fast_rsqrt(x: f32) -> f32 {
     platform::fast_rsqrt(x)
 }
 
-/// What [`f16::to_f32`] gives, in one instruction of a GPU.
+/// What `f16::to_f32` gives, in one instruction of a GPU.
 #[doc(alias = "__half2float")]
 #[inline]
 pub fn f16_to_f32(x: f16) -> f32 {
     platform::f16_to_f32(x)
 }
 
-/// What [`f16::from_f32`] gives, in one instruction of a GPU.
+/// What `f16::from_f32` gives, in one instruction of a GPU.
 #[doc(alias = "__float2half")]
 #[inline]
 pub fn f32_to_f16(x: f32) -> f16 {

@@ -118,7 +118,8 @@ fn root_of_modules(origin: &Path, modules: &[PathBuf]) -> Result<String> {
             file.ancestors().nth(if file.ends_with("mod.rs") { 2 } else { 1 }).unwrap_or(origin);
         let folder = folder.to_string_lossy();
         root += &format!(
-            "#[path = {folder:?}] mod parent_{index} {{ pub(crate) use super::*; pub mod r#{name}; }}\n\
+            "#[path = {folder:?}]\n\
+             mod parent_{index} {{ pub(crate) use super::*; pub mod r#{name}; }}\n\
              pub use parent_{index}::r#{name};\n"
         );
     }
