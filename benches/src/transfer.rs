@@ -69,26 +69,30 @@ fn copy_sizes(bench: &Bench) -> Outcome {
     let host = RefCell::new(vec![1u8; GIB]);
     let mut device = gpu.zeroed::<u8>(GIB)?;
     let address = BufferUse::write(&mut device).as_ptr();
-    let settled = |seconds| gpu.sync().map(|()| seconds).map_err(Into::into);
     let mut worst = (0.0, 1.0, String::new());
     // Every second power of two, and every one around the size where staging begins.
     for bytes in (2..=30)
         .filter(|power| power % 2 == 0 || (23..26).contains(power))
         .map(|power| 1usize << power)
     {
-        let rounds = ((512 << 20) / bytes).clamp(3, 5001);
+        // One small copy's time jumps between two values, so a sample is the mean of several.
+        let batch = ((1 << 20) / bytes).clamp(1, 16);
+        let rounds = ((512 << 20) / bytes / batch).clamp(3, 1001);
+        let sample = |copy: &mut dyn FnMut() -> Outcome| {
+            let seconds = time(|| (0..batch).try_for_each(|_| copy()))?;
+            gpu.sync()?;
+            Ok(seconds / batch as f64 * 1e6)
+        };
         let mut view = device.slice_mut(..bytes)?;
         let start = host.borrow_mut().as_mut_ptr().cast();
         // SAFETY: both ranges have at least `bytes` bytes, and no other work is pending on them.
-        let up_raw = || check(unsafe { (raw.cuMemcpyHtoD_v2)(address, start, bytes) });
+        let mut up_raw = || check(unsafe { (raw.cuMemcpyHtoD_v2)(address, start, bytes) });
         // SAFETY: as above.
-        let down_raw = || check(unsafe { (raw.cuMemcpyDtoH_v2)(start, address, bytes) });
+        let mut down_raw = || check(unsafe { (raw.cuMemcpyDtoH_v2)(start, address, bytes) });
         let mut up = || Ok(view.upload(&host.borrow()[..bytes])?);
-        let up =
-            medians(rounds, [&mut || settled(time(&mut up)?), &mut || settled(time(up_raw)?)])?;
-        let down = || Ok(view.download(&mut host.borrow_mut()[..bytes])?);
-        let down = medians(rounds, [&mut || time(down), &mut || time(down_raw)])?;
-        let [up, down] = [up, down].map(|pair| pair.map(|seconds| seconds * 1e6));
+        let up = medians(rounds, [&mut || sample(&mut up), &mut || sample(&mut up_raw)])?;
+        let mut down = || Ok(view.download(&mut host.borrow_mut()[..bytes])?);
+        let down = medians(rounds, [&mut || sample(&mut down), &mut || sample(&mut down_raw)])?;
         eprintln!(
             "copy_sizes: {bytes:>10} bytes, us for simt and the driver: up {up:.2?}, down {down:.2?}"
         );
