@@ -1,14 +1,34 @@
 //! Misuse that must not compile, and what the compiler says about it.
 
-use simt_test_support::Finished;
+use std::process::Command;
+use std::time::Duration;
+
+use simt_test_support::{Finished, run};
 
 /// Checks a function body that has a device, a kernel and some buffers at hand.
 fn check(body: &str) -> Finished {
+    // Cargo has just built simt for this test, so the newest copy is fresh.
+    let deps = std::env::current_exe().unwrap().parent().unwrap().to_owned();
+    let files = std::fs::read_dir(&deps).unwrap().map(Result::unwrap);
+    let is_simt = |name: &str| name.starts_with("libsimt-") && name.ends_with(".rlib");
+    let libraries = files.filter(|file| is_simt(&file.file_name().to_string_lossy()));
+    let simt = libraries.max_by_key(|file| file.metadata().unwrap().modified().unwrap()).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
     let header = "use simt::*; pub fn case(gpu: Gpu, module: GpuModule, params: LaunchParams, \
         scale: Kernel<(f32, *mut f32)>, mut x: GpuBuffer<f32>, mut pinned: PinnedBuffer<f32>) -> Result<()>";
-    let source = format!("{header} {{\n{body};\nOk(()) }}");
-    let folder = tempfile::tempdir().unwrap();
-    crate::compile(&source, &["--crate-type=lib", "--emit=metadata"], folder.path())
+    std::fs::write(folder.path().join("case.rs"), format!("{header} {{\n{body};\nOk(()) }}"))
+        .unwrap();
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args([
+        "--edition=2024",
+        "--crate-type=lib",
+        "--emit=metadata",
+        "-Awarnings",
+        "--out-dir",
+    ]);
+    rustc.arg(folder.path()).arg(folder.path().join("case.rs")).arg("-L").arg(deps);
+    run(rustc.arg(format!("--extern=simt={}", simt.path().display())), Duration::from_secs(120))
 }
 
 #[track_caller]
