@@ -91,6 +91,18 @@ impl Inputs {
         own_dir.into_iter().chain(source.include_dirs.iter().cloned()).collect()
     }
 
+    /// Whether GCC or Clang would find, in a folder of the user's that they search by themselves, a
+    /// header that was not read here.
+    pub(super) fn has_unread_header(&self) -> bool {
+        let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(std::env::var_os);
+        let mut dirs = lists
+            .iter()
+            .flatten()
+            .flat_map(std::env::split_paths)
+            .chain(["/usr/local/include".into()]);
+        dirs.any(|dir| self.unresolved.iter().any(|name| dir.join(name).is_file()))
+    }
+
     pub(super) fn has_float16_stand_in(&self) -> bool {
         let mut edits = self.files.iter().flat_map(|file| &file.edits);
         edits.any(|(_, edit)| matches!(edit, Edit::Replace(name) if dialect::is_float16(name.trim_matches('"'))))

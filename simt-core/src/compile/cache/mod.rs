@@ -96,9 +96,9 @@ impl Cache {
             output.lowered_names.extend(plain_names(&compiler.kernel_symbols(&output.code)));
             Ok(output)
         };
-        if unit.is_open() {
+        if unit.is_open() || inputs.has_unread_header() {
             crate::note!(
-                "{} is not cached, because a macro or an option names a header",
+                "{} is not cached, because the compiler finds a header by itself",
                 unit.name
             );
             return compile().map(Arc::new);
