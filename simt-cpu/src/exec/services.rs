@@ -86,8 +86,9 @@ struct SharedBytes([u8; MAX_SHARED_BYTES as usize]);
 thread_local! {
     /// The ABI promises that a host thread's shared memory never moves.
     static SHARED_BYTES: Box<UnsafeCell<MaybeUninit<SharedBytes>>> = {
-        // SAFETY: the contents are a `MaybeUninit`, which needs no initialising.
-        unsafe { Box::new_uninit().assume_init() }
+        // SAFETY: the contents are a `MaybeUninit`, which needs no initialising. They are zeroed
+        // all the same, since a Rust kernel may read an element before it writes one.
+        unsafe { Box::new_zeroed().assume_init() }
     };
 }
 
