@@ -77,5 +77,5 @@ pub mod __private {
     pub use {crate::launch::*, simt};
 
     pub use crate::param::*;
-    pub use crate::{__entry as entry, __on_host as on_host};
+    pub use crate::{__entry as entry, __export as export, __on_host as on_host};
 }

@@ -77,6 +77,17 @@ impl Views {
     }
 }
 
+/// A hash of what a kernel's parameters are. An image's own layouts do not tell one view's elements
+/// from another's, and `cfg` can make them differ between host and device.
+pub const fn signature(mut facts: &[usize]) -> u64 {
+    let mut hash = 0_u64;
+    while let [fact, rest @ ..] = facts {
+        hash = (hash.rotate_left(23) ^ *fact as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        facts = rest;
+    }
+    hash
+}
+
 /// The room that a shared variable takes.
 pub const fn shared_bytes<T>() -> usize {
     size_of::<T>().next_multiple_of(SHARED_ALIGN)

@@ -120,7 +120,7 @@ impl AmdProgram<'_> {
         let exports =
             self.entries.iter().map(|Entry { name, .. }| format!("\"{name}\"; \"{name}.kd\"; "));
         let exports =
-            format!("{{ global: {}__simt_status; local: *; }};", String::from_iter(exports));
+            format!("{{ global: {}__simt_status; __simt_signature_*; local: *; }};", String::from_iter(exports));
         write(&folder.join(file("exports")), exports)?;
 
         // `xnack+` in a target's name is `+xnack` to LLVM.

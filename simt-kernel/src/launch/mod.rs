@@ -2,7 +2,8 @@
 
 mod panics;
 
-use core::ops::Range;
+use core::marker::PhantomData;
+use core::ops::{Deref, Range};
 use std::format;
 use std::string::String;
 
@@ -24,6 +25,8 @@ pub struct Descriptor {
     pub line: u32,
     /// It has one host kernel, of the name that this one has in the images.
     pub bundle: Bundle,
+    /// The images' variable that holds its signature, and the host's value of that.
+    pub signature: (&'static str, u64),
     /// The room of its shared arrays, which lie at the start of a block's dynamic shared memory.
     pub shared_bytes: usize,
 }
@@ -49,6 +52,32 @@ pub struct Handle {
     descriptor: &'static Descriptor,
 }
 
+/// The handle of the kernel `K`, which no other's can be put in the place of.
+#[derive(Debug)]
+pub struct HandleOf<K>(Handle, PhantomData<fn(K) -> K>);
+
+impl<K: Instance> HandleOf<K> {
+    /// Loads the kernel.
+    pub fn load(gpu: &Gpu) -> Result<Self> {
+        Handle::load(gpu, K::DESCRIPTOR).map(|handle| Self(handle, PhantomData))
+    }
+}
+
+impl<K> Clone for HandleOf<K> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<K> Deref for HandleOf<K> {
+    type Target = Handle;
+
+    #[inline]
+    fn deref(&self) -> &Handle {
+        &self.0
+    }
+}
+
 /// The memory behind one argument.
 #[derive(Debug)]
 pub struct Extent {
@@ -59,7 +88,7 @@ pub struct Extent {
 
 impl Handle {
     /// Loads the kernel, and tells it where to report a panic.
-    pub fn load(gpu: &Gpu, descriptor: &'static Descriptor) -> Result<Self> {
+    fn load(gpu: &Gpu, descriptor: &'static Descriptor) -> Result<Self> {
         let (is_cpu, Descriptor { title, file, bundle, .. }) =
             (gpu.api() == ComputeApi::Cpu, descriptor);
         if !is_cpu && bundle.images().is_empty() {
@@ -76,6 +105,12 @@ impl Handle {
             panics::watch_host();
             gpu.watch_status(panics::take_from_host)?;
         } else {
+            let (variable, signature) = descriptor.signature;
+            if module.global::<u64>(variable)?.to_vec()? != [signature] {
+                let reason = "its image has another kernel of that name, or other types for its \
+                              parameters; look for a `cfg` that holds on the host alone";
+                return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
+            }
             let status = [gpu.watch_status(panics::take_from_word)?, panics::number(descriptor)];
             module.global("__simt_status")?.upload(&status)?;
             // The upload may still be in flight, and a launch on another stream would not wait.

@@ -145,3 +145,12 @@ unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i3
 macro_rules! __on_host {
     ($($item:item)*) => {};
 }
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __export {
+    ($name:literal, $value:ident) => {
+        #[unsafe(export_name = $name)]
+        static mut __SIMT_EXPORT: u64 = $value;
+    };
+}

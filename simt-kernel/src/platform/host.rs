@@ -304,3 +304,9 @@ macro_rules! __entry {
 macro_rules! __on_host {
     ($($item:item)*) => { $($item)* };
 }
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __export {
+    ($($gpu_only:tt)*) => {};
+}

@@ -52,20 +52,35 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
         quote_spanned!(name.span()=> ::core::file!()),
         quote_spanned!(name.span()=> ::core::line!()),
     );
+    let variable = format!("__simt_signature_{symbol}");
+    let has_unsafe_launch = signature.has_unsafe_launch();
+    let facts = params.iter().map(|Param { kind, ty, .. }| {
+        let kind = *kind as usize;
+        quote!(#kind, ::core::mem::size_of::<#ty>())
+    });
+    // A function with a `target_feature` is unsafe to call, and is no `fn` pointer.
+    let is_safe = (!has_unsafe_launch).then(|| {
+        let blanks = params.iter().map(|_| quote!(_));
+        quote_spanned!(name.span()=> let _: fn(#(#blanks),*) = #name::<#(#arguments),*>;)
+    });
     quote! {
         const _: () = {
             use ::simt_kernel::__private as __simt;
             #(#aliases)*
             #(#checks)*
+            const __SIMT_SIGNATURE: u64 =
+                __simt::signature(&[#line as usize, #has_unsafe_launch as usize, #(#facts),*]);
 
             #[inline(always)]
             #[allow(unused_unsafe, clippy::too_many_arguments)]
             unsafe fn __simt_run(#(#names: #types),*) {
+                #is_safe
                 let __simt_views = __simt::Views;
                 unsafe { #name::<#(#arguments),*>(#(#passed),*) }
             }
 
             __simt::entry!(#symbol, __simt_run(#(#names: #types),*));
+            __simt::export!(#variable, __SIMT_SIGNATURE);
 
             __simt::on_host! {
                 static __SIMT_HOST: [__simt::simt::HostKernel; 1] = [__simt::simt::host_kernel!(
@@ -80,6 +95,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
                     file: #file,
                     line: #line,
                     bundle: unsafe { __simt::simt::Bundle::new(#images, &__SIMT_HOST) },
+                    signature: (#variable, __SIMT_SIGNATURE),
                     shared_bytes: #shared_bytes,
                 };
 

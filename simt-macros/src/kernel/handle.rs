@@ -38,7 +38,7 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
             #(#docs)*
             #[allow(non_camel_case_types, dead_code)]
             #visibility struct #name #parameters #bounds {
-                handle: ::simt_kernel::__private::Handle,
+                handle: ::simt_kernel::__private::HandleOf<Self>,
                 generics: ::core::marker::PhantomData<fn() -> (#(*const #type_names,)*)>,
             }
 
@@ -63,7 +63,7 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
                     ///
                     /// If there is no image that runs on it.
                     pub fn load_on(gpu: &__host::Gpu) -> __host::Result<Self> {
-                        let handle = __simt::Handle::load(gpu, <Self as __simt::Instance>::DESCRIPTOR)?;
+                        let handle = __simt::HandleOf::load(gpu)?;
                         ::core::result::Result::Ok(Self { handle, generics: ::core::marker::PhantomData })
                     }
 

@@ -65,3 +65,12 @@ pub unsafe fn saxpy(len: u32, a: f32, x: *const f32, y: *mut f32) {
 /// Does nothing, with nothing.
 #[kernel]
 pub fn idle() {}
+
+/// Narrower on the host than on a GPU.
+pub type Skewed = [u8; if cfg!(any(unix, windows)) { 1 } else { 8 }];
+
+/// On a GPU it would write beyond what the host passes.
+#[kernel]
+pub fn skewed(mut output: Out<Skewed>) {
+    output[global_index()].fill(1);
+}

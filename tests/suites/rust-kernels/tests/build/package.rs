@@ -160,7 +160,9 @@ fn misuse_does_not_compile() {
     let Some(package) = Package::from_manual() else { return };
     package.configure(r#""cpu""#, "");
     for source in [include_str!("misuse/types.rs"), include_str!("misuse/borrows.rs")] {
-        package.write("src/main.rs", source);
+        // The compiler quotes each line, which must not then hold the words.
+        let code = source.lines().filter_map(|line| line.split("// error: ").next());
+        package.write("src/main.rs", &Vec::from_iter(code).join("\n"));
         let log = package.cargo("build", &[]).stderr;
         let errors = Vec::from_iter(
             log.split("\n\n")

@@ -83,6 +83,15 @@ fn rows_must_fill_their_buffer_and_grids_be_countable() -> Result<()> {
 }
 
 #[test]
+fn an_image_with_other_element_types_is_refused() {
+    let is_cpu = device().gpu.api() == simt::ComputeApi::Cpu;
+    match skewed::load_on(&device().gpu) {
+        Ok(_) => assert!(is_cpu),
+        Err(error) => assert!(!is_cpu && error.to_string().contains("other types"), "{error}"),
+    }
+}
+
+#[test]
 fn empty_buffers_and_grids_do_nothing() -> Result<()> {
     let device = device();
     let (add_four, empty) = (add_four::load()?, || GpuBuffer::zeroed(0));

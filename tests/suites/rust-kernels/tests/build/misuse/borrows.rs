@@ -1,7 +1,7 @@
 use simt::{GpuBuffer, LaunchParams};
 use simt_kernel::prelude::*;
 
-#[kernel] fn keeps(_: &'static [u32]) {} // error: does not live long enough
+#[kernel] fn keeps(_: &'static [u32]) {} // error: borrow lasts for `'static`
 #[kernel] fn twice(mut out: Out<u32>) { let first = out.get_mut(); out[0] = 1; drop(first); } // error: more than once
 #[kernel] fn copy(_: &[u32], _: Out<u32>) {}
 #[kernel] fn tiled(_: Shared<[u32; 4]>) {}

@@ -20,6 +20,8 @@ struct Wide(u32);
 #[kernel] fn mutable(_: &mut [u32]) {} // error: take an `Out<T>`
 #[kernel] fn copy(_: &[u32], _: Out<u32>) {}
 #[kernel(instances(<u32>))] fn generic<T: Pod>(_: Out<T>) {}
+#[kernel] #[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx512f"))] #[cfg_attr(target_arch = "aarch64", target_feature(enable = "sve"))] fn demanding() {} // error: mismatched types
+fn disguise(narrow: &mut generic<u32>, wide: copy) { narrow.handle = wide.handle; } // error: mismatched types
 
 fn main() -> simt::Result<()> {
     let (params, input, mut floats) = (LaunchParams::new(1, 1), GpuBuffer::<u32>::zeroed(1)?, GpuBuffer::<f32>::zeroed(1)?);
