@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, ptr, thread};
 
 use parking_lot::Mutex;
-use simt::{ComputeApi, Error, Gpu, GpuStream, Result};
+use simt::{ComputeApi, Error, Gpu, Result};
 
 use crate::CollectiveErrorKind::Refused;
 use crate::error::lost;
@@ -27,7 +27,8 @@ const MAX_RANKS: usize = 1 << 20;
 /// When a rank dies or the timeout passes, the communicator fails for good, and its operations
 /// return the error. If work was under way, that work is stopped, and **every wait on the device**
 /// returns the error too (`stream.sync()`, `to_vec()` and the rest, those already waiting included)
-/// until [`Gpu::take_failure`] is called. So what the work left half done is not read by accident.
+/// until [`Gpu::take_failure`] is called, and the device's other communicators fail. So what the
+/// work left half done is not read or sent on by accident.
 ///
 /// Dropping a communicator never blocks: its work runs on, and is still watched. A borrowed raw
 /// stream that it was used with must stay alive until a second after that work has ended.
@@ -150,21 +151,6 @@ impl Communicator {
     fn give_up(&self, reason: &str) {
         self.member.world.fail(lost(self.rank(), reason));
         self.link.iter().for_each(|link| link.exchange_news());
-    }
-
-    /// Fails unless an operation may go on this stream now.
-    pub(crate) fn check_takes(&self, stream: &GpuStream) -> Result<()> {
-        self.check()?;
-        if self.link.as_ref().is_some_and(|link| link.is_watching(stream)) {
-            return Ok(());
-        }
-        // A graph's replays could not be watched. Only a capture refuses events in this way.
-        stream.record().map(drop).map_err(|error| match error {
-            Error::NotAllowed { .. } => {
-                Error::invalid_argument("enqueue a collective", "a graph cannot capture one")
-            }
-            other => other,
-        })
     }
 }
 

@@ -8,6 +8,9 @@ use simt::{Error, Result};
 use crate::operation::{Operation, Place};
 use crate::{Communicator, cpu, nccl};
 
+/// A capture refuses this, since a graph's replays could not be watched.
+const ACTION: &str = "enqueue a collective";
+
 /// Operations that go ahead together, so that none waits for another: sends with their receives, or
 /// one thread's calls for several ranks.
 ///
@@ -47,9 +50,7 @@ impl<'a> Group<'a> {
             let reason = format!("the group is on {}, and not on {}", api(first), api(&operation));
             return Err(Error::invalid_argument(operation.transfer.call.kind.name(), reason));
         }
-        if operation.is_needed()? {
-            self.operations.push(operation);
-        }
+        self.operations.push(operation);
         Ok(())
     }
 
@@ -60,6 +61,7 @@ impl<'a> Group<'a> {
     /// If one operation writes what another uses, as owned views allow, or a communicator has failed.
     pub fn submit(self) -> Result<()> {
         let mut operands: Vec<_> = self.operations.iter().flat_map(Operation::operands).collect();
+        operands.retain(|operand| !operand.addresses.is_empty());
         operands.sort_unstable_by_key(|operand| operand.addresses.start);
         let (mut used_until, mut written_until) = (0, 0);
         for operand in operands {
@@ -76,14 +78,22 @@ impl<'a> Group<'a> {
         self.lend(&distinct(places(), |place| place.stream_key()), &comms)
     }
 
-    /// Lends each of these streams all of its buffers, and then enqueues.
+    /// Lends each device's buffers to the first of its streams, and then enqueues. One allocation may
+    /// be on several of them, so the others start after that stream, and it ends after them.
     fn lend(&self, streams: &[Place<'_>], comms: &[&Communicator]) -> Result<()> {
-        let Some((next, rest)) = streams.split_first() else {
-            return enqueue(&self.operations, comms);
-        };
-        let here = self.operations.iter().filter(|op| op.place.stream_key() == next.stream_key());
+        let Some(first) = streams.first() else { return enqueue(&self.operations, comms) };
+        let is_here = |place: &Place<'_>| place.comm.gpu() == first.comm.gpu();
+        let (others, rest) = streams[1..].split_at(streams[1..].partition_point(is_here));
+        let here = self.operations.iter().filter(|operation| is_here(&operation.place));
         let uses = Vec::from_iter(here.flat_map(Operation::operands).map(|operand| operand.used));
-        next.stream.with_uses(&uses, || self.lend(rest, comms))?
+        let follow = |later: &Place<'_>, earlier: &Place<'_>| {
+            later.stream.wait_for(&earlier.stream.record()?)
+        };
+        first.stream.with_uses_held(&uses, ACTION, &mut || {
+            others.iter().try_for_each(|other| follow(other, first))?;
+            let result = self.lend(rest, comms);
+            others.iter().map(|other| follow(first, other)).fold(result, Result::and)
+        })
     }
 }
 
@@ -97,12 +107,10 @@ pub(crate) fn distinct<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&
 
 /// What a group of this one operation would do, with nothing to sort or allocate.
 pub(crate) fn submit(operation: &Operation<'_>) -> Result<()> {
-    if !operation.is_needed()? {
-        return Ok(());
-    }
     let Operation { place, first, second, .. } = operation;
     let uses = [first.used, second.as_ref().unwrap_or(first).used];
-    place.stream.with_uses(&uses, || enqueue(slice::from_ref(operation), &[place.comm]))?
+    let mut enqueue = || enqueue(slice::from_ref(operation), &[place.comm]);
+    place.stream.with_uses_held(&uses, ACTION, &mut enqueue)
 }
 
 /// Takes the turn of each communicator, in the order given, and then calls the back end.
@@ -112,9 +120,10 @@ fn enqueue(operations: &[Operation<'_>], comms: &[&Communicator]) -> Result<()> 
         return enqueue(operations, rest);
     }
     let Some(first) = operations.first() else { return Ok(()) };
-    operations.iter().try_for_each(|op| op.place.comm.check_takes(op.place.stream))?;
+    operations.iter().try_for_each(|op| op.place.comm.check())?;
 
     // From here on the other ranks count on these calls, so an error fails the communicators.
+    // Empty ones are compared too, though the back ends skip them.
     let admit = |op: &Operation<'_>| op.place.comm.member.admit(&op.transfer.call);
     let result = operations.iter().try_for_each(admit).and_then(|()| match first.place.comm.link {
         Some(_) => nccl::enqueue(operations),

@@ -49,10 +49,8 @@ pub(crate) struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    /// Whether it has any elements. One that has none still fails on a failed communicator.
-    #[inline]
-    pub fn is_needed(&self) -> Result<bool> {
-        self.place.comm.check().map(|()| self.transfer.call.len > 0)
+    pub fn is_empty(&self) -> bool {
+        self.transfer.call.len == 0
     }
 
     pub fn operands(&self) -> impl Iterator<Item = &Operand<'a>> {

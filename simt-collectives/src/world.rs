@@ -34,6 +34,20 @@ impl Member {
         self.world.calls.lock().admit(self.rank, *call)
     }
 
+    /// Fails the other communicators of this device, which could send on what failed work has left.
+    pub fn fail_neighbours(&self, error: &Error) {
+        let worlds = Vec::from_iter(WORLDS.lock().iter().filter_map(|(_, world)| world.upgrade()));
+        for world in worlds.iter().filter(|world| !Arc::ptr_eq(world, &self.world)) {
+            let calls = world.calls.lock();
+            if let Some(&(rank, _)) = calls.gpus.iter().find(|(_, gpu)| *gpu == self.gpu) {
+                world.fail(lost(
+                    rank,
+                    format!("another communicator of its device failed: {error}"),
+                ));
+            }
+        }
+    }
+
     /// Notes that this rank will make no more calls, and returns how many collectives it made.
     pub fn leave(&self) -> u64 {
         let made = self.world.calls.lock().made.get(&self.rank).copied().unwrap_or(0);

@@ -186,6 +186,20 @@ impl GpuStream {
         dst.into().span().fill(bytemuck::bytes_of(&value), Some(self.core()))
     }
 
+    /// As [`with_uses`](Self::with_uses), for a safe wrapper: no other thread's use of the buffers,
+    /// through an owned view or a graph, can come between. `enqueue` must not use them through simt.
+    /// A capture refuses it, with an error in which `action` completes "cannot …".
+    #[doc(hidden)]
+    pub fn with_uses_held(
+        &self,
+        uses: &[BufferUse<'_>],
+        action: &'static str,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let uses: Uses<'_> = uses.iter().map(|used| used.core()).collect();
+        self.core().with_uses_held(&uses, action, enqueue)
+    }
+
     /// Lends buffers to another library, without their leaving tracking. `enqueue` runs at once,
     /// with the device current; what it puts on [this stream](Self::as_raw) is ordered as a launch
     /// with these uses would be. See [`BufferUse`] for an example.

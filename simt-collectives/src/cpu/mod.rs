@@ -44,6 +44,7 @@ pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()
 
 /// Makes one batch of each rank's operations, and has each stream wait for its ranks' batches.
 pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
+    let operations = Vec::from_iter(operations.iter().filter(|operation| !operation.is_empty()));
     let mut batches = Vec::new();
     let members = operations.iter().map(|operation| &operation.place.comm.member);
     for member in distinct(members, |member| Arc::as_ptr(member)) {
@@ -74,6 +75,7 @@ impl Stop {
         }
         for (member, ticket) in &batches {
             if let Err(error) = member.world.exchange.wait(member, *ticket) {
+                member.fail_neighbours(&error);
                 member.gpu.report_failure(error);
             }
         }

@@ -17,11 +17,14 @@ use crate::operation::Transfer;
 
 /// 2.10 brought `bf16` and averages.
 const OLDEST: i32 = 21000;
+/// The first release in which an abort inside a group frees nothing until the group's end.
+const DEFERS_ABORTS: i32 = 22200;
 
 #[derive(Debug)]
 pub(super) struct Library {
     symbols: Symbols,
     name: &'static str,
+    version: i32,
 }
 
 /// Makes a call of the table, and words its failure.
@@ -53,14 +56,14 @@ impl Library {
 
     fn load(file: &library::Library, name: &'static str) -> Result<Self, String> {
         // SAFETY: the table is compared with the header, and these signatures have never changed.
-        let library = Self { symbols: unsafe { Symbols::load(file) }?, name };
+        let library = Self { symbols: unsafe { Symbols::load(file) }?, name, version: 0 };
         let mut version = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(library.ncclGetVersion(&mut version)) }.map_err(|e| e.to_string())?;
         if version < OLDEST {
             return Err(format!("it has version code {version}, and 2.10 or later is needed"));
         }
-        Ok(library)
+        Ok(Self { version, ..library })
     }
 
     pub fn name(&self) -> &'static str {
@@ -131,12 +134,17 @@ impl Library {
     /// Stops `comm`'s kernels and calls, and frees it once `wait_for_calls` has returned.
     ///
     /// Inside a group, NCCL 2.22 and later only raise a flag, and free at the group's end. Older
-    /// releases cannot be asked to wait.
+    /// releases free at once, so there a call that is stuck cannot be stopped.
     ///
     /// # Safety
     ///
     /// `comm` must be alive, and no call on it may begin from now on.
     pub unsafe fn abort(&self, comm: Comm, wait_for_calls: impl FnOnce()) -> Result<()> {
+        if self.version < DEFERS_ABORTS {
+            wait_for_calls();
+            // SAFETY: the caller's promise, and no call is under way.
+            return unsafe { call!(self.ncclCommAbort(comm)) };
+        }
         self.grouped(|| {
             // SAFETY: the caller's promise.
             let aborted = unsafe { call!(self.ncclCommAbort(comm)) };

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use library::Library;
 use parking_lot::Mutex;
 use progress::Progress;
-use simt::{Error, Gpu, GpuStream, Result};
+use simt::{Error, Gpu, Result};
 use simt_core::driver::StreamHandle;
 use sys::Comm;
 
@@ -65,10 +65,12 @@ impl Link {
         let (member, lifeline) = (Arc::clone(member), Mutex::new(lifeline));
         let reported = Once::new();
         let link = Arc::new(Self { member, library, comm, progress, lifeline, reported, closing });
-        let (watched, progress) = (Arc::clone(&link), Arc::clone(&link.progress));
-        let world = Arc::clone(&link.member.world);
+        let (watched, marked) = (Arc::clone(&link), Arc::clone(&link));
         spawn("simt-nccl-watch", move || watch::run(&watched))?;
-        spawn("simt-nccl-mark", move || progress.keep_marking(&world))?;
+        spawn("simt-nccl-mark", move || {
+            // Work that cannot be marked would pass for finished.
+            marked.progress.keep_marking(|error| drop(watch::blame(&marked, error)));
+        })?;
         Ok(link)
     }
 
@@ -76,13 +78,12 @@ impl Link {
         self.comm.0
     }
 
-    pub fn is_watching(&self, stream: &GpuStream) -> bool {
-        self.progress.is_watching(stream)
-    }
-
     /// Makes the device's waits fail. Once the program has taken that failure, it stays taken.
     fn report(&self, error: &Error) {
-        self.reported.call_once(|| self.member.gpu.report_failure(error.clone()));
+        self.reported.call_once(|| {
+            self.member.fail_neighbours(error);
+            self.member.gpu.report_failure(error.clone());
+        });
     }
 
     /// Hears from the other processes, and tells them of a failure. This never blocks.
@@ -142,7 +143,8 @@ fn join(
 
 /// The caller holds each rank's turn, and has lent each stream its buffers.
 pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
-    let links = || operations.iter().filter_map(|op| Some((op.place.comm.link.as_deref()?, op)));
+    let needed = || operations.iter().filter(|operation| !operation.is_empty());
+    let links = || needed().filter_map(|op| Some((op.place.comm.link.as_deref()?, op)));
     let Some((Link { library, .. }, _)) = links().next() else { return Ok(()) };
     // From here the watcher counts the work as pending. It may have looked just before, but only
     // if the world had failed, which is why that is asked afterwards.

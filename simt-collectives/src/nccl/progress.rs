@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use simt::{Error, GpuStream};
 
 use super::TICK;
-use crate::world::World;
 
 #[derive(Debug, Default)]
 pub(super) struct Progress(Mutex<State>);
@@ -31,17 +30,7 @@ struct State {
     is_stopped: bool,
 }
 
-impl State {
-    fn has(&self, stream: &GpuStream) -> bool {
-        self.streams.iter().any(|known| known.as_raw() == stream.as_raw())
-    }
-}
-
 impl Progress {
-    pub fn is_watching(&self, stream: &GpuStream) -> bool {
-        self.0.lock().has(stream)
-    }
-
     pub fn begin(&self) {
         let mut state = self.0.lock();
         state.begun += 1;
@@ -51,7 +40,7 @@ impl Progress {
     pub fn enqueued(&self, stream: &GpuStream) {
         let mut state = self.0.lock();
         state.enqueued += 1;
-        if !state.has(stream) {
+        if state.streams.iter().all(|known| known.as_raw() != stream.as_raw()) {
             state.streams.push(stream.clone());
         }
     }
@@ -66,7 +55,7 @@ impl Progress {
         self.0.lock().is_stopped = true;
     }
 
-    pub fn keep_marking(self: &Arc<Self>, world: &World) {
+    pub fn keep_marking(self: &Arc<Self>, fail: impl Fn(Error)) {
         while !self.0.lock().is_stopped {
             if let Some((streams, mark)) = self.next_mark() {
                 for stream in streams {
@@ -76,7 +65,7 @@ impl Progress {
                         // The process is exiting. Destroying waits for the work, where an abort
                         // would lose what is still on its way to a peer.
                         Ok(_) | Err(Error::NotAllowed { .. }) => {}
-                        Err(error) => world.fail(error),
+                        Err(error) => fail(error),
                     }
                 }
             }

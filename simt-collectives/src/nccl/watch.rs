@@ -65,6 +65,10 @@ fn wait_for_end(link: &Link) -> Option<&(Error, Instant)> {
 }
 
 fn abort(link: &Link, error: &Error, learned: Instant) -> Result<()> {
+    // Their peers, too, must have heard before this rank aborts.
+    if link.progress.stalled_for().is_some() {
+        link.member.fail_neighbours(error);
+    }
     thread::sleep(REPORT_AFTER.saturating_sub(learned.elapsed()));
     if link.progress.stalled_for().is_some() {
         link.report(error);

@@ -137,7 +137,7 @@ fn bad_arguments_are_refused_and_leave_the_communicator_usable() -> Result<()> {
     group.recv(comm, stream, alias.slice_mut(3..)?, 1)?;
     assert_fails(group.submit(), "writes memory that another uses");
     let captured = comm.gpu().capture(|stream| comm.broadcast(stream, &mut *odd, 0));
-    assert_fails(captured, "a graph cannot capture one");
+    assert_fails(captured, "cannot enqueue a collective in a capture");
 
     first.sum().and(second.sum())?;
     assert_eq!(first.data.to_vec()?, [3; 4]);
@@ -240,6 +240,27 @@ fn a_rank_that_goes_away_is_named_long_before_the_timeout() -> Result<()> {
     });
     panicked.join().unwrap_err();
     assert_says(failure(first.comm.check(), RankLost, &[1]), "its thread panicked");
+    Ok(())
+}
+
+#[test]
+fn an_empty_call_is_compared_too() -> Result<()> {
+    let [first, mut second] = ranks();
+    first.comm.send(&first.stream, first.data.slice(..0)?, 1)?;
+    failure(second.comm.recv(&second.stream, &mut second.data, 0), Mismatch, &[0, 1]);
+    Ok(())
+}
+
+#[test]
+fn another_communicator_does_not_pass_on_what_failed_work_left() -> Result<()> {
+    let ([mut first, second], far) = (ranks(), Gpu::isolated_cpu()?);
+    let pipeline = Communicator::for_gpus(&[first.comm.gpu().clone(), far.clone()], PATIENT)?;
+    let mut received = far.zeroed::<u32>(4)?;
+    first.sum()?;
+    pipeline[0].send(&first.stream, &first.data, 1)?;
+    pipeline[1].recv(&far.default_stream(), &mut received, 0)?;
+    second.comm.abort();
+    assert_says(failure(received.to_vec(), RankLost, &[0]), "another communicator of its device");
     Ok(())
 }
 

@@ -73,7 +73,7 @@ fn one_thread_drives_the_cards_of_a_process_and_their_calls_are_compared() -> Re
     assert_eq!(sum([&[1, 2], &[10, 20]])?, [[11, 22]; 2]);
     let mut data = gpus[0].zeroed::<u8>(1)?;
     let captured = gpus[0].capture(|stream| comms[0].broadcast(stream, &mut data, 0));
-    assert_fails(captured, "a graph cannot capture one");
+    assert_fails(captured, "cannot enqueue a collective in a capture");
     failure(sum([&[1, 2], &[10]]), Mismatch, &[0, 1]);
     Ok(())
 }
@@ -158,6 +158,46 @@ fn processes_on_the_cpu_are_all_told_that_they_must_be_threads() {
         return assert_passed(&launch(2, |_| on_mock("cpu")));
     }
     assert_fails(join(), "ranks on the CPU must be threads of one process");
+}
+
+#[test]
+fn an_old_library_is_not_aborted_under_a_call() {
+    if !is_child() {
+        return launch_with_setting("hasty");
+    }
+    let comm = join().unwrap();
+    if comm.rank() == 0 {
+        // Rank 1 is inside its first call by then.
+        thread::sleep(Duration::from_millis(300));
+        return comm.abort();
+    }
+    thread::spawn(|| Counter::new(comm)?.count());
+    // The mock ends the process if the communicator is freed meanwhile.
+    thread::sleep(Duration::from_millis(2500));
+}
+
+#[test]
+fn another_thread_cannot_write_between_the_wait_and_the_work() -> Result<()> {
+    if !is_child() {
+        assert_passed(&launch(2, |_| on_mock("cuda")));
+        return Ok(());
+    }
+    let comm = join()?;
+    let (gpu, pause) = (comm.gpu(), Duration::from_millis(300));
+    let (stream, other) = (gpu.stream()?, gpu.stream()?);
+    let (src, mut dst) = (gpu.buffer_from_slice(&[1u32])?, gpu.zeroed(1)?);
+    let mut alias = src.owned_slice(..)?;
+    thread::scope(|scope| {
+        // Rank 0 is inside its first call by then, and the mock driver ends a process that races.
+        let writer = scope.spawn(|| {
+            thread::sleep(pause);
+            other.fill(&mut alias, 1)
+        });
+        thread::sleep(pause * 2 * comm.rank() as u32);
+        comm.all_reduce(&stream, &mut dst, &src, ReduceOp::Sum).and(writer.join().unwrap())
+    })?;
+    assert_eq!(dst.to_vec()?, [2]);
+    Ok(())
 }
 
 #[test]

@@ -137,6 +137,22 @@ impl Stream {
         })
     }
 
+    /// As `with_uses`, but every other use of the buffers waits until `enqueue` has returned. So it
+    /// must not use them through simt itself.
+    pub fn with_uses_held(
+        &self,
+        uses: &[Use<'_>],
+        action: &'static str,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.refuse_in_capture(action)?;
+        uses.iter()
+            .try_for_each(|used| self.device.check_owns("buffer", &used.allocation.device))?;
+        let _bound = self.device.context.bind()?;
+        let held = crate::device::Held::new(uses.iter().map(|used| used.tracked()));
+        held.enqueue_blocking(&self.timeline, enqueue)
+    }
+
     /// Runs `enqueue`, which puts another library's work on this stream, as a use of these buffers.
     /// No lock is held meanwhile, so it may call simt too.
     pub fn with_uses<R>(&self, uses: &[Use<'_>], enqueue: impl FnOnce() -> R) -> Result<R> {

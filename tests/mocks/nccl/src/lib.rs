@@ -8,7 +8,8 @@
 //! - An abort ends that work successfully, with garbage, which the peers then get too.
 //!
 //! It aborts the process on misuse, and says on standard error how each communicator ended.
-//! `SIMT_MOCK_NCCL` holds words: `old` is version 2.9, `fail=SYMBOL` makes that call fail, and
+//! `SIMT_MOCK_NCCL` holds words: `old` is version 2.9, `hasty` is 2.21, whose abort frees at once,
+//! `fail=SYMBOL` makes that call fail, and
 //! `broken` is an asynchronous error for work that has waited for a second; giving it leaves the
 //! file `alarm` in the temporary folder.
 
@@ -46,7 +47,13 @@ fn fails(symbol: &str) -> bool {
 
 #[unsafe(no_mangle)]
 extern "C" fn ncclGetVersion(version: &mut i32) -> i32 {
-    *version = if is_set("old") { 20909 } else { 22809 };
+    *version = if is_set("old") {
+        20909
+    } else if is_set("hasty") {
+        22105
+    } else {
+        22809
+    };
     0
 }
 
@@ -90,6 +97,11 @@ extern "C" fn ncclCommDestroy(comm: &Comm) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn ncclCommAbort(comm: &'static Comm) -> i32 {
+    if is_set("hasty") {
+        comm.free("aborted");
+        comm.is_aborted.store(true, SeqCst);
+        return 0;
+    }
     ncclGroupStart();
     comm.is_aborted.store(true, SeqCst);
     ABORTED.with_borrow_mut(|aborted| aborted.push(comm));
