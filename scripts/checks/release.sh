@@ -26,6 +26,9 @@ work=$(mktemp -d "${TMPDIR:-/tmp}/simt-release.XXXXXXXX")
 repository=$work/simt-release-$$
 trap 'rm -rf "$work" "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/simt-release-$$-*' EXIT
 
+# Cargo assumes that its git checkouts never change, so `cargo install` would reuse the last run's.
+rm -rf "$CARGO_TARGET_DIR"/debug/{.fingerprint,build,deps}/{lib,}simt*
+
 fail() { echo "release: $*" >&2 && exit 1; }
 passed() { echo "$* ($SECONDS s)"; }
 
