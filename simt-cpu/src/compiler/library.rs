@@ -53,6 +53,7 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
 fn from_memory(image: &[u8], open: impl Fn(&Path) -> Result<Library, String>) -> Option<Library> {
     use std::io::Write;
     use std::os::fd::FromRawFd;
+    use std::os::unix::fs::MetadataExt;
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
     static LOADS: AtomicU64 = AtomicU64::new(0);
@@ -62,8 +63,11 @@ fn from_memory(image: &[u8], open: impl Fn(&Path) -> Result<Library, String>) ->
     let mut file = (fd >= 0).then(|| unsafe { std::fs::File::from_raw_fd(fd as i32) })?;
     file.write_all(image).ok()?;
     // The loader takes a path that it has seen for the same library, and descriptors are reused.
-    // So each load spells the path in its own way. To a debugger, `self` would be the debugger.
-    let detour = format!("{:b}", LOADS.fetch_add(1, Relaxed)).replace('0', "/").replace('1', "./");
+    // So each load spells the path in its own way: by a count, and by the inode, since another copy
+    // of simt in the process counts too.
+    let detour = format!("{:b}{:032b}", file.metadata().ok()?.ino(), LOADS.fetch_add(1, Relaxed));
+    let detour = detour.replace('0', "/").replace('1', "./");
+    // To a debugger, `self` would be the debugger.
     let process = std::fs::canonicalize("/proc/self").ok()?;
     open(Path::new(&format!("{}/fd/{detour}{fd}", process.display()))).ok()
 }
@@ -81,4 +85,22 @@ fn from_file(
     let file = folder.path().join("kernels.so");
     std::fs::write(&file, image).map_err(|error| format!("{}: {error}", file.display()))?;
     open(&file)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    /// The count and the descriptor can be the same in two copies of simt; the inode cannot.
+    #[test]
+    fn the_path_of_a_load_spells_its_inode() {
+        let checked = std::cell::Cell::new(false);
+        super::from_memory(b"code", |path| {
+            let (_, detour) = path.to_str().unwrap().split_once("/fd/").unwrap();
+            let bits = detour.replace("./", "1").replace('/', "0");
+            checked.set(bits.starts_with(&format!("{:b}", path.metadata().unwrap().ino())));
+            Err(String::new())
+        });
+        assert!(checked.get());
+    }
 }

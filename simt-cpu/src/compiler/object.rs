@@ -10,7 +10,8 @@ use super::manifest::{Kernel, Manifest, global_export, kernel_export};
 use super::rewrite::{DESCRIPTOR, OWN_MARK};
 use crate::exec::MAX_THREADS;
 
-const STARTUP_SECTIONS: [&str; 5] = [".init", ".fini", ".preinit_array", ".ctors", ".dtors"];
+const STARTUP_SECTIONS: [&str; 6] =
+    [".init", ".fini", ".preinit_array", ".ctors", ".dtors", ".dynamic"];
 /// The linker makes the first two a library's own constructor and destructor.
 const STARTUP_SYMBOLS: [&str; 4] = ["_init", "_fini", "__cxa_atexit", "__cxa_thread_atexit"];
 /// Starts the symbol of the flag that says whether a variable has been initialised.

@@ -158,6 +158,8 @@ fn code_that_would_run_outside_a_kernel_is_refused() {
         "__attribute__((constructor)) void early() { printf(\"x\"); }",
         "__attribute__((destructor(200))) void late() { printf(\"x\"); }",
         "extern \"C\" void _init() { printf(\"x\"); }",
+        "static void f() {} __attribute__((used, section(\".dynamic\"))) \
+         static struct { long tag; void (*f)(); } init = {12, f};",
         "__global__ void k(int* p) { static int first = *p; *p += first; }",
     ] {
         let error = compile(&Source::new("early.cu", text)).unwrap_err();
