@@ -11,7 +11,7 @@ use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Processor};
 use super::{ImageFormat, Loadable, Target};
 use crate::driver::Version;
-use crate::{ComputeApi, Result};
+use crate::{ComputeApi, Result, sorting};
 
 /// What an image has to suit.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Wanted {
             }
         }
         if !fitting.is_empty() {
-            fitting.sort_by_cached_key(|entry| self.order(entry));
+            sorting::sort_by_key(&mut fitting, |entry| self.order(entry));
             return Ok(fitting);
         }
         held.extend(listing.others);
@@ -125,7 +125,7 @@ struct Candidate<'a> {
 /// or an image whose name is no target, goes by what it holds.
 pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choice<'a> {
     let mut images = images.to_vec();
-    images.sort_unstable();
+    sorting::sort_by(&mut images, Ord::cmp);
     images.dedup();
 
     let (mut candidates, mut unfit, mut budget) = (Vec::new(), Vec::new(), Budget::default());
@@ -138,7 +138,7 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
             Err(flaw) => add(Err(flaw)),
         }
     }
-    candidates.sort_by_cached_key(|next| {
+    sorting::sort_by_key(&mut candidates, |next| {
         next.entry.as_ref().map(|entry| wanted.order(entry)).map_err(drop)
     });
     Choice { wanted, candidates: candidates.into_iter(), unfit, budget }

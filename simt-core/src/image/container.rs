@@ -6,7 +6,8 @@
 use std::borrow::Cow;
 
 use super::decompress::{Budget, Method};
-use super::flaw::{Fields, Flaw, Read, invalid, quoted, require, span};
+use super::fields::Fields;
+use super::flaw::{Flaw, Read, invalid, quoted, require, span};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Nvidia, Reach};
 use super::{ImageFormat, Target, hsaco};

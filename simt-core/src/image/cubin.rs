@@ -4,10 +4,12 @@
 use simt_abi::{Dim3, ParamLayout};
 
 use super::elf::{Elf, STT_FUNC, Section};
-use super::flaw::{Fields, Flaw, Read, invalid, quoted, require, span};
+use super::fields::Fields;
+use super::flaw::{Flaw, Read, invalid, quoted, require, span};
 use super::plain::Parsed;
 use super::target::{Kind, Nvidia, Reach};
 use super::{ImageFormat, KernelInfo, Target};
+use crate::sorting;
 
 const SHT_CUDA_INFO: u32 = 0x7000_0000;
 const SHT_CUDA_COMPAT: u32 = 0x7000_0086;
@@ -41,7 +43,7 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
             infos.push((elf.text(function)?, Some(records)));
         }
     }
-    infos.sort_unstable_by_key(|&(function, _)| function);
+    sorting::sort_by_key(&mut infos, |&(function, _)| function);
 
     let mut kernels = Vec::new();
     for symbol in &elf.symbols {
@@ -132,7 +134,7 @@ fn kernel(name: &str, records: &[Record]) -> Read<KernelInfo> {
         return Err(Flaw::Unknown("its parameters are described in an unknown way".into()));
     }
 
-    params.sort_unstable();
+    sorting::sort_by(&mut params, Ord::cmp);
     let mut end = 0;
     for (index, (ordinal, offset, size)) in params.into_iter().enumerate() {
         require!(index == usize::from(ordinal), "parameter {index} is missing or repeated");

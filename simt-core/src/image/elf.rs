@@ -5,7 +5,8 @@
 
 use std::cell::Cell;
 
-use super::flaw::{Fields, Read, invalid, quoted, require, span};
+use super::fields::Fields;
+use super::flaw::{Read, invalid, quoted, require, span};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 pub(super) const EM_CUDA: u16 = 190;

@@ -1,4 +1,6 @@
-//! Why an image could not be read, and the bounds-checked view of bytes that the readers share.
+//! Why an image could not be read.
+
+use std::fmt::{Arguments, Display};
 
 use crate::Error;
 
@@ -25,15 +27,22 @@ macro_rules! require {
 
 macro_rules! invalid {
     ($($clause:tt)*) => {
-        $crate::image::flaw::Flaw::Invalid(format!($($clause)*))
+        $crate::image::flaw::Flaw::invalid(format_args!($($clause)*))
     };
 }
 
 pub(super) use {invalid, require};
 
 impl Flaw {
+    /// What [`invalid!`] calls, so that each of its many uses is only a call.
+    #[cold]
+    #[inline(never)]
+    pub fn invalid(clause: Arguments<'_>) -> Self {
+        Self::Invalid(std::fmt::format(clause))
+    }
+
     /// Puts the place where the flaw was found before its clause.
-    pub fn within(self, place: impl std::fmt::Display) -> Self {
+    pub fn within(self, place: impl Display) -> Self {
         match self {
             Self::Invalid(clause) => Self::Invalid(format!("{place}: {clause}")),
             Self::Unknown(clause) => Self::Unknown(format!("{place}: {clause}")),
@@ -60,12 +69,7 @@ pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {
 }
 
 /// The `size` bytes at `offset`, or a flaw that says `what` is not all there.
-pub(super) fn span(
-    bytes: &[u8],
-    offset: u64,
-    size: u64,
-    what: impl std::fmt::Display,
-) -> Read<&[u8]> {
+pub(super) fn span(bytes: &[u8], offset: u64, size: u64, what: impl Display) -> Read<&[u8]> {
     match offset.checked_add(size) {
         Some(end) if end <= bytes.len() as u64 => Ok(&bytes[offset as usize..end as usize]),
         _ => Err(invalid!(
@@ -73,40 +77,5 @@ pub(super) fn span(
              ends at {}",
             bytes.len()
         )),
-    }
-}
-
-/// A header of `N` bytes. Each field's place is a constant, checked against `N` at compile time.
-#[derive(Clone, Copy)]
-pub(super) struct Fields<'a, const N: usize>(pub &'a [u8; N]);
-
-impl<'a, const N: usize> Fields<'a, N> {
-    /// The header at `offset`.
-    pub fn at(bytes: &'a [u8], offset: u64, what: &str) -> Read<Self> {
-        Ok(Self(&span(bytes, offset, N as u64, what)?.as_chunks().0[0]))
-    }
-
-    /// The headers that make up a table.
-    pub fn table(bytes: &'a [u8]) -> impl ExactSizeIterator<Item = Self> {
-        bytes.as_chunks().0.iter().map(Self)
-    }
-
-    fn get<const AT: usize, const SIZE: usize>(self) -> [u8; SIZE] {
-        const { assert!(AT + SIZE <= N) };
-        let mut field = [0; SIZE];
-        field.copy_from_slice(&self.0[AT..AT + SIZE]);
-        field
-    }
-
-    pub fn u16<const AT: usize>(self) -> u16 {
-        u16::from_le_bytes(self.get::<AT, 2>())
-    }
-
-    pub fn u32<const AT: usize>(self) -> u32 {
-        u32::from_le_bytes(self.get::<AT, 4>())
-    }
-
-    pub fn u64<const AT: usize>(self) -> u64 {
-        u64::from_le_bytes(self.get::<AT, 8>())
     }
 }

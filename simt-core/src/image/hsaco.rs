@@ -3,11 +3,13 @@
 use simt_abi::{Dim3, ParamLayout};
 
 use super::elf::{ET_DYN, ET_REL, Elf, Header, SHT_SYMTAB, STT_OBJECT, Symbol};
-use super::flaw::{Fields, Flaw, Read, invalid, quoted, require};
+use super::fields::Fields;
+use super::flaw::{Flaw, Read, invalid, quoted, require};
 use super::msgpack::Reader;
 use super::plain::{FormatVersion, Parsed};
 use super::target::{Amd, Kind};
 use super::{ImageFormat, KernelInfo, Target};
+use crate::sorting;
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -169,7 +171,7 @@ fn check_descriptors(elf: &Elf, kernels: &[Described]) -> Read<()> {
     for symbol in elf.symbols.iter().filter(|symbol| symbol.size == DESCRIPTOR_BYTES as u64) {
         symbols.push((elf.text(symbol.name)?, symbol));
     }
-    symbols.sort_unstable_by_key(|&(name, _)| name);
+    sorting::sort_by_key(&mut symbols, |&(name, _)| name);
     for kernel in kernels {
         let found = symbols.binary_search_by_key(&kernel.descriptor, |&(name, _)| name);
         require!(found.is_ok(), "kernel {} has no descriptor", quoted(&kernel.info.name));

@@ -10,6 +10,7 @@ mod container;
 mod cubin;
 mod decompress;
 mod elf;
+mod fields;
 mod flaw;
 mod hsaco;
 mod info;
@@ -20,6 +21,7 @@ mod ptx;
 mod target;
 
 pub use choice::{Choice, Wanted, choose, prepare};
+pub use fields::Fields;
 pub use info::{ImageFormat, ImageInfo, KernelInfo};
 pub use loadable::Loadable;
 pub use target::{ParseTargetError, Target};

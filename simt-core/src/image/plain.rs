@@ -4,6 +4,7 @@ use super::elf::{self, Elf, Header};
 use super::flaw::{Read, invalid, quoted, require};
 use super::{ImageFormat, KernelInfo, Target, cubin, hsaco, ptx};
 use crate::driver::Version;
+use crate::sorting;
 
 /// A plain image that has been checked from end to end.
 pub(super) struct Parsed {
@@ -35,7 +36,7 @@ impl Parsed {
         const CALLERS: [&str; 4] =
             ["amdgcn.device.init", "amdgcn.device.fini", "nvptx$device$init", "nvptx$device$fini"];
 
-        kernels.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        sorting::sort_by(&mut kernels, |a, b| a.name.cmp(&b.name));
         for (index, KernelInfo { name, .. }) in kernels.iter().enumerate() {
             require!(!name.is_empty() && !name.contains('\0'), "a kernel has no usable name");
             let repeated = index > 0 && kernels[index - 1].name == *name;

@@ -12,6 +12,7 @@ use libloading::os::unix as os;
 use libloading::os::windows as os;
 
 use super::{Function, Need};
+use crate::image::Fields;
 
 /// A loaded library. Its symbols are private to it, since NCCL's and RCCL's have the same names.
 #[derive(Clone, Debug)]
@@ -140,11 +141,12 @@ pub(super) const CUT_SHORT: &str = "it is cut short";
 /// Refuses what the system's loader would crash on, wait on or misreport: it maps a file that is
 /// cut short and then dies of SIGBUS, and it calls a library for another processor missing.
 pub(super) fn check_file(path: &Path) -> Result<(), String> {
-    use object::read::elf::{FileHeader, ProgramHeader};
-    use object::{NativeEndian, elf};
-
     /// Far more than the headers of any library take.
     const HEADER_BYTES: u64 = 16 << 10;
+    const EM_X86_64: u16 = 62;
+    const EM_AARCH64: u16 = 183;
+    /// How an ELF file says that it is 64-bit, little-endian and of the one version that there is.
+    const FORMAT: [u8; 3] = [2, 1, 1];
 
     let unreadable = |error| format!("it cannot be read: {error}");
     let metadata = path.metadata().map_err(unreadable)?;
@@ -152,28 +154,26 @@ pub(super) fn check_file(path: &Path) -> Result<(), String> {
         return Err("it is not a file".to_owned());
     }
     let machine = match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", "x86_64") => elf::EM_X86_64,
-        ("linux", "aarch64") => elf::EM_AARCH64,
+        ("linux", "x86_64") => EM_X86_64,
+        ("linux", "aarch64") if cfg!(target_endian = "little") => EM_AARCH64,
         _ => return Ok(()),
     };
     let mut start = Vec::new();
     File::open(path)
         .and_then(|file| file.take(HEADER_BYTES).read_to_end(&mut start))
         .map_err(unreadable)?;
-    if !start.starts_with(&elf::ELFMAG) {
+    if !start.starts_with(b"\x7fELF") {
         return Err("it is not a library".to_owned());
     }
-    if start.len() < size_of::<elf::FileHeader64<NativeEndian>>() {
-        return Err(CUT_SHORT.to_owned());
+    let header = Fields::<64>(start.first_chunk().ok_or(CUT_SHORT)?);
+    if header.0[4..7] != FORMAT || header.u16::<18>() != machine {
+        return Err(format!("it is for another architecture than {}", std::env::consts::ARCH));
     }
-    let header = elf::FileHeader64::<NativeEndian>::parse(&*start)
-        .ok()
-        .filter(|header| header.e_machine(NativeEndian) == machine)
-        .ok_or_else(|| format!("it is for another architecture than {}", std::env::consts::ARCH))?;
     // Headers that lie further on, where patchelf may put them, are left to the loader.
-    let segments = header.program_headers(NativeEndian, &*start).unwrap_or_default();
-    let mut ranges = segments.iter().map(|segment| segment.file_range(NativeEndian));
-    if ranges.any(|(offset, bytes)| offset.saturating_add(bytes) > metadata.len()) {
+    let table = start.get(header.u64::<32>() as usize..).filter(|_| header.u16::<54>() == 56);
+    let table = table.and_then(|rest| rest.get(..usize::from(header.u16::<56>()) * 56));
+    let end = |segment: Fields<56>| segment.u64::<8>().saturating_add(segment.u64::<32>());
+    if Fields::table(table.unwrap_or_default()).any(|segment| end(segment) > metadata.len()) {
         return Err(CUT_SHORT.to_owned());
     }
     Ok(())

@@ -1,11 +1,31 @@
 //! The symbols and relocations of the object file that the C++ compiler wrote, which has a section
 //! for each function and each variable.
 
-use std::collections::BTreeSet;
+use std::ffi::CStr;
 
-use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
-use object::read::elf::{FileHeader, Rela, SectionHeader, Sym};
-use object::{LittleEndian as Le, U16, U32, U64, pod};
+use simt_core::image::Fields;
+
+pub const STT_OBJECT: u8 = 1;
+const STT_SECTION: u8 = 3;
+pub const STT_TLS: u8 = 6;
+pub const STT_GNU_IFUNC: u8 = 10;
+const STB_LOCAL: u8 = 0;
+const STB_GLOBAL: u8 = 1;
+const STV_DEFAULT: u8 = 0;
+
+const SHT_SYMTAB: u32 = 2;
+const SHT_RELA: u32 = 4;
+const SHT_NOBITS: u32 = 8;
+const SHF_WRITE: u64 = 1;
+const SHN_LORESERVE: usize = 0xff00;
+
+/// The start of a 64-bit little-endian ELF file.
+const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
+const HEADER_BYTES: usize = 64;
+
+type Header<'a> = Fields<'a, HEADER_BYTES>;
+/// A symbol or a relocation.
+type Entry<'a> = Fields<'a, 24>;
 
 #[derive(Debug)]
 pub struct Section<'a> {
@@ -26,7 +46,7 @@ pub struct Symbol<'a> {
     pub section: Option<usize>,
     pub offset: usize,
     pub size: usize,
-    raw: &'a Sym64<Le>,
+    raw: Entry<'a>,
 }
 
 #[derive(Debug)]
@@ -43,47 +63,54 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     /// `None` unless it is a 64-bit little-endian ELF object with fewer than 65,280 sections.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let header = FileHeader64::<Le>::parse(bytes).ok()?;
-        let table = header.sections(header.endian().ok()?, bytes).ok()?;
-        let symbol_table = table.symbols(Le, bytes, elf::SHT_SYMTAB).ok()?;
-        if table.len() >= elf::SHN_LORESERVE.into() || symbol_table.is_empty() {
+        let file = Fields::<64>(bytes.first_chunk().filter(|_| bytes.starts_with(MAGIC))?);
+        let (headers_offset, count) = (file.u64::<40>() as usize, usize::from(file.u16::<60>()));
+        if count >= SHN_LORESERVE || usize::from(file.u16::<58>()) != HEADER_BYTES {
             return None;
         }
-        let text = |name: object::Result<&'a [u8]>| str::from_utf8(name.ok()?).ok();
+        let headers = bytes.get(headers_offset..)?.get(..count * HEADER_BYTES)?;
+        let headers = Vec::from_iter(Header::table(headers));
+        let kind = |header: &Header<'_>| header.u32::<4>();
+        let data = |header: &Header<'_>| match kind(header) {
+            SHT_NOBITS => Some(&[][..]),
+            _ => bytes.get(header.u64::<24>() as usize..)?.get(..header.u64::<32>() as usize),
+        };
+
+        let section_names = data(headers.get(usize::from(file.u16::<62>()))?)?;
         let mut sections = Vec::new();
-        for section in table.iter() {
+        for header in &headers {
             sections.push(Section {
-                name: text(table.section_name(Le, section))?,
-                is_writable: section.sh_flags(Le) & u64::from(elf::SHF_WRITE) != 0,
-                data: section.data(Le, bytes).ok()?,
+                name: name_at(section_names, header.u32::<0>())?,
+                is_writable: header.u64::<8>() & SHF_WRITE != 0,
+                data: data(header)?,
                 references: Vec::new(),
             });
         }
-        for section in table.iter() {
-            let Some((entries, _)) = section.rela(Le, bytes).ok()? else { continue };
-            let targets = entries.iter().map(|to| (to.r_sym(Le, false) as usize, to.r_addend(Le)));
-            sections.get_mut(section.sh_info(Le) as usize)?.references.extend(targets);
+        for header in headers.iter().filter(|header| kind(header) == SHT_RELA) {
+            let target = |entry: Entry<'_>| (entry.u32::<12>() as usize, entry.u64::<16>() as i64);
+            let patched = sections.get_mut(header.u32::<44>() as usize)?;
+            patched.references.extend(Entry::table(data(header)?).map(target));
         }
+
+        let symbol_table = headers.iter().position(|header| kind(header) == SHT_SYMTAB)?;
+        let name_table = headers[symbol_table].u32::<40>() as usize;
+        let names = sections.get(name_table)?.data;
         let mut symbols = Vec::new();
-        for raw in symbol_table.iter() {
+        for raw in Entry::table(sections[symbol_table].data) {
             symbols.push(Symbol {
-                name: text(symbol_table.symbol_name(Le, raw))?,
-                kind: raw.st_type(),
-                is_local: raw.is_local(),
-                section: Some(raw.st_shndx(Le).into()).filter(|at| (1..table.len()).contains(at)),
-                offset: raw.st_value(Le) as usize,
-                size: raw.st_size(Le) as usize,
+                name: name_at(names, raw.u32::<0>())?,
+                kind: raw.0[4] & 0xf,
+                is_local: raw.0[4] >> 4 == STB_LOCAL,
+                section: Some(raw.u16::<6>().into()).filter(|at| (1..count).contains(at)),
+                offset: raw.u64::<8>() as usize,
+                size: raw.u64::<16>() as usize,
                 raw,
             });
         }
-        Some(Self {
-            sections,
-            symbols,
-            bytes,
-            headers_offset: header.e_shoff(Le) as usize,
-            symbol_table: symbol_table.section().0,
-            name_table: symbol_table.string_section().0,
-        })
+        if symbols.is_empty() {
+            return None;
+        }
+        Some(Self { sections, symbols, bytes, headers_offset, symbol_table, name_table })
     }
 
     /// A variable's initial bytes.
@@ -95,7 +122,7 @@ impl<'a> Object<'a> {
     pub fn pointee(&self, pointer: &Symbol<'_>) -> Option<&Symbol<'a>> {
         let &(target, offset) = self.sections[pointer.section?].references.first()?;
         let target = self.symbols.get(target)?;
-        if target.kind != elf::STT_SECTION {
+        if target.kind != STT_SECTION {
             return Some(target);
         }
         let is_there = |other: &&Symbol<'_>| {
@@ -106,55 +133,57 @@ impl<'a> Object<'a> {
 
     /// The symbols in the sections that `root` leads to, directly or not.
     pub fn reachable(&self, root: usize) -> impl Iterator<Item = &Symbol<'a>> {
-        let (mut seen, mut pending) = (BTreeSet::from([root]), vec![root]);
+        let (mut seen, mut pending) = (vec![false; self.sections.len()], vec![root]);
         while let Some(section) = pending.pop() {
-            let targets = self.sections[section].references.iter();
-            let targets = targets.filter_map(|&(target, _)| self.symbols.get(target)?.section);
-            pending.extend(targets.filter(|&target| seen.insert(target)));
+            if !std::mem::replace(&mut seen[section], true) {
+                let targets = self.sections[section].references.iter();
+                pending.extend(targets.filter_map(|&(to, _)| self.symbols.get(to)?.section));
+            }
         }
-        self.symbols
-            .iter()
-            .filter(move |symbol| symbol.section.is_some_and(|at| seen.contains(&at)))
+        self.symbols.iter().filter(move |symbol| symbol.section.is_some_and(|at| seen[at]))
     }
 
     /// A copy in which each symbol that it defines starts with `prefix`, so that none clashes with
     /// another object's, and which also exports these symbols under these names.
-    pub fn isolated(&self, prefix: &str, exports: &[(String, &Symbol<'_>)]) -> Option<Vec<u8>> {
+    pub fn isolated(&self, prefix: &str, exports: &[(String, &Symbol<'_>)]) -> Vec<u8> {
         let mut names = self.sections[self.name_table].data.to_vec();
-        let mut add_name = |name: &str| {
-            let offset = U32::new(Le, names.len() as u32);
-            names.extend(name.bytes().chain([0]));
-            offset
+        let mut rename = |entry: &mut [u8; 24], name: &str| {
+            entry[..4].copy_from_slice(&(names.len() as u32).to_le_bytes());
+            names.extend_from_slice(name.as_bytes());
+            names.push(0);
         };
-        let mut symbols: Vec<_> = self.symbols.iter().map(|symbol| *symbol.raw).collect();
-        for (raw, symbol) in symbols.iter_mut().zip(&self.symbols) {
+        let mut symbols = Vec::new();
+        for symbol in &self.symbols {
+            let mut entry = *symbol.raw.0;
             // Names with a `$` mark code and data for Arm's linkers.
             if symbol.section.is_some() && !symbol.name.is_empty() && !symbol.name.starts_with('$')
             {
-                raw.st_name = add_name(&format!("{prefix}.{}", symbol.name));
+                rename(&mut entry, &format!("{prefix}.{}", symbol.name));
             }
+            symbols.push(entry);
         }
-        symbols.extend(exports.iter().map(|(name, target)| Sym64 {
-            st_name: add_name(name),
-            st_info: elf::STB_GLOBAL << 4 | elf::STT_OBJECT,
-            st_other: elf::STV_DEFAULT,
-            st_shndx: U16::new(Le, target.raw.st_shndx(Le)),
-            ..*target.raw
-        }));
+        for (name, target) in exports {
+            let mut entry = *target.raw.0;
+            rename(&mut entry, name);
+            (entry[4], entry[5]) = (STB_GLOBAL << 4 | STT_OBJECT, STV_DEFAULT);
+            symbols.push(entry);
+        }
 
         // The two tables grow, so they move to the end of the file.
         let mut bytes = self.bytes.to_vec();
-        let symbols = pod::bytes_of_slice(&symbols);
-        for (index, table) in [(self.symbol_table, symbols), (self.name_table, &names[..])] {
+        let tables = [(self.symbol_table, symbols.as_flattened()), (self.name_table, &names)];
+        for (index, table) in tables {
             let start = bytes.len().next_multiple_of(8);
             bytes.resize(start, 0);
             bytes.extend_from_slice(table);
-            let at = self.headers_offset + index * size_of::<SectionHeader64<Le>>();
-            let (header, _) =
-                pod::from_bytes_mut::<SectionHeader64<Le>>(bytes.get_mut(at..)?).ok()?;
-            header.sh_offset = U64::new(Le, start as u64);
-            header.sh_size = U64::new(Le, table.len() as u64);
+            let header = &mut bytes[self.headers_offset + index * HEADER_BYTES..];
+            header[24..32].copy_from_slice(&(start as u64).to_le_bytes());
+            header[32..40].copy_from_slice(&(table.len() as u64).to_le_bytes());
         }
-        Some(bytes)
+        bytes
     }
+}
+
+fn name_at(table: &[u8], offset: u32) -> Option<&str> {
+    CStr::from_bytes_until_nul(table.get(offset as usize..)?).ok()?.to_str().ok()
 }

@@ -1,11 +1,10 @@
 //! Finds the kernels and globals in a compiled source, and refuses one that would run code by
 //! being loaded. Nothing is run to find out, so the object may be for another machine.
 
-use object::elf::{STT_GNU_IFUNC, STT_OBJECT, STT_TLS};
 use simt_abi::ParamLayout;
 use simt_core::compile::{CompileError, Unit};
 
-use super::elf::{Object, Symbol};
+use super::elf::{Object, STT_GNU_IFUNC, STT_OBJECT, STT_TLS, Symbol};
 use super::manifest::{Kernel, Manifest, global_export, kernel_export};
 use super::rewrite::{DESCRIPTOR, OWN_MARK};
 use crate::exec::MAX_THREADS;
@@ -78,7 +77,7 @@ pub fn prepare(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, Comp
         }
     };
     Ok(Linkable {
-        bytes: object.isolated(prefix, &exports).ok_or_else(unreadable)?,
+        bytes: object.isolated(prefix, &exports),
         lowered_names: unit
             .instantiations
             .iter()

@@ -6,10 +6,10 @@
 //! overloaded, in a namespace or a template's instance, and the descriptor's symbol contains the
 //! kernel's own.
 
-use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 
 use simt_core::compile::{Token, TokenKind, tokens};
+use simt_core::sorting;
 
 /// The name of each kernel's descriptor.
 pub const DESCRIPTOR: &str = "simt_descriptor";
@@ -63,7 +63,7 @@ struct Rewriter<'a> {
     code: Vec<Token<'a>>,
     edits: Vec<(Range<usize>, String)>,
     /// The scope and name of each `extern __shared__` variable so far.
-    dynamic_shared: HashSet<(Option<usize>, &'a str)>,
+    dynamic_shared: Vec<(Option<usize>, &'a str)>,
 }
 
 impl Rewriter<'_> {
@@ -80,7 +80,7 @@ impl Rewriter<'_> {
     }
 
     fn apply(mut self, text: &str) -> String {
-        self.edits.sort_by_key(|(range, _)| (range.start, range.end));
+        sorting::sort_by_key(&mut self.edits, |(range, _)| (range.start, range.end));
         let (mut result, mut done) = (String::with_capacity(text.len()), 0);
         for (range, replacement) in self.edits {
             // Edits overlap only in code that is wrong anyway.
@@ -167,11 +167,12 @@ impl Rewriter<'_> {
             names.push(end - 1);
         }
         // The declaration may be repeated, but not the definition that it becomes.
-        let (scope, known) = (self.scope(marker), self.dynamic_shared.len());
-        self.dynamic_shared.extend(names.iter().map(|&at| (scope, self.code[at].text)));
-        if self.dynamic_shared.len() == known {
+        let scope = self.scope(marker);
+        let variables = names.iter().map(|&at| (scope, self.code[at].text));
+        if variables.clone().all(|variable| self.dynamic_shared.contains(&variable)) {
             return self.erase(start..=end);
         }
+        self.dynamic_shared.extend(variables);
         self.replace(marker, "thread_local".to_owned());
         self.replace(keyword, format!("static __attribute__((abi_tag(\"{OWN_MARK}\")))"));
         if self.code[keyword + 1].kind == TokenKind::Literal {

@@ -1,12 +1,12 @@
 //! Finds the system's C++ compiler, and runs it.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use simt_core::compile::{CompileError, Unit, file_stamp};
+use simt_core::sorting;
 
 use super::object::{self, Linkable};
 use super::rewrite;
@@ -128,7 +128,9 @@ impl Build<'_> {
                 let at = line.find("undefined reference").or(line.find("undefined symbol"))?;
                 Some(format!("{source}: error: {}\n", &line[at..]))
             };
-            let lines: BTreeSet<_> = error.log().lines().filter_map(undefined).collect();
+            let mut lines: Vec<_> = error.log().lines().filter_map(undefined).collect();
+            sorting::sort_by(&mut lines, Ord::cmp);
+            lines.dedup();
             if lines.is_empty() { error } else { CompileError::rejected(String::from_iter(lines)) }
         })
     }
