@@ -4,13 +4,17 @@
 //! and lets the two live in a namespace of their own, whose C library is set up for no other thread.
 
 use std::ffi::{CStr, CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::mpsc::{self, Sender};
-use std::{ptr, thread};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::{mem, ptr};
 
+use parking_lot::Mutex;
 use simt_core::compile::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use simt_core::compile::{CompileError, Output, Unit};
 use simt_core::library::{Declarations, Library, structs, symbols};
+use simt_core::threads;
 
 symbols! {
     struct Symbols;
@@ -53,37 +57,40 @@ pub const COMGR_DECLARATIONS: Declarations =
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 const OTHER_COMGR: &str = "the process has loaded the comgr of another ROCm";
-const STOPPED: &str = "its thread has stopped";
+const PANICKED: &str = "its thread has panicked";
 
 type Open<'a> = &'a mut dyn FnMut(&Path) -> Result<Library, String>;
 type Job = Box<dyn FnOnce(&Loaded) + Send>;
 
-/// The thread of one copy of hiprtc.
-#[derive(Debug)]
-pub(super) struct Worker(Sender<Job>);
+/// The thread of one copy of hiprtc. Like the library, it stays for good.
+pub(super) struct Worker {
+    jobs: Arc<Mutex<Vec<Job>>>,
+    thread: Thread,
+}
 
 impl Worker {
     pub fn start(path: &Path) -> Result<Self, String> {
-        let (jobs, queue) = mpsc::channel::<Job>();
-        let (report, started) = mpsc::channel();
-        let path = path.to_owned();
-        let serve = move || {
-            let loaded = Loaded::open(&path);
-            let _ = report.send(loaded.as_ref().map(drop).map_err(String::clone));
+        let (jobs, started) = (Arc::new(Mutex::new(Vec::new())), Arc::new(OnceLock::new()));
+        let (path, queue, report) = (path.to_owned(), Arc::clone(&jobs), Arc::clone(&started));
+        let work = move || {
+            let loaded = catch_unwind(|| Loaded::open(&path));
+            let loaded = loaded.unwrap_or_else(|_| Err(PANICKED.to_owned()));
+            let _ = report.set(loaded.as_ref().map(drop).map_err(String::clone));
             if let Ok(loaded) = loaded {
-                queue.into_iter().for_each(|job| job(&loaded));
+                loaded.serve(&queue);
             }
         };
         let thread = thread::Builder::new().name("simt-hiprtc".into()).stack_size(STACK_BYTES);
-        thread.spawn(serve).map_err(|error| format!("no thread can be started for it: {error}"))?;
-        started.recv().map_err(|_| STOPPED)??;
-        Ok(Self(jobs))
+        let thread = threads::spawn(thread, Box::new(work))
+            .map_err(|error| format!("no thread can be started for it: {error}"))?;
+        started.wait().clone()?;
+        Ok(Self { jobs, thread })
     }
 
     /// Refuses a target that hiprtc would crash on, with a clause about "it".
     pub fn check_target(&self, target: &str) -> Result<(), String> {
         let target = target.to_owned();
-        self.run(move |loaded| loaded.check_target(&target)).ok_or(STOPPED)?
+        self.run(move |loaded| loaded.check_target(&target)).ok_or(PANICKED)?
     }
 
     /// The options must name a target that passed [`check_target`](Self::check_target).
@@ -91,13 +98,21 @@ impl Worker {
         // SAFETY: `open` took the calls and the getter from one library.
         let output =
             self.run(move |loaded| unsafe { loaded.calls.compile(&unit, options, loaded.code) });
-        output.ok_or_else(|| CompileError::unavailable(format!("hiprtc will not do: {STOPPED}")))?
+        output
+            .ok_or_else(|| CompileError::unavailable(format!("hiprtc will not do: {PANICKED}")))?
     }
 
-    fn run<R: Send + 'static>(&self, job: impl FnOnce(&Loaded) -> R + Send + 'static) -> Option<R> {
-        let (reply, result) = mpsc::channel();
-        self.0.send(Box::new(move |loaded| drop(reply.send(job(loaded))))).ok()?;
-        result.recv().ok()
+    fn run<R: Clone + Send + Sync + 'static>(
+        &self,
+        job: impl FnOnce(&Loaded) -> R + Send + 'static,
+    ) -> Option<R> {
+        let result = Arc::new(OnceLock::new());
+        let reply = Arc::clone(&result);
+        self.jobs.lock().push(Box::new(move |loaded| {
+            let _ = reply.set(catch_unwind(AssertUnwindSafe(|| job(loaded))).ok());
+        }));
+        self.thread.unpark();
+        result.wait().clone()
     }
 }
 
@@ -159,6 +174,16 @@ impl Loaded {
             comgr,
             processors,
         })
+    }
+
+    fn serve(&self, queue: &Mutex<Vec<Job>>) -> ! {
+        loop {
+            let jobs = mem::take(&mut *queue.lock());
+            if jobs.is_empty() {
+                thread::park();
+            }
+            jobs.into_iter().for_each(|job| job(self));
+        }
     }
 
     fn check_target(&self, target: &str) -> Result<(), String> {
