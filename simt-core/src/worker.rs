@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::process;
+use crate::{process, threads};
 
 /// Frees dropped resources, once they have fallen idle.
 pub(crate) static REAPER: Worker = Worker::new("simt-reaper");
@@ -89,7 +89,7 @@ impl Worker {
         if !state.started {
             // If there is no thread to be had, the job stays queued and the next one tries again.
             let thread = std::thread::Builder::new().name(self.name.to_owned());
-            state.started = thread.spawn(|| self.run()).is_ok();
+            state.started = threads::spawn(thread, Box::new(|| self.run())).is_ok();
             process::watch_for_exit();
         }
         self.job_added.notify_one();

@@ -22,7 +22,10 @@ static WAKE: Condvar = Condvar::new();
 
 /// Starts `task` on a thread of its own.
 pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let task: Task = Box::new(task);
+    start(Box::new(task))
+}
+
+fn start(task: Task) -> io::Result<()> {
     let mut idle = IDLE.lock();
     if idle.tasks.len() < idle.threads {
         idle.tasks.push_back(task);
@@ -32,7 +35,8 @@ pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
     }
     drop(idle);
     let work = move || std::iter::once(task).chain(std::iter::from_fn(next_task)).for_each(|t| t());
-    std::thread::Builder::new().name("simt-cpu".into()).spawn(work).map(drop)
+    let thread = std::thread::Builder::new().name("simt-cpu".into());
+    simt_core::threads::spawn(thread, Box::new(work)).map(drop)
 }
 
 fn next_task() -> Option<Task> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use super::lexer::{Token, TokenKind, tokens};
 use super::{CompileError, Source, dialect, own_names, text};
-use crate::ComputeApi;
+use crate::{ComputeApi, sorting};
 
 /// Prefixes the names under which compilers get the headers.
 const HEADER: &str = "simt_header_";
@@ -156,7 +156,7 @@ impl Inputs {
                 _ => {}
             }
         }
-        edits.sort_by_key(|(range, _)| (range.start, range.end));
+        sorting::sort_by_key(&mut edits, |(range, _)| (range.start, range.end));
         self.files[index].edits = edits;
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Finds the copies of a compiler library. A cache hit has to know which they are, and must not
 //! spend the time to load one, or even to list a large folder.
 
-use std::collections::HashSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -30,21 +29,8 @@ impl<T> Installed<T> {
         runtime: Option<Search>,
         variables: &[&str],
     ) -> Result<Self, CompileError> {
-        let mut files = match named_file(search) {
-            Some(file) => vec![file],
-            None => by_exact_name(search, runtime.and_then(named_file)),
-        };
-        if !files.iter().any(|file| file.is_file()) {
-            files = search.files(None);
-        }
-        if files.is_empty() {
-            // The loader may know of another folder; if not, this says what to install.
-            let found = search.find(|library| Ok(library.path().to_owned())).found;
-            files = vec![found.map_err(CompileError::unavailable)?];
-        }
-        let stamps = Vec::from_iter(files.iter().map(|file| (file, stamp(file))));
-        let identity =
-            format!("{stamps:?} {:?}", Vec::from_iter(variables.iter().map(env::var_os)));
+        let files = likely_files(search, runtime)?;
+        let identity = identity(&files, variables);
         Ok(Self { search, files, identity, copies: OnceLock::new() })
     }
 
@@ -58,12 +44,9 @@ impl<T> Installed<T> {
         self.files.iter().map(PathBuf::as_path)
     }
 
-    /// Ends with the versions that simt has no name for, in case no other will do.
     fn copies(&self) -> &[Candidate<T>] {
         self.copies.get_or_init(|| {
-            let mut seen = HashSet::new();
-            let mut files = [self.files.clone(), self.search.files(None)].concat();
-            files.retain(|file| seen.insert(stamp(file)));
+            let files = all_files(self.search, &self.files);
             files.into_iter().map(|file| (file, OnceLock::new())).collect()
         })
     }
@@ -84,16 +67,52 @@ impl<T> Installed<T> {
                 Err(reason) => reasons.push(format!("{} will not do: {reason}", path.display())),
             }
         }
-        let (reasons, Search { variable, advice, .. }) = (reasons.join("; "), self.search);
-        Err(if any_loaded {
-            CompileError::unsupported_target(format!(
-                "{reasons}; correct the target, or name another version in {variable}"
-            ))
-        } else {
-            CompileError::unavailable(format!(
-                "{reasons}; {advice}, or name the file in {variable}"
-            ))
-        })
+        Err(none_will_do(self.search, &reasons, any_loaded))
+    }
+}
+
+fn likely_files(search: Search, runtime: Option<Search>) -> Result<Vec<PathBuf>, CompileError> {
+    let mut files = match named_file(search) {
+        Some(file) => vec![file],
+        None => by_exact_name(search, runtime.and_then(named_file)),
+    };
+    if !files.iter().any(|file| file.is_file()) {
+        files = search.files(None);
+    }
+    if files.is_empty() {
+        // The loader may know of another folder; if not, this says what to install.
+        let found = search.find(|library| Ok(library.path().to_owned())).found;
+        files = vec![found.map_err(CompileError::unavailable)?];
+    }
+    Ok(files)
+}
+
+/// Ends with the versions that simt has no name for, in case no other will do.
+fn all_files(search: Search, likely: &[PathBuf]) -> Vec<PathBuf> {
+    let (mut files, mut seen) = (Vec::new(), Vec::new());
+    for file in likely.iter().chain(&search.files(None)) {
+        let stamp = stamp(file);
+        if !seen.contains(&stamp) {
+            seen.push(stamp);
+            files.push(file.clone());
+        }
+    }
+    files
+}
+
+fn identity(files: &[PathBuf], variables: &[&str]) -> String {
+    let stamps = Vec::from_iter(files.iter().map(|file| (file, stamp(file))));
+    format!("{stamps:?} {:?}", Vec::from_iter(variables.iter().map(env::var_os)))
+}
+
+fn none_will_do(search: Search, reasons: &[String], any_loaded: bool) -> CompileError {
+    let (reasons, Search { variable, advice, .. }) = (reasons.join("; "), search);
+    if any_loaded {
+        CompileError::unsupported_target(format!(
+            "{reasons}; correct the target, or name another version in {variable}"
+        ))
+    } else {
+        CompileError::unavailable(format!("{reasons}; {advice}, or name the file in {variable}"))
     }
 }
 

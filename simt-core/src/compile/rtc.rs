@@ -53,11 +53,11 @@ impl Calls {
             options.push("-std=c++17".into());
         }
         options.extend(unit.include_dirs.iter().map(|dir| format!("-I{}", dir.display())));
-        let text = CStrings::new([&unit.text])?;
-        let names = CStrings::new(unit.headers.iter().map(|header| &header.name))?;
-        let texts = CStrings::new(unit.headers.iter().map(|header| &header.text))?;
+        let text = CStrings::new(&mut std::iter::once(&unit.text))?;
+        let names = CStrings::new(&mut unit.headers.iter().map(|header| &header.name))?;
+        let texts = CStrings::new(&mut unit.headers.iter().map(|header| &header.text))?;
         let (options, expressions) =
-            (CStrings::new(&options)?, CStrings::new(&unit.instantiations)?);
+            (CStrings::new(&mut options.iter())?, CStrings::new(&mut unit.instantiations.iter())?);
 
         let mut program = Program { calls: self, handle: ptr::null_mut() };
         // SAFETY: every string outlives the program, each list has the length given, and a lowered
@@ -159,9 +159,8 @@ struct CStrings {
 }
 
 impl CStrings {
-    fn new<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Self, CompileError> {
-        let owner: Result<Vec<_>, _> =
-            texts.into_iter().map(|text| CString::new(&**text)).collect();
+    fn new(texts: &mut dyn Iterator<Item = &String>) -> Result<Self, CompileError> {
+        let owner: Result<Vec<_>, _> = texts.map(|text| CString::new(&**text)).collect();
         let owner = owner.map_err(|_| CompileError::invalid_input("it holds a NUL character"))?;
         Ok(Self { pointers: owner.iter().map(|text| text.as_ptr()).collect(), _owner: owner })
     }

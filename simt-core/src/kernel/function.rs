@@ -1,6 +1,5 @@
 //! A kernel that is ready to launch: its signature, its limits, and how full it can make a device.
 
-use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::AtomicU32;
@@ -68,13 +67,13 @@ pub(super) struct Code {
 
 /// A lasting copy of a kernel's name, so that a launch can leave it behind with one store.
 fn intern(name: &str) -> &'static &'static str {
-    static NAMES: Mutex<BTreeMap<&str, &&str>> = Mutex::new(BTreeMap::new());
-    let mut names = NAMES.lock();
-    names.get(name).copied().unwrap_or_else(|| {
-        let name: &'static &'static str = Box::leak(Box::new(&*name.to_owned().leak()));
-        names.insert(name, name);
-        name
-    })
+    static SORTED: Mutex<Vec<&&str>> = Mutex::new(Vec::new());
+    let mut names = SORTED.lock();
+    let index = names.binary_search_by_key(&name, |known| **known).unwrap_or_else(|index| {
+        names.insert(index, Box::leak(Box::new(&*name.to_owned().leak())));
+        index
+    });
+    names[index]
 }
 
 fn attribute(device: &Device, handle: FunctionHandle, which: FunctionAttribute) -> Result<u32> {

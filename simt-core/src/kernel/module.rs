@@ -11,7 +11,7 @@ use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
 use crate::memory::{Allocation, Block, Region};
-use crate::{ComputeApi, Error, Result};
+use crate::{ComputeApi, Error, Result, sorting};
 
 /// What a compiler said about an image.
 #[derive(Clone, Debug, Default)]
@@ -127,7 +127,7 @@ impl Module {
         mut kernels: Vec<KernelInfo>,
         names: Names,
     ) -> Result<Arc<Self>> {
-        kernels.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        sorting::sort_by(&mut kernels, |a, b| a.name.cmp(&b.name));
         let handle = device.context.call(&"load host code", load)?;
         let (device, target) = (Arc::clone(device), "cpu".to_owned());
         crate::note!("loaded host code on {device}");

@@ -2,7 +2,6 @@
 //! private stream, in program order, and the buffers are listed instead of tracked.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -26,11 +25,11 @@ pub(crate) struct Capture {
     captured: Mutex<Option<Captured>>,
 }
 
-/// What the captured work needs, each by its address.
+/// What the captured work needs, each list sorted by address.
 #[derive(Default)]
 pub(super) struct Captured {
-    pub buffers: BTreeMap<usize, (Arc<Allocation>, Access)>,
-    pub modules: BTreeMap<usize, Arc<Module>>,
+    pub buffers: Vec<(Arc<Allocation>, Access)>,
+    pub modules: Vec<Arc<Module>>,
 }
 
 impl Capture {
@@ -71,13 +70,17 @@ fn list(
         action: "use a capture's stream",
         reason: "after the capture has ended; use another stream",
     })?;
+    let Captured { buffers, modules } = captured;
     for &Use { allocation, access } in uses {
-        let entry = captured.buffers.entry(Arc::as_ptr(allocation).addr());
-        let (_, strongest) = entry.or_insert_with(|| (Arc::clone(allocation), access));
-        *strongest = access.max(*strongest);
+        match buffers.binary_search_by_key(&Arc::as_ptr(allocation), |(b, _)| Arc::as_ptr(b)) {
+            Ok(index) => buffers[index].1 = access.max(buffers[index].1),
+            Err(index) => buffers.insert(index, (Arc::clone(allocation), access)),
+        }
     }
-    if let Some(module) = module {
-        captured.modules.entry(Arc::as_ptr(module).addr()).or_insert_with(|| Arc::clone(module));
+    if let Some(module) = module
+        && let Err(index) = modules.binary_search_by_key(&Arc::as_ptr(module), Arc::as_ptr)
+    {
+        modules.insert(index, Arc::clone(module));
     }
     Ok(())
 }

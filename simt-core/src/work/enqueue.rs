@@ -88,7 +88,7 @@ impl Device {
             return capture.add(uses, work.module, call);
         }
         let timeline = self.timeline_of(work.stream);
-        let records = uses.iter().map(|used| used.tracked());
+        let records = uses.iter().copied().map(Use::tracked);
         order::submit(timeline, records, move || call(timeline.queue().handle))
     }
 

@@ -90,7 +90,7 @@ impl Graph {
         let (device, work) = (&*self.device, Work::new(&ACTION, stream));
         device.check_work(&work)?;
         work.refuse_in_capture(device, ACTION)?;
-        let buffers = self.captured.buffers.values();
+        let buffers = self.captured.buffers.iter();
         let uses: SmallVec<[_; 16]> =
             buffers.map(|&(ref allocation, access)| Use { allocation, access }).collect();
         let records =

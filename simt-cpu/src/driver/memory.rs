@@ -2,7 +2,8 @@
 //! process that touches it, so an allocation is refused unless the host can really back it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, DefaultHasher};
 
 use parking_lot::Mutex;
 use simt_core::driver::Address;
@@ -14,14 +15,17 @@ const ALIGN: usize = 256;
 const BYTES_PER_CHECK: usize = 32 << 20;
 
 struct Ledger {
-    blocks: BTreeMap<usize, Layout>,
+    blocks: HashMap<usize, Layout, BuildHasherDefault<DefaultHasher>>,
     allocated: usize,
     /// The bytes allocated since the system was last asked.
     unchecked: usize,
 }
 
-static LEDGER: Mutex<Ledger> =
-    Mutex::new(Ledger { blocks: BTreeMap::new(), allocated: 0, unchecked: 0 });
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+    blocks: HashMap::with_hasher(BuildHasherDefault::new()),
+    allocated: 0,
+    unchecked: 0,
+});
 
 /// The bytes that may still be allocated when `allocated` are, of which the process has touched
 /// at most `resident`. A sixteenth of the host is left for everything else.

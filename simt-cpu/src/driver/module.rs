@@ -1,6 +1,5 @@
 //! Loaded host code: its kernels and its global variables, by name.
 
-use std::collections::BTreeMap;
 use std::slice;
 use std::sync::Arc;
 
@@ -16,9 +15,10 @@ type Global = (String, Address, usize);
 
 /// Each variable of the program's own that has been loaded, by address. There is only one copy, so
 /// modules that are loaded at the same time share it; the first of them finds its initial value.
-static LINKED_GLOBALS: Mutex<BTreeMap<usize, LinkedGlobal>> = Mutex::new(BTreeMap::new());
+static LINKED_GLOBALS: Mutex<Vec<LinkedGlobal>> = Mutex::new(Vec::new());
 
 struct LinkedGlobal {
+    address: usize,
     /// Without the zeros that it ends with.
     initial: Box<[u8]>,
     modules: usize,
@@ -55,17 +55,24 @@ impl Module {
     }
 }
 
+fn position(linked: &[LinkedGlobal], address: Address) -> Result<usize, usize> {
+    linked.binary_search_by_key(&address.0, |global| global.address)
+}
+
 fn share(global: &HostGlobal) -> Global {
     let address = Address::from_ptr(global.address().cast());
     // SAFETY: `HostGlobal` vouches for the range. This is called only under the lock, and while no
     // module has the variable, so no kernel or copy touches it.
     let value = || unsafe { slice::from_raw_parts_mut(global.address(), global.bytes()) };
     let mut linked = LINKED_GLOBALS.lock();
-    let entry = linked.entry(address.0).or_insert_with(|| {
+    let index = position(&linked, address).unwrap_or_else(|index| {
         let value = value();
         let len = value.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        LinkedGlobal { initial: value[..len].into(), modules: 0 }
+        let initial = value[..len].into();
+        linked.insert(index, LinkedGlobal { address: address.0, initial, modules: 0 });
+        index
     });
+    let entry = &mut linked[index];
     if entry.modules == 0 {
         let (start, zeros) = value().split_at_mut(entry.initial.len().min(global.bytes()));
         start.copy_from_slice(&entry.initial[..start.len()]);
@@ -78,7 +85,10 @@ fn share(global: &HostGlobal) -> Global {
 impl Drop for Module {
     fn drop(&mut self) {
         for (_, address, _) in self.globals.iter().filter(|_| self.library.is_none()) {
-            LINKED_GLOBALS.lock().entry(address.0).and_modify(|global| global.modules -= 1);
+            let mut linked = LINKED_GLOBALS.lock();
+            if let Ok(index) = position(&linked, *address) {
+                linked[index].modules -= 1;
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ use simt_core::compile::{CompileError, Compiler, Goal, Installed, Output, Unit};
 use simt_core::driver::Version;
 use simt_core::image::Target;
 use simt_core::library::{Declarations, Library, NVRTC, symbols};
+use simt_core::threads;
 
 symbols! {
     struct Symbols;
@@ -106,13 +107,8 @@ impl Compiler for Nvrtc {
         let compile = || unsafe {
             nvrtc.calls.compile(unit, options, if is_ptx { nvrtc.ptx } else { nvrtc.cubin })
         };
-        let mut output = thread::scope(|scope| {
-            let thread =
-                thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, compile);
-            let thread = thread
-                .map_err(|e| CompileError::unavailable(format!("no thread can be started: {e}")))?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
+        let mut output = threads::run_on(thread::Builder::new().stack_size(STACK_BYTES), compile)
+            .map_err(|e| CompileError::unavailable(format!("no thread can be started: {e}")))??;
         if is_ptx {
             output.code.pop_if(|last| *last == 0);
         }

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 
 use super::entry;
 use crate::compile::Output;
+use crate::sorting;
 
 /// A file with one byte for each block of the entries. Appending is atomic, so it tells any process
 /// when the limit is passed without a look at every entry.
@@ -125,7 +126,7 @@ impl DiskCache {
     /// Goes down to three quarters of the limit, so that the next few entries need no eviction.
     fn evict(&self, newest: &Path) -> io::Result<()> {
         let mut entries = self.entries()?;
-        entries.sort_by_key(|(_, metadata)| metadata.modified().ok());
+        sorting::sort_by_key(&mut entries, |(_, metadata)| metadata.modified().ok());
         let mut total: u64 = entries.iter().map(|(_, metadata)| blocks(metadata.len())).sum();
         let limit = self.limit_bytes / BLOCK_BYTES;
         let goal = if total > limit { limit * 3 / 4 } else { limit };
