@@ -56,7 +56,10 @@ def main() -> None:
 
     def inputs() -> list[torch.Tensor]:
         scale, shift = (4, -2) if dtype.is_floating_point else (256, 0)
-        return [(torch.rand(shape, device="cuda") * scale + shift).to(dtype) for shape in shapes]
+        return [
+            (torch.rand(shape, device="cuda") * scale + shift).to(dtype)
+            for shape in shapes
+        ]
 
     compiled = torch.compile(function, dynamic=False)
     compiled(*inputs())
@@ -64,7 +67,10 @@ def main() -> None:
     print("ready", flush=True)
     if sys.stdin.readline():
         sets = [inputs() for _ in range(SETS)]
-        print(*(seconds_per_call(capture(each, sets)) for each in (function, compiled)), flush=True)
+        print(
+            *(seconds_per_call(capture(each, sets)) for each in (function, compiled)),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

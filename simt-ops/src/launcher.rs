@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use simt::{Bundle, ComputeApi, Error, Gpu, GpuModule, GpuStream, Result};
+use smallvec::SmallVec;
 
 use crate::cache::{Cache, CachedKernel};
 use crate::cpu::Interpreter;
 use crate::layout::Dims;
 use crate::operand::{Source, View};
 use crate::plan::Nest;
+use crate::program::MAX_OPERANDS;
 use crate::scratch::Scratch;
 use crate::{
     BinaryOp, CompareOp, Coverage, Element, Input, Layout, Operation, Output, ReduceOp, UnaryOp,
@@ -104,6 +106,7 @@ impl OpLauncher {
     }
 
     /// Enqueues any operation, such as a [fused](crate::Fusion) one, with an input for each of its own.
+    /// A reduction folds the axes that the output lacks, or has with an extent of 1.
     #[inline]
     pub fn launch<'a>(
         &self,
@@ -293,7 +296,10 @@ impl OpLauncher {
         let mut nest = Nest::default();
         nest.build(operation.program(), output, inputs).map_err(|why| refuse(operation, why))?;
         if nest.is_empty {
-            return Ok(());
+            // There is nothing to do, but what belongs to another device is refused all the same.
+            let uses: SmallVec<[_; MAX_OPERANDS]> =
+                nest.tensors().map(|(_, view)| view.used).collect();
+            return stream.with_uses(&uses, || ());
         }
         let kernels = cache.kernels(operation);
         let variant = || gpu::variant_for(operation, &nest);

@@ -16,8 +16,7 @@ const MAX_GRID_WIDTH: usize = 1 << 22;
 const CHUNK_THREADS: usize = 32;
 /// At most so many distant parts of an output take turns.
 const MAX_TURNS: usize = 32;
-/// A reduction is split until the device has this many blocks, while each has enough steps to take.
-const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
+/// A reduction is split only while each block has this many steps to take.
 const MIN_STEPS: usize = 4;
 
 /// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
@@ -217,7 +216,13 @@ impl<'a> Choice<'a> {
             tile_len = wide * run;
             (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
         }
-        let splits = (multiprocessors * BLOCKS_PER_MULTIPROCESSOR / tiles).min(steps / MIN_STEPS);
+        // All blocks should run at once, and the kernels' registers leave room for about so many.
+        let resident = match (self.fit, self.axes.walk) {
+            (Fit::Regular, _) => 4,
+            (Fit::Narrow, Walk::FoldX) => 6,
+            _ => 3,
+        };
+        let splits = (multiprocessors * resident / tiles).min(steps / MIN_STEPS);
         let splits = Scratch::fit_splits(splits, tiles, tile_len);
         let x_threads_log2 = wide.ilog2();
         let grid =

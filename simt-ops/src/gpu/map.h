@@ -21,7 +21,7 @@ template <class K, class T, class... Inputs> OPS_FN void flat(u32 count, Tensor<
     const Space space = {{}, {}, {count, 1}, {count, 1}};
     Run<K> runs[K::UNROLL];
     OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
-        runs[u] = locate<K, X>(space, ((blockIdx.x * K::UNROLL + u) * K::THREADS + threadIdx.x) * K::RUN, 0);
+        runs[u] = locate<K, X>(space, ((block_index() * K::UNROLL + u) * K::THREADS + threadIdx.x) * K::RUN, 0);
     }
     finish<K>(space, runs, output, fetch_along_x<K>(space, runs, inputs)...);
 }
@@ -71,7 +71,7 @@ OPS_FN void tiled(const Space& space, const Grid& grid, Tensor<T> output, Inputs
         ys[u] = threadIdx.x / RUNS_WIDE * K::UNROLL + u;
         bool is_spare = xs[u] >= WIDTH - lead;
         if (lead && !is_spare) {
-            u32 row = (u32)((u64)output.operand.base / sizeof(T)) + (u32)offset_of<K, Y>(space, output.operand, top + ys[u]);
+            Index row = (u64)output.operand.base / sizeof(T) + offset_of<K, Y>(space, output.operand, top + ys[u]);
             xs[u] += RUN - row % RUN;
         }
         runs[u] = locate<K, X>(space, left + xs[u], top + ys[u]);
@@ -97,7 +97,9 @@ OPS_FN void tiled(const Space& space, const Grid& grid, Tensor<T> output, Inputs
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
             const auto* first = cells + cell(xs[u], ys[u]);
             const int before_padding = RUN - xs[u] % RUN;
-            OPS_UNROLL for (int e = 0; e < RUN; e++) packs[u].put(e, (e < before_padding ? first : first + RUN)[e * HEIGHT]);
+            OPS_UNROLL for (int e = 0; e < RUN; e++) {
+                packs[u].put(e, (e < before_padding ? first : first + RUN)[e * HEIGHT]);
+            }
         }
     };
     finish<K>(space, runs, output, fetch<K>(inputs, load)...);

@@ -27,7 +27,7 @@ OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Inde
         const Index wanted = next + u * apart, left = (Index)space.count[X] - wanted;
         if (KEPT == Y && K::FIT == ANY && left < K::RUN) {
             const u32 repeated = (u32)(wanted - runs[u].start);
-            OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = e - repeated < (u32)left ? values[e] : K::identity();
+            OPS_UNROLL for (int e = 0; e < K::RUN; e++) if (e - repeated >= (u32)left) values[e] = K::identity();
         }
         OPS_UNROLL for (int e = K::RUN - 1; e >= N; e--) values[e / 2] = K::combine(values[e / 2], values[e]);
         OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], values[n]);
@@ -68,6 +68,12 @@ OPS_FN bool is_last_to_arrive(u32* count, u32 blocks) {
     return earlier == blocks - 1;
 }
 
+template <class K, int KEPT, class T>
+OPS_FN void store_total(const Space& space, Tensor<T> output, typename K::Index position, Value<T> total) {
+    auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
+    elements[as_signed(offset_of<K, KEPT>(space, output.operand, position))] = to_bits<T>(total);
+}
+
 // The output of `K`, which has only x, and whose elements may be too wide for one access to a run.
 template <class K, class T> struct Narrowed : K {
     static constexpr int AXES = 1, RUN = K::RUN * sizeof(T) > 16 ? 16 / sizeof(T) : K::RUN;
@@ -78,9 +84,8 @@ OPS_FN void store_totals(const Space& space, Tensor<T> output, typename K::Index
     typedef Narrowed<K, T> Out;
     const auto start = locate_whole<K>(space, x, 0).start;
     if (start != x) {
-        auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
         OPS_UNROLL for (int n = 1; n < K::RUN; n++) {
-            if (start + n >= x) elements[as_signed(offset_of<K, X>(space, output.operand, start + n))] = to_bits<T>(totals[n]);
+            if (start + n >= x) store_total<K, X>(space, output, start + n, totals[n]);
         }
         return;
     }
@@ -109,14 +114,14 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
 
     Total totals[N];
     OPS_UNROLL for (Total& total : totals) total = K::identity();
-    const Index share = lanes * K::UNROLL * REACH, end = (Index)space.count[1 - KEPT];
+    const Index row = lanes * REACH, share = row * K::UNROLL, end = (Index)space.count[1 - KEPT];
     OPS_KEEP_LOOP for (Index next = split * share + lane * REACH; next < end; next += grid.splits * share) {
         Run<K> runs[K::UNROLL];
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
-            Index folded = next + u * lanes * REACH;
+            Index folded = next + u * row;
             runs[u] = locate_whole<K>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
         }
-        accumulate<K, KEPT>(space, runs, next, (Index)(lanes * REACH), totals, fetch_along_x<K>(space, runs, inputs)...);
+        accumulate<K, KEPT>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
     }
     fold_block<K>(totals, lane, lanes, apart);
 
@@ -133,12 +138,8 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
     }
 
     if (lane != 0 || kept >= (Index)space.count[KEPT]) return;
-    if constexpr (KEPT == X) {
-        store_totals<K>(space, output, kept, totals);
-    } else {
-        auto* elements = (typename Unit<sizeof(T)>::Type*)output.operand.base;
-        elements[as_signed(offset_of<K, Y>(space, output.operand, kept))] = to_bits<T>(totals[0]);
-    }
+    if constexpr (KEPT == X) store_totals<K>(space, output, kept, totals);
+    else store_total<K, Y>(space, output, kept, totals[0]);
 }
 
 }  // namespace ops

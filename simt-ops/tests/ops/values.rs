@@ -197,3 +197,14 @@ fn the_numbers_of_affine_and_elu_keep_an_f32s_precision() -> simt::Result<()> {
     assert_eq!(x.to_vec()?, [2.0, -0.25].map(bf16::from_f32));
     Ok(())
 }
+
+#[test]
+fn an_expression_needs_no_inputs() -> simt::Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let fusion = Fusion::new();
+    let operation = Operation::fused(fusion.constant(DType::F64, 2).sqrt())?;
+    let mut y = gpu.zeroed::<f64>(4)?;
+    ops.launch(stream, operation, y.slice_mut(1..)?, &[])?;
+    assert_eq!(y.to_vec()?, [0.0, 2_f64.sqrt(), 2_f64.sqrt(), 2_f64.sqrt()]);
+    Ok(())
+}
