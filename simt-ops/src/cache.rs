@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 
-use simt::{Gpu, GpuModule, Kernel, Result, Untyped};
+use simt::{Gpu, GpuModule, Kernel, Params, Result, Untyped};
 
 use crate::Operation;
-use crate::gpu::{Variant, kernel_name, source_of};
+use crate::gpu::{Flat, Variant, kernel_name, source_of};
 
 /// A kernel that a launcher holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +26,9 @@ struct Entry {
     operation: Operation,
     /// Which of its kernels the launcher's module has.
     is_precompiled: [bool; Variant::COUNT],
-    kernels: [OnceLock<Kernel<Untyped>>; Variant::COUNT],
+    flat: OnceLock<Kernel<(Flat,)>>,
+    /// By variant, so the place of the flat one stays empty.
+    general: [OnceLock<Kernel<Untyped>>; Variant::COUNT],
     /// Held while a kernel compiles, so that threads that want the same one wait for it.
     compiling: [Mutex<()>; Variant::COUNT],
 }
@@ -64,8 +66,8 @@ impl Cache {
                 is_precompiled[variant.index()] = module.kernels().iter().any(|k| k.name == name);
             }
         }
-        let (kernels, compiling) = Default::default();
-        Box::new(Entry { operation, is_precompiled, kernels, compiling })
+        let (flat, general, compiling) = Default::default();
+        Box::new(Entry { operation, is_precompiled, flat, general, compiling })
     }
 
     /// Loads these kernels, compiling on all cores.
@@ -73,9 +75,7 @@ impl Cache {
         let next = AtomicUsize::new(0);
         let work = || {
             let mut taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
-            taken.try_for_each(|&(operation, variant)| {
-                self.kernels(operation).get(variant).map(drop)
-            })
+            taken.try_for_each(|&(operation, variant)| self.kernels(operation).warm(variant))
         };
         let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
         thread::scope(|scope| {
@@ -93,9 +93,10 @@ impl Cache {
             self.shelves.iter().filter_map(OnceLock::get).flatten().filter_map(OnceLock::get);
         let mut list = Vec::new();
         for entry in entries {
-            for (kernel, is_precompiled) in entry.kernels.iter().zip(entry.is_precompiled) {
-                let (operation, name) =
-                    (entry.operation, kernel.get().map(|k| k.name().to_owned()));
+            let mut names = entry.general.each_ref().map(|kernel| kernel.get().map(Kernel::name));
+            names[Variant::Flat.index()] = entry.flat.get().map(Kernel::name);
+            for (name, is_precompiled) in names.into_iter().zip(entry.is_precompiled) {
+                let (operation, name) = (entry.operation, name.map(str::to_owned));
                 list.extend(name.map(|name| CachedKernel { operation, name, is_precompiled }));
             }
         }
@@ -121,15 +122,35 @@ impl<'a> Kernels<'a> {
     }
 
     #[inline]
-    pub fn get(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
-        self.entry.kernels[variant.index()].get().map_or_else(|| self.load(variant), Ok)
+    pub fn flat(self) -> Result<&'a Kernel<(Flat,)>> {
+        let place = &self.entry.flat;
+        place.get().map_or_else(|| self.load(Variant::Flat, place), Ok)
+    }
+
+    #[inline]
+    pub fn general(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
+        let place = &self.entry.general[variant.index()];
+        place.get().map_or_else(|| self.load(variant, place), Ok)
+    }
+
+    fn warm(self, variant: Variant) -> Result<()> {
+        if variant == Variant::Flat {
+            self.flat().map(drop)
+        } else {
+            self.general(variant).map(drop)
+        }
     }
 
     #[cold]
-    fn load(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
-        let (Self { cache, entry }, index) = (self, variant.index());
-        let _alone = entry.compiling[index].lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(kernel) = entry.kernels[index].get() {
+    fn load<P: Params>(
+        self,
+        variant: Variant,
+        place: &'a OnceLock<Kernel<P>>,
+    ) -> Result<&'a Kernel<P>> {
+        let Self { cache, entry } = self;
+        let _alone =
+            entry.compiling[variant.index()].lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = place.get() {
             return Ok(kernel);
         }
         let module = match cache.precompiled.as_ref().filter(|_| self.is_precompiled(variant)) {
@@ -137,6 +158,6 @@ impl<'a> Kernels<'a> {
             None => cache.gpu.compile(&source_of([(entry.operation, variant)]))?,
         };
         let kernel = Kernel::new(&module, &kernel_name(entry.operation, variant))?;
-        Ok(entry.kernels[index].get_or_init(|| kernel))
+        Ok(place.get_or_init(|| kernel))
     }
 }

@@ -4,14 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use simt::{Bundle, ComputeApi, Error, Gpu, GpuModule, GpuStream, Result};
-use smallvec::SmallVec;
 
 use crate::cache::{Cache, CachedKernel};
 use crate::cpu::Interpreter;
 use crate::layout::Dims;
 use crate::operand::{Source, View};
 use crate::plan::Nest;
-use crate::program::MAX_OPERANDS;
 use crate::scratch::Scratch;
 use crate::{
     BinaryOp, CompareOp, Coverage, Element, Input, Layout, Operation, Output, ReduceOp, UnaryOp,
@@ -297,9 +295,7 @@ impl OpLauncher {
         nest.build(operation.program(), output, inputs).map_err(|why| refuse(operation, why))?;
         if nest.is_empty {
             // There is nothing to do, but what belongs to another device is refused all the same.
-            let uses: SmallVec<[_; MAX_OPERANDS]> =
-                nest.tensors().map(|(_, view)| view.used).collect();
-            return stream.with_uses(&uses, || ());
+            return nest.with_uses(|uses| stream.with_uses(uses, || ()));
         }
         let kernels = cache.kernels(operation);
         let variant = || gpu::variant_for(operation, &nest);

@@ -4,7 +4,7 @@
 // dimensions, and an element's offset is the sum of what each contributes. A thread works on runs:
 // `K::RUN` neighbours along one axis, which where the layout allows are one access of 16 bytes.
 //
-// `K` is the kernel's class, which `source.rs` writes. The structs are those of `plan/space.rs`.
+// `K` is the kernel's class, which `source.rs` writes. The structs are those of `space.rs` and `choice.rs`.
 
 // Without this, a parameter that is indexed at run time is first copied to each thread's stack.
 #if SIMT_CUDA && __CUDA_ARCH__ >= 700 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1107
@@ -29,6 +29,12 @@ struct Space {
 struct Grid {
     u32* scratch;
     u32 tiles, splits, lead, x_threads_log2;
+};
+
+// All that a flat kernel takes: which operands are scalars, and each one's address or bits.
+struct Flat {
+    u32 count, scalars;
+    char* bases[16];
 };
 
 constexpr u32 ALONG_Y = 1, SCALAR = 2;
@@ -307,12 +313,21 @@ template <class T> struct Tensor { const Operand& operand; };
 template <class T> struct Scalar {
     const Operand& operand;
     OPS_FN Value<T> at(int, int) const { return from_bits<T>((Bits<sizeof(T)>)(u64)operand.base); }
+    OPS_FN Value<T> alone(int u, int e) const { return at(u, e); }
 };
 
 // An input's elements for each of a thread's runs.
 template <class K, class T> struct Held {
     Pack<sizeof(T), K::RUN> packs[K::UNROLL];
     OPS_FN Value<T> at(int u, int e) const { return from_bits<T>(packs[u].get(e)); }
+
+    // As `at`, for a value that is not packed again. A byte then takes one instruction, and not two.
+    OPS_FN Value<T> alone(int u, int e) const {
+#if SIMT_CUDA
+        if constexpr (sizeof(T) == 1) return __byte_perm(packs[u].words[e / 4], 0, 0x4440 + e % 4);
+#endif
+        return at(u, e);
+    }
 };
 
 template <class K, int AXIS, int SIZE>

@@ -1,23 +1,35 @@
 //! Picks the fastest kernel whose assumptions a call meets, works out its grid, and launches it.
 
-use simt::{GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
+use simt::{BufferUse, Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
 
 use super::variant::{Block, Fit, Variant};
 use crate::Operation;
 use crate::cache::Kernels;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
+use crate::program::MAX_OPERANDS;
 use crate::scratch::Scratch;
 
 /// Below this, a position with a grid's worth of overshoot still fits in an `i32`.
 const NARROW_LIMIT: usize = (1 << 31) - (1 << 27);
 /// HIP wants fewer than 2^32 threads along x, so more blocks than this go on along y.
 const MAX_GRID_WIDTH: usize = 1 << 22;
+/// Kernels count blocks and tiles in 32 bits, with those that fill out the grid's last row.
+const MAX_BLOCKS: usize = u32::MAX as usize - MAX_GRID_WIDTH;
 /// Threads take chunks in groups of this size, whatever the size of a warp.
 const CHUNK_THREADS: usize = 32;
 /// At most so many distant parts of an output take turns.
 const MAX_TURNS: usize = 32;
 /// A reduction is split only while each block has this many steps to take.
 const MIN_STEPS: usize = 4;
+
+/// All that a flat kernel takes. It is one parameter, which is the quickest to launch.
+#[derive(Clone, Copy, Debug, KernelParam)]
+#[repr(C)]
+pub(crate) struct Flat {
+    count: u32,
+    scalars: u32,
+    bases: [usize; MAX_OPERANDS],
+}
 
 /// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
 #[derive(Clone, Copy, Debug, Default, KernelParam)]
@@ -43,42 +55,62 @@ pub(crate) unsafe fn launch(
     scratch: &Scratch,
 ) -> Result<()> {
     let operation = kernels.operation();
+    let Some(count) = flat_count(operation, nest) else {
+        // SAFETY: the caller's promise.
+        return unsafe { launch_general(kernels, stream, nest, scratch) };
+    };
+    let call = Flat { count: count as u32, scalars: nest.scalars, bases: nest.bases };
+    let block = Variant::Flat.block(operation);
+    let params = params(count.div_ceil(block.positions()), block, stream)?;
+    // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
+    // conflicts. `flat_count` found them contiguous and aligned.
+    nest.with_uses(|uses| unsafe { kernels.flat()?.launch_with_uses(params, (call,), uses) })
+}
+
+/// # Safety
+///
+/// As for [`launch`].
+#[inline(never)]
+unsafe fn launch_general(
+    kernels: Kernels<'_>,
+    stream: &GpuStream,
+    nest: &Nest<'_>,
+    scratch: &Scratch,
+) -> Result<()> {
+    let choice = Choice::new(kernels.operation(), nest);
+    let (mut grid, blocks) = choice.grid(scratch.multiprocessors);
     let mut partials;
     let mut args = KernelArgs::new();
-    for (_, view) in nest.tensors() {
-        args.declare(view.used);
+    if choice.operation.program().reduce.is_some() && grid.splits > 1 {
+        partials = scratch.share()?;
+        let used = BufferUse::write(&mut partials);
+        grid.scratch = used.as_ptr().addr();
+        args.declare(used);
     }
-    let (variant, blocks) = if let Some(count) = flat_count(operation, nest) {
-        let scalars =
-            (0..nest.operands).map(|i| u32::from(nest.views[i].is_none()) << i).sum::<u32>();
-        args.value(count as u32).value(scalars);
-        for &base in &nest.bases[..nest.operands] {
-            args.value(base);
-        }
-        (Variant::Flat, count.div_ceil(Variant::Flat.block(operation).positions()))
-    } else {
-        let choice = Choice::new(operation, nest);
-        let (mut grid, blocks) = choice.grid(scratch.multiprocessors);
-        if operation.program().reduce.is_some() && grid.splits > 1 {
-            partials = scratch.share()?;
-            let used = simt::BufferUse::write(&mut partials);
-            grid.scratch = used.as_ptr().addr();
-            args.declare(used);
-        }
-        let bits = if choice.fit == Fit::Wide { 64 } else { 32 };
-        args.value(Space::new(nest, &choice.axes, bits)).value(grid);
-        for operand in 0..nest.operands {
-            args.value(Operand::new(nest, &choice.axes, operand));
-        }
-        (choice.variant(), blocks)
-    };
-    let rows = blocks.div_ceil(MAX_GRID_WIDTH);
-    let width = if rows == 1 { blocks } else { blocks.div_ceil(rows) };
-    let threads = variant.block(operation).threads as u32;
-    let params = LaunchParams::new((width as u32, rows as u32), threads).on(stream);
+    let bits = if choice.fit == Fit::Wide { 64 } else { 32 };
+    args.value(Space::new(nest, &choice.axes, bits)).value(grid);
+    for operand in 0..nest.operands {
+        args.value(Operand::new(nest, &choice.axes, operand));
+    }
+    let kernel = kernels.general(choice.variant())?;
+    let params = params(blocks, choice.variant().block(choice.operation), stream)?;
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
-    unsafe { kernels.get(variant)?.launch(params, &args) }
+    // Unaligned bytes and halves are read in the aligned words that hold them, so up to 3 bytes
+    // beside a run are read too. Those are on the same page, and their values are dropped.
+    nest.with_uses(|uses| unsafe { kernel.launch_with_uses(params, &args, uses) })
+}
+
+#[inline]
+fn params(blocks: usize, block: Block, stream: &GpuStream) -> Result<LaunchParams<'_>> {
+    if blocks > MAX_BLOCKS {
+        let reason =
+            format!("it needs {blocks} blocks, and the limit is {MAX_BLOCKS}; split the output");
+        return Err(Error::invalid_argument("launch an operation", reason));
+    }
+    let rows = blocks.div_ceil(MAX_GRID_WIDTH);
+    let width = if rows == 1 { blocks } else { blocks.div_ceil(rows) };
+    Ok(LaunchParams::new((width as u32, rows as u32), block.threads as u32).on(stream))
 }
 
 /// The kernel that [`launch`] would take.
@@ -132,7 +164,8 @@ impl<'a> Choice<'a> {
     fn is_regular(&self, operand: usize) -> bool {
         let (nest, run) = (self.nest, self.operation.run());
         if operand == 0 && self.axes.walk == Walk::FoldX {
-            return true;
+            // Its elements are stored singly. With only scalars to fold, nothing else checks this.
+            return self.axes.count[X].is_multiple_of(run);
         }
         let axis = self.axes.of_operand(nest, operand);
         self.axes.inner(nest, axis).is_multiple_of(run)
@@ -228,5 +261,25 @@ impl<'a> Choice<'a> {
         let grid =
             Grid { tiles: tiles as u32, splits: splits as u32, x_threads_log2, ..Grid::default() };
         (grid, tiles * splits)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use simt::{ComputeApi, Gpu, PhysicalGpu};
+
+    use super::*;
+
+    #[test]
+    fn a_grid_covers_its_blocks_or_is_refused() -> Result<()> {
+        let stream = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?.default_stream();
+        let block = Block { threads: 256, unroll: 1, run: 4, tile_width: 0 };
+        for blocks in [1, MAX_GRID_WIDTH, MAX_GRID_WIDTH + 1, MAX_BLOCKS] {
+            let (width, rows, _) = params(blocks, block, &stream)?.blocks;
+            assert!(width.checked_mul(rows).is_some_and(|all| all as usize >= blocks));
+            assert!(width as usize <= MAX_GRID_WIDTH);
+        }
+        assert!(params((1 << 32) + 5, block, &stream).is_err());
+        Ok(())
     }
 }

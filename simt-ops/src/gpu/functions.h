@@ -115,13 +115,21 @@ OPS_FN f32 sigmoid(f32 x) { return inverse(1 + exp2(x * -LOG2_E)); }
 OPS_FN f32 silu(f32 x) { return fn::mul(x, sigmoid(x)); }
 OPS_FN f32 gelu_tanh(f32 x) { return fn::mul(x, inverse(1 + exp2(fn::minus_two_u(x) * LOG2_E))); }
 
-// The polynomial is a minimax fit to the tail over the density, within 5e-6 of it up to |x| = 14.
-OPS_FN f32 normcdf(f32 x) {
-    f32 t = inverse(1 + 0.31f * fabsf(x));
-    f32 high = 0.0157692983f + t * (0.180430024f + t * -0.0739225389f);
-    f32 ratio = t * (0.123860227f + t * (0.120445509f + t * (0.133415186f + t * high)));
-    f32 tail = ratio * exp2(x * x * (-0.5f * LOG2_E));
+template <class... Rest> OPS_FN f32 polynomial(f32 t, f32 first, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0) return t * first;
+    else return t * (first + polynomial(t, rest...));
+}
+
+// normcdf, from a minimax fit to its tail over exp(-x^2 / 2) up to |x| = 14, in 1 / (1 + scale |x|).
+template <class... Terms> OPS_FN f32 fitted_normcdf(f32 x, f32 scale, Terms... terms) {
+    f32 tail = polynomial(inverse(1 + scale * fabsf(x)), terms...) * exp2(x * x * (-0.5f * LOG2_E));
     return x > 0 ? 1 - tail : tail;
+}
+
+// This fit is within 5e-6.
+OPS_FN f32 normcdf(f32 x) {
+    return fitted_normcdf(x, 0.31f, 0.123860227f, 0.120445509f, 0.133415186f, 0.0157692983f, 0.180430024f,
+                          -0.0739225389f);
 }
 OPS_FN f32 gelu_erf(f32 x) { return fn::mul(x, normcdf(x)); }
 
@@ -133,4 +141,15 @@ OPS_FN f32 pow(f32 x, f32 y) {
 }
 
 }  // namespace rough
+
+namespace fn {
+
+// erfcf cannot keep up with memory in a fused expression. This fit is within 1e-8.
+OPS_FN f32 gelu_erf(f32 x) {
+    return mul(x, rough::fitted_normcdf(x, 0.3125f, 0.124664634f, 0.124764621f, 0.111763544f, 0.0906523839f,
+                                        0.0539129302f, 0.000482321862f, 0.0706771091f, -0.148397177f,
+                                        0.0902970284f, -0.0188173987f));
+}
+
+}  // namespace fn
 }  // namespace ops

@@ -14,7 +14,9 @@ OPS_FN void finish(const Space& space, const Run<K> (&runs)[K::UNROLL], Tensor<T
 }
 
 // The operand of a flat kernel, whose constants the compiler folds away.
-OPS_FN Operand dense(char* base, u32 is_scalar) { return {base, {1}, {1, 1}, is_scalar ? SCALAR : 0}; }
+OPS_FN Operand dense(const Flat& call, int index) {
+    return {call.bases[index], {1}, {1, 1}, call.scalars >> index & 1 ? SCALAR : 0};
+}
 
 // Aligned, contiguous operands.
 template <class K, class T, class... Inputs> OPS_FN void flat(u32 count, Tensor<T> output, Inputs... inputs) {

@@ -4,7 +4,7 @@ mod choice;
 mod source;
 mod variant;
 
-pub(crate) use choice::{launch, variant_for};
+pub(crate) use choice::{Flat, launch, variant_for};
 pub use source::{Coverage, source};
 pub(crate) use source::{kernel_name, source_of};
 pub(crate) use variant::Variant;

@@ -17,13 +17,17 @@ template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::In
 }
 
 // `next` and `apart` say where along the folded axis the runs were wanted.
-template <class K, int KEPT, class Index, class Total, int N, class... Inputs>
+template <class K, int KEPT, bool ARE_ALL_LIVE, class Index, class Total, int N, class... Inputs>
 OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Index next, Index apart,
                        Total (&totals)[N], const Inputs&... held) {
+    // With no branches between them, the runs' additions can be merged.
+    if constexpr (K::FIT == REGULAR && !ARE_ALL_LIVE) {
+        if (runs[K::UNROLL - 1].live) return accumulate<K, KEPT, true>(space, runs, next, apart, totals, held...);
+    }
     OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
-        if (!runs[u].live) continue;
+        if (!ARE_ALL_LIVE && !runs[u].live) continue;
         Total values[K::RUN];
-        OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.at(u, e)...);
+        OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.alone(u, e)...);
         const Index wanted = next + u * apart, left = (Index)space.count[X] - wanted;
         if (KEPT == Y && K::FIT == ANY && left < K::RUN) {
             const u32 repeated = (u32)(wanted - runs[u].start);
@@ -121,7 +125,7 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
             Index folded = next + u * row;
             runs[u] = locate_whole<K>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
         }
-        accumulate<K, KEPT>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
+        accumulate<K, KEPT, false>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
     }
     fold_block<K>(totals, lane, lanes, apart);
 

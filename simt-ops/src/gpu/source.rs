@@ -105,10 +105,10 @@ fn kernel(operation: Operation, variant: Variant, name: &str) -> String {
     let class = format!("Of_{name}");
     let (parameters, call) = match variant {
         Variant::Flat => (
-            format!("u32 count, u32 scalars{}", each(&|i, _| format!(", char* o{i}"))),
+            "const Flat call".to_owned(),
             format!(
-                "flat<{class}>(count{})",
-                each(&|i, operand| format!(", {operand}{{dense(o{i}, scalars >> {i} & 1)}}"))
+                "flat<{class}>(call.count{})",
+                each(&|i, operand| format!(", {operand}{{dense(call, {i})}}"))
             ),
         ),
         Variant::General(walk, _) => (

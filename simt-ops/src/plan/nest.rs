@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use simt::BufferUse;
 use smallvec::SmallVec;
 
 use super::overlap;
@@ -35,6 +36,8 @@ pub(crate) struct Nest<'a> {
     pub operands: usize,
     /// `None` for a scalar.
     pub views: [Option<&'a View<'a>>; MAX_OPERANDS],
+    /// A bit for each scalar.
+    pub scalars: u32,
     /// A tensor's address at the first position, or a scalar's bits.
     pub bases: [usize; MAX_OPERANDS],
     /// The operand whose strides order the dimensions: the output, or a reduction's largest input.
@@ -102,6 +105,14 @@ impl<'a> Nest<'a> {
         views.filter_map(|(operand, view)| Some((operand, (*view)?)))
     }
 
+    /// Passes `enqueue` the use of each tensor's buffer.
+    #[inline]
+    pub fn with_uses<R>(&self, enqueue: impl FnOnce(&[BufferUse<'a>]) -> R) -> R {
+        let mut uses = SmallVec::<[_; MAX_OPERANDS]>::new();
+        self.tensors().for_each(|(_, view)| uses.push(view.used));
+        enqueue(&uses)
+    }
+
     #[inline]
     fn bind(
         &mut self,
@@ -120,6 +131,7 @@ impl<'a> Nest<'a> {
                 Source::Scalar(value, _) => {
                     let bits = value.operand_bits(parameter.passed_as());
                     self.bases[operand] = bits? as usize;
+                    self.scalars |= 1 << operand;
                     continue;
                 }
                 _ if parameter.is_scalar => {

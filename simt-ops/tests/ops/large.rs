@@ -1,9 +1,12 @@
-//! Offsets and counts that 32 bits cannot hold.
+//! Offsets and counts that 32 bits cannot hold, and sweeps that only a GPU has time for.
+
+use std::f64::consts::LN_2;
 
 use simt::{ComputeApi, Result};
-use simt_ops::{BinaryOp, Input, Layout, Output, ReduceOp, UnaryOp};
+use simt_ops::{BinaryOp, DType, Fusion, Input, Layout, Operation, Output, ReduceOp, UnaryOp};
 
-use crate::{BENCH, Bench, shaped};
+use crate::reference::{Bound, Value, unary_bound};
+use crate::{BENCH, Bench, in_parallel, shaped};
 
 /// Two small matrices that lie over 2^31 elements apart, of which only they are ever touched.
 pub fn check_distant_rows(Bench { gpu, ops, stream }: &Bench) -> Result<()> {
@@ -97,5 +100,45 @@ fn more_than_two_to_the_32_elements_work() -> Result<()> {
     }
     ops.launch_reduce_all(stream, ReduceOp::Sum, sums.slice_mut(..1)?, &y)?;
     assert_eq!(sums.to_vec()?[0], expected.iter().sum());
+    Ok(())
+}
+
+/// The greatest error of an f32 function as a share of its bound, with its f64 twin as the reference.
+fn share_of_bound(op: UnaryOp) -> Result<Operation> {
+    let fusion = Fusion::new();
+    let x = fusion.input(DType::F32);
+    let wide = x.cast(DType::F64);
+    let (got, exact) = (x.unary(op).cast(DType::F64), wide.unary(op));
+    let exponent = (exact.abs().log() / LN_2 + 1e-12).floor().maximum(-126);
+    let [Bound { ulps, absolute }, at_minus_one] =
+        [0.0, -1.0].map(|x| unary_bound(op, DType::F32, Value::Float(x)));
+    let ulps = ulps + (at_minus_one.ulps - ulps) * (-wide).relu().pow(3);
+    let share = (got - exact).abs() / (ulps * ((exponent - 23) * LN_2).exp() + absolute);
+    Operation::fused_reduce(ReduceOp::Max, exact.abs().lt(3.4e38).select(share, 0))
+}
+
+#[test]
+#[ignore = "needs 16 GB of memory, and a GPU's speed"]
+fn every_f32_is_within_the_bounds() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let low = gpu.buffer_from_slice(&Vec::from_iter(0..1_u32 << 16))?;
+    let high = gpu.buffer_from_slice(&Vec::from_iter((0..1_u32 << 16).map(|i| i << 16)))?;
+    let mut bits = gpu.zeroed::<u32>(1 << 32)?;
+    ops.launch_binary(
+        stream,
+        BinaryOp::Add,
+        &mut bits,
+        Input::new(&high, &shaped(&[1 << 16, 1])),
+        &low,
+    )?;
+    let floats = bits.cast::<f32>()?;
+    let is_inexact = |op: &UnaryOp| unary_bound(*op, DType::F32, Value::Float(0.0)).ulps > 0.0;
+    in_parallel(&Vec::from_iter(UnaryOp::ALL.iter().copied().filter(is_inexact)), |op| {
+        let mut worst = gpu.zeroed::<f64>(1).unwrap();
+        ops.launch(stream, share_of_bound(op).unwrap(), &mut worst, &[(&floats).into()]).unwrap();
+        let worst = worst.to_vec().unwrap()[0];
+        println!("{op} reaches {worst:.2} of its bound");
+        assert!(worst > 0.0 && worst <= 1.0, "{op}: {worst}");
+    });
     Ok(())
 }

@@ -43,6 +43,7 @@ fn each_kernel_is_right_as_host_code() {
         chosen_cases().iter().for_each(|(shape, cuts)| check(shape, cuts));
         for_random_cases(30, check);
         reductions::check_long_axes(bench, dtypes);
+        reductions::check_sum_of_a_scalar(bench).unwrap();
         large::check_distant_rows(bench).unwrap();
     });
 }

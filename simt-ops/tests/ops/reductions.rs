@@ -24,6 +24,22 @@ fn long_axes_are_shared_between_blocks() {
     });
 }
 
+/// With no tensor to read, there is still only one element to each run.
+pub fn check_sum_of_a_scalar(Bench { gpu, ops, stream }: &Bench) -> Result<()> {
+    for len in [1, 16] {
+        let (sum, mut sums) =
+            (Operation::reduce(ReduceOp::Sum, DType::U8, DType::I64)?, gpu.zeroed::<i64>(len)?);
+        ops.launch(stream, sum, &mut sums, &[3.into()])?;
+        assert_eq!(sums.to_vec()?, vec![3; len]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scalar_is_summed_once() -> Result<()> {
+    check_sum_of_a_scalar(&BENCH)
+}
+
 fn fold(op: ReduceOp, dtype: DType, values: &[Value]) -> Value {
     let input = (BENCH.upload(dtype, values.iter().copied()), shaped(&[values.len()]));
     let mut output = BENCH.gpu.zeroed(dtype.size()).unwrap();
