@@ -74,7 +74,8 @@ impl Variant {
         // The runs that it takes to have 16 bytes of the widest input in flight.
         let for_16_bytes = (operation.input_run() >> run.ilog2()).min(4);
         let (threads, unroll, tile_width) = match self {
-            Self::Flat | Self::General(Walk::Strided, Fit::Regular) => (256, for_16_bytes, 0),
+            Self::Flat => (256, for_16_bytes, 0),
+            Self::General(Walk::Strided, Fit::Regular) => (128, for_16_bytes.max(2), 0),
             Self::General(Walk::Strided, _) => (256, for_16_bytes.max(2), 0),
             Self::General(Walk::Tiled, fit) => match (run, fit) {
                 (16, Fit::Regular) => (256, 2, 64),

@@ -112,7 +112,7 @@ fn share_of_bound(op: UnaryOp) -> Result<Operation> {
     let exponent = (exact.abs().log() / LN_2 + 1e-12).floor().maximum(-126);
     let [Bound { ulps, absolute }, at_minus_one] =
         [0.0, -1.0].map(|x| unary_bound(op, DType::F32, Value::Float(x)));
-    let ulps = ulps + (at_minus_one.ulps - ulps) * (-wide).relu().pow(3);
+    let ulps = ulps + (at_minus_one.ulps - ulps) * (-wide).relu().minimum(40).pow(3);
     let share = (got - exact).abs() / (ulps * ((exponent - 23) * LN_2).exp() + absolute);
     Operation::fused_reduce(ReduceOp::Max, exact.abs().lt(3.4e38).select(share, 0))
 }
