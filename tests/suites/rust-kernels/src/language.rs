@@ -105,7 +105,7 @@ pub fn areas(points: &[Point], mut output: Out<f32>) {
     }
 }
 
-/// What [`mix`] computes: slices compared, a table, wide division and recursion.
+/// What [`mix()`] computes: slices compared, a table, wide division and recursion.
 pub fn mixed(text: &[u8], i: usize) -> u64 {
     static PRIMES: [u64; 6] = [2, 3, 5, 7, 11, 13];
     let needle = &text[i % 4..][..1 + i % 3];
