@@ -43,7 +43,10 @@ impl Bundle {
     ///
     /// As for [`new`](Self::new): each name must mean the kernel that its users take it for.
     #[must_use]
-    pub const unsafe fn with_aliases(self, aliases: &'static [(&'static str, &'static str)]) -> Self {
+    pub const unsafe fn with_aliases(
+        self,
+        aliases: &'static [(&'static str, &'static str)],
+    ) -> Self {
         Self { aliases, ..self }
     }
 

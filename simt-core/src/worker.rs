@@ -18,6 +18,9 @@ pub(crate) static WAKER: Worker = Worker::new("simt-waker");
 /// How long a job that is not yet due is set aside.
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 
+/// How many jobs may be queued before their makers are slowed down.
+const MAX_BACKLOG: u64 = 256;
+
 /// Does a job and returns true, or returns false if it is not yet due. It may wait until it is due
 /// only if it is passed true.
 type Attempt = Box<dyn FnMut(bool) -> bool + Send>;
@@ -93,6 +96,14 @@ impl Worker {
             process::watch_for_exit();
         }
         self.job_added.notify_one();
+    }
+
+    /// Gives the thread a moment if it has fallen behind. A drop cannot wait, so this is called where
+    /// handles are made: several threads can make and drop them faster than one destroys them.
+    pub fn let_catch_up(&self) {
+        let behind =
+            |state: &mut State| state.started && state.added - state.attempted > MAX_BACKLOG;
+        self.progressed.wait_while_for(&mut self.state.lock(), behind, RETRY_AFTER);
     }
 
     /// Finishes every job so far that is due, and waits for those of this owner that are not.

@@ -115,6 +115,10 @@ impl Worker<'_> {
 /// The host's resident memory and the device's taken memory, in MiB, with the pool emptied.
 fn memory(gpu: &Gpu) -> (usize, usize) {
     gpu.sync().and_then(|()| gpu.trim()).unwrap();
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
     let statm = std::fs::read_to_string("/proc/self/statm").unwrap();
     let pages: usize = statm.split(' ').nth(1).unwrap().parse().unwrap();
     let MemoryInfo { free_bytes, total_bytes, .. } = gpu.memory_info().unwrap();
@@ -125,6 +129,11 @@ fn memory(gpu: &Gpu) -> (usize, usize) {
 #[test]
 #[cfg(target_os = "linux")]
 fn mixed_work_stays_right_and_memory_stays_flat() {
+    // Otherwise each of the allocator's arenas keeps some large vectors, which would hide a leak.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20)
+    };
     let seconds = std::env::var("SIMT_SOAK_SECONDS").map_or(3, |seconds| seconds.parse().unwrap());
     let gpu = Gpu::new(PhysicalGpu::any_or_cpu().unwrap()).unwrap();
     gpu.set_pool_cap(POOL_CAP);
@@ -153,6 +162,7 @@ fn mixed_work_stays_right_and_memory_stays_flat() {
     let [warm, middle, end] = [0, 1, 2].map(phase);
     println!("{gpu}: {:?}", JOBS.iter().zip(&counts).collect::<Vec<_>>());
     println!("MiB on the host and the device after each third: {warm:?}, {middle:?}, {end:?}");
-    // The allocator may keep a large vector or two for each thread.
-    assert!(end.0 <= warm.0 + 400 && end.1 <= warm.1 + 16);
+    // A short run is still warming up, and the cache of compiled code is still filling.
+    let slack = if seconds < 60 { 200 } else { 32 };
+    assert!(end.0 <= warm.0 + slack && end.1 <= warm.1 + 16);
 }

@@ -76,6 +76,17 @@ impl Context {
         self.call_even_if_faulted(action, call)
     }
 
+    /// As `call`, for making a handle that the reaper will have to destroy.
+    pub fn create<T>(
+        &self,
+        action: &dyn Display,
+        call: impl FnOnce(&dyn Driver) -> DriverResult<T>,
+    ) -> Result<T> {
+        self.check()?;
+        REAPER.let_catch_up();
+        self.call(action, call)
+    }
+
     /// As `call`, for the waits before a free: after a fault the CPU's other streams still run.
     pub fn call_even_if_faulted<T>(
         &self,

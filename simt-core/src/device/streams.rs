@@ -29,7 +29,8 @@ impl Queue {
     /// Makes a stream that is destroyed with the queue.
     pub fn create(context: &Arc<Context>, priority: i32) -> Result<Self> {
         // SAFETY: `call` makes the device current.
-        let handle = context.call(&"create a stream", |d| unsafe { d.create_stream(priority) })?;
+        let handle =
+            context.create(&"create a stream", |d| unsafe { d.create_stream(priority) })?;
         Ok(Self::new(context, handle, Ownership::Owned))
     }
 

@@ -128,7 +128,7 @@ impl Module {
         names: Names,
     ) -> Result<Arc<Self>> {
         sorting::sort_by(&mut kernels, |a, b| a.name.cmp(&b.name));
-        let handle = device.context.call(&"load host code", load)?;
+        let handle = device.context.create(&"load host code", load)?;
         let (device, target) = (Arc::clone(device), "cpu".to_owned());
         crate::note!("loaded host code on {device}");
         Ok(Arc::new(Self {
@@ -175,7 +175,7 @@ impl Module {
     ) -> Result<Arc<Self>> {
         let target = image.target().to_owned();
         let handle =
-            device.context.call(&format_args!("load the image for {target}"), |driver| {
+            device.context.create(&format_args!("load the image for {target}"), |driver| {
                 // SAFETY: a `Loadable` is aligned, ends in a NUL, and moves into the module.
                 unsafe { driver.load_image(image.bytes(), jit) }.map_err(|mut failure| {
                     if let Some(misfit) = image.misfit() {

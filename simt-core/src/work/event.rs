@@ -27,7 +27,7 @@ impl Event {
         let device = stream.device();
         // SAFETY: `call` makes the device current.
         let handle =
-            device.context.call(&ACTION, |d| unsafe { d.create_event(EventKind::Timed) })?;
+            device.context.create(&ACTION, |d| unsafe { d.create_event(EventKind::Timed) })?;
         let after = Some((Arc::downgrade(stream.timeline()), stream.timeline().tail()));
         let event = Self { device: Arc::clone(device), handle, ownership: Ownership::Owned, after };
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {

@@ -154,3 +154,13 @@ fn a_capture_of_empty_work_replays() {
     let mut empty = gpu.zeroed::<f32>(0).unwrap();
     gpu.capture(|stream| stream.fill(&mut empty, 2.0)).unwrap().replay().unwrap();
 }
+
+#[test]
+fn memory_with_a_raw_pointer_abroad_is_not_reused_during_a_capture() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let address = gpu.words(&[1]).as_ptr();
+    let mut made = None;
+    gpu.capture(|_| gpu.zeroed::<u32>(1).map(|buffer| made = Some(buffer))).unwrap();
+    assert_ne!(BufferUse::read(made.as_ref().unwrap()).as_ptr().cast_const().cast(), address);
+    assert_eq!(gpu.words(&[1]).as_ptr(), address, "afterwards it is");
+}

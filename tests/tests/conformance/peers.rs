@@ -62,8 +62,20 @@ fn a_global_that_two_devices_share_sees_their_uses_in_order() {
     let [on_a, on_b] = [&a, &b].map(|gpu| gpu.load(&KERNELS).unwrap());
     let [factor_a, mut factor_b] =
         [&on_a, &on_b].map(|module| module.global::<u32>("factor").unwrap());
+    factor_b.upload(&[3]).unwrap();
     let add = Kernels::new(&on_a).unwrap().slow_add;
     unsafe { launch!(add, 1, 1, 0, None, 1, SLOW, 1, &factor_a, &factor_a) }.unwrap();
     assert_eq!(factor_b.to_vec().unwrap(), [4]);
     factor_b.upload(&[3]).unwrap();
+}
+
+#[test]
+fn a_dropped_stream_that_is_busy_holds_up_no_other_devices_trim() {
+    let (_turn, [gpu, other]) = (fixture(), two_devices());
+    let stream = gpu.stream().unwrap();
+    let gate = Gate::close(&stream);
+    drop((stream, other.zeroed::<u8>(1).unwrap()));
+    other.trim().unwrap();
+    gate.open();
+    assert_eq!(other.pool_stats().cached_bytes, 0);
 }

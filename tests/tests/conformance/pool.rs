@@ -119,24 +119,3 @@ fn a_million_allocations_leave_memory_flat() {
     assert!(host_after < host_before + (8 << 20), "host: {host_before} then {host_after}");
     assert!(device_after < device_before * 3 / 2, "device: {device_before} then {device_after}");
 }
-
-#[test]
-fn memory_with_a_raw_pointer_abroad_is_not_reused_during_a_capture() {
-    let gpu = fixture();
-    let address = gpu.words(&[1]).as_ptr();
-    let mut made = None;
-    gpu.capture(|_| gpu.zeroed::<u32>(1).map(|buffer| made = Some(buffer))).unwrap();
-    assert_ne!(BufferUse::read(made.as_ref().unwrap()).as_ptr().cast_const().cast(), address);
-    assert_eq!(gpu.words(&[1]).as_ptr(), address, "afterwards it is");
-}
-
-#[test]
-fn a_dropped_stream_that_is_busy_holds_up_no_other_devices_trim() {
-    let (gpu, other) = (fixture(), Gpu::isolated_cpu().unwrap());
-    let stream = gpu.stream().unwrap();
-    let gate = Gate::close(&stream);
-    drop((stream, other.zeroed::<u8>(1).unwrap()));
-    other.trim().unwrap();
-    gate.open();
-    assert_eq!(other.pool_stats().cached_bytes, 0);
-}

@@ -1,7 +1,7 @@
 //! Model-checks the use tracker: its own source, compiled over loom's locks and atomics.
 //!
 //! loom runs each program in every order that its threads can take, with every value that a
-//! relaxed load may see, and reports deadlocks. The [`device`] says whether the result is in order.
+//! relaxed load may see, and reports deadlocks. The `device` says whether the result is in order.
 
 #![cfg(test)]
 
