@@ -18,7 +18,7 @@ const YIELDS: u32 = 64;
 const NAP: Duration = Duration::from_micros(100);
 
 /// A lock whose release is a plain store. An ordinary mutex needs an atomic exchange there, to learn
-/// whom to wake, and those exchanges were a fifth of the cost of a launch or an allocation.
+/// whom to wake, which shows in the cost of every launch and allocation.
 ///
 /// Nobody is woken, so the first waiter polls. The others sleep in line behind it, and newcomers
 /// join that line, so a thread that locks in a loop starves nobody.
