@@ -20,7 +20,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// ([`is_fault`](Self::is_fault)).
 ///
 /// A `device` field names the device as messages do: `cuda:0 (NVIDIA H100)`.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// NVIDIA's driver is missing or broken, or has no device.
@@ -307,6 +307,27 @@ impl Error {
     #[doc(hidden)]
     pub fn io(path: &std::path::Path, cause: std::io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+}
+
+/// The variant and its message, since this is what `unwrap` and a `main` that fails print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        macro_rules! name_among {
+            ($($variant:ident)*) => {
+                match self {
+                    $(Self::$variant { .. } => stringify!($variant),)*
+                }
+            };
+        }
+        let variant = name_among! {
+            InitializeCuda InitializeHip Cuda Hip Cpu NoSuchDevice InvalidVariable NoCurrentDevice
+            WrongDevice NoCompatibleKernel InvalidImage InvalidTarget InvalidKernelName
+            InvalidGlobalName SignatureMismatch InvalidLaunch LengthMismatch OutOfBounds
+            SizeOverflow InvalidArgument OutOfMemory Unsupported NotAllowed Forked KernelPanic
+            CallbackPanicked InvalidUtf8 Io Compile Library
+        };
+        write!(f, "{variant}: {self}")
     }
 }
 

@@ -119,8 +119,9 @@ impl Types<'_> {
         let checks =
             [("size_of", param.bytes, param.bytes > 0), ("align_of", param.align, by_value)];
         for (query, value, _) in checks.into_iter().filter(|check| check.2) {
-            let message =
-                format!("{query} `{cpp}` is {value} in the kernel, and that of `{rust}` differs");
+            let message = format!(
+                "{query} `{cpp}` is {value} in the kernel, and not for the Rust `{rust}`; compare their fields"
+            );
             self.items.insert(format!(
                 "\nconst _: () = assert!(::core::mem::{query}::<{rust}>() == {value}, \"{{}}\", {message:?});\n"
             ));

@@ -119,8 +119,10 @@ impl AmdProgram<'_> {
         write(&folder.join(file("csv")), String::from_iter(retarget))?;
         let exports =
             self.entries.iter().map(|Entry { name, .. }| format!("\"{name}\"; \"{name}.kd\"; "));
-        let exports =
-            format!("{{ global: {}__simt_status; __simt_signature_*; local: *; }};", String::from_iter(exports));
+        let exports = format!(
+            "{{ global: {}__simt_status; __simt_signature_*; local: *; }};",
+            String::from_iter(exports)
+        );
         write(&folder.join(file("exports")), exports)?;
 
         // `xnack+` in a target's name is `+xnack` to LLVM.

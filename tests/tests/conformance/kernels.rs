@@ -126,7 +126,8 @@ fn an_unknown_name_lists_the_names_there_are() {
         "reverse, saxpy, slow_add"
     );
     refused!(Kernel::<()>::new(&gpu.module, "nothing\0"), InvalidKernelName, "NUL");
-    refused!(Kernel::<()>::new(&gpu.module, ""), InvalidKernelName);
+    let unnamed = Kernel::<()>::new(&gpu.module, "").unwrap_err();
+    assert_eq!(format!("{unnamed:?}"), format!("InvalidKernelName: {unnamed}"));
 }
 
 #[test]
