@@ -56,10 +56,7 @@ def main() -> None:
 
     def inputs() -> list[torch.Tensor]:
         scale, shift = (4, -2) if dtype.is_floating_point else (256, 0)
-        return [
-            (torch.rand(shape, device="cuda") * scale + shift).to(dtype)
-            for shape in shapes
-        ]
+        return [(torch.rand(shape, device="cuda") * scale + shift).to(dtype) for shape in shapes]
 
     compiled = torch.compile(function, dynamic=False)
     compiled(*inputs())

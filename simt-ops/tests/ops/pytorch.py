@@ -31,9 +31,7 @@ FUNCTIONS: dict[str, Callable[..., torch.Tensor]] = {
     "silu": functional.silu,
     "gelu_erf": functional.gelu,
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
-    "div": lambda a, b: torch.div(
-        a, b, rounding_mode=None if a.is_floating_point() else "trunc"
-    ),
+    "div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "min": torch.amin,
     "max": torch.amax,
 }
@@ -43,14 +41,8 @@ def main() -> None:
     folder = Path(sys.argv[1])
     for request in (folder / "requests").read_text().splitlines():
         number, name, *types, output_type = request.split()
-        files = [
-            bytearray((folder / f"{number}.{i}").read_bytes())
-            for i in range(len(types))
-        ]
-        inputs = [
-            torch.frombuffer(file, dtype=TYPES[t]).cuda()
-            for file, t in zip(files, types)
-        ]
+        files = [bytearray((folder / f"{number}.{i}").read_bytes()) for i in range(len(types))]
+        inputs = [torch.frombuffer(file, dtype=TYPES[t]).cuda() for file, t in zip(files, types)]
         # It has no 16-bit ndtr that rounds only once.
         if name == "normcdf":
             inputs = [x.double() for x in inputs]
