@@ -38,8 +38,17 @@ fn build_clean(_: &Bench) -> Outcome {
         r#"cudarc = { version = "=0.19.10", features = ["cuda-12080"] }"#,
         WITH_CUDARC,
     )?;
-    // Builds are too slow to warm up and repeat, and steady enough not to need it.
-    let (simt, cudarc) = (ours.build()?, theirs.build()?);
+    // Builds need no warming up, and are too slow for more rounds than this.
+    let mut rounds = [Vec::new(), Vec::new()];
+    for _ in 0..3 {
+        rounds[0].push(ours.build()?);
+        rounds[1].push(theirs.build()?);
+    }
+    eprintln!("build_clean: seconds for simt and cudarc: {rounds:.1?}");
+    let [simt, cudarc] = rounds.map(|mut seconds| {
+        seconds.sort_by(f64::total_cmp);
+        seconds[1]
+    });
     let cores = std::thread::available_parallelism()?;
     report(&format!("{cores} cores"), "build_clean", "s", simt, "cudarc", cudarc);
     Ok(())
@@ -60,6 +69,7 @@ impl Program {
     }
 
     fn build(&self) -> Outcome<f64> {
+        self.cargo(&["clean"])?;
         time(|| self.cargo(&["build", "--release", "--offline"]))
     }
 
