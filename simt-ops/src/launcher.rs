@@ -295,6 +295,10 @@ impl OpLauncher {
         nest.build(operation.program(), output, inputs).map_err(|why| refuse(operation, why))?;
         if nest.is_empty {
             // There is nothing to do, but what belongs to another device is refused all the same.
+            if stream.gpu() != cache.gpu {
+                let reason = format!("the stream is on {}, not on {}", stream.gpu(), cache.gpu);
+                return Err(refuse(operation, reason));
+            }
             return nest.with_uses(|uses| stream.with_uses(uses, || ()));
         }
         let kernels = cache.kernels(operation);

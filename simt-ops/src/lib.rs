@@ -1,5 +1,5 @@
-//! Elementwise operations, fused expressions and reductions for [`simt`], safe for any layout, with
-//! the same answers on NVIDIA, AMD and the CPU.
+//! Elementwise operations, fused expressions and reductions for [`simt`], safe for any layout, and
+//! within the same stated bounds on NVIDIA, AMD and the CPU.
 //!
 //! ```
 //! use simt::{Gpu, PhysicalGpu};
@@ -25,6 +25,9 @@
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
 //! | Make several steps one kernel | [`Fusion`], [`Expr`], [`Operation::fused`] |
 //! | Compile ahead of the first call | [`OpLauncher::warm`]; at build time, [`source`] |
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("simt-ops needs a 64-bit host, since it plans a device's 64-bit offsets in `usize`");
 
 mod cache;
 mod cpu;

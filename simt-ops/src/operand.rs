@@ -136,7 +136,8 @@ impl<T: Element> From<T> for Input<'_> {
 /// Where an operation writes: a `&mut` of any buffer, a view, or a tensor from [`Output::new`].
 ///
 /// The inputs are broadcast to its shape. A buffer with no layout is contiguous: it takes the shape
-/// of the inputs if that has as many elements, and is otherwise one-dimensional.
+/// of the inputs if that has as many elements, and is otherwise one-dimensional. For a
+/// [fused reduction](crate::Operation::fused_reduce) it is always one-dimensional.
 #[derive(Debug)]
 pub struct Output<'a>(pub(crate) View<'a>);
 

@@ -12,9 +12,9 @@ use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
 
 /// A computation on elements of given types, for any layout and any device.
 ///
-/// Two that compute the same steps are equal and share their kernels, however they were made. Each
-/// distinct one takes a few hundred bytes until the process ends, so a value that keeps changing
-/// belongs in a [scalar input](Fusion::scalar), and not in a constant.
+/// Two with the same steps in the same order, their inputs' declarations included, are equal and
+/// share their kernels. Each distinct one takes a few hundred bytes until the process ends, so a value
+/// that keeps changing belongs in a [scalar input](Fusion::scalar), and not in a constant.
 #[derive(Clone, Copy)]
 pub struct Operation(&'static Interned);
 

@@ -192,6 +192,17 @@ impl<'a> Nest<'a> {
         let shaping = self.tensors().filter(|(_, view)| reduce.is_some() || !is_output(view));
         let common = broadcast_shape(shaping.map(|(_, view)| view.shape()))?;
         let len = volume(&common).ok_or_else(|| format!("the shape {common:?} is too large"))?;
+        if reduce.is_some() && output.layout.is_none() {
+            // Its one axis would repeat the inputs' last, and then all the others would be folded.
+            let inputs = broadcast_shape(self.tensors().skip(1).map(|(_, view)| view.shape()))?;
+            if inputs.last() == Some(&1) && output.len() > 1 {
+                return Err(format!(
+                    "the output has no layout, so its {} elements are one row, and the inputs' shape \
+                     is {inputs:?}; give it a layout that shows which axes to fold",
+                    output.len()
+                ));
+            }
+        }
         let takes_shape = reduce.is_none() && output.layout.is_none() && len == output.len();
         let shape = if reduce.is_some() || takes_shape { &common } else { output.shape() };
         let fits = |(&own, &extent): (&usize, &usize)| own == extent || own == 1;

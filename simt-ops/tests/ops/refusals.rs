@@ -144,6 +144,29 @@ fn reductions_need_real_axes_and_something_to_compare() -> Result<()> {
 }
 
 #[test]
+fn a_fused_reduction_does_not_guess_which_axes_to_fold() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (x, mut y) = (gpu.buffer_from_slice(&[1, 2, 3, 4])?, gpu.zeroed::<i32>(4)?);
+    let sum = Operation::fused_reduce(ReduceOp::Sum, Fusion::new().input(DType::I32))?;
+    let column = shaped(&[4, 1]);
+    let inputs = [Input::new(&x, &column)];
+    assert_refused(ops.launch(stream, sum, &mut y, &inputs), "shows which axes to fold");
+    ops.launch(stream, sum, Output::new(&mut y, &column), &inputs)?;
+    assert_eq!(y.to_vec()?, [1, 2, 3, 4]);
+    Ok(())
+}
+
+#[test]
+fn a_stream_of_another_device_is_refused_even_with_nothing_to_do() -> Result<()> {
+    let (ops, other) = (&BENCH.ops, simt::Gpu::isolated_cpu()?);
+    for len in [0, 4] {
+        let mut buffer = other.zeroed::<f32>(len)?;
+        assert!(ops.launch_cast(&other.default_stream(), &mut buffer, 1.0).is_err(), "{len}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_mistake_in_an_expression_is_named() {
     fn refused(ending: &str, make: impl Fn(&Fusion) -> Expr<'_>) {
         assert_refused(Operation::fused(make(&Fusion::new())), ending);
