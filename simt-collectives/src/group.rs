@@ -125,10 +125,10 @@ fn enqueue(operations: &[Operation<'_>], comms: &[&Communicator]) -> Result<()> 
     // From here on the other ranks count on these calls, so an error fails the communicators.
     // Empty ones are compared too, though the back ends skip them.
     let admit = |op: &Operation<'_>| op.place.comm.member.admit(&op.transfer.call);
-    let result = operations.iter().try_for_each(admit).and_then(|()| match first.place.comm.link {
-        Some(_) => nccl::enqueue(operations),
-        None => cpu::enqueue(operations),
-    });
+    let back_end = if first.place.comm.link.is_some() { nccl::enqueue } else { cpu::enqueue };
+    // SAFETY: the turns were taken above, and both callers run this inside `with_uses_held`.
+    let result =
+        operations.iter().try_for_each(admit).and_then(|()| unsafe { back_end(operations) });
     let fail = |op: &Operation<'_>, error: &Error| op.place.comm.member.world.fail(error.clone());
     result.inspect_err(|error| operations.iter().for_each(|op| fail(op, error)))
 }

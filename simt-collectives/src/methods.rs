@@ -12,7 +12,7 @@ macro_rules! operations {
         fn $name:ident<T: $bound:ident>($($buffer:ident: $view:ident),*; $($arg:ident: $type:ty),*);
     )*) => {
         /// Each operation is enqueued on `stream`, and is ordered with all other uses of its buffers
-        /// as a kernel would be. One on no elements does nothing.
+        /// as a kernel would be. One on no elements moves no data, but every rank must still make it.
         ///
         /// A wrong length, rank or device is an error that leaves the communicator as it was.
         impl Communicator {$(

@@ -85,9 +85,10 @@ impl World {
             return Err("that rank has joined that id already".to_owned());
         }
         if let Some((other, _)) = calls.gpus.iter().find(|(_, other)| other == gpu) {
+            let is_cpu = gpu.api() == simt::ComputeApi::Cpu;
+            let advice = if is_cpu { "; `Gpu::isolated_cpu` makes any number" } else { "" };
             return Err(format!(
-                "rank {other} is on {gpu} too, and each needs a device of its own; \
-                 `Gpu::isolated_cpu` makes any number"
+                "rank {other} is on {gpu} too, and each needs a device of its own{advice}"
             ));
         }
         calls.made.insert(rank, 0);

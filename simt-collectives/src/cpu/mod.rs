@@ -43,7 +43,11 @@ pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()
 }
 
 /// Makes one batch of each rank's operations, and has each stream wait for its ranks' batches.
-pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
+///
+/// # Safety
+///
+/// As for [`nccl::enqueue`](crate::nccl::enqueue), and the operations must have been admitted.
+pub(crate) unsafe fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
     let operations = Vec::from_iter(operations.iter().filter(|operation| !operation.is_empty()));
     let mut batches = Vec::new();
     let members = operations.iter().map(|operation| &operation.place.comm.member);

@@ -164,8 +164,8 @@ impl Library {
 
     /// # Safety
     ///
-    /// `comm` must be alive and this thread's alone, and the stream must have been lent the buffers
-    /// until this call, or the group around it, has ended.
+    /// `comm` must be alive with no other thread enqueuing on it, and the stream must have been lent
+    /// the buffers until this call, or the group around it, has ended.
     pub unsafe fn enqueue(&self, comm: Comm, on: StreamHandle, transfer: &Transfer) -> Result<()> {
         let Transfer { call, src, dst } = *transfer;
         let (src, dst, len, bytes) = (Address(src), Address(dst), call.len, call.bytes());

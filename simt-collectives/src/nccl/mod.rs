@@ -141,8 +141,10 @@ fn join(
     Err(TimedOut.error(&[], message))
 }
 
-/// The caller holds each rank's turn, and has lent each stream its buffers.
-pub(crate) fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
+/// # Safety
+///
+/// The caller must hold each rank's turn, and have lent each stream its buffers.
+pub(crate) unsafe fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
     let needed = || operations.iter().filter(|operation| !operation.is_empty());
     let links = || needed().filter_map(|op| Some((op.place.comm.link.as_deref()?, op)));
     let Some((Link { library, .. }, _)) = links().next() else { return Ok(()) };

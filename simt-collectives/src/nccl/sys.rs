@@ -17,9 +17,10 @@ pub const DECLARATIONS: Declarations = Declarations {
 #[repr(transparent)]
 pub(super) struct Comm(pub *mut c_void);
 
-// SAFETY: NCCL lets any thread use a communicator; whoever calls it keeps to one at a time.
+// SAFETY: NCCL lets any thread use a communicator.
 unsafe impl Send for Comm {}
-// SAFETY: as above.
+// SAFETY: enqueues take the rank's turn. Only asking for its error and aborting it overlap them,
+// which NCCL allows; `Library::abort` waits where a release does not.
 unsafe impl Sync for Comm {}
 
 impl CType for Comm {

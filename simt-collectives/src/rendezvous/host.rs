@@ -57,7 +57,7 @@ fn listen(meeting: &Meeting<'_>) -> Result<TcpListener> {
     let listener = place.addresses().and_then(|addresses| bind(&addresses, port));
     let listener = listener.map_err(|cause| {
         let advice = match cause.kind() {
-            ErrorKind::AddrInUse => "choose another port (MASTER_PORT)",
+            ErrorKind::AddrInUse => "choose another port (MASTER_PORT, or SIMT_RENDEZVOUS_PORT)",
             _ => "the host (MASTER_ADDR) must be rank 0's own machine",
         };
         refusal(format!("rank 0 cannot listen on {address}: {cause}; {advice}"))
@@ -139,6 +139,8 @@ impl Room<'_> {
         for mut line in std::mem::take(&mut self.strangers) {
             match line.receive() {
                 Ok(None) => self.strangers.push_back(line),
+                // A rank that tired of waiting has hung up and called again, and that call counts.
+                Ok(Some(_)) if !matches!(line.receive(), Ok(None)) => {}
                 Ok(Some((word, greeting))) if word == HELLO => match self.check(&greeting) {
                     Ok(rank) => {
                         line.send("welcome");

@@ -67,6 +67,8 @@ impl Rendezvous {
     /// | Rank on its machine | `LOCAL_RANK` | `SLURM_LOCALID` |
     /// | Rank 0's machine | `MASTER_ADDR` | `MASTER_ADDR`, else the step's first node |
     /// | Port | `MASTER_PORT` | `MASTER_PORT`, else one from the job's and step's numbers |
+    ///
+    /// `SIMT_RENDEZVOUS_PORT` overrides the port.
     pub fn from_env() -> Result<Self> {
         launcher::read(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
     }
@@ -98,12 +100,13 @@ impl Rendezvous {
     }
 
     /// Opens the device whose index is the local rank, on the back end that
-    /// [`PhysicalGpu::any_or_cpu`] picks. Where the process sees only one, or has no local rank, it
-    /// opens that pick itself.
+    /// [`PhysicalGpu::any_or_cpu`] picks. Where the process sees only one, has no local rank, or has
+    /// an index in `SIMT_DEVICE`, it opens that pick itself.
     pub fn local_gpu(&self) -> Result<Gpu> {
         let best = PhysicalGpu::any_or_cpu()?;
+        let is_named = std::env::var("SIMT_DEVICE").is_ok_and(|device| device.contains(':'));
         match self.local_rank {
-            Some(index) if PhysicalGpu::count(best.api())? > 1 => {
+            Some(index) if !is_named && PhysicalGpu::count(best.api())? > 1 => {
                 Gpu::new(PhysicalGpu::get(best.api(), index.try_into().unwrap_or(i32::MAX))?)
             }
             _ => Gpu::new(best),

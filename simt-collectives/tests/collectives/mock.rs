@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use simt::{ComputeApi, Gpu, PhysicalGpu, Result};
 use simt_collectives::CollectiveErrorKind::{Mismatch, RankLost, Refused, TimedOut, Unavailable};
-use simt_collectives::{Communicator, Group, ReduceOp, UniqueId};
+use simt_collectives::{Communicator, Group, ReduceOp, Rendezvous, UniqueId};
 use simt_test_support::is_child;
 
 use crate::job::{assert_passed, join, launch, launch_at, on_mock, run_all};
@@ -45,6 +45,20 @@ fn every_operation_is_right_through_rccl_under_slurm() -> Result<()> {
     assert_passed(&ranks);
     // Exit has waited for that, though the drop did not.
     ranks.iter().for_each(|rank| assert_says(&rank.stderr, "was destroyed"));
+    Ok(())
+}
+
+#[test]
+fn an_index_in_simt_device_outranks_the_local_rank() -> Result<()> {
+    if !is_child() {
+        let cards = [("SIMT_MOCK_HIP", "devices=gfx942,gfx942"), ("LOCAL_RANK", "0")];
+        assert_passed(&launch(1, |_| with(on_mock("hip:1"), &cards)));
+        return Ok(());
+    }
+    assert_eq!(Rendezvous::from_env()?.local_rank(), Some(0));
+    let comm = join()?;
+    assert_eq!(comm.gpu().physical().to_string(), "hip:1");
+    assert_eq!(comm.timeout(), PATIENT);
     Ok(())
 }
 

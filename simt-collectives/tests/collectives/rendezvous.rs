@@ -101,7 +101,7 @@ fn a_rank_that_is_taken_or_of_another_job_is_turned_away() {
     assert_says(refusal(1, 3), "turned rank 1 away: rank 1 is taken");
     assert_says(refusal(2, 4), "its world size is 4, and rank 0's is 3");
     let second_host = failure(start(address, 0, 3, PATIENT).join().unwrap(), Kind::Rendezvous, &[]);
-    assert_says(second_host, "choose another port (MASTER_PORT)");
+    assert_says(second_host, "choose another port (MASTER_PORT, or SIMT_RENDEZVOUS_PORT)");
 
     // Its place is free again once it has gone.
     drop(slow);

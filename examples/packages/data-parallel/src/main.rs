@@ -9,6 +9,7 @@
 mod training;
 
 use std::net::TcpListener;
+use std::num::NonZeroUsize;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, thread};
@@ -42,7 +43,8 @@ fn join() -> Outcome {
 }
 
 /// Runs a whole job: as processes on GPUs, and as threads on the CPU.
-fn start(ranks: usize) -> Outcome {
+fn start(ranks: NonZeroUsize) -> Outcome {
+    let ranks = ranks.get();
     let api = PhysicalGpu::any_or_cpu()?.api();
     if api == ComputeApi::Cpu {
         let comms = Communicator::on_cpu(ranks, TIMEOUT)?;
