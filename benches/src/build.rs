@@ -75,8 +75,10 @@ impl Program {
 
     fn cargo(&self, args: &[&str]) -> Outcome {
         let mut cargo = Command::new("cargo");
-        let output =
-            cargo.args(args).current_dir(self.0.path()).env_remove("CARGO_TARGET_DIR").output()?;
+        // `clean` must never reach a target folder that the user's settings name.
+        let target = self.0.path().join("target");
+        cargo.env("CARGO_TARGET_DIR", &target).env("CARGO_BUILD_BUILD_DIR", &target);
+        let output = cargo.args(args).current_dir(self.0.path()).output()?;
         if output.status.success() {
             Ok(())
         } else {

@@ -16,7 +16,7 @@ use simt_collectives::{Communicator, ReduceOp, Rendezvous};
 use crate::harness::{Bench, Group, Needs, Outcome, medians, time};
 use crate::raw::{Handle, check};
 
-pub const GROUPS: &[Group] = &[Group { name: "allreduce", needs: Needs::Cuda, run }];
+pub const GROUPS: &[Group] = &[Group { name: "allreduce", needs: Needs::Nccl, run }];
 
 const CHILD: &str = "SIMT_BENCH_RANK";
 const TIMEOUT: Duration = Duration::from_secs(60);

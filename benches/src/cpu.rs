@@ -11,8 +11,8 @@ use simt::{
 use crate::harness::{Bench, Group, Needs, Outcome, medians, report, time};
 
 pub const GROUPS: &[Group] = &[
-    Group { name: "cpu_saxpy", needs: Needs::Nothing, run: saxpy },
-    Group { name: "cpu_reduce", needs: Needs::Nothing, run: reduce },
+    Group { name: "cpu_saxpy", needs: Needs::HostCompiler, run: saxpy },
+    Group { name: "cpu_reduce", needs: Needs::HostCompiler, run: reduce },
 ];
 
 const BLOCK: usize = 256;
@@ -79,9 +79,11 @@ fn saxpy(_: &Bench) -> Outcome {
 
 fn reduce(_: &Bench) -> Outcome {
     const LEN: usize = 1 << 20;
+    /// The plain loop is so much faster that over `LEN` it would mostly time starting its threads.
+    const PLAIN_LEN: usize = 1 << 26;
     let (cpu, module) = open()?;
-    let (device, values, share) = (&cpu.properties().name, vec![3u32; LEN], share(LEN)?);
-    let (input, mut total) = (cpu.buffer_from_slice(&values)?, cpu.zeroed::<u32>(1)?);
+    let (device, share) = (&cpu.properties().name, share(PLAIN_LEN)?);
+    let (input, mut total) = (cpu.buffer_from_slice(&vec![3u32; LEN])?, cpu.zeroed::<u32>(1)?);
     let mut launch = |name: &str, len: usize| -> Outcome {
         let kernel = Kernel::<(*const u32, *mut u32)>::new(&module, name)?;
         total.fill(0)?;
@@ -91,6 +93,22 @@ fn reduce(_: &Bench) -> Outcome {
         let is_right = total.to_vec()? == [3 * len as u32];
         if is_right { Ok(()) } else { Err(format!("{name} gave a wrong sum").into()) }
     };
+
+    cpu.trim()?;
+    let mut peak_of = |len| -> Outcome<Option<f64>> {
+        // Writing 5 there resets the peak.
+        let is_reset = std::fs::write("/proc/self/clear_refs", "5").is_ok();
+        (0..3).try_for_each(|_| launch("cpu_reduce", len))?;
+        Ok(peak_resident_mebibytes().filter(|_| is_reset))
+    };
+    match (peak_of(LEN / 16)?, peak_of(LEN)?) {
+        (Some(small), Some(large)) => {
+            report(device, "cpu_reduce_memory", "MiB", large, "a grid 16 times smaller", small);
+        }
+        _ => eprintln!("skipped cpu_reduce_memory: it needs /proc/self/clear_refs"),
+    }
+
+    let values = vec![3u32; PLAIN_LEN];
     let plain_sum = || {
         thread::scope(|scope| {
             for values in values.chunks(share) {
@@ -99,27 +117,17 @@ fn reduce(_: &Bench) -> Outcome {
         });
         Ok(())
     };
-
-    cpu.trim()?;
-    let mut resident_after =
-        |len| (0..3).try_for_each(|_| launch("cpu_reduce", len)).map(|()| resident_mebibytes());
-    match (resident_after(LEN / 16)?, resident_after(LEN)?) {
-        (Some(small), Some(large)) => {
-            report(device, "cpu_reduce_memory", "MiB", large, "a grid 16 times smaller", small);
-        }
-        _ => eprintln!("skipped cpu_reduce_memory: it needs /proc"),
-    }
     for name in ["cpu_reduce", "cpu_reduce_shuffles"] {
         let [simt, plain] =
-            medians(7, [&mut || time(|| launch(name, LEN)), &mut || time(plain_sum)])?
-                .map(|seconds| seconds * 1e9 / LEN as f64);
+            medians(7, [&mut || time(|| launch(name, LEN)), &mut || time(plain_sum)])?;
+        let (simt, plain) = (simt * 1e9 / LEN as f64, plain * 1e9 / PLAIN_LEN as f64);
         report(device, name, "ns/element", simt, "a plain parallel loop", plain);
     }
     Ok(())
 }
 
-fn resident_mebibytes() -> Option<f64> {
+fn peak_resident_mebibytes() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }

@@ -1,9 +1,11 @@
 //! Timing contenders in turn, and printing the result.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use simt::{ComputeApi, Gpu, PhysicalGpu};
+use simt::{ComputeApi, Gpu, PhysicalGpu, Source};
+use simt_collectives::UniqueId;
 
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -22,6 +24,12 @@ pub enum Needs {
     Nothing,
     /// An NVIDIA card, for the raw driver and cudarc.
     Cuda,
+    /// An NVIDIA card and PyTorch.
+    Torch,
+    /// An NVIDIA card and NCCL.
+    Nccl,
+    /// The system's C++ compiler.
+    HostCompiler,
     /// The toolchain and the checkout.
     Cargo,
 }
@@ -31,11 +39,28 @@ impl Needs {
         match self {
             Self::Nothing => None,
             Self::Cuda => (bench.gpu.api() != ComputeApi::Cuda).then_some("an NVIDIA card"),
+            Self::Torch => Self::Cuda.lack(bench).or_else(|| {
+                (!succeeds("python3", &["-c", "import torch"])).then_some("python3 with PyTorch")
+            }),
+            Self::Nccl => Self::Cuda
+                .lack(bench)
+                .or_else(|| UniqueId::new(&bench.gpu).is_err().then_some("NCCL")),
+            Self::HostCompiler => {
+                let compiled = Gpu::isolated_cpu()
+                    .and_then(|cpu| cpu.compile(&Source::new("k.cu", "__global__ void k() {}")));
+                compiled.is_err().then_some("a C++ compiler")
+            }
             Self::Cargo => {
-                Command::new("cargo").arg("--version").output().is_err().then_some("cargo")
+                let has_checkout = Path::new(env!("CARGO_MANIFEST_DIR")).is_dir();
+                (!has_checkout || !succeeds("cargo", &["--version"]))
+                    .then_some("cargo and the checkout")
             }
         }
     }
+}
+
+fn succeeds(program: &str, args: &[&str]) -> bool {
+    Command::new(program).args(args).output().is_ok_and(|output| output.status.success())
 }
 
 /// The device under test, which is current on the main thread.

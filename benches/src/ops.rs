@@ -19,7 +19,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "ops_bandwidth", needs: Needs::Cuda, run: bandwidth },
     Group { name: "ops_odd", needs: Needs::Cuda, run: odd },
     Group { name: "ops_small", needs: Needs::Cuda, run: small },
-    Group { name: "ops_vs_torch", needs: Needs::Cuda, run: versus_torch },
+    Group { name: "ops_vs_torch", needs: Needs::Torch, run: versus_torch },
 ];
 
 const SQUARE: &[usize] = &[8192, 8192];

@@ -36,6 +36,7 @@ fn pageable(bench: &Bench) -> Outcome {
 
     // SAFETY: as above.
     let down_pinned = || wait(unsafe { (raw.cuMemcpyDtoHAsync_v2)(pinned, other, GIB, handle) });
+    host.fill(0);
     let mut down = || Ok(device.download(&mut host)?);
     let [simt, best] = medians(15, [&mut || time(&mut down), &mut || time(down_pinned)])?.map(rate);
     bench.report("download_pageable", "GB/s", simt, "a pinned copy", best);
