@@ -3,10 +3,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-for tool in cuda-12 rocm-6; do
-  if ! scripts/tools --path "$tool" >/dev/null; then
-    echo "SKIPPED: checking the committed images needs $tool" | tee -a "${SIMT_SKIP_LOG:-/dev/null}"
-    exit
-  fi
-done
+source scripts/compilers.sh
+if tool=$(missing_compiler); then
+  echo "SKIPPED: checking the committed images needs $tool" | tee -a "${SIMT_SKIP_LOG:-/dev/null}"
+  exit
+fi
 scripts/kernels --check

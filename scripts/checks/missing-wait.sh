@@ -20,6 +20,10 @@ tracker=simt-core/src/order/held.rs
 grep -q 'timeline.queue().wait_for(' "$tracker" || { echo "the wait is no longer in $tracker" && exit 1; }
 sed -i 's/timeline.queue().wait_for(/Ok::<_, Q::Error>(/' "$tracker"
 
+# The tests of misuse take the newest build of `simt` that they find, which must not be this one.
+touch started
+trap 'find "$CARGO_TARGET_DIR/debug/deps" -name "libsimt-*.rlib" -newer started -delete' EXIT
+
 must_report() {
   local package=$1 race=$2 output
   if output=$(SIMT_DEVICE=cpu cargo test --quiet --package "$package" 2>&1); then

@@ -7,11 +7,12 @@ target=${CARGO_TARGET_DIR:-target}/panic-abort
 
 CARGO_PROFILE_DEV_PANIC=abort CARGO_PROFILE_DEV_DEBUG=false \
   cargo build --quiet --package simt-examples --example saxpy --target-dir "$target"
-saxpy=$target/debug/examples/saxpy
+saxpy=$target/debug/examples/saxpy status=
 env -u SIMT_DEVICE -u SIMT_LOG SIMT_CUDA_LIBRARY="$target/absent" SIMT_HIP_LIBRARY="$target/absent" \
-  "$saxpy" >"$target/stdout" 2>"$target/stderr"
+  "$saxpy" >"$target/stdout" 2>"$target/stderr" || status=$?
 cat "$target/stdout" "$target/stderr"
 
+[[ -z $status ]]
 [[ ! -s $target/stderr ]]
 [[ $(cut -d: -f1 "$target/stdout" | head -4 | xargs) == "cuda hip device image" ]]
 grep -q '^image: cpu$' "$target/stdout"

@@ -7,18 +7,14 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
 
-for tool in cuda-12 rocm-6 rust-src; do
-  if ! scripts/tools --path "$tool" >/dev/null; then
-    echo "SKIPPED: the release checks need $tool" | tee -a "${SIMT_SKIP_LOG:-/dev/null}"
-    exit
-  fi
-done
-SIMT_NVRTC_LIBRARY=$(scripts/tools --path cuda-12)/lib/libnvrtc.so.12
-SIMT_HIPRTC_LIBRARY=$(scripts/tools --path rocm-6)/lib/libhiprtc.so.6
-SIMT_RUST_SRC=$(scripts/tools --path rust-src)/lib/rustlib/src/rust/library
+source scripts/compilers.sh
+if tool=$(missing_compiler); then
+  echo "SKIPPED: the release checks need $tool" | tee -a "${SIMT_SKIP_LOG:-/dev/null}"
+  exit
+fi
+use_compilers
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}/release-checks")
-export SIMT_NVRTC_LIBRARY SIMT_HIPRTC_LIBRARY SIMT_RUST_SRC CARGO_TARGET_DIR
-export SIMT_DEVICE=cpu CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
+export CARGO_TARGET_DIR SIMT_DEVICE=cpu CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 unset SIMT_REBUILD_KERNELS
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/simt-release.XXXXXXXX")
