@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use simt::{ComputeApi, Gpu, GpuBuffer, GpuModule, Kernel, LaunchParams, PhysicalGpu};
 use simt_examples::{KERNELS, SAXPY_ELEMENTS_PER_THREAD};
 
-/// Too large for any cache, and not a whole number of blocks.
+/// Enough to time, and not a whole number of blocks.
 const N: u32 = 16_000_003;
 const A: f32 = 2.0;
 const TIMED_LAUNCHES: u32 = 3;

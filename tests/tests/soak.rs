@@ -47,14 +47,14 @@ impl Worker<'_> {
         unsafe { self.kernels.slow_add(params, dst.len() as u32, rounds, amount, src, dst) }
     }
 
-    /// Does one job, and says which.
-    fn step(&mut self) -> Result<usize> {
+    fn pick_job(&mut self) -> usize {
+        let pick = self.below(1000);
+        [500, 505, 800, 990, 998, 1000].partition_point(|&end| end <= pick)
+    }
+
+    fn run(&mut self, job: usize) -> Result<()> {
         let (gpu, words) = (self.gpu, self.words(4000));
         let plus = |amount: u32| words.iter().map(|word| word + amount).collect::<Vec<_>>();
-        let job = [500, 505, 800, 990, 998, 1000].partition_point({
-            let pick = self.below(1000);
-            move |&end| end <= pick
-        });
         match job {
             0 => {
                 let mut data = gpu.zeroed(words.len())?;
@@ -108,7 +108,7 @@ impl Worker<'_> {
                 assert_eq!(out.to_vec()?, [value]);
             }
         }
-        Ok(job)
+        Ok(())
     }
 }
 
@@ -146,8 +146,13 @@ fn mixed_work_stays_right_and_memory_stays_flat() {
             let (kernels, streams) =
                 (Kernels::new(&gpu.load(&KERNELS)?)?, [gpu.stream()?, gpu.stream()?]);
             let mut worker = Worker { gpu: &gpu, kernels, streams, shared: &shared, seed };
-            while Instant::now() < end {
-                counts[worker.step()?].fetch_add(1, Ordering::Relaxed);
+            // Each kind of job runs at least once, however slow the machine is.
+            let mut first_jobs = 0..JOBS.len();
+            while let Some(job) =
+                first_jobs.next().or_else(|| (Instant::now() < end).then(|| worker.pick_job()))
+            {
+                worker.run(job)?;
+                counts[job].fetch_add(1, Ordering::Relaxed);
             }
             Ok(())
         };

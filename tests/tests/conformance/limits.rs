@@ -81,8 +81,11 @@ fn cooperative_blocks_all_run_at_once() {
     let (mut arrived, mut seen) = (gpu.words(&[0]), gpu.zeroed::<u32>(fit as usize + 1).unwrap());
     let mut launch =
         |blocks| unsafe { launch!(rendezvous, blocks, 1, 0, None, &mut arrived, &mut seen) };
-    if let Err(error @ Error::Unsupported { .. }) = launch(fit) {
-        return not_applicable(&error.to_string());
+    match launch(fit) {
+        Err(error @ Error::Unsupported { .. }) if gpu.api() == ComputeApi::Hip => {
+            return not_applicable(&error.to_string());
+        }
+        launched => launched.unwrap(),
     }
     refused!(launch(fit + 1), InvalidLaunch, format!("only {fit} fit"));
     assert_eq!(seen.slice(..fit as usize).unwrap().to_vec().unwrap(), vec![fit; fit as usize]);

@@ -3,7 +3,7 @@
 use simt::*;
 use simt_tests::{KERNELS, Kernels};
 
-use crate::fixture::{Gate, SLOW, fixture, refused};
+use crate::fixture::{Gate, SLOW, fixture, not_applicable, refused};
 
 fn two_devices() -> [Gpu; 2] {
     [(); 2].map(|()| Gpu::isolated_cpu().unwrap())
@@ -16,6 +16,27 @@ fn fault_soon(gpu: &Gpu) {
     let write = Kernel::<(*mut u32,)>::new(&module, "write_through").unwrap();
     unsafe { kernels.slow_add(LaunchParams::new(1, 1), 1, 10 * SLOW, 0, &delay, &delay) }.unwrap();
     unsafe { launch!(write, 1, 1, 0, None, None) }.unwrap();
+}
+
+#[test]
+fn two_cards_copy_to_each_other_in_program_order() {
+    let near = fixture();
+    let is_peer = |card: &PhysicalGpu| card.api() == near.api() && *card != near.physical();
+    let Some(far) = PhysicalGpu::all().into_iter().find(is_peer) else {
+        return not_applicable("there is no second card");
+    };
+    let far = Gpu::new(far).unwrap();
+    let far_kernels = Kernels::new(&far.load(&KERNELS).unwrap()).unwrap();
+    let ([adding, copying], far_stream) = (near.streams(), far.stream().unwrap());
+    let (mut here, mut there) = (near.words(&[1, 2]), far.zeroed::<u32>(2).unwrap());
+
+    near.add(&adding, SLOW, 10, &here, &here);
+    copying.copy(&mut there, &here).unwrap();
+    let params = LaunchParams::new(1, 2).on(&far_stream);
+    unsafe { far_kernels.slow_add(params, 2, SLOW, 100, &there, &there) }.unwrap();
+    here.copy_from_buffer(&there).unwrap();
+    assert_eq!(here.to_vec().unwrap(), [111, 112]);
+    refused!(far_stream.fill(&mut here, 0), WrongDevice);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Model-checks the use tracker: its own source, compiled over loom's locks and atomics.
 //!
-//! loom runs each program in every order that its threads can take, with every value that a
+//! loom runs each program in every order that has at most three preemptions, with the values that a
 //! relaxed load may see, and reports deadlocks. The `device` says whether the result is in order.
 
 #![cfg(test)]

@@ -1,7 +1,7 @@
 //! Seeded random programs, on several threads and streams, against a sequential model.
 //!
-//! A program never waits for the device on its own account, so only simt's ordering stands between
-//! it and a wrong value. It runs on the device that `any_or_cpu` gives.
+//! A program seldom waits for the device on its own account, so it is simt's ordering that stands
+//! between it and a wrong value. It runs on the device that `any_or_cpu` gives.
 //!
 //! | Variable | Effect |
 //! |---|---|

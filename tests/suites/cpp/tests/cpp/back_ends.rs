@@ -85,16 +85,3 @@ fn the_compiler_and_the_target_suit_the_card_and_its_driver() {
         assert!(child.stdout.contains(expected), "{child}");
     }
 }
-
-#[test]
-fn a_module_stays_loaded_under_a_peers_copy_of_its_global() {
-    let [a, b] = [(); 2].map(|()| Gpu::isolated_cpu().unwrap());
-    let text = "__device__ unsigned x = 7; __global__ void touch() { x++; }";
-    let module = a.compile(&Source::new("global.cu", text)).unwrap();
-    let (stream, mut copy) = (b.stream().unwrap(), b.zeroed::<u32>(1).unwrap());
-    stream.callback(|| std::thread::sleep(std::time::Duration::from_millis(100))).unwrap();
-    stream.copy(&mut copy, &module.global("x").unwrap()).unwrap();
-    drop(module);
-    a.trim().unwrap();
-    assert_eq!(copy.to_vec().unwrap(), [7]);
-}

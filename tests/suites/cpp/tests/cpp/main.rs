@@ -6,4 +6,5 @@ mod build_step;
 mod command;
 mod device;
 mod generated_code;
+mod peers;
 mod support;

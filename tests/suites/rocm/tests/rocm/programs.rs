@@ -23,7 +23,7 @@ fn conformance(machine: Machine) {
     // The suite says so when a test does not apply. Only these may not.
     let mut excused = vec!["faults::", "limits::clusters_", "modules::ptx_"];
     if !machine.gpus.contains(',') {
-        excused.push("interop::resources_of_another_device_are_refused");
+        excused.push("peers::two_cards_");
     }
     if machine.rocm == Rocm::V5 {
         excused.extend(["graphs::", "limits::cooperative_"]);
@@ -53,7 +53,7 @@ fn selftest(machine: Machine) {
     assert!(finished.stdout.contains(&format!("{} image: ok", machine.gpus)), "{finished}");
 }
 
-/// With a second card, the tests of peers and of resources from another device apply too.
+/// With a second card, the test of copies between cards applies too.
 #[test]
 fn conformance_on_two_cards() {
     conformance(Machine { rocm: Rocm::V6, gpus: "gfx90a,gfx1100" });

@@ -73,9 +73,12 @@ fn a_macro_may_name_a_header() -> Result<()> {
 
 #[test]
 fn the_log_is_there_on_success_and_from_the_cache() -> Result<()> {
+    // No earlier run has this source, so the first round compiles it.
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos();
+    let source = Source::new("warns.cu", "\n#warning mind the gap\n__global__ void k() {}");
+    let source = source.define("NOW", now);
     for _ in 0..2 {
-        let module = GPU
-            .compile(&Source::new("warns.cu", "\n#warning mind the gap\n__global__ void k() {}"))?;
+        let module = GPU.compile(&source)?;
         assert!(
             module.log().contains("mind the gap") && module.log().contains("warns.cu"),
             "{}",
