@@ -2,6 +2,9 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use crate::machine::*;
 use crate::program::*;
@@ -64,6 +67,28 @@ fn a_warm_allocation_and_its_drop_make_no_driver_call() {
         let before = vendor.calls("");
         (0..100).for_each(|_| cycle());
         assert_eq!(vendor.calls(""), before);
+    });
+}
+
+#[test]
+fn a_small_upload_that_waits_on_hip_does_not_hold_up_other_threads() {
+    let machine = |vendor| Machine::with(vendor, one_card(vendor));
+    check_cases(&[Hip], machine, |vendor| {
+        let gpu = vendor.open(0);
+        let (stream, mut other) = (gpu.default_stream(), gpu.zeroed::<u32>(1).unwrap());
+        let (open, gate) = mpsc::channel();
+        let wait = move || gate.recv_timeout(Duration::from_secs(10)).unwrap();
+        let gate = stream.callback(wait).unwrap();
+        let copies = vendor.calls("Memcpy");
+        thread::scope(|scope| {
+            scope.spawn(|| gpu.buffer_from_slice(&[1_u32]).unwrap());
+            while vendor.calls("Memcpy") == copies {
+                thread::yield_now();
+            }
+            stream.fill(&mut other, 1).unwrap();
+            open.send(()).unwrap();
+        });
+        gate.wait().unwrap();
     });
 }
 
