@@ -198,9 +198,8 @@ pub enum Error {
 
     /// Memory ran out, even after waiting for the device and emptying the pool.
     #[error(
-        "cannot allocate {} of {kind} memory for {device}: out of memory, with {} of the device's \
-         {} free; drop unused buffers or split the work",
-        Bytes(*requested_bytes), Bytes(*free_bytes), Bytes(*total_bytes)
+        "cannot allocate {} of {kind} memory for {device}: {}; drop unused buffers or split the work",
+        Bytes(*requested_bytes), shortage(kind, *free_bytes, *total_bytes)
     )]
     #[non_exhaustive]
     OutOfMemory {
@@ -257,7 +256,8 @@ pub enum Error {
         message: String,
     },
 
-    /// Text that had to be UTF-8 was not.
+    /// Text that had to be UTF-8 was not. No call returns it at present: names and logs are
+    /// converted lossily, and sources may be in other encodings.
     #[error("{what} is not valid UTF-8")]
     #[non_exhaustive]
     InvalidUtf8 {
@@ -288,8 +288,13 @@ impl Error {
     /// Whether a kernel faulted. The device then returns this same error from every call. On a GPU
     /// only a new process mends it.
     pub fn is_fault(&self) -> bool {
+        self.is_refusal(FailureKind::Fault)
+    }
+
+    /// Whether a driver refused a call for this kind of reason.
+    pub(crate) fn is_refusal(&self, kind: FailureKind) -> bool {
         matches!(self, Self::Cuda(call) | Self::Hip(call) | Self::Cpu(call)
-            if call.failure.kind == FailureKind::Fault)
+            if call.failure.kind == kind)
     }
 
     /// An [`InvalidArgument`](Self::InvalidArgument), for libraries built on simt that check
@@ -329,6 +334,14 @@ impl fmt::Debug for Error {
         };
         write!(f, "{variant}: {self}")
     }
+}
+
+/// The device's figures would mislead where it is the host that has run out.
+fn shortage(kind: &str, free_bytes: usize, total_bytes: usize) -> String {
+    if matches!(kind, "pinned" | "host") {
+        return "the host is out of memory".to_owned();
+    }
+    format!("out of memory, with {} of the device's {} free", Bytes(free_bytes), Bytes(total_bytes))
 }
 
 fn nul_note(name: &str) -> &'static str {

@@ -48,6 +48,7 @@ impl Module {
         for image in image::prepare(&wanted, bytes)? {
             match Self::load(device, image, jit, &Names::default()) {
                 Ok(module) => return Ok(module),
+                Err(error) if stops_the_search(&error) => return Err(error),
                 Err(error) => first_error = first_error.or(Some(error)),
             }
         }
@@ -156,7 +157,7 @@ impl Module {
             let load = |image| Self::load(device, image, &JitOptions::default(), names);
             match verify(&name).and(image).and_then(load) {
                 Ok(module) => return Ok(module),
-                Err(error) if error.is_fault() => return Err(error),
+                Err(error) if stops_the_search(&error) => return Err(error),
                 Err(error) => {
                     crate::note!("passed over the image {name}: {error}");
                     offered.push((name, error.to_string()));
@@ -174,7 +175,7 @@ impl Module {
         names: &Names,
     ) -> Result<Arc<Self>> {
         let target = image.target().to_owned();
-        let handle =
+        let load = || {
             device.context.create(&format_args!("load the image for {target}"), |driver| {
                 // SAFETY: a `Loadable` is aligned, ends in a NUL, and moves into the module.
                 unsafe { driver.load_image(image.bytes(), jit) }.map_err(|mut failure| {
@@ -185,7 +186,15 @@ impl Module {
                     }
                     failure
                 })
-            })?;
+            })
+        };
+        let handle = match load() {
+            Err(error) if error.is_refusal(FailureKind::OutOfMemory) => {
+                device.make_room();
+                load()
+            }
+            first => first,
+        }?;
         crate::note!("loaded the {} for {target} on {device}", image.format());
         let (device, kernels) = (Arc::clone(device), image.kernels().map(<[_]>::to_vec));
         Ok(Arc::new(Self {
@@ -277,6 +286,11 @@ impl Module {
         }
         Ok(Region::whole(Arc::new(Allocation::global(self, block)), bytes))
     }
+}
+
+/// Whether an image failed to load through no fault of its own, so that no other should be tried.
+fn stops_the_search(error: &Error) -> bool {
+    error.is_fault() || error.is_refusal(FailureKind::OutOfMemory)
 }
 
 fn wanted(device: &Device, target: Target) -> Wanted {

@@ -261,10 +261,15 @@ impl Device {
         }
     }
 
-    #[cold]
-    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+    /// What to do before a second try, when memory has run out.
+    pub(crate) fn make_room(&self) {
         crate::note!("out of memory on {self}: emptying the pool and trying again");
         self.pools.trim();
+    }
+
+    #[cold]
+    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+        self.make_room();
         let name = match kind {
             MemoryKind::Device => "device",
             MemoryKind::Pinned => "pinned",

@@ -66,6 +66,33 @@ fn out_of_memory_waits_trims_and_retries_before_it_fails() {
     );
 }
 
+#[test]
+fn a_module_that_finds_no_memory_gets_the_pools_and_no_other_image_is_blamed() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let no_memory = vendor.pick("fail=cuModuleLoadDataEx:2", "fail=hipModuleLoadData:2");
+        drop(gpu.zeroed::<u8>(256).unwrap());
+        vendor.apply(no_memory);
+        let module = gpu.find_module(gpu.properties().target.capability(), IMAGES).unwrap();
+        assert_eq!(module.target(), vendor.pick("sm_90", "gfx942"));
+        assert_eq!(gpu.pool_stats().cached_bytes, 0);
+
+        vendor.apply(&[no_memory; 2].join(" "));
+        let error = saxpy_on(&gpu).unwrap_err();
+        assert!(matches!(error, Error::Cuda(_) | Error::Hip(_)), "{error:?}");
+    });
+}
+
+#[test]
+fn a_lack_of_pinned_memory_is_not_put_down_to_the_card() {
+    on_both(one_card, |vendor| {
+        let no_memory = vendor.pick("fail=cuMemHostAlloc:2", "fail=hipHostMalloc:2");
+        let gpu = vendor.open(0);
+        vendor.apply(&[no_memory; 2].join(" "));
+        assert_says(gpu.pinned_zeroed::<u8>(1).unwrap_err(), &["the host is out of memory"]);
+    });
+}
+
 /// Uses every kind of resource on two cards, and checks each result that it gets.
 fn whole_program(vendor: Vendor) -> Result<Outcome> {
     let gpu = Gpu::new(PhysicalGpu::get(vendor.api(), 1)?)?;
