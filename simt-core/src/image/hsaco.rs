@@ -33,7 +33,6 @@ const PROCESSORS: &[(u8, &str)] = &[
 struct Described<'a> {
     info: KernelInfo,
     descriptor: &'a str,
-    warp_size: Option<u32>,
     runs_unasked: bool,
 }
 
@@ -81,12 +80,9 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     check_descriptors(elf, &described)?;
 
     let runs_unasked = elf.has_constructors() || described.iter().any(|kernel| kernel.runs_unasked);
-    let warp_size = described.first().and_then(|kernel| kernel.warp_size);
-    let warp_size =
-        warp_size.filter(|_| described.iter().all(|kernel| kernel.warp_size == warp_size));
     let kernels = described.into_iter().map(|kernel| kernel.info).collect();
     let parsed = Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, runs_unasked)?;
-    Ok(Parsed { warp_size, version: Some(FormatVersion::CodeObject(version(header))), ..parsed })
+    Ok(Parsed { version: Some(FormatVersion::CodeObject(version(header))), ..parsed })
 }
 
 /// The runtime goes by the header, so its features are the ones that count.
@@ -114,13 +110,12 @@ fn target(header: Header, named: Option<&str>) -> Read<Target> {
 
 fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
     let mut info = KernelInfo::new(String::new(), Vec::new());
-    let (mut descriptor, mut warp_size, mut runs_unasked) = ("", None, false);
+    let (mut descriptor, mut runs_unasked) = ("", false);
     let (mut room, mut end, mut required) = (0, 0, Vec::new());
     map.map(&mut |key, value| match key {
         b".name" => value.text().map(|name| info.name = name.to_owned()),
         b".symbol" => value.text().map(|name| descriptor = name),
         b".kind" => value.text().map(|kind| runs_unasked |= kind != "normal"),
-        b".wavefront_size" => value.unsigned().map(|size| warp_size = Some(size)),
         b".kernarg_segment_size" => value.unsigned().map(|size| room = size as usize),
         b".max_flat_workgroup_size" => value.unsigned().map(|size| info.limit_block(size.into())),
         b".reqd_workgroup_size" => {
@@ -143,7 +138,7 @@ fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
     {
         info.require_block(Dim3::new(x, y, z));
     }
-    Ok(Described { info, descriptor, warp_size, runs_unasked })
+    Ok(Described { info, descriptor, runs_unasked })
 }
 
 /// The runtime sets this much aside at each launch. HIP's own limit is 4 KiB.

@@ -14,7 +14,8 @@ pub enum ImageFormat {
     Cubin,
     /// An AMD code object. It prints as `hsaco`.
     Hsaco,
-    /// A fatbin too new for simt to unpack, which the driver got whole. It prints as `fatbin`.
+    /// A fatbin too new for simt to unpack, which the driver got whole. Only the log shows it.
+    #[doc(hidden)]
     Fatbin,
 }
 
@@ -83,6 +84,7 @@ impl KernelInfo {
     /// `given` is laid out from offset 0, as a C struct would be. A cubin's list starts at an
     /// address that is only 16-aligned, so a parameter with a greater alignment lies elsewhere on
     /// each GPU. That is no difference: the driver puts each argument in its place.
+    #[doc(hidden)]
     pub fn first_difference(&self, given: &[ParamLayout]) -> Option<usize> {
         let end = |param: &ParamLayout| param.offset.saturating_add(param.size);
         let (mut real_end, mut given_end) = (0, 0);

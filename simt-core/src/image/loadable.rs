@@ -14,7 +14,6 @@ pub struct Loadable {
     format: ImageFormat,
     target: String,
     kernels: Option<Vec<KernelInfo>>,
-    warp_size: Option<u32>,
     misfit: Option<String>,
 }
 
@@ -23,7 +22,6 @@ impl Loadable {
         Self {
             target: parsed.target.to_string(),
             kernels: Some(parsed.kernels),
-            warp_size: parsed.warp_size,
             misfit,
             ..Self::unchecked(bytes, parsed.format)
         }
@@ -35,7 +33,7 @@ impl Loadable {
         let mut words = vec![0; len / 8 + 1];
         bytemuck::cast_slice_mut::<u64, u8>(&mut words)[..len].copy_from_slice(bytes);
         let target = "unknown".into();
-        Self { words, len, format, target, kernels: None, warp_size: None, misfit: None }
+        Self { words, len, format, target, kernels: None, misfit: None }
     }
 
     /// The image. It is 8-aligned, a NUL follows it, and it stays in place when `self` moves.
@@ -56,11 +54,6 @@ impl Loadable {
     /// Its kernels, sorted by name. `None` for a well-formed image of an unknown version.
     pub fn kernels(&self) -> Option<&[KernelInfo]> {
         self.kernels.as_deref()
-    }
-
-    /// The warp size that all of its kernels were compiled for.
-    pub fn warp_size(&self) -> Option<u32> {
-        self.warp_size
     }
 
     /// Why the driver is expected to refuse it, to be added to the driver's own answer.

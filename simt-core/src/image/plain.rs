@@ -13,7 +13,6 @@ pub(super) struct Parsed {
     pub version: Option<FormatVersion>,
     /// Sorted by name, and each name once.
     pub kernels: Vec<KernelInfo>,
-    pub warp_size: Option<u32>,
     /// Whether it has code that is meant to run when it is loaded or unloaded.
     pub runs_unasked: bool,
 }
@@ -44,8 +43,7 @@ impl Parsed {
         }
         let runs_unasked =
             has_constructors || kernels.iter().any(|kernel| CALLERS.contains(&&*kernel.name));
-        let warp_size = (format != ImageFormat::Hsaco).then_some(32);
-        Ok(Self { format, target, version: None, kernels, warp_size, runs_unasked })
+        Ok(Self { format, target, version: None, kernels, runs_unasked })
     }
 }
 

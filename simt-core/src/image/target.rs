@@ -85,6 +85,7 @@ impl Target {
 
     /// The same vendor's target with another [`capability`](Self::capability), keeping AMD's
     /// features. `None` if no architecture could have that number.
+    #[doc(hidden)]
     pub fn with_capability(&self, capability: i32) -> Option<Self> {
         if capability == self.capability() {
             return Some(self.clone());

@@ -221,10 +221,10 @@ fn only_an_unsafe_load_takes_a_constructor() {
 
 #[test]
 fn a_prepared_image_is_an_aligned_copy_with_a_nul_after_it() {
-    for (device, file, warp_size) in [
-        ("sm_90", "signatures.sm_90.cubin", 32),
-        ("gfx942", "signatures.gfx942.hsaco", 64),
-        ("gfx1100", "signatures.gfx1100.hsaco", 32),
+    for (device, file) in [
+        ("sm_90", "signatures.sm_90.cubin"),
+        ("gfx942", "signatures.gfx942.hsaco"),
+        ("gfx1100", "signatures.gfx1100.hsaco"),
     ] {
         let image = sample(file);
         for shift in 0..8 {
@@ -235,7 +235,7 @@ fn a_prepared_image_is_an_aligned_copy_with_a_nul_after_it() {
             // SAFETY: `Loadable` promises this byte, and the test is of that promise.
             assert_eq!(unsafe { loadable.bytes().as_ptr().add(image.len()).read() }, 0);
             assert_eq!(loadable.kernels().unwrap(), inspect(&image).unwrap()[0].kernels);
-            assert_eq!((loadable.warp_size(), loadable.misfit()), (Some(warp_size), None));
+            assert_eq!(loadable.misfit(), None);
         }
     }
 }
