@@ -20,7 +20,7 @@ const HEADER: &str = "simt_header_";
 pub struct Inputs {
     /// The source comes first.
     pub(super) files: Vec<File>,
-    /// What was included and is nowhere to be found.
+    /// What was included or asked about, and is nowhere to be found.
     pub(super) unresolved: Vec<String>,
     /// Whether there is an `#include MACRO`, which only the compiler can follow.
     pub(super) names_headers_by_macro: bool,
@@ -148,9 +148,9 @@ impl Inputs {
                 }
                 [word, open, name, ..] if word.text == "__has_include" && open.text == "(" => {
                     let Some((spelled, range)) = header_name(&text, name.start) else { continue };
-                    let found = self.find(spelled, name.text != "<", index, source, api)?;
-                    if !matches!(found, Found::Nowhere) {
-                        edits.push((word.start..range.end, Edit::Replace("(1".into())));
+                    match self.find(spelled, name.text != "<", index, source, api)? {
+                        Found::Nowhere => self.unresolved.push(spelled.to_owned()),
+                        _ => edits.push((word.start..range.end, Edit::Replace("(1".into()))),
                     }
                 }
                 _ => {}

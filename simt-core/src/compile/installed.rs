@@ -34,9 +34,13 @@ impl<T> Installed<T> {
         Ok(Self { search, files, identity, copies: OnceLock::new() })
     }
 
-    /// Changes when any copy does, since which one compiles is not known until they are loaded.
-    pub fn identity(&self) -> &str {
-        &self.identity
+    /// Changes when any copy does, since which one compiles is not known until they are loaded. A
+    /// copy that only the wider search finds is in it from when it is tried.
+    pub fn identity(&self) -> String {
+        let tried =
+            self.copies.get().into_iter().flatten().filter(|(_, copy)| copy.get().is_some());
+        let others = tried.map(|(file, _)| file).filter(|file| !self.files.contains(file));
+        others.fold(self.identity.clone(), |all, file| format!("{all} {:?}", (file, stamp(file))))
     }
 
     /// The copies' files.

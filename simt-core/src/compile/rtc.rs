@@ -129,6 +129,9 @@ struct Program<'a> {
 }
 
 impl Program<'_> {
+    /// # Safety
+    ///
+    /// The getter must be a pair of calls from the program's own library.
     unsafe fn read(&self, (size, bytes): Getter) -> Result<Vec<u8>, CompileError> {
         let mut len = 0;
         // SAFETY: the caller vouches for the getter.

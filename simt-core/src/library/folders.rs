@@ -135,7 +135,7 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
 }
 
 /// Each pattern under each folder, with every version that is there in place of its `*`.
-pub(super) fn below(folders: &[PathBuf], patterns: &[&str]) -> Vec<PathBuf> {
+pub fn below(folders: &[PathBuf], patterns: &[&str]) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for folder in folders {
         for pattern in patterns {

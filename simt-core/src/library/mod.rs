@@ -19,6 +19,7 @@ mod vendor;
 
 pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
 pub use file::Library;
+pub use folders::below;
 pub use known::*;
 pub use nvtx::NVTX_DECLARATIONS;
 pub use ranges::{ProfilerRange, ROCTX_DECLARATIONS};

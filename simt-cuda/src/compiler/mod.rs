@@ -71,7 +71,7 @@ impl Compiler for Nvrtc {
     }
 
     fn identity(&self) -> Result<String, CompileError> {
-        Ok(installed()?.identity().to_owned())
+        Ok(installed()?.identity())
     }
 
     fn toolkit_include_dirs(&self) -> Vec<PathBuf> {

@@ -13,7 +13,7 @@ use std::{mem, ptr};
 use parking_lot::Mutex;
 use simt_core::compile::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use simt_core::compile::{CompileError, Output, Unit};
-use simt_core::library::{Declarations, Library, structs, symbols};
+use simt_core::library::{Declarations, Library, below, structs, symbols};
 use simt_core::threads;
 
 symbols! {
@@ -209,19 +209,22 @@ impl Loaded {
 
 /// The newest comgr beside hiprtc, or else one that the system's loader knows.
 fn open_comgr(hiprtc: &Path, open: Open<'_>) -> Result<Library, String> {
-    let (prefix, names) = match cfg!(windows) {
-        true => ("amd_comgr", ["amd_comgr_3.dll", "amd_comgr_2.dll"]),
-        false => ("libamd_comgr.so.", ["libamd_comgr.so.3", "libamd_comgr.so.2"]),
+    let (patterns, names): (&[_], _) = match cfg!(windows) {
+        true => (
+            &["amd_comgr_*.dll", "amd_comgr*.dll", "amd_comgr.dll"],
+            ["amd_comgr_3.dll", "amd_comgr_2.dll"],
+        ),
+        false => (&["libamd_comgr.so.*"], ["libamd_comgr.so.3", "libamd_comgr.so.2"]),
     };
     let hiprtc = hiprtc.canonicalize().unwrap_or_default();
-    let files = hiprtc.parent().and_then(|dir| dir.read_dir().ok()).into_iter().flatten().flatten();
-    let files = files.filter_map(|file| file.file_name().into_string().ok());
-    let Some(file) = files.filter(|file| file.starts_with(prefix)).max() else {
+    let files = hiprtc.parent().map(|dir| below(&[dir.to_owned()], patterns)).unwrap_or_default();
+    let mut files = files.iter().filter(|file| file.is_file());
+    let Some(file) = files.find_map(|file| file.file_name()?.to_str()) else {
         let library = names.iter().find_map(|name| open(Path::new(name)).ok());
         return library.ok_or_else(|| format!("it needs ROCm's comgr, such as {}", names[0]));
     };
     let library =
-        open(&hiprtc.with_file_name(&file)).map_err(|why| format!("it needs {file}, and {why}"))?;
+        open(&hiprtc.with_file_name(file)).map_err(|why| format!("it needs {file}, and {why}"))?;
     // hiprtc asks for it by name, and gets whichever copy was loaded first.
     let by_name = names
         .iter()

@@ -50,7 +50,7 @@ impl Compiler for Hiprtc {
     }
 
     fn identity(&self) -> Result<String, CompileError> {
-        Ok(installed()?.identity().to_owned())
+        Ok(installed()?.identity())
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {

@@ -106,7 +106,8 @@ impl Cache {
 
         let mut key = Key::default();
         key.add(env!("CARGO_PKG_VERSION"));
-        key.add(compiler.identity().map_err(about)?);
+        let identity = compiler.identity().map_err(about)?;
+        key.add(&identity);
         key.add(format!("{} {:?}", goal.target, goal.driver.map(|driver| driver.to_string())));
         unit.add_to(&mut key);
         let key = key.finish();
@@ -115,7 +116,9 @@ impl Cache {
         let mut filled = false;
         let outcome = slot.get_or_init(|| {
             filled = true;
-            self.through_disk(key, &unit.name, &compile).map(Arc::new)
+            // Compiling may bring in a copy of the compiler that the key knows nothing of.
+            let is_key_whole = || compiler.identity().is_ok_and(|now| now == identity);
+            self.through_disk(key, &unit.name, &compile, &is_key_whole).map(Arc::new)
         });
         if filled {
             self.memory.lock().settle(key, outcome);
@@ -128,6 +131,7 @@ impl Cache {
         key: u128,
         name: &str,
         compile: &dyn Fn() -> Result<Output, CompileError>,
+        is_key_whole: &dyn Fn() -> bool,
     ) -> Result<Output, CompileError> {
         let Some(disk) = self.disk.as_ref().filter(|disk| disk.limit_bytes() > 0) else {
             return compile();
@@ -142,7 +146,9 @@ impl Cache {
             Err(error) => crate::note!("cannot read {name} from the cache in {dir}: {error}"),
         }
         let output = compile()?;
-        if let Err(error) = disk.put(key, &output) {
+        if is_key_whole()
+            && let Err(error) = disk.put(key, &output)
+        {
             crate::note!("cannot keep {name} in the cache in {dir}: {error}");
         }
         Ok(output)

@@ -15,6 +15,8 @@ const GOAL: Goal<'_> = Goal { target: "sm_90", driver: None };
 #[derive(Debug, Default)]
 struct Echo {
     version: &'static str,
+    /// Whether compiling brings in a copy that its identity did not cover before.
+    strays: bool,
     runs: AtomicUsize,
 }
 
@@ -28,7 +30,7 @@ impl Compiler for Echo {
     }
 
     fn identity(&self) -> Result<String, CompileError> {
-        Ok(self.version.to_owned())
+        Ok(format!("{} {}", self.version, self.strays && self.runs.load(Ordering::SeqCst) > 0))
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {
@@ -126,6 +128,14 @@ fn headers_on_disk_and_those_that_newly_shadow_them_are_in_the_key() {
     }
     write("second/maybe.h", "");
     assert!(code().contains("#if (1)"));
+}
+
+#[test]
+fn output_is_not_kept_under_a_key_that_leaves_out_its_compiler() {
+    let root = tempfile::tempdir().unwrap();
+    for _ in 0..2 {
+        assert!(Echo { strays: true, ..Echo::default() }.runs_for(root.path(), &source(""), GOAL));
+    }
 }
 
 #[test]

@@ -29,6 +29,13 @@ namespace std {
 using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t; using ::intptr_t;
 using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::uintptr_t;
 using ::size_t; using ::ptrdiff_t;
+// A source that declares one of these has it renamed by a macro, which also renames std's.
+typedef int8_t simt_own_int8_t; typedef uint8_t simt_own_uint8_t;
+typedef int16_t simt_own_int16_t; typedef uint16_t simt_own_uint16_t;
+typedef int32_t simt_own_int32_t; typedef uint32_t simt_own_uint32_t;
+typedef int64_t simt_own_int64_t; typedef uint64_t simt_own_uint64_t;
+typedef intptr_t simt_own_intptr_t; typedef uintptr_t simt_own_uintptr_t;
+typedef size_t simt_own_size_t; typedef ptrdiff_t simt_own_ptrdiff_t;
 }
 
 #ifndef hipThreadIdx_x

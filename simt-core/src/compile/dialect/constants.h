@@ -12,8 +12,13 @@
 #define INT_MAX 2147483647
 #define UINT_MAX 4294967295U
 #define LONG_MIN (-LONG_MAX - 1)
-#define LONG_MAX ((long)(ULONG_MAX >> 1))
-#define ULONG_MAX (~0UL)
+#ifdef __LP64__
+#define LONG_MAX 9223372036854775807L
+#define ULONG_MAX 18446744073709551615UL
+#else
+#define LONG_MAX 2147483647L
+#define ULONG_MAX 4294967295UL
+#endif
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define LLONG_MAX 9223372036854775807LL
 #define ULLONG_MAX 18446744073709551615ULL
@@ -33,6 +38,10 @@
 #define INT64_MAX 9223372036854775807
 #define UINT64_MAX 18446744073709551615U
 #define SIZE_MAX UINT64_MAX
+#define INT8_C(value) value
+#define UINT8_C(value) value
+#define INT16_C(value) value
+#define UINT16_C(value) value
 #define INT32_C(value) value
 #define UINT32_C(value) value##U
 #define INT64_C(value) (value + (INT64_MAX - INT64_MAX))

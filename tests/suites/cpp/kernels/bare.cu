@@ -25,6 +25,13 @@ extern "C" __global__ void own_types(int* report, int one) {
     CHECK(INFINITY > INT_MAX * one && M_PI == 3 && FLT_MAX > 3e38f && __LINE__ == 25);
 }
 
+using uint16_t = std::uint16_t;
+static_assert(sizeof(uint16_t) == 2 && sizeof(std::uint32_t) == 4 && UINT8_C(1) + INT16_C(1) == 2, "");
+static_assert(LONG_MAX == (long)(~0UL >> 1) && ULONG_MAX == ~0UL, "");
+#if LONG_MAX < INT32_MAX
+#error The limits must work in conditions.
+#endif
+
 // Each vendor's own assembly, and portable code for the rest.
 extern "C" __global__ void assembly(int* report, int one) {
     int sum;

@@ -149,3 +149,14 @@ fn a_half_function_outside_the_dialect_comes_from_the_toolkit() {
             .contains("fma.rn.relu.f16")
     );
 }
+
+#[test]
+fn has_include_sees_the_toolkits_headers() {
+    let dir = tempfile::tempdir().unwrap();
+    let text =
+        "#if !__has_include(<driver_types.h>)\n#error unseen\n#endif\n__global__ void k() {}";
+    fs::write(dir.path().join("k.cu"), text).unwrap();
+    if let Some(mut compile) = simt(dir.path(), &["compile", "k.cu", "--target", "compute_80"]) {
+        run(&mut compile, LIMIT).success();
+    }
+}
