@@ -109,15 +109,14 @@ impl Device {
         Ok(failure.take())
     }
 
-    fn free_status_page(&self, page: Address) {
-        self.pools.of(MemoryKind::Pinned).free_later(vec![Block::foreign(page, PAGE_BYTES)]);
-    }
-}
-
-impl Drop for Device {
-    fn drop(&mut self) {
-        if let Some(&(page, _)) = self.status.word.get() {
+    /// For the device's drop.
+    pub(crate) fn free_status(&mut self) {
+        if let Some((page, _)) = self.status.word.take() {
             self.free_status_page(page);
         }
+    }
+
+    fn free_status_page(&self, page: Address) {
+        self.pools.of(MemoryKind::Pinned).free_later(vec![Block::foreign(page, PAGE_BYTES)]);
     }
 }

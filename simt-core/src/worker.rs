@@ -38,8 +38,8 @@ impl Job {
     }
 }
 
-/// A thread that starts on first need. It never waits for a job to fall due, so one busy stream
-/// holds up nothing else.
+/// A thread that starts on first need. It sets aside a job that is not yet due, so that one busy
+/// stream does not hold up the rest.
 pub(crate) struct Worker {
     name: &'static str,
     state: Mutex<State>,

@@ -9,6 +9,8 @@ impl Gpu {
     /// As [`GpuModule::compile`], on this device.
     pub fn compile(&self, source: &Source) -> Result<GpuModule> {
         let device = self.core();
+        // A forked child has neither the compiler's thread nor the owners of the cache's locks.
+        device.check()?;
         let (compiler, runtime) = match device.api() {
             ComputeApi::Cuda => (simt_cuda::compiler::compiler(), simt_cuda::runtime()),
             ComputeApi::Hip => (simt_hip::compiler::compiler(), simt_hip::runtime()),

@@ -49,6 +49,9 @@ impl Gpu {
     /// The device on a context that another library has: a `CUcontext`, or for HIP the device's
     /// index. For a primary context, which most libraries use, [`new`](Self::new) is enough.
     ///
+    /// If the device is open on that context, it is shared. A later `new` does not share a borrowed
+    /// one: it makes a second `Gpu`, and the two do not take each other's buffers.
+    ///
     /// # Safety
     ///
     /// The context must belong to `physical`. A borrowed one must stay alive until the process ends,

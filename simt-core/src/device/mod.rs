@@ -1,5 +1,5 @@
-//! An open device. There is one for each physical device at a time, so that every handle to it
-//! shares one pool and one view of its streams.
+//! An open device. Opening a physical device again shares it, so that every handle has one pool and
+//! one view of its streams. Only an isolated CPU or a borrowed context makes another.
 
 mod context;
 mod disposal;
@@ -87,8 +87,9 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// `handle` must be a context of `physical`. A borrowed one must outlive the device and all its
-    /// resources. An owned one must be the primary context, with a share that the caller gives up.
+    /// `handle` must be a context of `physical`. A borrowed one must stay alive until the process
+    /// ends, since drops finish in the background. An owned one must be the primary context, with a
+    /// share that the caller gives up.
     pub unsafe fn from_raw(
         physical: PhysicalDevice,
         handle: ContextHandle,
@@ -150,6 +151,11 @@ impl Device {
         self.context.handle
     }
 
+    /// Fails if it has faulted, or cannot be used from this process or thread.
+    pub fn check(&self) -> Result<()> {
+        self.context.check()
+    }
+
     /// Waits for all of its work.
     pub fn sync(&self) -> Result<()> {
         self.wait("wait for the device", || self.streams.sync())
@@ -186,6 +192,12 @@ impl Device {
     pub(crate) fn unsupported(&self, action: &str, reason: &str) -> Error {
         let (action, reason) = (action.to_owned(), reason.to_owned());
         Error::Unsupported { action, device: self.to_string(), reason }
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.free_status();
     }
 }
 

@@ -155,9 +155,10 @@ impl<'a> Span<'a> {
     /// Such work cannot be made to wait for the pending uses, so this call waits for them.
     pub fn escape(self) -> Address {
         self.allocation.escape();
-        if self.device().context.check().is_ok() {
-            // A wait that fails has poisoned the device, so the next call reports it.
-            drop(self.hold(Access::Write).release_and_wait());
+        let device = self.device();
+        if device.context.check().is_ok() && self.hold(Access::Write).release_and_wait().is_err() {
+            // This needs no event. If it fails too, the device has faulted, and says so next time.
+            drop(device.streams.sync());
         }
         self.address
     }

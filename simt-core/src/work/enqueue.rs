@@ -1,4 +1,4 @@
-//! The one way that work reaches a stream: checked, then tracked or captured.
+//! How work that does not block reaches a stream: checked, then tracked or captured.
 
 use std::fmt::Display;
 use std::sync::Arc;

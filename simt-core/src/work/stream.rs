@@ -55,7 +55,8 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// It must be a stream of this device, or null. A borrowed one must outlive the result.
+    /// It must be null, or a stream of this device that is not a per-thread one. A borrowed one must
+    /// outlive the result, which must not be dropped inside a host callback.
     pub unsafe fn from_raw(
         device: &Arc<Device>,
         handle: StreamHandle,

@@ -86,6 +86,7 @@ fn a_forked_child_gets_an_error_and_the_parent_is_unharmed() {
                 gpu.zeroed::<u8>(1).map(drop),
                 gpu.lock().map(drop),
                 gpu.trim(),
+                gpu.compile(&simt::Source::new("k.cu", "")).map(drop),
                 Gpu::new(gpu.physical()).map(drop),
                 PhysicalGpu::any_or_cpu().map(drop),
             ] {
