@@ -18,7 +18,7 @@ pub use thread::{BlockThread, HostThread, WarpValues};
 use crate::Dim3;
 
 /// The version of everything in this module. The back end refuses code built for another.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// The most threads that a warp may have.
 pub const MAX_WARP_SIZE: usize = 64;
@@ -71,13 +71,15 @@ pub struct HostServices {
     pub barrier:
         unsafe extern "C" fn(context: *mut c_void, rank: u32, site: Site, vote: bool) -> Votes,
     /// Waits until the warp's lanes in `mask` have each offered a value, and returns them all;
-    /// read them before waiting again. A mask of 0 means the lanes that come to `site` together.
+    /// read them before waiting again. A mask of 0 means the lanes that come to `site` together
+    /// with the same `claim`, which is otherwise ignored.
     pub exchange: unsafe extern "C" fn(
         context: *mut c_void,
         rank: u32,
         site: Site,
         mask: u64,
         value: u64,
+        claim: Claim,
     ) -> *const WarpValues,
     /// Lets the block's other threads run, for a loop that spins until one of them acts.
     pub pause: unsafe extern "C" fn(context: *mut c_void, rank: u32),
@@ -96,6 +98,21 @@ pub struct HostServices {
         message: *const u8,
         len: usize,
     ) -> !,
+}
+
+/// What an exchange with a mask of 0 suggests about the rest of its warp.
+///
+/// When a warp's lanes wait at several such exchanges, those that are still in a branch must go
+/// first. The back end cannot see branches, so it takes the least claim, then the earliest line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u32)]
+pub enum Claim {
+    /// Nothing, as for `__activemask`.
+    Active,
+    /// HIP's functions without a mask. They need the whole warp on NVIDIA, but not on AMD.
+    Unmasked,
+    /// CUDA's full mask in a warp of 64. Code for warps of 32 may call with only half of it.
+    FullMask,
 }
 
 /// A place in a kernel's source.

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ops::Deref;
 
-use super::{HostBlock, MAX_WARP_SIZE, Site, Votes};
+use super::{Claim, HostBlock, MAX_WARP_SIZE, Site, Votes};
 use crate::{Dim3, Pod};
 
 /// Where one thread of a host kernel stands in its launch.
@@ -169,8 +169,9 @@ impl BlockThread<'_> {
     pub fn exchange(&self, mask: u64, value: u64) -> WarpValues {
         let HostBlock { services, context, .. } = *self.block;
         self.has_waited.set(true);
+        let site = Site::caller();
         // SAFETY: as in `sync_threads_voting`; the values are copied before the next wait.
-        unsafe { *(services.exchange)(context, self.rank(), Site::caller(), mask, value) }
+        unsafe { *(services.exchange)(context, self.rank(), site, mask, value, Claim::Active) }
     }
 
     /// The `value`, of at most 8 bytes, that the thread at `lane` of this warp passes; the caller's

@@ -115,6 +115,16 @@ fn the_built_ins_do_what_cuda_says() {
 }
 
 #[test]
+fn a_shuffle_in_a_helper_waits_for_lanes_that_are_still_in_a_branch() {
+    let module = sample();
+    for (warp_size, inside) in [(64, 8), (64, 32), (64, 63), (32, 8), (32, 31)] {
+        let shape = Grid { warp_size, ..grid(1, 128) };
+        let outcome = run(&module, "rejoin", shape, &i32::to_ne_bytes(inside));
+        assert_eq!(outcome, Ok(()), "{inside} lanes of {warp_size}");
+    }
+}
+
+#[test]
 fn faults_name_the_source_line() {
     let module = sample();
     let expected = format!(

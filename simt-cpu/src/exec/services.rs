@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 
 use corosensei::Yielder;
-use simt_abi::host::{HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
+use simt_abi::host::{Claim, HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
 
 use super::waiting::{Wait, Waiter};
 use super::{MAX_SHARED_BYTES, MAX_THREADS};
@@ -139,10 +139,11 @@ unsafe extern "C" fn exchange(
     site: Site,
     mask: u64,
     value: u64,
+    claim: Claim,
 ) -> *const WarpValues {
     // SAFETY: the kernel passes its block's context.
     let context = unsafe { running(context) };
-    context.wait(rank, site, Wait::Exchange { mask, value });
+    context.wait(rank, site, Wait::Exchange { mask, value, claim });
     context.warps[(rank >> context.warp_size.get().trailing_zeros()) as usize].as_ptr()
 }
 

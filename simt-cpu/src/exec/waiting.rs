@@ -3,13 +3,13 @@
 use std::ffi::CStr;
 use std::ptr;
 
-use simt_abi::host::{Site, Votes, WarpValues};
+use simt_abi::host::{Claim, Site, Votes, WarpValues};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
     Ended,
     Barrier { vote: bool },
-    Exchange { mask: u64, value: u64 },
+    Exchange { mask: u64, value: u64, claim: Claim },
     Pause,
 }
 
@@ -30,6 +30,11 @@ impl Waiter {
 
     fn mask(&self) -> Option<u64> {
         if let Wait::Exchange { mask, .. } = self.wait { Some(mask) } else { None }
+    }
+
+    /// Its claim, if it waits for whichever lanes come along.
+    fn claim(&self) -> Option<Claim> {
+        if let Wait::Exchange { mask: 0, claim, .. } = self.wait { Some(claim) } else { None }
     }
 
     #[inline]
@@ -92,15 +97,16 @@ fn masked_group(warp: &[Waiter]) -> Option<u64> {
     None
 }
 
-/// The lanes without a mask that are earliest in the source. As on a GPU, those that left a branch
-/// or a loop wait further down for those that are still in it, spinning ones included.
+/// The lanes without a mask that seem furthest behind. As on a GPU, those that left a branch or a
+/// loop wait for those that are still in it, spinning ones included. The claim counts before the
+/// line, since a function's lines may lie above those of a branch that runs before it is called.
 fn converged_group(warp: &[Waiter]) -> Option<u64> {
     if warp.iter().any(|waiter| waiter.wait == Wait::Pause) {
         return None;
     }
-    let is_unmasked = |waiter: &Waiter| waiter.mask() == Some(0);
-    let first = warp.iter().filter(|waiter| is_unmasked(waiter)).min_by_key(|w| w.site.line)?;
-    Some(lanes_where(warp, |waiter| is_unmasked(waiter) && waiter.is_at(first.site)))
+    let unmasked = warp.iter().filter_map(|waiter| Some((waiter.claim()?, waiter.site)));
+    let (claim, site) = unmasked.min_by_key(|&(claim, site)| (claim, site.line))?;
+    Some(lanes_where(warp, |waiter| waiter.claim() == Some(claim) && waiter.is_at(site)))
 }
 
 /// The votes, if all live threads of the block are at one barrier.

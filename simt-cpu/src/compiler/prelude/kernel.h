@@ -25,10 +25,12 @@ typedef decltype(sizeof 0) usize;
 struct Site { const char* file; unsigned line; };
 struct Votes { unsigned yes, no; };
 struct WarpValues { u64 lanes, ballot, values[64]; };
+enum class Claim : unsigned { Active, Unmasked, FullMask };
 
 struct Services {
     Votes (*barrier)(void* context, unsigned rank, Site site, bool vote);
-    const WarpValues* (*exchange)(void* context, unsigned rank, Site site, u64 mask, u64 value);
+    const WarpValues* (*exchange)(
+        void* context, unsigned rank, Site site, u64 mask, u64 value, Claim claim);
     void (*pause)(void* context, unsigned rank);
     void* (*shared)(void* context, usize key, usize bytes, usize align);
     void (*fail)(void* context, unsigned rank, Site site, const char* message, usize len);
@@ -76,10 +78,11 @@ SIMT_INLINE Votes barrier(Site site, bool vote) {
 
 // A mask of 0 stands for the lanes that arrive together. Where a warp has 64 lanes, so does CUDA's
 // full mask, as on the cards that have such warps.
-SIMT_INLINE const WarpValues& exchange(Site site, u64 mask, u64 value) {
+SIMT_INLINE const WarpValues& exchange(
+    Site site, u64 mask, u64 value, Claim claim = Claim::Unmasked) {
     Waiting waiting;
-    mask = warpSize == 64 && mask == 0xffffffff ? 0 : mask;
-    return *block->services->exchange(block->context, rank(), site, mask, value);
+    if (warpSize == 64 && mask == 0xffffffff) mask = 0, claim = Claim::FullMask;
+    return *block->services->exchange(block->context, rank(), site, mask, value, claim);
 }
 
 __attribute__((noinline, cold)) inline void pause() {

@@ -79,7 +79,9 @@ SIMT_INLINE int __all_sync(simt_host::u64 mask, int vote, SIMT_SITE) {
 SIMT_INLINE simt_host::u64 __ballot(int vote, SIMT_SITE) { return __ballot_sync(0, vote, site); }
 SIMT_INLINE int __any(int vote, SIMT_SITE) { return __any_sync(0, vote, site); }
 SIMT_INLINE int __all(int vote, SIMT_SITE) { return __all_sync(0, vote, site); }
-SIMT_INLINE simt_host::u64 __activemask(SIMT_SITE) { return __ballot(1, site); }
+SIMT_INLINE simt_host::u64 __activemask(SIMT_SITE) {
+    return simt_host::exchange(site, 0, 0, simt_host::Claim::Active).lanes;
+}
 
 namespace simt_host {
 // Replaces the value with `change` of it, and returns the old one.
