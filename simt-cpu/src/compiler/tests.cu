@@ -143,6 +143,33 @@ extern "C" __global__ void spin() {
     if (threadIdx.x == 255) atomicExch(&flag, 1);
 }
 
+// Thread 0 runs first, and spins until thread 1 has run.
+extern "C" __global__ void spin_on(int operation) {
+    __shared__ int flag;
+    __shared__ unsigned turns;
+    __shared__ float real, not_a_number;
+    flag = turns = real = 0, not_a_number = nanf("");
+    __syncthreads();
+    if (threadIdx.x == 1) atomicExch(&flag, 1), atomicExch(&real, 1.0f);
+    volatile int& seen = flag;
+    for (int spins = 0; threadIdx.x == 0 && !seen; spins++) {
+        assert(spins < (operation < 7 ? 1000 : 100000));
+        switch (operation) {
+        case 0: atomicMax(&flag, 0); break;
+        case 1: atomicMin(&flag, 1); break;
+        case 2: atomicAnd(&flag, 1); break;
+        case 3: atomicOr(&turns, 2); break;
+        case 4: atomicAdd(&real, 0.0f); break;
+        case 5: atomicExch(&real, 0.0f); break;
+        case 6: atomicAdd(&not_a_number, 1.0f); break;
+        // These change the value each time.
+        case 7: atomicAdd(&turns, 1); break;
+        case 8: atomicInc(&turns, 9); break;
+        case 9: atomicCAS(&turns, turns, turns + 1); break;
+        }
+    }
+}
+
 __device__ bool near(double x, double y) { return fabs(x - y) <= 1e-14 * fabs(y); }
 
 extern "C" __global__ void math() {

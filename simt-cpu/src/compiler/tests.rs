@@ -125,6 +125,13 @@ fn a_shuffle_in_a_helper_waits_for_lanes_that_are_still_in_a_branch() {
 }
 
 #[test]
+fn a_loop_with_any_atomic_lets_other_threads_run() {
+    let module = sample();
+    let is_stuck = |&case: &i32| run(&module, "spin_on", grid(1, 2), &case.to_ne_bytes()).is_err();
+    assert_eq!((0..10).filter(is_stuck).collect::<Vec<_>>(), []);
+}
+
+#[test]
 fn faults_name_the_source_line() {
     let module = sample();
     let expected = format!(

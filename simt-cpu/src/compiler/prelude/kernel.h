@@ -53,7 +53,7 @@ static __thread dim3 blockDim, gridDim;
 static __thread int warpSize;
 static __thread const Block* block;
 static __thread bool has_waited;
-static __thread unsigned idle_steps;
+static __thread unsigned steps_alone;
 
 constexpr Site here(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
     return {file, line};
@@ -68,7 +68,7 @@ SIMT_INLINE unsigned lane() { return rank() & (warpSize - 1); }
 // Lives across a wait, during which the block's other threads run on this host thread.
 struct Waiting {
     uint3 own = threadIdx;
-    SIMT_INLINE ~Waiting() { threadIdx = own, has_waited = true, idle_steps = 0; }
+    SIMT_INLINE ~Waiting() { threadIdx = own, has_waited = true, steps_alone = 0; }
 };
 
 SIMT_INLINE Votes barrier(Site site, bool vote) {
@@ -90,9 +90,10 @@ __attribute__((noinline, cold)) inline void pause() {
     block->services->pause(block->context, rank());
 }
 
-// Notes a step that changed nothing. After many, the thread is likely to be spinning for another.
-SIMT_INLINE void note_idle_step(bool is_idle) {
-    if (is_idle && ++idle_steps > 256) pause();
+// Notes an atomic operation or a fence. After many that changed nothing, the thread is likely to be
+// spinning for another. The rest count for less, since a pause costs the thread a stack of its own.
+SIMT_INLINE void note_step(bool is_idle) {
+    if ((steps_alone += is_idle ? 256 : 1) > 256 * 256) pause();
 }
 
 [[noreturn]] __attribute__((noinline, cold)) inline void fail(const char* message, Site site) {
@@ -115,7 +116,7 @@ SIMT_INLINE void run_threads(const Block* running, uint3 first, Params... args) 
     unsigned base = is_small && !Kernel::simt_widens_index() ? at.x * extent.x : 0;
     for (unsigned y = first.y, z = first.z; z < extent.z; first.x = 0) {
         for (int x = base + (first.x & 1023), end = base + extent.x; x < end; x++) {
-            threadIdx.x = x - base, threadIdx.y = y, threadIdx.z = z, idle_steps = 0;
+            threadIdx.x = x - base, threadIdx.y = y, threadIdx.z = z, steps_alone = 0;
             Kernel::simt_thread(args...);
             if (has_waited) return;
         }

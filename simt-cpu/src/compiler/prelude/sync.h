@@ -17,7 +17,7 @@ SIMT_INLINE void __syncwarp(simt_host::u64 mask = 0xffffffff, SIMT_SITE) {
 // A block's threads share one host thread, so only the compiler could reorder what they see.
 inline void __threadfence_block() {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    simt_host::note_idle_step(true);
+    simt_host::note_step(true);
 }
 inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST), __threadfence_block(); }
 inline void __threadfence_system() { __threadfence(); }
@@ -84,13 +84,19 @@ SIMT_INLINE simt_host::u64 __activemask(SIMT_SITE) {
 }
 
 namespace simt_host {
+// Notes an operation, and returns the old value. It compares bits, since a NaN differs from itself.
+template <class T> SIMT_INLINE T noted(T old, T next) {
+    note_step(bit_cast<u64>(old) == bit_cast<u64>(next));
+    return old;
+}
+
 // Replaces the value with `change` of it, and returns the old one.
 template <class T, class Change> SIMT_INLINE T update(T* address, Change change) {
     T old, next;
     __atomic_load(address, &old, __ATOMIC_RELAXED);
     do next = change(old);
     while (!__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
-    return old;
+    return noted(old, next);
 }
 }
 
@@ -101,28 +107,28 @@ template <class T, class Change> SIMT_INLINE T update(T* address, Change change)
     inline T name##_system(T* address, T value) { return name(address, value); }
 #define SIMT_UPDATE(name, T, ...) \
     SIMT_ATOMIC(name, T, simt_host::update(address, [=](T old) -> T { return __VA_ARGS__; }))
-// With an operand of 0 it is a read, which is how kernels poll a flag.
-#define SIMT_FETCH(name, T, operation) \
-    SIMT_ATOMIC(name, T, simt_host::note_idle_step(value == 0), \
-                __atomic_fetch_##operation(address, value, __ATOMIC_SEQ_CST))
+// `next` is what the built-in leaves, worked out in 64 unsigned bits so that it may wrap.
+#define SIMT_FETCH(name, T, builtin, next) \
+    SIMT_ATOMIC(name, T, [=](simt_host::u64 old) { \
+        return simt_host::noted<T>(old, next); \
+    }(__atomic_##builtin(address, value, __ATOMIC_SEQ_CST)))
 #define SIMT_CAS(T) \
     inline T atomicCAS(T* address, T expected, T value) { \
         T old = __sync_val_compare_and_swap(address, expected, value); \
-        return simt_host::note_idle_step(old != expected || old == value), old; \
+        return simt_host::noted(old, old == expected ? value : old); \
     } \
     inline T atomicCAS_block(T* at, T expected, T to) { return atomicCAS(at, expected, to); } \
     inline T atomicCAS_system(T* at, T expected, T to) { return atomicCAS(at, expected, to); }
 #define SIMT_INTEGER_ATOMICS(T) \
-    SIMT_FETCH(atomicAdd, T, add) \
-    SIMT_FETCH(atomicSub, T, sub) \
-    SIMT_FETCH(atomicAnd, T, and) \
-    SIMT_FETCH(atomicOr, T, or) \
-    SIMT_FETCH(atomicXor, T, xor) \
+    SIMT_FETCH(atomicAdd, T, fetch_add, old + value) \
+    SIMT_FETCH(atomicSub, T, fetch_sub, old - value) \
+    SIMT_FETCH(atomicAnd, T, fetch_and, old & value) \
+    SIMT_FETCH(atomicOr, T, fetch_or, old | value) \
+    SIMT_FETCH(atomicXor, T, fetch_xor, old ^ value) \
     SIMT_UPDATE(atomicMin, T, value < old ? value : old) \
     SIMT_UPDATE(atomicMax, T, value > old ? value : old) \
-    SIMT_ATOMIC(atomicExch, T, [=](T old) { \
-        return simt_host::note_idle_step(old == value), old; \
-    }(__atomic_exchange_n(address, value, __ATOMIC_SEQ_CST))) \
+    SIMT_ATOMIC(atomicExch, T, \
+                simt_host::noted(__atomic_exchange_n(address, value, __ATOMIC_SEQ_CST), value)) \
     SIMT_CAS(T)
 SIMT_INTEGER_ATOMICS(int)
 SIMT_INTEGER_ATOMICS(unsigned)
