@@ -29,6 +29,7 @@ use toolchain::{Build, SystemCompiler};
 const PRELUDE: &str = concat!(
     include_str!("prelude/vector.h"),
     include_str!("prelude/kernel.h"),
+    include_str!("prelude/runtime.h"),
     include_str!("prelude/sync.h"),
     include_str!("prelude/math.h"),
     include_str!("prelude/intrinsics.h"),

@@ -204,6 +204,37 @@ fn errors_are_at_the_users_own_line() {
 }
 
 #[test]
+fn classes_with_virtual_destructors_are_made_and_deleted() {
+    let text = r#"
+        struct Shape { __device__ virtual ~Shape() {} __device__ virtual int sides() = 0; };
+        template <int ALIGN> struct alignas(ALIGN) Square : Shape {
+            int* ends = nullptr;
+            __device__ ~Square() { if (ends) ++*ends; }
+            __device__ int sides() { return 4; }
+        };
+        template <class T> __device__ void use(int* ends) {
+            T local, *volatile one = new T, *volatile several = new T[3];
+            assert((size_t)one % alignof(T) == 0 && (size_t)several % alignof(T) == 0);
+            local.ends = one->ends = several[2].ends = ends;
+            Shape* volatile shape = one;
+            assert(shape->sides() == 4);
+            delete shape;
+            delete[] several;
+        }
+        extern "C" __global__ void k(int* ends) { use<Square<8>>(ends), use<Square<256>>(ends); }
+    "#;
+    // The library's own declarations must agree with the prelude's.
+    for head in ["", "#include <new>"] {
+        let source = Source::new("k.cu", format!("{head}{text}")).option("-Wall");
+        let output = compile(&source).unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(output.log, "");
+        let mut ends = [0];
+        run(&unsafe { load(&output.code) }.unwrap(), "k", grid(1, 1), &pointer(&mut ends)).unwrap();
+        assert_eq!(ends, [6]);
+    }
+}
+
+#[test]
 fn a_function_without_a_body_is_named() {
     let text = "__device__ int f(int); __global__ void k(int* p) { *p = f(1); }";
     let error = compile(&Source::new("k.cu", text)).unwrap_err();
