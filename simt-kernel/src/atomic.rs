@@ -28,7 +28,8 @@ pub enum Update {
 /// passes as `&mut buffer`.
 ///
 /// Operations are relaxed: order other accesses around them with
-/// [`fence_device`](crate::fence_device). Each `fetch_` method returns the earlier value.
+/// [`fence_device`](crate::fence_device). Each `fetch_` method returns the earlier value. A loop
+/// that waits for a value to change must call [`pause`](crate::pause).
 ///
 /// ```
 /// use simt_kernel::prelude::*;

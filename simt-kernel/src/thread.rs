@@ -130,3 +130,28 @@ pub fn fence_device() {
 pub fn fence_system() {
     platform::fence_system();
 }
+
+/// Lets the block's other threads run. A loop that spins until one of them acts must call it: on
+/// the CPU they take turns, so without it the loop never ends. On a GPU it does nothing.
+///
+/// AMD's cards run a warp's threads in step, so there a thread may only wait for another warp.
+///
+/// ```
+/// use simt_kernel::prelude::*;
+///
+/// /// Thread 0 waits for thread 64, which is in another warp on every card.
+/// #[kernel]
+/// fn hand_over(flag: &[Atomic<u32>]) {
+///     if thread_rank() == 64 {
+///         flag[0].store(1);
+///     }
+///     while thread_rank() == 0 && flag[0].load() == 0 {
+///         pause();
+///     }
+/// }
+/// ```
+#[doc(alias = "__nanosleep", alias = "spin_loop", alias = "yield_now")]
+#[inline]
+pub fn pause() {
+    platform::pause();
+}

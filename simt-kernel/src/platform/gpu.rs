@@ -92,6 +92,10 @@ pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
     crate::f16::from_bits((x as f16).to_bits())
 }
 
+/// The card switches between warps by itself.
+#[inline]
+pub(crate) fn pause() {}
+
 /// The address of the device's status word, and the kernel's number. A handle writes them as it
 /// loads its module; in a module loaded otherwise they stay 0.
 #[unsafe(export_name = "__simt_status")]

@@ -219,6 +219,13 @@ pub(crate) fn ballot(vote: bool) -> u64 {
     }
 }
 
+#[inline]
+pub(crate) fn pause() {
+    if let Some((thread, _resume)) = waiting() {
+        thread.pause();
+    }
+}
+
 /// A block's threads share one host thread.
 #[inline]
 pub(crate) fn fence_block() {

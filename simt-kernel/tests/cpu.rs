@@ -1,0 +1,34 @@
+//! Kernels without images, launched on the CPU back end.
+
+use simt::{ComputeApi, Gpu, LaunchParams, PhysicalGpu, Result};
+use simt_kernel::prelude::*;
+
+fn cpu() -> Result<Gpu> {
+    Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)
+}
+
+/// Numbers the threads from last to first, the opposite of the order in which they start.
+#[kernel]
+fn take_turns(turn: &[Atomic<u32>], mut places: Out<u32>) {
+    let mut spins = 0;
+    while turn[0].load() as usize != block_threads() - 1 - thread_rank() {
+        spins += 1;
+        assert!(spins < 10_000, "no other thread runs");
+        pause();
+    }
+    places[global_index()] = turn[0].fetch_add(1);
+}
+
+#[test]
+fn a_thread_that_pauses_lets_the_rest_of_its_block_run() -> Result<()> {
+    let gpu = cpu()?;
+    let (mut turn, mut places) = (gpu.zeroed(1)?, gpu.zeroed(70)?);
+    take_turns::load_on(&gpu)?.launch(LaunchParams::new(1, 70), (&mut turn, &mut places))?;
+    assert_eq!(places.to_vec()?, Vec::from_iter((0..70).rev()));
+    Ok(())
+}
+
+#[test]
+fn a_pause_outside_a_launch_returns_at_once() {
+    pause();
+}
