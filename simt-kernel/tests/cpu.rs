@@ -32,3 +32,16 @@ fn a_thread_that_pauses_lets_the_rest_of_its_block_run() -> Result<()> {
 fn a_pause_outside_a_launch_returns_at_once() {
     pause();
 }
+
+#[kernel(instances(<3>, <40_000>))]
+fn tiles<const N: usize>(_first: Shared<[u32; N]>, _rest: Shared<[u8]>, _last: Shared<[u64; 2]>) {}
+
+#[test]
+fn a_handle_tells_the_room_of_its_shared_arrays() -> Result<()> {
+    assert_eq!((take_turns::shared_array_bytes(), tiles::<3>::shared_array_bytes()), (0, 32));
+    let (large, bytes) =
+        (tiles::<40_000>::load_on(&cpu()?)?, tiles::<40_000>::shared_array_bytes());
+    assert_eq!((bytes, large.kernel().attributes()?.static_shared_bytes), (160_016, 0));
+    assert_eq!(large.kernel().occupancy(32, bytes)?, 1);
+    Ok(())
+}

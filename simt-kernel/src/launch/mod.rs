@@ -31,6 +31,14 @@ pub struct Descriptor {
     pub shared_bytes: usize,
 }
 
+impl Descriptor {
+    /// The room of its shared arrays as a launch counts it. Too much for that is too much to launch.
+    #[inline]
+    pub fn shared_array_bytes(&self) -> u32 {
+        self.shared_bytes.try_into().unwrap_or(u32::MAX)
+    }
+}
+
 /// A handle's type, with generic arguments that were compiled.
 ///
 /// # Safety
@@ -166,8 +174,7 @@ impl Handle {
         if count_threads(params.blocks.into(), params.threads.into()).is_none() {
             return Err(self.refuse("the grid has 2⁶³ threads or more, too many to number".into()));
         }
-        let arrays = u32::try_from(self.descriptor.shared_bytes).unwrap_or(u32::MAX);
-        params.shared_mem = params.shared_mem.saturating_add(arrays);
+        params.shared_mem = params.shared_mem.saturating_add(self.descriptor.shared_array_bytes());
         // SAFETY: inputs are only read, each element of an output has one owner, and the views do
         // not alias; the rest is the caller's.
         unsafe { self.kernel.launch(params, args) }

@@ -72,7 +72,15 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
                         &<Self as __simt::Instance>::DESCRIPTOR.bundle
                     }
 
-                    /// The loaded kernel, for its device, attributes and occupancy.
+                    /// The room that its `Shared<[T; N]>` parameters take, in bytes. `launch` adds
+                    /// it to the dynamic shared memory, so the kernel's attributes leave it out.
+                    pub fn shared_array_bytes() -> u32 {
+                        <Self as __simt::Instance>::DESCRIPTOR.shared_array_bytes()
+                    }
+
+                    /// The loaded kernel, for its device, attributes and occupancy. Add
+                    /// [`shared_array_bytes`](Self::shared_array_bytes) to any `shared_mem` that
+                    /// you pass to it.
                     pub fn kernel(&self) -> &__host::Kernel<__host::Untyped> {
                         self.handle.kernel()
                     }
