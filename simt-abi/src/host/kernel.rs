@@ -22,6 +22,7 @@ impl HostKernel {
     /// # Safety
     ///
     /// `entry` must do what [`HostEntry`] describes, and read no argument outside `params`.
+    #[doc(hidden)]
     pub const unsafe fn from_raw(
         name: &'static str,
         params: &'static [ParamLayout],
@@ -31,6 +32,7 @@ impl HostKernel {
     }
 
     /// Says which version of the ABI a separately compiled entry was built for.
+    #[doc(hidden)]
     #[must_use]
     pub const fn with_abi_version(self, abi_version: u32) -> Self {
         Self { abi_version, ..self }
@@ -49,6 +51,7 @@ impl HostKernel {
     }
 
     /// The version of the ABI that it was built for.
+    #[doc(hidden)]
     pub const fn abi_version(&self) -> u32 {
         self.abi_version
     }
@@ -64,6 +67,7 @@ impl HostKernel {
     }
 
     /// Its code.
+    #[doc(hidden)]
     pub const fn entry(&self) -> HostEntry {
         self.entry
     }

@@ -153,6 +153,7 @@ impl BlockThread<'_> {
     }
 
     /// As [`sync_threads`](Self::sync_threads), and counts the threads' votes.
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
     pub fn sync_threads_voting(&self, vote: bool) -> Votes {
@@ -164,6 +165,7 @@ impl BlockThread<'_> {
 
     /// Offers `value` to the warp's lanes in `mask`, and waits for theirs. `u64::MAX` is the whole
     /// warp, and 0 is the lanes that come here together. Shuffles and votes are made of this.
+    #[doc(hidden)]
     #[inline]
     #[track_caller]
     pub fn exchange(&self, mask: u64, value: u64) -> WarpValues {
