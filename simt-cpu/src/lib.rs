@@ -6,13 +6,16 @@
 //!
 //! A warp has 32 threads, or 64 where `SIMT_CPU_WARP_SIZE=64`, as on AMD's data-centre cards.
 //!
-//! A panic, a failed `assert`, and a barrier that some live threads never reach are faults of the
-//! device, which the next wait returns. Some things are beyond its reach:
+//! A failed `assert` in C++, a panic in a `host_kernel!`, and threads that wait for each other at
+//! different places are faults of the device, which the next wait returns. A panic in a `#[kernel]`
+//! is not: it ends its own thread, and the device stays usable. Some things are beyond its reach:
 //!
 //! - A wild pointer is a real one, and so is the overflow of a thread's 640 KiB of stack.
 //! - Under `panic = "abort"`, a panic in a kernel aborts.
 //! - A thread that spins until another of its block acts must let that one run: by `pause` in Rust,
 //!   and by an atomic operation, a fence or `__nanosleep` in C++.
+//! - It cannot see where a warp's branches join, so the order of shuffles and votes that name no
+//!   exact lanes is a guess. The repository's `docs/testing.md` says when it is wrong.
 
 mod compiler;
 mod driver;

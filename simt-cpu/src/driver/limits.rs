@@ -1,5 +1,6 @@
-//! The numbers that the device reports. Its limits are an NVIDIA card's, so that a launch which
-//! runs here is not refused there; a multiprocessor is a core.
+//! The numbers that the device reports. The limits on a grid and a block are an H100's, and a
+//! multiprocessor is a core. A card may still refuse a launch that runs here: most have less shared
+//! memory, and here a kernel's registers do not limit its block.
 
 use simt_core::driver::{DeviceAttribute, FunctionAttribute};
 

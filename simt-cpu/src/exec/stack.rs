@@ -81,8 +81,10 @@ mod unix {
         is_allowed
     }
 
-    // SAFETY: the range is mapped until the drop, and both ends are multiples of 64. Where there is
-    // no guard, staying within the stack is part of what makes a launch unsafe.
+    // SAFETY: the range is mapped until the drop, and both ends are multiples of 64. The trait also
+    // asks for a guard, which a stack lacks if it is beyond `MAX_PROTECTED` or `mprotect` failed.
+    // Nothing makes up for that: even a safe launch can overflow such a stack, as it can a GPU's,
+    // and the manual names the depth of recursion as the one thing that it leaves unchecked.
     unsafe impl Stack for FiberStack {
         fn base(&self) -> StackPointer {
             self.start.saturating_add(MAPPED_BYTES - self.stagger)
