@@ -31,7 +31,9 @@ impl Bundle {
         Self { images, host_kernels, host_globals: &[], aliases: &[] }
     }
 
-    /// Adds the host's copies of the images' global variables.
+    /// Adds the host's copies of the images' global variables. Each exists once, so on the CPU a
+    /// bundle's modules share them, and a load restores their initial values only if every earlier
+    /// module has been unloaded. That happens in the background, some time after its drop.
     #[must_use]
     pub const fn with_host_globals(self, host_globals: &'static [HostGlobal]) -> Self {
         Self { host_globals, ..self }

@@ -28,6 +28,7 @@ __device__ EmptyConstructor allowed;
 __device__ int counter = 5;
 __constant__ int steps[3] = {1, 2, 3};
 extern __constant__ const int read_only = 1;
+__attribute__((used)) static __device__ int file_local;
 extern "C" __global__ void count() { atomicAdd(&counter, steps[1]); }
 
 __device__ __attribute__((noinline)) unsigned flat(uint3 at, dim3 extent) {

@@ -156,7 +156,9 @@ fn each_load_has_globals_of_its_own() {
     });
     assert_eq!(counters, [(65, 4), (5, 4)]);
     assert_eq!(modules[0].global("steps").unwrap().1, 12);
-    assert_eq!(modules[0].global("read_only"), None);
+    for name in ["read_only", "file_local", "_ZL10file_local"] {
+        assert_eq!(modules[0].global(name), None);
+    }
 }
 
 #[test]
