@@ -36,7 +36,7 @@ const PRELUDE: &str = concat!(
 );
 
 /// Part of the cache's key. Raise it with any change to the flags, the rewriting or the manifest.
-const RECIPE_VERSION: u32 = 5;
+const RECIPE_VERSION: u32 = 6;
 
 /// A linked kernel's static shared memory is thread-local storage, which glibc takes out of the
 /// stack of every thread in the program. Rust gives a thread 2 MiB.

@@ -39,14 +39,39 @@ pub fn to_plain_cpp(text: &str) -> String {
             [_, "pragma", "unroll" | "nounroll", ..] => {
                 rewriter.edits.push((line[0].start..line[line.len() - 1].end(), String::new()));
             }
-            [_, _, _, ref flags @ ..] if line[1].kind == TokenKind::Literal => {
+            [_, _, file, ref flags @ ..] if line[1].kind == TokenKind::Literal => {
                 in_system_header = flags.contains(&"3");
+                if file.contains('\\') {
+                    rewriter.edits.push((line[2].start..line[2].end(), unescape_accents(file)));
+                }
             }
             _ => {}
         }
     }
     rewriter.find_edits();
     rewriter.apply(text)
+}
+
+/// Clang writes the bytes of an accent in a line marker as octal escapes, and refuses to read those.
+fn unescape_accents(literal: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), literal.as_bytes());
+    loop {
+        rest = match rest {
+            [b'\\', a @ b'2'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
+                bytes.push((a & 7) << 6 | (b & 7) << 3 | c & 7);
+                rest
+            }
+            [b'\\', escaped, rest @ ..] => {
+                bytes.extend([b'\\', *escaped]);
+                rest
+            }
+            [byte, rest @ ..] => {
+                bytes.push(*byte);
+                rest
+            }
+            [] => return String::from_utf8_lossy(&bytes).into_owned(),
+        };
+    }
 }
 
 fn opens_directive(token: &Token<'_>) -> bool {
@@ -245,5 +270,14 @@ impl Rewriter<'_> {
 
     fn erase(&mut self, range: RangeInclusive<usize>) {
         range.for_each(|at| self.replace(at, " ".repeat(self.code[at].text.len())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_marker_has_its_accents_spelled_out() {
+        let marker = super::to_plain_cpp(r#"# 1 "\303\251\\303.cu" 2"#);
+        assert_eq!(marker, r#"# 1 "é\\303.cu" 2"#);
     }
 }

@@ -130,7 +130,7 @@ fn another_vendors_assembly_and_tensor_calls_are_refused_clearly() {
 #[test]
 fn code_that_would_run_on_loading_is_refused() {
     let initialiser =
-        "__device__ int f(int* p) { return *p; } __device__ int a; __device__ int b = f(&a);";
+        "__device__ int f(volatile int* p) { return *p; } __device__ int a; __device__ int b = f(&a);";
     let constructor =
         "__device__ int a; __attribute__((constructor)) __device__ void start() { a = 1; }";
     for text in [initialiser, constructor] {
