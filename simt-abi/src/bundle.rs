@@ -33,7 +33,7 @@ impl Bundle {
 
     /// Adds the host's copies of the images' global variables. Each exists once, so on the CPU a
     /// bundle's modules share them, and a load restores their initial values only if every earlier
-    /// module has been unloaded. That happens in the background, some time after its drop.
+    /// module has been dropped, and its work has ended.
     #[must_use]
     pub const fn with_host_globals(self, host_globals: &'static [HostGlobal]) -> Self {
         Self { host_globals, ..self }

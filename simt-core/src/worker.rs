@@ -106,14 +106,23 @@ impl Worker {
         self.progressed.wait_while_for(&mut self.state.lock(), behind, RETRY_AFTER);
     }
 
-    /// Finishes every job so far that is due, and waits for those of this owner that are not.
+    /// Finishes every job so far that is due.
+    pub fn finish_due(&self) {
+        self.finish(None);
+    }
+
+    /// As `finish_due`, and waits for this owner's jobs that are not due yet.
     pub fn flush(&self, owner: usize) {
+        self.finish(Some(owner));
+    }
+
+    fn finish(&self, wait_for: Option<usize>) {
         let mut state = self.state.lock();
         let goal = state.added;
         let busy =
             |state: &mut State| state.retrying > 0 || state.started && state.attempted < goal;
         self.progressed.wait_while(&mut state, busy);
-        self.retry(&mut state, Some(owner));
+        self.retry(&mut state, wait_for);
     }
 
     /// Waits until there are no jobs at all, counting those that other jobs add, or for this long.

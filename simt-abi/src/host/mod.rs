@@ -18,7 +18,7 @@ pub use thread::{BlockThread, HostThread, WarpValues};
 use crate::Dim3;
 
 /// The version of everything in this module. The back end refuses code built for another.
-pub const ABI_VERSION: u32 = 2;
+pub const ABI_VERSION: u32 = 1;
 
 /// The most threads that a warp may have.
 pub const MAX_WARP_SIZE: usize = 64;

@@ -11,6 +11,7 @@ use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
 use crate::memory::{Allocation, Block, Region};
+use crate::worker::REAPER;
 use crate::{ComputeApi, Error, Result, sorting};
 
 /// What a compiler said about an image.
@@ -87,6 +88,11 @@ impl Module {
         let names = Names { aliases: aliases.collect(), log: String::new() };
         if device.api() == ComputeApi::Cpu && !bundle.host_kernels().is_empty() {
             let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
+            if !globals.is_empty() {
+                // Their values are restored only once the dropped modules that share them are gone.
+                device.check()?;
+                REAPER.finish_due();
+            }
             // SAFETY: whoever made the bundle vouched for its host code.
             let load = |driver: &dyn Driver| unsafe { driver.load_host_code(kernels, globals) };
             return Self::on_host(device, load, kernels.iter().map(describe).collect(), names);

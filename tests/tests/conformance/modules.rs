@@ -151,6 +151,22 @@ fn a_global_is_ordered_with_the_kernels_that_use_it() {
 }
 
 #[test]
+fn host_code_that_is_loaded_again_starts_from_its_initial_globals() {
+    static mut VALUE: u32 = 5;
+    static HOST: [HostKernel; 1] = [host_kernel!("nothing", |_thread| {})];
+    static GLOBALS: [HostGlobal; 1] =
+        [unsafe { HostGlobal::from_raw("value", (&raw mut VALUE).cast(), 4) }];
+    static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) }.with_host_globals(&GLOBALS);
+    let (_turn, cpu) = (fixture(), Gpu::isolated_cpu().unwrap());
+    for _ in 0..100 {
+        let mut value = cpu.load(&BUNDLE).unwrap().global::<u32>("value").unwrap();
+        assert_eq!(value.to_vec().unwrap(), [5]);
+        value.upload(&[9]).unwrap();
+        cpu.sync().unwrap();
+    }
+}
+
+#[test]
 fn every_handle_to_a_global_sees_its_uses_in_order() {
     let gpu = fixture();
     let ([first, second], seen) = (gpu.streams(), gpu.words(&[0]));
