@@ -21,23 +21,25 @@ pub struct Args {}
 pub fn run(_args: &Args, out: &mut dyn Write) -> Outcome {
     let one_is_named = std::env::var_os("SIMT_DEVICE")
         .is_some_and(|name| !name.to_string_lossy().trim().is_empty());
-    let mut lines = Vec::new();
+    // The exit status is the result, so output that nobody reads must not end the test.
+    let mut say = |line: String| drop(writeln!(out, "{line}"));
     let devices = if one_is_named {
         vec![PhysicalGpu::any_or_cpu()?]
     } else {
         let reports = ComputeApi::ALL.iter().map(|&api| PhysicalGpu::driver_report(api));
         let absent = reports.filter(|report| report.problem.is_some());
-        lines.extend(absent.map(|report| format!("{}: not tested: {report}", report.api)));
+        absent.for_each(|report| say(format!("{}: not tested: {report}", report.api)));
         PhysicalGpu::all()
     };
+    if devices.is_empty() {
+        return Err("there is no device to test".into());
+    }
 
     let mut failed = Vec::new();
     for device in devices {
         let outcome = test(device);
         failed.extend(outcome.is_err().then(|| device.to_string()));
-        lines.push(outcome.unwrap_or_else(|failure| failure));
-        // The exit status is the result, so output that nobody reads must not end the test.
-        lines.drain(..).for_each(|line| drop(writeln!(out, "{line}")));
+        say(outcome.unwrap_or_else(|failure| failure));
     }
     if failed.is_empty() {
         Ok(())

@@ -43,3 +43,14 @@ fn a_card_with_no_embedded_image_gets_a_compiled_one() {
     let text = finish(command.env("SIMT_CACHE_DIR", cache.path())).success().stdout;
     assert_has(&text, &["with the gfx1151 image: ok"]);
 }
+
+#[test]
+fn with_no_device_at_all_it_fails_and_says_why() {
+    let finished = finish(simt(&["selftest"]).env("SIMT_CPU_WARP_SIZE", "7"));
+    assert_eq!(finished.status.code(), Some(1), "{finished}");
+    assert_eq!(finished.stderr, "simt: there is no device to test\n");
+    assert_has(
+        &finished.stdout,
+        &["cuda: not tested: ", "cpu: not tested: ", "SIMT_CPU_WARP_SIZE"],
+    );
+}
