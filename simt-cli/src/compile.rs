@@ -69,7 +69,8 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
         fs::write(&path, &output.code)
             .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         if !output.log.is_empty() {
-            writeln!(io::stderr(), "for {target}:\n{}", output.log)?;
+            // Warnings that nobody reads must not keep the other images from being written.
+            let _ = writeln!(io::stderr(), "for {target}:\n{}", output.log);
         }
         report += &format!("{}\n", path.display());
         for (name, symbol) in output.lowered_names.iter().filter(|(name, symbol)| name != symbol) {

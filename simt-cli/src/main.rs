@@ -42,7 +42,8 @@ fn main() -> ExitCode {
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as `head` does.
+        // The reader has seen enough, as `head` does. So a subcommand may pass on a failure to print
+        // only once its work is done.
         Err(error) if is_broken_pipe(&*error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "simt: {error}");

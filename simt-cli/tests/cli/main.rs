@@ -61,3 +61,18 @@ fn a_reader_that_has_gone_changes_no_exit_status() {
     assert_eq!(status(simt(&["info"])), Some(0));
     assert_eq!(status(simt_on_mock(&["selftest"], "")), Some(1));
 }
+
+#[test]
+fn compile_writes_its_images_though_nobody_reads_the_warnings() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(
+        folder.path().join("k.cu"),
+        "#warning look out\nextern \"C\" __global__ void k() {}",
+    )
+    .unwrap();
+    let (_, writer) = std::io::pipe().unwrap();
+    let mut compile = simt(&["compile", "k.cu", "--target", "cpu"]);
+    compile.current_dir(&folder).env("SIMT_CACHE_DIR", folder.path()).stderr(writer);
+    let output = compile.output().unwrap();
+    assert_eq!((output.status.code(), &*output.stdout), (Some(0), &b"./k.cpu.so\n"[..]));
+}
