@@ -12,9 +12,6 @@ use crate::Outcome;
 pub struct Args {
     #[arg(value_enum, default_value_t = Action::Show)]
     action: Action,
-    /// The same as `clear`
-    #[arg(long, conflicts_with = "action")]
-    clear: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -32,7 +29,7 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
     let cache =
         Cache::global().disk().ok_or("this user has no cache folder; set SIMT_CACHE_DIR")?;
     let (dir, limit) = (cache.dir().display().to_string(), cache.limit_bytes());
-    let clear = args.clear || args.action == Action::Clear;
+    let clear = args.action == Action::Clear;
     let (verb, usage) = if clear { ("clear", cache.clear()) } else { ("read", cache.usage()) };
     let Usage { entries, bytes } =
         usage.map_err(|error| format!("cannot {verb} {dir}: {error}"))?;

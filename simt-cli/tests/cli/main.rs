@@ -45,8 +45,10 @@ fn assert_has(text: &str, parts: &[&str]) {
 
 #[test]
 fn misuse_exits_with_2_and_the_usage() {
-    for args in [&[][..], &["inspect"], &["info", "--yaml"], &["frobnicate"]] {
-        let finished = finish(&mut simt(args));
+    let cache = tempfile::tempdir().unwrap();
+    for args in [&[][..], &["inspect"], &["info", "--yaml"], &["cache", "--clear"], &["frobnicate"]]
+    {
+        let finished = finish(simt(args).env("SIMT_CACHE_DIR", cache.path()));
         assert_eq!(finished.status.code(), Some(2), "{finished}");
         assert_has(&finished.stderr, &["Usage: simt"]);
     }
