@@ -11,7 +11,8 @@ use simt_hip::compiler::code_object_version;
 use super::library::Package;
 use super::link::Linker;
 use super::manifest::{Dependencies, Manifest};
-use super::toolchain::{self, Toolchain, Vendor, short_hash, write};
+use super::system::{lock, short_hash, write};
+use super::toolchain::{Toolchain, Vendor};
 use super::{RustKernels, features, module_name};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
@@ -51,7 +52,7 @@ pub(super) fn images(
     );
     let sysroots = parallel(cargo.jobs(), &vendors, |&vendor| toolchain.sysroot(vendor, &caches));
 
-    let _lock = toolchain::lock(&folder)?;
+    let _lock = lock(&folder)?;
     write_if_changed(&folder.join("lib.rs"), root_text.as_bytes())?;
     write_if_changed(&folder.join("Cargo.toml"), manifest.to_string().as_bytes())?;
     // The device then gets the host's version of each dependency.

@@ -8,7 +8,8 @@ use std::process::Command;
 use toml::Table;
 
 use super::manifest::PROFILE;
-use super::toolchain::{Sysroot, read, run};
+use super::system::{read, run};
+use super::toolchain::Sysroot;
 use crate::Error;
 
 /// The generated package.

@@ -10,7 +10,8 @@ use super::glue::{self, Entry};
 use super::ir::{self, quoted_after};
 use super::library::Library;
 use super::ptx;
-use super::toolchain::{Sysroot, Toolchain, read, run, write};
+use super::system::{read, run, write};
+use super::toolchain::{Sysroot, Toolchain};
 use crate::Error;
 
 /// The one NVIDIA image. The driver finishes it for the card that it finds.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::toolchain::read;
+use super::system::read;
 use crate::Error;
 
 pub(super) const PROFILE: &str = "device";

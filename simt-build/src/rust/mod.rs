@@ -13,6 +13,7 @@ mod library;
 mod link;
 mod manifest;
 mod ptx;
+mod system;
 mod toolchain;
 
 use std::collections::BTreeSet;
@@ -223,7 +224,7 @@ fn announce(cargo: &Cargo, name: &str, images: &Images) -> Result<()> {
     write_if_changed(&listing, lines.as_bytes())?;
     println!(
         "cargo::rustc-env=SIMT_RUST_KERNELS_{}={}",
-        toolchain::short_hash(&listing),
+        system::short_hash(&listing),
         listing.display()
     );
     Ok(())

@@ -4,14 +4,13 @@
 //! any number of builds may share one, and a build that was killed leaves nothing that is trusted.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, iter};
+use std::{env, fs, iter};
 
 use simt_core::image::Target;
 
+use super::system::{lock, run, short_hash, write};
 use crate::{Error, cargo};
 
 /// Names `rust-src`'s `library` folder, where that is not part of the toolchain.
@@ -230,44 +229,6 @@ impl Toolchain {
         let mut lines = self.version.lines();
         lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
     }
-}
-
-/// The output of a command that succeeds, or else what it complained of.
-pub(super) fn run(command: &mut Command) -> Result<String, String> {
-    let program = command.get_program().display().to_string();
-    let output = command.output().map_err(|error| format!("cannot run {program}: {error}"))?;
-    if output.status.success() {
-        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-    }
-    let log = String::from_utf8_lossy(&output.stderr);
-    Err(match output.status.code() {
-        Some(_) => log.trim().to_owned(),
-        None => format!("{program} crashed ({})\n{}", output.status, log.trim()),
-    })
-}
-
-/// Creates a folder, and keeps other builds out of it until the file is dropped.
-pub(super) fn lock(folder: &Path) -> Result<File, Error> {
-    let locked = fs::create_dir_all(folder).and_then(|()| {
-        let file = File::create(folder.join("lock"))?;
-        file.lock().map(|()| file)
-    });
-    locked.map_err(|error| Error::io("lock", folder, error))
-}
-
-pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    fs::read(path).map_err(|error| Error::io("read", path, error))
-}
-
-pub(super) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error> {
-    fs::write(path, contents).map_err(|error| Error::io("write", path, error))
-}
-
-/// For names of folders on this machine; it may differ between compilers.
-pub(super) fn short_hash(value: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:012x}", hasher.finish() >> 16)
 }
 
 #[cfg(test)]
