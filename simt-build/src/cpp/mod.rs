@@ -5,11 +5,12 @@ mod handles;
 mod host;
 mod signature;
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use simt_core::ComputeApi;
 use simt_core::compile::{CompileError, CompileErrorKind, Inputs, Source, fingerprint};
-use simt_core::image::Target;
+use simt_core::image::{Target, checksum};
 
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
@@ -170,7 +171,9 @@ impl CppKernels {
         let cargo = Cargo::from_env()?;
         let (hosts, gpus): (Vec<_>, Vec<_>) =
             self.chosen_targets()?.into_iter().partition(|target| target.api() == ComputeApi::Cpu);
-        let fingerprint = self.fingerprint(&cargo, &gpus)?;
+        // Even where it is no target, the host's compiler may be asked for the signatures.
+        self.watch(&cargo, &[gpus.clone(), targets::parse(&["cpu"])?].concat())?;
+        let fingerprint = self.fingerprint(&gpus)?;
         let mut images = match &self.committed {
             Some(dir) => Store { dir, name: &self.name, fingerprint, targets: &gpus }
                 .obtain(&cargo, || gpu::compile(&self, &cargo, &gpus, false))?,
@@ -229,35 +232,43 @@ impl CppKernels {
         Ok(options.fold(self.source.clone()?, |source, (_, option)| source.option(option)))
     }
 
-    /// Hashes the inputs of the GPU targets, and has Cargo watch those of every target.
-    fn fingerprint(&self, cargo: &Cargo, gpus: &[Target]) -> Result<u128> {
-        let mut sources = vec![self.source.clone()?];
+    /// Hashes the inputs of the GPU targets, in whatever order those are named.
+    fn fingerprint(&self, gpus: &[Target]) -> Result<u128> {
+        let hash = |source: &Source| {
+            fingerprint(source).map(|(hash, _)| hash).map_err(|e| e.about(source.name(), ""))
+        };
+        let common = self.source.clone()?;
+        let mut all = (u128::from(!self.has_handles) << 1) ^ hash(&common)?;
         for target in gpus {
             let source = self.source_for(target)?;
-            if !sources.contains(&source) {
-                sources.push(source);
+            if source != common {
+                all ^= u128::from(checksum(format!("{target} {:032x}", hash(&source)?).as_bytes()));
             }
         }
-        let mut hash = u128::from(!self.has_handles);
-        for source in &sources {
-            let (next, inputs) =
-                fingerprint(source).map_err(|error| error.about(source.name(), ""))?;
-            watch(cargo, &inputs);
-            hash = hash.rotate_left(1) ^ next;
-        }
-        Ok(hash)
+        Ok(all)
     }
-}
 
-fn watch(cargo: &Cargo, inputs: &Inputs) {
-    inputs.paths().for_each(cargo::watch);
-    // A folder that is missing, or that holds the build's own output, would always look changed.
-    let out_dir = cargo.out_dir.canonicalize().unwrap_or_default();
-    let folders = inputs
-        .folders_searched()
-        .iter()
-        .filter_map(|dir| cargo.manifest_dir.join(dir).canonicalize().ok());
-    folders.filter(|dir| !out_dir.starts_with(dir)).for_each(|dir| cargo::watch(&dir));
+    /// Has Cargo watch what each target includes, which its options and its back end decide.
+    fn watch(&self, cargo: &Cargo, targets: &[Target]) -> Result<()> {
+        let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
+        let mut seen = HashSet::new();
+        for target in targets {
+            let source = self.source_for(target)?;
+            if seen.insert((source.clone(), target.api())) {
+                let inputs = Inputs::gather(&source, target.api())
+                    .map_err(|error| error.about(source.name(), ""))?;
+                files.extend(inputs.paths().map(Path::to_owned));
+                folders.extend(inputs.folders_searched().iter().cloned());
+            }
+        }
+        files.iter().for_each(|file| cargo::watch(file));
+        // A folder that is missing, or that holds the build's own output, would always look changed.
+        let out_dir = cargo.out_dir.canonicalize().unwrap_or_default();
+        let folders =
+            folders.iter().filter_map(|dir| cargo.manifest_dir.join(dir).canonicalize().ok());
+        folders.filter(|dir| !out_dir.starts_with(dir)).for_each(|dir| cargo::watch(&dir));
+        Ok(())
+    }
 }
 
 /// Whether the fault lies with this machine's compilers, and not with the source.

@@ -262,3 +262,35 @@ fn handles_and_host_code_can_be_left_out() {
     let code = package.read("out/k.rs");
     assert!(code.contains("k.compute_75.ptx") && !code.contains("scale"), "{code}");
 }
+
+#[test]
+fn images_are_stale_once_an_option_is_for_another_target() {
+    let script = |kernels: CppKernels| {
+        let kernels = kernels.option_for(env::var("SCOPE").unwrap(), "-DFAST");
+        kernels.targets(["sm_80", "sm_90"]).committed("images")
+    };
+    let Some(package) = Package::new(script) else { return };
+    package.build(&[REBUILD[0], ("SCOPE", "sm_80")]).success();
+    package.build(&[("SCOPE", "sm_80"), ("TARGETS", "sm_90 sm_80")]).success();
+    for scope in ["sm_90", "cuda", "hip"] {
+        package.assert_fails(&[("SCOPE", scope)], "are stale");
+    }
+}
+
+#[test]
+fn cargo_watches_a_header_that_one_target_alone_includes() {
+    let script = |kernels: CppKernels| {
+        kernels.targets(["compute_75", "cpu"]).option_for("cpu", "-Ihost").without_handles()
+    };
+    let Some(package) = Package::new(script) else { return };
+    package.write("host/extra.h", "");
+    package.write("second/cuda_fp16.h", "");
+    package.write(
+        "kernels/k.cu",
+        "#include <cuda_fp16.h>\n#if !SIMT_CUDA\n#include <extra.h>\n#endif\n__global__ void k() {}",
+    );
+    let built = package.build(&[]).success();
+    for header in ["host/extra.h", "second/cuda_fp16.h"] {
+        assert!(watched(&built).contains(&header), "no {header} in {built}");
+    }
+}
