@@ -34,6 +34,11 @@ impl Images {
         self.aliases.dedup();
     }
 
+    pub fn add_signatures(&mut self, signatures: Vec<(String, String)>) {
+        self.signatures.extend(signatures);
+        self.signatures.sort();
+    }
+
     /// Writes the images to `OUT_DIR`, and returns an array of `BundleImage`s that includes them.
     /// `krate` is a path that has that type.
     pub fn emit(&self, cargo: &Cargo, name: &str, krate: &str) -> Result<String> {

@@ -59,7 +59,7 @@ pub(super) fn compile(
     let mut images = Images::default();
     let mut left_out: BTreeMap<String, Vec<&Target>> = BTreeMap::new();
     let mut warned = Vec::new();
-    let mut tables = Vec::new();
+    let mut tables: Vec<(&Target, KernelTable)> = Vec::new();
     for ((target, source), result) in jobs.iter().zip(results) {
         let (bytes, output) = match result {
             Err(error) if lenient && lacks_compiler(&error) => {
@@ -74,9 +74,10 @@ pub(super) fn compile(
             cargo::warn(&output.log);
         }
         let table = kernel_table(&output)?;
-        if tables.is_empty() && kernels.has_handles {
-            let names: Vec<_> = table.keys().cloned().collect();
-            images.signatures = signature::probe(compiler(target), source, target, &names)?;
+        if kernels.has_handles {
+            let is_new = |name: &&String| !tables.iter().any(|(_, seen)| seen.contains_key(*name));
+            let names = Vec::from_iter(table.keys().filter(is_new).cloned());
+            images.add_signatures(signature::probe(compiler(target), source, target, &names)?);
         }
         tables.push((*target, table));
         images.add_aliases(&output.lowered_names);

@@ -1,9 +1,10 @@
 //! The kernels that the CPU back end runs: the source compiled for the host, or hand-written ones.
 
+use std::collections::BTreeSet;
 use std::env;
 
 use simt_core::compile::{CompileError, Goal, Source, Unit, compile, plain_names};
-use simt_core::image::{Target, checksum};
+use simt_core::image::{Target, checksum, inspect};
 use simt_cpu::HostObject;
 
 use super::{CppKernels, lacks_compiler, signature};
@@ -20,7 +21,7 @@ pub(super) struct Host {
     pub is_empty: bool,
 }
 
-/// Adds the host's names to `images`, and its signatures if no GPU target gave any.
+/// Adds the host's names to `images`, and the signatures of kernels that no GPU target has.
 pub(super) fn build(
     kernels: &CppKernels,
     cargo: &Cargo,
@@ -37,9 +38,8 @@ pub(super) fn build(
         globals: or_empty(&kernels.host_globals),
         is_empty: kernels.host_kernels.is_none(),
     };
-    let needs_signatures = images.images.is_empty() && kernels.has_handles;
     if cargo.docs_host || !is_target || kernels.host_kernels.is_some() {
-        if needs_signatures {
+        if images.images.is_empty() && kernels.has_handles {
             match signatures(&source, target) {
                 Ok(signatures) => images.signatures = signatures,
                 Err(error) => {
@@ -65,8 +65,11 @@ pub(super) fn build(
         };
     cargo::warn(&object.log);
     let names = [object.lowered_names, plain_names(&object.kernels)].concat();
-    if needs_signatures {
-        images.signatures = probe(&source, target, &object.kernels, &names)?;
+    if kernels.has_handles {
+        let on_gpus = gpu_kernels(images);
+        let mut own = names_of(&object.kernels, &names);
+        own.retain(|name| !on_gpus.contains(name));
+        images.add_signatures(probe(&source, target, &own)?);
     }
     images.add_aliases(&names);
 
@@ -120,18 +123,21 @@ fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>>
     let compiler = simt_cpu::compiler();
     let output =
         compile(compiler, &source.clone().option("-O0"), Goal { target: "cpu", driver: None })?;
-    probe(source, target, &compiler.kernel_symbols(&output.code), &output.lowered_names)
+    probe(source, target, &names_of(&compiler.kernel_symbols(&output.code), &output.lowered_names))
 }
 
-fn probe(
-    source: &Source,
-    target: &Target,
-    symbols: &[String],
-    lowered_names: &[(String, String)],
-) -> Result<Vec<(String, String)>> {
-    let mut names = Vec::from_iter(
-        symbols.iter().flat_map(|symbol| signature::names_of(symbol, lowered_names)),
-    );
-    names.sort();
-    signature::probe(simt_cpu::compiler(), &source.clone().option("-O0"), target, &names)
+fn probe(source: &Source, target: &Target, names: &[String]) -> Result<Vec<(String, String)>> {
+    signature::probe(simt_cpu::compiler(), &source.clone().option("-O0"), target, names)
+}
+
+/// The kernels of the GPU images, including those that could be given no signature.
+fn gpu_kernels(images: &Images) -> Vec<String> {
+    let parsed = images.images.iter().flat_map(|image| inspect(&image.bytes).unwrap_or_default());
+    let symbols = parsed.flat_map(|image| image.kernels).map(|kernel| kernel.name);
+    names_of(&Vec::from_iter(symbols), &images.aliases)
+}
+
+fn names_of(symbols: &[String], lowered_names: &[(String, String)]) -> Vec<String> {
+    let names = symbols.iter().flat_map(|symbol| signature::names_of(symbol, lowered_names));
+    Vec::from_iter(BTreeSet::from_iter(names))
 }

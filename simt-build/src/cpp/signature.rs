@@ -39,6 +39,9 @@ pub(super) fn probe(
     target: &Target,
     kernels: &[String],
 ) -> Result<Vec<(String, String)>> {
+    if kernels.is_empty() {
+        return Ok(Vec::new());
+    }
     let expression = |kernel: &String| {
         format!(
             "simt_signature<simt_params_of<decltype(&{})>::__type>",

@@ -294,3 +294,27 @@ fn cargo_watches_a_header_that_one_target_alone_includes() {
         assert!(watched(&built).contains(&header), "no {header} in {built}");
     }
 }
+
+#[test]
+fn a_kernel_that_one_target_alone_has_gets_a_handle() {
+    let script = |kernels: CppKernels| kernels.targets(["compute_75", "gfx90a", "cpu"]);
+    let Some(package) = Package::new(script) else { return };
+    package.write(
+        "kernels/k.cu",
+        r#"__global__ void common() {}
+        namespace hidden { extern "C" __global__ void unreachable_name() {} }
+        #if SIMT_CUDA
+        __global__ void nvidia(int) {}
+        #elif SIMT_HIP
+        __global__ void amd(float) {}
+        #else
+        __global__ void host(double) {}
+        #endif"#,
+    );
+    let built = package.build(&[]).success();
+    assert_eq!(built.stdout.matches("gets no typed handle").count(), 1, "{built}");
+    let code = package.read("out/k.rs");
+    for function in ["fn common(", "fn nvidia(", "fn amd(", "fn host("] {
+        assert_eq!(code.matches(function).count(), 1, "{function} in\n{code}");
+    }
+}
