@@ -41,13 +41,15 @@ pub(super) fn generate(
             ));
             continue;
         }
-        // Names that differ only in signs or letter case get a number.
-        let mut function = function_name(kernel);
-        let count = taken.entry(camel_case(&function)).and_modify(|count| *count += 1).or_insert(1);
-        if *count > 1 {
-            function += &format!("_{count}");
-        }
+        let function = function_name(kernel);
         let alias = camel_case(&function) + "Kernel";
+        // Equal functions have equal aliases too.
+        if let Some(other) = taken.insert(alias.clone(), kernel) {
+            return Err(Error::new(format!(
+                "`{other}` and `{kernel}` would both have the handle `{alias}`; rename one, or \
+                 call `.without_handles()` and look the kernels up by name"
+            )));
+        }
         let tuple = params
             .iter()
             .map(|param| Ok(types.of(param, kernel)? + ","))
@@ -173,8 +175,9 @@ fn built_in(param: &Param<'_>) -> Option<(String, usize)> {
     Some((format!("{letter}{}", param.bytes.checked_div(len)? * 8), len))
 }
 
-/// `blas::fill<unsigned int, 4>` becomes `blas_fill_unsigned_int_4`.
+/// `blas::fill<unsigned int*, -4>` becomes `blas_fill_unsigned_int_ptr_neg_4`.
 fn function_name(kernel: &str) -> String {
+    let kernel = kernel.replace('-', " neg ").replace('*', " ptr ");
     let words =
         kernel.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let name = words
@@ -184,11 +187,17 @@ fn function_name(kernel: &str) -> String {
     if KEYWORDS.split(' ').any(|keyword| keyword == name) { name + "_" } else { name }
 }
 
+/// Numbers stay apart, so that `tile_1_16` and `tile_11_6` do.
 fn camel_case(name: &str) -> String {
-    let words = name.split('_').map(str::chars);
-    words
-        .flat_map(|mut word| {
-            word.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(word)
-        })
-        .collect()
+    let is_digit = |c: char| c.is_ascii_digit();
+    let mut camel = String::new();
+    for word in name.split('_') {
+        if camel.ends_with(is_digit) && word.starts_with(is_digit) {
+            camel.push('_');
+        }
+        let mut letters = word.chars();
+        camel.extend(letters.next().map(|first| first.to_ascii_uppercase()));
+        camel.extend(letters);
+    }
+    camel
 }

@@ -318,3 +318,30 @@ fn a_kernel_that_one_target_alone_has_gets_a_handle() {
         assert_eq!(code.matches(function).count(), 1, "{function} in\n{code}");
     }
 }
+
+#[test]
+fn a_handle_is_named_after_its_own_kernel_or_the_clash_is_an_error() {
+    let script = |kernels: CppKernels| {
+        let instances = ["sh<1>", "sh<-1>", "sh<1, 16>", "sh<11, 6>", "of<int>", "of<int*>"];
+        instances.into_iter().fold(kernels.targets(["compute_75"]), CppKernels::instantiate)
+    };
+    let Some(package) = Package::new(script) else { return };
+    let source = "template <int...> __global__ void sh() {}\n\
+                  template <class> __global__ void of() {}\n";
+    package.write("kernels/k.cu", source);
+    package.build(&[]).success();
+    let code = package.read("out/k.rs");
+    for (function, alias, kernel) in [
+        ("sh_1", "Sh1Kernel", "sh<1>"),
+        ("sh_neg_1", "ShNeg1Kernel", "sh<-1>"),
+        ("sh_1_16", "Sh1_16Kernel", "sh<1, 16>"),
+        ("of_int_ptr", "OfIntPtrKernel", "of<int*>"),
+    ] {
+        let (_, body) = code.split_once(&format!("pub fn {function}(")).expect(function);
+        let call = body.lines().nth(1).unwrap().trim();
+        assert_eq!(call, format!("<{alias}>::new(module, {kernel:?})"));
+    }
+
+    package.write("kernels/k.cu", &format!("{source}__global__ void ofInt() {{}}"));
+    package.assert_fails(&[], "`of<int>` and `ofInt` would both have the handle `OfIntKernel`");
+}

@@ -183,7 +183,7 @@ fn templates_and_mangled_names() -> Result<()> {
         // SAFETY: each touches one element.
         unsafe {
             kernels::scale_float_3(&module)?.launch(one, (&mut floats,))?;
-            kernels::scale_int_2(&module)?.launch(one, (&mut ints,))?;
+            kernels::scale_int_neg_2(&module)?.launch(one, (&mut ints,))?;
             kernels::inner_mangled(&module)?.launch(one, (-1_i8, true, &mut wide))?;
         }
         assert_eq!(
