@@ -1,7 +1,9 @@
 //! What a build script learns from Cargo, and tells it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use crate::error::{Error, Result};
@@ -32,6 +34,21 @@ impl Cargo {
         home.is_some_and(|home| {
             ["registry", "git"].iter().any(|dir| self.manifest_dir.starts_with(home.join(dir)))
         }) || self.manifest_dir.join(".cargo-checksum.json").exists()
+    }
+
+    /// Runs `build`, which writes files called `name`, unless another set of kernels has written
+    /// such files. A build that fails leaves the name free, so that a script can fall back.
+    pub fn claiming(&self, name: &str, build: impl FnOnce() -> Result<()>) -> Result<()> {
+        static CLAIMED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+        let claimed = || CLAIMED.lock().unwrap_or_else(PoisonError::into_inner);
+        let stem = self.out_dir.join(name);
+        if !claimed().insert(stem.clone()) {
+            return Err(Error::new(format!(
+                "two sets of kernels are called `{name}`, and one would overwrite the other; \
+                 rename a file, or call `CppKernels::name`"
+            )));
+        }
+        build().inspect_err(|_| _ = claimed().remove(&stem))
     }
 
     /// How many compilers may run at once.

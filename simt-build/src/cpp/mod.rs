@@ -110,11 +110,12 @@ impl CppKernels {
     }
 
     /// The global variables of [`host_kernels`](Self::host_kernels), as a `&'static [HostGlobal]`.
+    /// Without those it is an error.
     pub fn host_globals(self, expression: impl Into<String>) -> Self {
         Self { host_globals: Some(expression.into()), ..self }
     }
 
-    /// Leaves `cpu` out of the targets.
+    /// Leaves `cpu` out of the targets. With [`host_kernels`](Self::host_kernels) it is an error.
     pub fn without_host_code(self) -> Self {
         Self { has_host_code: false, ..self }
     }
@@ -166,22 +167,42 @@ impl CppKernels {
     ///
     /// # Errors
     ///
-    /// If the source does not compile, a target cannot be built, or committed images will not do.
+    /// If the source does not compile, a target cannot be built, committed images will not do,
+    /// calls contradict each other, or the build script has already built a bundle of this name.
     pub fn try_build(self) -> Result<(), Error> {
         let cargo = Cargo::from_env()?;
+        self.check_calls()?;
+        cargo.claiming(&self.name, || self.write_bundle(&cargo))
+    }
+
+    /// Refuses calls that would be ignored.
+    fn check_calls(&self) -> Result<()> {
+        let problem = match (&self.host_kernels, &self.host_globals) {
+            (None, Some(_)) => {
+                "`host_globals` but no `host_kernels`; name the kernels too, or drop the call and \
+                 the CPU gets both from the source"
+            }
+            (Some(_), _) if !self.has_host_code => {
+                "both `host_kernels` and `without_host_code`; drop one of the calls"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!("`{}` has {problem}", self.name)))
+    }
+
+    fn write_bundle(&self, cargo: &Cargo) -> Result<()> {
         let (hosts, gpus): (Vec<_>, Vec<_>) =
             self.chosen_targets()?.into_iter().partition(|target| target.api() == ComputeApi::Cpu);
         // Even where it is no target, the host's compiler may be asked for the signatures.
-        self.watch(&cargo, &[gpus.clone(), targets::parse(&["cpu"])?].concat())?;
+        self.watch(cargo, &[gpus.clone(), targets::parse(&["cpu"])?].concat())?;
         let fingerprint = self.fingerprint(&gpus)?;
         let mut images = match &self.committed {
             Some(dir) => Store { dir, name: &self.name, fingerprint, targets: &gpus }
-                .obtain(&cargo, || gpu::compile(&self, &cargo, &gpus, false))?,
+                .obtain(cargo, || gpu::compile(self, cargo, &gpus, false))?,
             None if cargo.docs_host => Images::default(),
-            None => gpu::compile(&self, &cargo, &gpus, self.targets.is_none())?,
+            None => gpu::compile(self, cargo, &gpus, self.targets.is_none())?,
         };
-        let host =
-            host::build(&self, &cargo, self.has_host_code && !hosts.is_empty(), &mut images)?;
+        let host = host::build(self, cargo, self.has_host_code && !hosts.is_empty(), &mut images)?;
         if images.images.is_empty() && host.is_empty && !cargo.docs_host {
             return Err(Error::new(format!(
                 "no target of `{}` can be built, because this machine has no kernel compiler; \
@@ -201,7 +222,7 @@ impl CppKernels {
              unsafe {{ ::simt::Bundle::new(IMAGES, kernels).with_host_globals(globals).with_aliases(&{aliases:?}) }}\n\
              }};\n{handles}",
             items = host.items,
-            array = images.emit(&cargo, &self.name, "::simt")?,
+            array = images.emit(cargo, &self.name, "::simt")?,
             kernels = host.kernels,
             globals = host.globals,
             aliases = images.aliases,

@@ -16,9 +16,7 @@ mod ptx;
 mod system;
 mod toolchain;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use simt_core::ComputeApi;
@@ -43,7 +41,7 @@ use crate::targets::{self, AMD_TARGETS};
 #[derive(Clone, Debug)]
 #[must_use = "nothing is compiled until `build` is called"]
 pub struct RustKernels {
-    /// Empty for the whole package.
+    is_package: bool,
     modules: Vec<PathBuf>,
     dependencies: Vec<String>,
     targets: Option<Vec<String>>,
@@ -54,23 +52,30 @@ impl RustKernels {
     /// The kernels of one module and its submodules, by the path of its file in the package. The
     /// module may use `core` and `simt_kernel`.
     pub fn module(path: impl Into<PathBuf>) -> Self {
-        Self::package().and_module(path)
+        Self { is_package: false, ..Self::package() }.and_module(path)
     }
 
     /// The kernels of the package's library, which must be `no_std`. It may use all of the package's
     /// dependencies but `simt`, and they must be `no_std` too.
     pub fn package() -> Self {
-        Self { modules: Vec::new(), dependencies: Vec::new(), targets: None, committed: None }
+        Self {
+            is_package: true,
+            modules: Vec::new(),
+            dependencies: Vec::new(),
+            targets: None,
+            committed: None,
+        }
     }
 
     /// Adds a module, such as one of types that the host uses too. The modules see each other as
-    /// `super::NAME` and `crate::NAME`.
+    /// `super::NAME` and `crate::NAME`. After [`package`](Self::package) it is an error.
     pub fn and_module(mut self, path: impl Into<PathBuf>) -> Self {
         self.modules.push(path.into());
         self
     }
 
-    /// Lets the modules use one of the package's dependencies, which must be `no_std`.
+    /// Lets the modules use one of the package's dependencies, which must be `no_std`. After
+    /// [`package`](Self::package) it is an error.
     pub fn dependency(mut self, name: impl Into<String>) -> Self {
         self.dependencies.push(name.into());
         self
@@ -105,37 +110,55 @@ impl RustKernels {
     ///
     /// # Errors
     ///
-    /// If the kernels do not compile for a target, `rust-src` is missing, or committed images will
-    /// not do.
+    /// If the kernels do not compile for a target, `rust-src` is missing, committed images will not
+    /// do, calls contradict each other, or the build script has already built a module of this name.
     pub fn try_build(self) -> Result<(), Error> {
         // The package is itself a dependency of kernels that are being compiled.
         if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "nvptx64" || arch == "amdgpu")
         {
             return Ok(());
         }
-        let (cargo, targets) = (Cargo::from_env()?, self.gpu_targets()?);
-        let name = self.claim_name()?;
+        self.check_calls()?;
+        let (cargo, name) = (Cargo::from_env()?, self.name()?);
+        cargo.claiming(&name, || self.write_images(&cargo, &name))
+    }
+
+    /// Refuses calls that would be ignored, or would leave the package's own kernels out.
+    fn check_calls(&self) -> Result<()> {
+        let call = match (&*self.modules, &*self.dependencies) {
+            ([_, ..], _) if self.is_package => "and_module",
+            (_, [_, ..]) if self.is_package => "dependency",
+            _ => return Ok(()),
+        };
+        Err(Error::new(format!(
+            "`{call}` cannot follow `RustKernels::package()`, which compiles the whole library with \
+             its dependencies; drop the call, or start with `RustKernels::module`"
+        )))
+    }
+
+    fn write_images(&self, cargo: &Cargo, name: &str) -> Result<()> {
+        let targets = self.gpu_targets()?;
         let compile = || {
-            let mut images = compile::images(&self, &cargo, &name, &targets)?;
-            images.signatures = features_in_use(&cargo, &images.sources);
+            let mut images = compile::images(self, cargo, name, &targets)?;
+            images.signatures = features_in_use(cargo, &images.sources);
             Ok(images)
         };
         let images = match &self.committed {
             Some(dir) => {
                 let (dir, fingerprint) = (cargo.manifest_dir.join(dir), self.fingerprint());
-                Store { dir: &dir, name: &name, fingerprint, targets: &targets }
-                    .obtain(&cargo, compile)?
+                Store { dir: &dir, name: name, fingerprint, targets: &targets }
+                    .obtain(cargo, compile)?
             }
             None if cargo.docs_host => Images::default(),
             None => compile()?,
         };
-        if images.signatures != features_in_use(&cargo, &images.sources) {
+        if images.signatures != features_in_use(cargo, &images.sources) {
             return Err(Error::new(format!(
                 "the committed images of `{name}` were built with other features than are now on; \
                  build with SIMT_REBUILD_KERNELS=1"
             )));
         }
-        announce(&cargo, &name, &images)
+        announce(cargo, name, &images)
     }
 
     fn gpu_targets(&self) -> Result<Vec<Target>> {
@@ -160,15 +183,9 @@ impl RustKernels {
             .collect())
     }
 
-    /// The start of the images' file names, which no other set of kernels may have.
-    fn claim_name(&self) -> Result<String> {
-        static CLAIMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    /// The start of the images' file names.
+    fn name(&self) -> Result<String> {
         let stem = self.modules.first().map_or(Ok("lib"), |path| module_name(path))?;
-        if !CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).insert(stem.to_owned()) {
-            return Err(Error::new(format!(
-                "two sets of kernels are called `{stem}`; rename one module"
-            )));
-        }
         Ok(format!("{stem}-rs"))
     }
 
@@ -229,3 +246,6 @@ fn announce(cargo: &Cargo, name: &str, images: &Images) -> Result<()> {
     );
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;

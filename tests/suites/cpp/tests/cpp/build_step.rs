@@ -345,3 +345,27 @@ fn a_handle_is_named_after_its_own_kernel_or_the_clash_is_an_error() {
     package.write("kernels/k.cu", &format!("{source}__global__ void ofInt() {{}}"));
     package.assert_fails(&[], "`of<int>` and `ofInt` would both have the handle `OfIntKernel`");
 }
+
+#[test]
+fn calls_that_contradict_each_other_are_errors() {
+    let script = |kernels: CppKernels| match &*env::var("CALLS").unwrap() {
+        "globals" => kernels.host_globals("crate::GLOBALS"),
+        _ => kernels.host_kernels("crate::HOST").without_host_code(),
+    };
+    let Some(package) = Package::new(script) else { return };
+    let fails =
+        |calls, cause| package.assert_fails(&[("CALLS", calls), ("TARGETS", "sm_90")], cause);
+    fails("globals", "`k` has `host_globals` but no `host_kernels`");
+    fails("both", "`k` has both `host_kernels` and `without_host_code`");
+}
+
+#[test]
+fn a_name_is_taken_by_the_first_build_that_succeeds() {
+    let script = |kernels: CppKernels| {
+        _ = kernels.clone().targets([env::var("FIRST").unwrap()]).try_build();
+        kernels.targets(["sm_90"])
+    };
+    let Some(package) = Package::new(script) else { return };
+    package.build(&[("FIRST", "sm_999")]).success();
+    package.assert_fails(&[("FIRST", "sm_80")], "two sets of kernels are called `k`");
+}
