@@ -15,6 +15,8 @@ pub(crate) struct Cargo {
     pub manifest_dir: PathBuf,
     /// Only documentation is being built, on a host that has no kernel compilers.
     pub docs_host: bool,
+    /// The package's features that are on.
+    pub features: Vec<String>,
 }
 
 impl Cargo {
@@ -25,7 +27,10 @@ impl Cargo {
             env::var_os(name).map(PathBuf::from).ok_or_else(missing)
         };
         let docs_host = variable("DOCS_RS").is_some();
-        Ok(Self { out_dir: dir("OUT_DIR")?, manifest_dir: dir("CARGO_MANIFEST_DIR")?, docs_host })
+        let features = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
+        let features = features.split_terminator(',').map(String::from).collect();
+        let (out_dir, manifest_dir) = (dir("OUT_DIR")?, dir("CARGO_MANIFEST_DIR")?);
+        Ok(Self { out_dir, manifest_dir, docs_host, features })
     }
 
     /// Whether the package is a copy that Cargo downloaded, which nothing may write to.

@@ -19,6 +19,8 @@ pub(crate) struct Images {
     pub signatures: Vec<(String, String)>,
     /// Inputs that only compiling revealed, relative to the package.
     pub sources: Vec<PathBuf>,
+    /// The package's features that were on and that `sources` name, sorted.
+    pub features: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

@@ -21,6 +21,7 @@ const GIT_ATTRIBUTES: &str = "*.ptx binary\n*.cubin binary\n*.hsaco binary\n";
 
 /// One bundle's files in a folder of committed images.
 pub(crate) struct Store<'a> {
+    pub cargo: &'a Cargo,
     pub dir: &'a Path,
     pub name: &'a str,
     /// A hash of the user's inputs, and of nothing that differs between machines or versions.
@@ -31,16 +32,12 @@ pub(crate) struct Store<'a> {
 
 impl Store<'_> {
     /// Reads the images, or has `compile` make them if `SIMT_REBUILD_KERNELS` says so.
-    pub fn obtain(
-        &self,
-        cargo: &Cargo,
-        compile: impl FnOnce() -> Result<Images>,
-    ) -> Result<Images> {
-        let mode = cargo::variable("SIMT_REBUILD_KERNELS").filter(|_| !cargo.is_download());
+    pub fn obtain(&self, compile: impl FnOnce() -> Result<Images>) -> Result<Images> {
+        let mode = cargo::variable("SIMT_REBUILD_KERNELS").filter(|_| !self.cargo.is_download());
         let images = match mode.as_ref().map(|mode| mode.to_string_lossy()).as_deref() {
-            None | Some("0") => self.read(cargo),
-            Some("1") => compile().and_then(|images| self.write(cargo, &images).map(|()| images)),
-            Some("check") => self.read(cargo).and_then(|images| self.compare(images, &compile()?)),
+            None | Some("0") => self.read(),
+            Some("1") => compile().and_then(|images| self.write(&images).map(|()| images)),
+            Some("check") => self.read().and_then(|images| self.compare(images, &compile()?)),
             Some(other) => Err(Error::new(format!(
                 "SIMT_REBUILD_KERNELS is {other:?}; set it to 1, check or 0"
             ))),
@@ -51,7 +48,7 @@ impl Store<'_> {
         Ok(images)
     }
 
-    fn read(&self, cargo: &Cargo) -> Result<Images> {
+    fn read(&self) -> Result<Images> {
         let path = self.manifest_path();
         let manifest = match fs::read(&path) {
             Ok(bytes) => String::from_utf8_lossy(&bytes).replace("\r\n", "\n"),
@@ -85,11 +82,14 @@ impl Store<'_> {
                     );
                 }
                 ["source", hash, file] => {
-                    if !source_hash(&cargo.manifest_dir.join(file)).is_ok_and(|now| now == hash) {
+                    if !source_hash(&self.cargo.manifest_dir.join(file))
+                        .is_ok_and(|now| now == hash)
+                    {
                         return Err(self.refuse(&format!("are stale: {file} has changed")));
                     }
                     images.sources.push(file.into());
                 }
+                ["feature", name] => images.features.push(name.into()),
                 ["image", target, hash] => {
                     let target = target.parse().map_err(|_| damaged(&path))?;
                     let file = self.image_path(&target);
@@ -114,7 +114,7 @@ impl Store<'_> {
         Ok(images)
     }
 
-    fn write(&self, cargo: &Cargo, images: &Images) -> Result<()> {
+    fn write(&self, images: &Images) -> Result<()> {
         let old = fs::read_to_string(self.manifest_path()).unwrap_or_default();
         let old = old
             .lines()
@@ -126,12 +126,13 @@ impl Store<'_> {
 
         let mut lines = vec![FORMAT.to_owned(), format!("inputs\t{:032x}", self.fingerprint)];
         for source in &images.sources {
-            let hash = source_hash(&cargo.manifest_dir.join(source))?;
+            let hash = source_hash(&self.cargo.manifest_dir.join(source))?;
             lines.push(format!(
                 "source\t{hash}\t{}",
                 source.display().to_string().replace('\\', "/")
             ));
         }
+        lines.extend(images.features.iter().map(|name| format!("feature\t{name}")));
         for Image { target, bytes } in &images.images {
             write_if_changed(&self.image_path(target), bytes)?;
             lines.push(format!("image\t{target}\t{}", hex(bytes)));
@@ -160,13 +161,17 @@ impl Store<'_> {
         }
     }
 
-    fn refuse(&self, problem: &str) -> Error {
-        Error::new(format!(
-            "the committed images of `{}` in {} {problem}; build once with SIMT_REBUILD_KERNELS=1 \
-             on a machine that has the kernel compilers, and commit that folder",
-            self.name,
-            self.dir.display()
-        ))
+    /// Says that the images will not do, and what the person who is building can do about it.
+    pub fn refuse(&self, problem: &str) -> Error {
+        let advice = if self.cargo.is_download() {
+            "Cargo downloaded this package, so they cannot be rebuilt here: use another release of \
+             it, or name a copy under `[patch]` and build that once with SIMT_REBUILD_KERNELS=1"
+        } else {
+            "build once with SIMT_REBUILD_KERNELS=1 on a machine that has the kernel compilers, \
+             and commit that folder"
+        };
+        let (name, dir) = (self.name, self.dir.display());
+        Error::new(format!("the committed images of `{name}` in {dir} {problem}; {advice}"))
     }
 
     fn manifest_path(&self) -> PathBuf {

@@ -63,7 +63,7 @@ pub(super) fn images(
     }
     cargo::watch(&origin.join("Cargo.toml"));
 
-    let (target_dir, features) = (work.join("target"), features());
+    let (target_dir, features) = (work.join("target"), features(cargo));
     let package = Package {
         name: &crate_name,
         manifest: &manifest,

@@ -140,24 +140,24 @@ impl RustKernels {
         let targets = self.gpu_targets()?;
         let compile = || {
             let mut images = compile::images(self, cargo, name, &targets)?;
-            images.signatures = features_in_use(cargo, &images.sources);
+            images.features = features_in_use(cargo, &images.sources);
             Ok(images)
         };
         let images = match &self.committed {
             Some(dir) => {
                 let (dir, fingerprint) = (cargo.manifest_dir.join(dir), self.fingerprint());
-                Store { dir: &dir, name: name, fingerprint, targets: &targets }
-                    .obtain(cargo, compile)?
+                let store = Store { cargo, dir: &dir, name, fingerprint, targets: &targets };
+                let images = store.obtain(compile)?;
+                let (stored, now) = (&images.features, &features_in_use(cargo, &images.sources));
+                if stored != now {
+                    let problem = format!("need the features {stored:?}, and {now:?} are on");
+                    return Err(store.refuse(&problem));
+                }
+                images
             }
             None if cargo.docs_host => Images::default(),
             None => compile()?,
         };
-        if images.signatures != features_in_use(cargo, &images.sources) {
-            return Err(Error::new(format!(
-                "the committed images of `{name}` were built with other features than are now on; \
-                 build with SIMT_REBUILD_KERNELS=1"
-            )));
-        }
         announce(cargo, name, &images)
     }
 
@@ -208,20 +208,18 @@ fn module_name(path: &Path) -> Result<&str> {
 }
 
 /// The package's features that are on, but for `std`.
-fn features() -> Vec<String> {
-    let list = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
-    list.split(',').filter(|name| !["", "std"].contains(name)).map(String::from).collect()
+fn features(cargo: &Cargo) -> Vec<String> {
+    cargo.features.iter().filter(|name| *name != "std").cloned().collect()
 }
 
-/// Those of them that the sources name, as the line that a store keeps. Others cannot make images
-/// stale.
-fn features_in_use(cargo: &Cargo, sources: &[PathBuf]) -> Vec<(String, String)> {
+/// Those of them that the sources name. Others cannot make images stale.
+fn features_in_use(cargo: &Cargo, sources: &[PathBuf]) -> Vec<String> {
     let read = |source| fs::read_to_string(cargo.manifest_dir.join(source)).ok();
     let text = String::from_iter(sources.iter().filter_map(read));
-    let mut named = features();
+    let mut named = features(cargo);
     named.retain(|feature| text.contains(&format!("\"{feature}\"")));
     named.sort();
-    Vec::from_iter((!named.is_empty()).then(|| ("features".to_owned(), named.join(" "))))
+    named
 }
 
 /// Writes the images and their listing, for `#[kernel]` to find.

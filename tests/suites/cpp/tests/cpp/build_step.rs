@@ -180,6 +180,11 @@ fn committed_images_need_no_compiler_until_they_are_stale() {
         fs::write(package.path(file), original).unwrap();
     }
 
+    // As `cargo vendor` leaves a package.
+    package.write(".cargo-checksum.json", "");
+    package.assert_fails(&[REBUILD[0], ("TARGETS", "sm_80")], "name a copy under `[patch]`");
+    fs::remove_file(package.path(".cargo-checksum.json")).unwrap();
+
     let nvrtc_13 =
         simt_test_support::Tool::Cuda13.find().map(|tool| tool.join("lib/libnvrtc.so.13"));
     if let Some(other) = nvrtc_13 {

@@ -127,6 +127,19 @@ fn committed_images_need_no_rust_src_until_they_are_stale() {
     assert_eq!(package.cargo("run", &bare).success().stdout, "[5, 6, 7]\n");
     package.edit("src/kernels.rs", "+ 4", "+ 5");
     package.is_refused(&bare, &["stale: src/kernels.rs has changed"]);
+
+    package.edit(
+        "Cargo.toml",
+        "[dependencies]",
+        "[features]\ndefault = ['big']\nbig = []\n[dependencies]",
+    );
+    package.edit("src/kernels.rs", "+ 5", r#"+ cfg!(feature = "big") as u32"#);
+    package.cargo("build", &[("SIMT_REBUILD_KERNELS", "1")]).success();
+    let manifest = fs::read_to_string(package.folder.join("images/kernels-rs.manifest")).unwrap();
+    assert!(manifest.contains("\nfeature\tbig\n"), "{manifest}");
+    package.cargo("build", &bare).success();
+    package.edit("Cargo.toml", "default = ['big']", "");
+    package.is_refused(&bare, &[r#"need the features ["big"], and [] are on"#]);
 }
 
 #[test]
