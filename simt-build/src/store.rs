@@ -24,6 +24,8 @@ pub(crate) struct Store<'a> {
     pub cargo: &'a Cargo,
     pub dir: &'a Path,
     pub name: &'a str,
+    /// The version of what simt's host code expects of the images, if it expects anything.
+    pub abi: Option<u32>,
     /// A hash of the user's inputs, and of nothing that differs between machines or versions.
     pub fingerprint: u128,
     /// The GPU targets.
@@ -75,6 +77,15 @@ impl Store<'_> {
         let mut images = Images::default();
         for line in body.lines().skip(1) {
             match Vec::from_iter(line.splitn(3, '\t'))[..] {
+                ["abi", version] => {
+                    let abi = self.abi.ok_or_else(|| damaged(&path))?;
+                    if version != abi.to_string() {
+                        return Err(self.refuse(&format!(
+                            "need a simt with version {version} of the kernel ABI, and this one \
+                             has version {abi}"
+                        )));
+                    }
+                }
                 ["inputs", hash] if hash == format!("{:032x}", self.fingerprint) => {}
                 ["inputs", _] => {
                     return Err(
@@ -124,7 +135,9 @@ impl Store<'_> {
             let _ = fs::remove_file(self.image_path(&dropped));
         }
 
-        let mut lines = vec![FORMAT.to_owned(), format!("inputs\t{:032x}", self.fingerprint)];
+        let mut lines = vec![FORMAT.to_owned()];
+        lines.extend(self.abi.map(|version| format!("abi\t{version}")));
+        lines.push(format!("inputs\t{:032x}", self.fingerprint));
         for source in &images.sources {
             let hash = source_hash(&self.cargo.manifest_dir.join(source))?;
             lines.push(format!(

@@ -197,8 +197,10 @@ impl CppKernels {
         self.watch(cargo, &[gpus.clone(), targets::parse(&["cpu"])?].concat())?;
         let fingerprint = self.fingerprint(&gpus)?;
         let mut images = match &self.committed {
-            Some(dir) => Store { cargo, dir, name: &self.name, fingerprint, targets: &gpus }
-                .obtain(|| gpu::compile(self, cargo, &gpus, false))?,
+            Some(dir) => {
+                Store { cargo, dir, name: &self.name, abi: None, fingerprint, targets: &gpus }
+                    .obtain(|| gpu::compile(self, cargo, &gpus, false))?
+            }
             None if cargo.docs_host => Images::default(),
             None => gpu::compile(self, cargo, &gpus, self.targets.is_none())?,
         };

@@ -28,6 +28,11 @@ use crate::images::Images;
 use crate::store::Store;
 use crate::targets::{self, AMD_TARGETS};
 
+/// The version of what a handle and an image agree on: how `#[kernel]` passes parameters and lays
+/// out shared memory, the signature's hash, and the status word. Raising it makes every user's
+/// committed images unusable, so it is only for a change that old images could not survive.
+const KERNEL_ABI: u32 = 1;
+
 /// Compiles the `#[kernel]` functions of a module, or of the whole package, for GPUs. Their handles
 /// find the images by themselves.
 ///
@@ -146,7 +151,14 @@ impl RustKernels {
         let images = match &self.committed {
             Some(dir) => {
                 let (dir, fingerprint) = (cargo.manifest_dir.join(dir), self.fingerprint());
-                let store = Store { cargo, dir: &dir, name, fingerprint, targets: &targets };
+                let store = Store {
+                    cargo,
+                    dir: &dir,
+                    name,
+                    abi: Some(KERNEL_ABI),
+                    fingerprint,
+                    targets: &targets,
+                };
                 let images = store.obtain(compile)?;
                 let (stored, now) = (&images.features, &features_in_use(cargo, &images.sources));
                 if stored != now {
@@ -189,11 +201,11 @@ impl RustKernels {
         Ok(format!("{stem}-rs"))
     }
 
-    /// What images depend on besides their sources. The version is there for `simt-kernel`'s code.
+    /// What images depend on besides their sources, the features and [`KERNEL_ABI`].
     fn fingerprint(&self) -> u128 {
         let modules = self.modules.iter().map(|path| path.to_string_lossy().replace('\\', "/"));
-        let settings = (env!("CARGO_PKG_VERSION"), Vec::from_iter(modules), &self.dependencies);
-        checksum(format!("{settings:?}").as_bytes()).into()
+        let settings = [Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];
+        checksum(settings.join("\n").as_bytes()).into()
     }
 }
 

@@ -1,6 +1,53 @@
 //! What the builder accepts and refuses before any compiler runs.
 
+use tempfile::TempDir;
+
 use super::*;
+
+/// As the first release writes it, but for the checksum. Every later one must accept it.
+const MANIFEST: &str = "simt-images\t1\n\
+                        abi\t1\n\
+                        inputs\t0000000000000000e8e927cd78a2c328\n\
+                        source\tea6a1cb97ecd3aa9\tk.rs\n\
+                        feature\tbig\n\
+                        image\tcompute_70\t6fd9dcba80c73ff3\n";
+
+/// Builds a package that has this manifest committed, with these features on.
+fn build(manifest: &str, features: &[&str]) -> Result<()> {
+    let package = TempDir::new().unwrap();
+    let manifest = format!("{manifest}checksum\t{:016x}\n", checksum(manifest.as_bytes()));
+    for (file, text) in [
+        ("k.rs", r#"#[cfg(feature = "big")]"#),
+        ("images/k-rs.compute_70.ptx", "code"),
+        ("images/k-rs.manifest", &manifest),
+    ] {
+        write_if_changed(&package.path().join(file), text.as_bytes())?;
+    }
+    let cargo = Cargo {
+        out_dir: package.path().join("out"),
+        manifest_dir: package.path().into(),
+        docs_host: false,
+        features: features.iter().map(|&name| name.into()).collect(),
+    };
+    let kernels = RustKernels::module("k.rs").dependency("libm");
+    kernels.targets(["sm_90"]).committed("images").write_images(&cargo, "k-rs")
+}
+
+#[test]
+fn images_outlive_the_release_that_made_them() {
+    build(MANIFEST, &["big", "unrelated"]).unwrap();
+}
+
+#[test]
+fn another_abi_or_other_features_are_named() {
+    for (manifest, features, cause) in [
+        (&*MANIFEST.replace("abi\t1", "abi\t2"), &["big"][..], "version 2 of the kernel ABI"),
+        (MANIFEST, &[], r#"need the features ["big"], and [] are on"#),
+    ] {
+        let error = build(manifest, features).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
 
 #[test]
 fn a_package_takes_no_module_and_no_dependency() {
