@@ -41,6 +41,11 @@ impl Cargo {
         }) || self.manifest_dir.join(".cargo-checksum.json").exists()
     }
 
+    /// Whether the package came out of `cargo package`.
+    pub fn is_packaged(&self) -> bool {
+        self.manifest_dir.join("Cargo.toml.orig").exists()
+    }
+
     /// Runs `build`, which writes files called `name`, unless another set of kernels has written
     /// such files. A build that fails leaves the name free, so that a script can fall back.
     pub fn claiming(&self, name: &str, build: impl FnOnce() -> Result<()>) -> Result<()> {

@@ -92,6 +92,8 @@ impl Store<'_> {
                         self.refuse("are stale: the source, a header or a setting has changed")
                     );
                 }
+                // A path dependency's sources stay behind when a package is published.
+                ["source", _, file] if file.starts_with("../") && self.cargo.is_packaged() => {}
                 ["source", hash, file] => {
                     if !source_hash(&self.cargo.manifest_dir.join(file))
                         .is_ok_and(|now| now == hash)

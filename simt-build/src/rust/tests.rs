@@ -14,7 +14,10 @@ const MANIFEST: &str = "simt-images\t1\n\
 
 /// Builds a package that has this manifest committed, with these features on.
 fn build(manifest: &str, features: &[&str]) -> Result<()> {
-    let package = TempDir::new().unwrap();
+    build_in(&TempDir::new().unwrap(), manifest, features)
+}
+
+fn build_in(package: &TempDir, manifest: &str, features: &[&str]) -> Result<()> {
     let manifest = format!("{manifest}checksum\t{:016x}\n", checksum(manifest.as_bytes()));
     for (file, text) in [
         ("k.rs", r#"#[cfg(feature = "big")]"#),
@@ -36,6 +39,16 @@ fn build(manifest: &str, features: &[&str]) -> Result<()> {
 #[test]
 fn images_outlive_the_release_that_made_them() {
     build(MANIFEST, &["big", "unrelated"]).unwrap();
+}
+
+#[test]
+fn a_published_package_does_without_the_sources_of_a_path_dependency() {
+    let package = TempDir::new().unwrap();
+    let manifest = format!("{MANIFEST}source\t0\t../shapes/src/lib.rs\n");
+    let error = build_in(&package, &manifest, &["big"]).unwrap_err().to_string();
+    assert!(error.contains("../shapes/src/lib.rs has changed"), "{error}");
+    fs::write(package.path().join("Cargo.toml.orig"), "").unwrap();
+    build_in(&package, &manifest, &["big"]).unwrap();
 }
 
 #[test]
