@@ -3,6 +3,8 @@
 //! It is one 64-bit store to pinned host memory. So threads that panic together need no lock and no
 //! atomics across the bus, and the host never sees half a report. From the top, it holds the
 //! kernel's number, the line, and a hash of the file's name; it is never 0.
+//!
+//! Users' committed images depend on this layout; see `KERNEL_ABI` in `simt-build`.
 
 pub(crate) const KERNEL_SHIFT: u32 = 48;
 pub(crate) const LINE_SHIFT: u32 = 28;

@@ -1,4 +1,6 @@
 //! The entry points of one instance: what a thread runs, on each back end, and the `Bundle`.
+//!
+//! Users' committed images depend on how parameters are passed; see `KERNEL_ABI` in `simt-build`.
 
 use std::path::Path;
 use std::{env, fs, iter};

@@ -129,10 +129,9 @@ fn another_vendors_assembly_and_tensor_calls_are_refused_clearly() {
 
 #[test]
 fn code_that_would_run_on_loading_is_refused() {
-    let initialiser =
-        "__device__ int f(volatile int* p) { return *p; } __device__ int a; __device__ int b = f(&a);";
-    let constructor =
-        "__device__ int a; __attribute__((constructor)) __device__ void start() { a = 1; }";
+    // Without `volatile`, Clang works the result out as it compiles, and nothing is left to run.
+    let initialiser = "__device__ int f(volatile int* p) { return *p; } __device__ int a; __device__ int b = f(&a);";
+    let constructor = "__device__ int a; __attribute__((constructor)) __device__ void start() { *(volatile int*)&a = 1; }";
     for text in [initialiser, constructor] {
         match GPU.compile(&Source::new("k.cu", format!("{text}\n__global__ void k() {{ a++; }}"))) {
             // NVRTC ignores the attribute.
