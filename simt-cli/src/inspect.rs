@@ -85,7 +85,7 @@ fn describe(kernel: &KernelInfo) -> String {
         };
         format!("{}{unit} at {}", param.size, param.offset)
     });
-    let limit = match (kernel.required_threads, kernel.max_threads) {
+    let limit = match (kernel.required_block, kernel.max_threads_per_block) {
         (Some(block), _) => format!(", exactly {}x{}x{} threads", block.x, block.y, block.z),
         (None, Some(threads)) => format!(", at most {threads} threads"),
         (None, None) => String::new(),

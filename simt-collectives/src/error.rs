@@ -6,7 +6,7 @@ use std::sync::Arc;
 use simt::Error;
 
 /// Why a communicator could not be made, or has failed. It travels inside
-/// [`simt::Error::Library`], so that ordinary waits can return it too.
+/// [`simt::Error::Extension`], so that ordinary waits can return it too.
 ///
 /// ```
 /// # use simt_collectives::{CollectiveError, CollectiveErrorKind, Communicator};
@@ -47,7 +47,7 @@ impl CollectiveError {
     /// The one inside `error`, if it is this crate's.
     pub fn of(error: &Error) -> Option<&Self> {
         match error {
-            Error::Library(inner) => inner.downcast_ref(),
+            Error::Extension(inner) => inner.downcast_ref(),
             _ => None,
         }
     }
@@ -77,7 +77,7 @@ impl CollectiveErrorKind {
         let mut ranks = ranks.to_vec();
         ranks.sort_unstable();
         ranks.dedup();
-        Error::Library(Arc::new(CollectiveError { kind: self, ranks, message: message.into() }))
+        Error::Extension(Arc::new(CollectiveError { kind: self, ranks, message: message.into() }))
     }
 }
 

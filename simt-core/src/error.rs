@@ -281,7 +281,7 @@ pub enum Error {
 
     /// A library that is built on simt failed. Its own error is inside, to downcast.
     #[error("{0}")]
-    Library(Arc<dyn std::error::Error + Send + Sync>),
+    Extension(Arc<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {
@@ -330,7 +330,7 @@ impl fmt::Debug for Error {
             WrongDevice NoCompatibleKernel InvalidImage InvalidTarget InvalidKernelName
             InvalidGlobalName SignatureMismatch InvalidLaunch LengthMismatch OutOfBounds
             SizeOverflow InvalidArgument OutOfMemory Unsupported NotAllowed Forked KernelPanic
-            CallbackPanicked InvalidUtf8 Io Compile Library
+            CallbackPanicked InvalidUtf8 Io Compile Extension
         };
         write!(f, "{variant}: {self}")
     }

@@ -100,7 +100,7 @@ pub static KERNELS: [HostKernel; 15] = [
     host_kernel!("bounded", |thread, out: *mut u32| {
         unsafe { *out.add(thread.thread_idx.x as usize) = thread.block_dim.x }
     })
-    .with_max_threads(128),
+    .with_max_threads_per_block(128),
     host_kernel!("copy_indirect", |thread, job: Indirect| {
         let i = thread.global_x();
         if i < job.len as usize {

@@ -12,7 +12,7 @@ pub struct HostKernel {
     name: &'static str,
     params: &'static [ParamLayout],
     entry: HostEntry,
-    max_threads: Option<u32>,
+    max_threads_per_block: Option<u32>,
     shared_bytes: u32,
 }
 
@@ -28,7 +28,14 @@ impl HostKernel {
         params: &'static [ParamLayout],
         entry: HostEntry,
     ) -> Self {
-        Self { abi_version: ABI_VERSION, name, params, entry, max_threads: None, shared_bytes: 0 }
+        Self {
+            abi_version: ABI_VERSION,
+            name,
+            params,
+            entry,
+            max_threads_per_block: None,
+            shared_bytes: 0,
+        }
     }
 
     /// Says which version of the ABI a separately compiled entry was built for.
@@ -40,8 +47,8 @@ impl HostKernel {
 
     /// Limits the threads in a block, as `__launch_bounds__` does.
     #[must_use]
-    pub const fn with_max_threads(self, max_threads: u32) -> Self {
-        Self { max_threads: Some(max_threads), ..self }
+    pub const fn with_max_threads_per_block(self, threads: u32) -> Self {
+        Self { max_threads_per_block: Some(threads), ..self }
     }
 
     /// Says how much static shared memory it has, which counts towards a block's limit.
@@ -73,8 +80,8 @@ impl HostKernel {
     }
 
     /// The largest block that it was written for, if it says.
-    pub const fn max_threads(&self) -> Option<u32> {
-        self.max_threads
+    pub const fn max_threads_per_block(&self) -> Option<u32> {
+        self.max_threads_per_block
     }
 
     /// The static shared memory that it declares, in bytes.

@@ -52,9 +52,9 @@ pub struct KernelInfo {
     /// Where each parameter lies. Those that AMD's runtime fills in are left out.
     pub params: Vec<ParamLayout>,
     /// The most threads that a block may have, if the image sets a limit.
-    pub max_threads: Option<u32>,
+    pub max_threads_per_block: Option<u32>,
     /// The one shape that a block must have, if the image demands one.
-    pub required_threads: Option<Dim3>,
+    pub required_block: Option<Dim3>,
     /// Where the parameter list starts in the memory that its alignments are counted from.
     pub(super) base: usize,
 }
@@ -63,19 +63,19 @@ impl KernelInfo {
     /// A kernel with no limits on its blocks.
     #[doc(hidden)]
     pub fn new(name: String, params: Vec<ParamLayout>) -> Self {
-        Self { name, params, max_threads: None, required_threads: None, base: 0 }
+        Self { name, params, max_threads_per_block: None, required_block: None, base: 0 }
     }
 
     /// Notes that a block may have as many threads as this one.
     pub(super) fn limit_block(&mut self, block: Dim3) {
         let threads = block.x.saturating_mul(block.y).saturating_mul(block.z);
-        self.max_threads =
-            self.max_threads.into_iter().chain((threads > 0).then_some(threads)).min();
+        self.max_threads_per_block =
+            self.max_threads_per_block.into_iter().chain((threads > 0).then_some(threads)).min();
     }
 
     pub(super) fn require_block(&mut self, block: Dim3) {
         self.limit_block(block);
-        self.required_threads = Some(block);
+        self.required_block = Some(block);
     }
 
     /// The index of the first parameter whose size or offset is not the kernel's, or that only one

@@ -100,7 +100,7 @@ impl Function {
         let handle = handle.ok_or_else(|| module.no_such_kernel(name))?;
         let code = Code::new(module.device(), name, handle, None)?;
         let max_threads =
-            code.max_threads.min(info.and_then(|i| i.max_threads).unwrap_or(u32::MAX));
+            code.max_threads.min(info.and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
         let module = Some(Arc::clone(module));
         Ok(Self::of(Code { module, info: info.cloned(), max_threads, ..code }))
     }
@@ -205,7 +205,7 @@ impl Function {
             let resident = self.occupancy(threads, 0)?.saturating_mul(threads);
             best = best.max((resident, u32::MAX - threads.abs_diff(USUAL_BLOCK), threads));
         }
-        let required = self.code.info.as_ref().and_then(|info| info.required_threads);
+        let required = self.code.info.as_ref().and_then(|info| info.required_block);
         Ok(*self.code.best_block.get_or_init(|| required.map_or(best.2, |block| block.x)))
     }
 }

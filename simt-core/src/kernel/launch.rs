@@ -61,7 +61,7 @@ pub(super) struct Routine {
 impl Routine {
     pub fn of(code: &Code) -> Self {
         let limits = &code.device.properties;
-        let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_threads.is_some());
+        let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_block.is_some());
         if code.launcher.is_some() || has_one_block_shape || code.device.sync_launches {
             return Self::default();
         }
@@ -188,7 +188,7 @@ impl Function {
         if shape.shared_bytes > code.max_shared_bytes {
             return Some(Excess::SharedBytes);
         }
-        let required = code.info.as_ref().and_then(|info| info.required_threads);
+        let required = code.info.as_ref().and_then(|info| info.required_block);
         required.filter(|&required| required != shape.threads).map(Excess::RequiredBlock)
     }
 

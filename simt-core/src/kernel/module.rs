@@ -313,7 +313,7 @@ fn no_compatible(device: &Device, wanted: &Wanted, offered: Vec<(String, String)
 
 fn describe(kernel: &HostKernel) -> KernelInfo {
     let mut info = KernelInfo::new(kernel.name().to_owned(), kernel.params().to_vec());
-    info.max_threads = kernel.max_threads();
+    info.max_threads_per_block = kernel.max_threads_per_block();
     info
 }
 

@@ -29,7 +29,7 @@ fn layouts_are_those_that_the_drivers_report() {
             let found = image.kernels.iter().map(|kernel| (kernel.name.clone(), layout(kernel)));
             assert_eq!(found.collect::<Layouts>(), expected, "{file}, {}", image.target);
             assert_eq!(image.kernels[1].name, "bounded");
-            assert_eq!(image.kernels[1].max_threads, Some(128), "{file}");
+            assert_eq!(image.kernels[1].max_threads_per_block, Some(128), "{file}");
         }
     }
 }

@@ -52,8 +52,8 @@ fn unusual_declarations_are_read() {
         ("types", types),
     ];
     assert_eq!(found, expected);
-    assert_eq!((kernels[3].max_threads, kernels[3].required_threads), (Some(96), None));
-    assert_eq!(kernels[5].required_threads, Some(Dim3::new(4, 8, 1)));
+    assert_eq!((kernels[3].max_threads_per_block, kernels[3].required_block), (Some(96), None));
+    assert_eq!(kernels[5].required_block, Some(Dim3::new(4, 8, 1)));
 }
 
 #[test]
@@ -64,7 +64,9 @@ fn ptxas_lays_unusual_declarations_out_alike() {
     std::fs::write(folder.path().join("in.ptx"), &ptx).unwrap();
     let facts = |image: &[u8]| -> Vec<_> {
         let kernels = inspect(image).unwrap().remove(0).kernels.into_iter();
-        kernels.map(|one| (one.name, one.params, one.max_threads, one.required_threads)).collect()
+        kernels
+            .map(|one| (one.name, one.params, one.max_threads_per_block, one.required_block))
+            .collect()
     };
     for options in ["-arch=sm_90", "-arch=sm_90 --compile-only", "-arch=sm_90 -lineinfo -O0"] {
         let mut ptxas = Command::new(cuda.join("bin/ptxas"));

@@ -105,7 +105,7 @@ impl Manifest {
         // SAFETY: the layout is the one that the C++ compiler gave this entry.
         unsafe {{ abi::HostKernel::from_raw({symbol:?}, &[{params}], entry) }}
             .with_abi_version({ABI_VERSION})
-            .with_max_threads({max_threads})
+            .with_max_threads_per_block({max_threads})
             .with_shared_bytes({shared_bytes})
     }},\n"
             );

@@ -90,7 +90,7 @@ impl Compiler for HostCompiler {
 pub fn library_kernels(code: &[u8]) -> Vec<KernelInfo> {
     let describe = |kernel: manifest::Kernel| {
         let mut info = KernelInfo::new(kernel.symbol, kernel.params);
-        info.max_threads = Some(kernel.max_threads);
+        info.max_threads_per_block = Some(kernel.max_threads);
         info
     };
     Manifest::of_library(code).unwrap_or_default().kernels.into_iter().map(describe).collect()

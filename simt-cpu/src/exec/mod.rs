@@ -101,7 +101,9 @@ impl Function {
             name,
             params: kernel.params().to_vec(),
             entry: kernel.entry(),
-            max_threads: kernel.max_threads().map_or(MAX_THREADS, |max| max.min(MAX_THREADS)),
+            max_threads: kernel
+                .max_threads_per_block()
+                .map_or(MAX_THREADS, |max| max.min(MAX_THREADS)),
             shared_bytes: kernel.shared_bytes(),
         })
     }

@@ -236,7 +236,7 @@ fn a_launch_beyond_the_limits_is_refused() {
     let kernel = each_thread!(|_thread| 0);
     for (kernel, shape, problem) in [
         (kernel, grid(1, 1025), "from 1 to 1024 threads"),
-        (kernel.with_max_threads(64), grid(1, 65), "from 1 to 64 threads"),
+        (kernel.with_max_threads_per_block(64), grid(1, 65), "from 1 to 64 threads"),
         (kernel.with_shared_bytes(224 << 10), grid(1, 1), "233472 bytes of shared memory"),
         (kernel, Grid { warp_size: 16, ..grid(1, 1) }, "32 or 64"),
         (kernel.with_abi_version(0), grid(1, 1), "version 0 of the host-kernel ABI"),
