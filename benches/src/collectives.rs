@@ -36,7 +36,8 @@ fn start_ranks() -> Outcome {
         command.arg("allreduce").envs([(CHILD, "1"), ("RANK", rank), ("LOCAL_RANK", rank)]);
         command.envs([("WORLD_SIZE", "2"), ("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port)]);
         command.envs([("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1")]);
-        if PhysicalGpu::count(ComputeApi::Cuda)? == 1 {
+        let names_one_card = env::var("SIMT_DEVICE").is_ok_and(|device| device.contains(':'));
+        if names_one_card || PhysicalGpu::count(ComputeApi::Cuda)? == 1 {
             // NCCL takes two ranks on one card only if it thinks that they are on two machines.
             command.env("NCCL_HOSTID", format!("rank{rank}"));
         }

@@ -54,7 +54,8 @@ fn start(ranks: NonZeroUsize) -> Outcome {
             .try_for_each(|rank| rank.join().map_err(|_| "a rank panicked")?);
     }
 
-    let cards = PhysicalGpu::count(api)? as usize;
+    let names_one_card = env::var("SIMT_DEVICE").is_ok_and(|device| device.contains(':'));
+    let cards = if names_one_card { 1 } else { PhysicalGpu::count(api)? as usize };
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let mut children = Vec::new();
     for rank in 0..ranks {
