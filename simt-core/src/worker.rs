@@ -52,6 +52,8 @@ struct State {
     set_aside: Vec<Job>,
     /// How many threads have taken `set_aside` away to try it again.
     retrying: usize,
+    /// How many such rounds have ended.
+    rounds: usize,
     started: bool,
     added: u64,
     attempted: u64,
@@ -63,6 +65,7 @@ impl Worker {
             new: VecDeque::new(),
             set_aside: Vec::new(),
             retrying: 0,
+            rounds: 0,
             started: false,
             added: 0,
             attempted: 0,
@@ -106,23 +109,27 @@ impl Worker {
         self.progressed.wait_while_for(&mut self.state.lock(), behind, RETRY_AFTER);
     }
 
-    /// Finishes every job so far that is due.
-    pub fn finish_due(&self) {
-        self.finish(None);
+    /// Gives the thread time to finish every job so far that is due, but no more than `patience`: it
+    /// may be held up by work that has nothing to do with the caller.
+    pub fn let_finish_due(&self, patience: Duration) {
+        let mut state = self.state.lock();
+        // A round that is under way may have passed a job over just before it fell due.
+        let (goal, round) = (state.added, state.rounds + state.retrying + 1);
+        let busy = |state: &mut State| {
+            let has_old_jobs = state.retrying + state.set_aside.len() > 0;
+            state.started && (state.attempted < goal || has_old_jobs && state.rounds < round)
+        };
+        self.progressed.wait_while_for(&mut state, busy, patience);
     }
 
-    /// As `finish_due`, and waits for this owner's jobs that are not due yet.
+    /// Finishes every job so far that is due, and waits for those of this owner that are not.
     pub fn flush(&self, owner: usize) {
-        self.finish(Some(owner));
-    }
-
-    fn finish(&self, wait_for: Option<usize>) {
         let mut state = self.state.lock();
         let goal = state.added;
         let busy =
             |state: &mut State| state.retrying > 0 || state.started && state.attempted < goal;
         self.progressed.wait_while(&mut state, busy);
-        self.retry(&mut state, wait_for);
+        self.retry(&mut state, Some(owner));
     }
 
     /// Waits until there are no jobs at all, counting those that other jobs add, or for this long.
@@ -141,6 +148,7 @@ impl Worker {
             jobs.retain_mut(|job| !job.attempt(wait_for == Some(job.owner)))
         });
         state.retrying -= 1;
+        state.rounds += 1;
         state.set_aside.append(&mut jobs);
         self.job_added.notify_one();
         self.progressed.notify_all();

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use simt_abi::{Bundle, HostKernel};
@@ -13,6 +14,9 @@ use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
 use crate::memory::{Allocation, Block, Region};
 use crate::worker::REAPER;
 use crate::{ComputeApi, Error, Result, sorting};
+
+/// How long loading host code waits for dropped modules to be unloaded.
+const UNLOAD_PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a compiler said about an image.
 #[derive(Clone, Debug, Default)]
@@ -91,7 +95,7 @@ impl Module {
             if !globals.is_empty() {
                 // Their values are restored only once the dropped modules that share them are gone.
                 device.check()?;
-                REAPER.finish_due();
+                REAPER.let_finish_due(UNLOAD_PATIENCE);
             }
             // SAFETY: whoever made the bundle vouched for its host code.
             let load = |driver: &dyn Driver| unsafe { driver.load_host_code(kernels, globals) };

@@ -3,7 +3,7 @@
 use simt::*;
 use simt_tests::{KERNELS, Kernels};
 
-use crate::fixture::{Fixture, SLOW, fixture, not_applicable, refused};
+use crate::fixture::{Fixture, Gate, SLOW, fixture, not_applicable, refused};
 
 fn images() -> Vec<(&'static str, &'static [u8])> {
     KERNELS.images().iter().map(|image| (image.target(), image.bytes())).collect()
@@ -164,6 +164,19 @@ fn host_code_that_is_loaded_again_starts_from_its_initial_globals() {
         value.upload(&[9]).unwrap();
         cpu.sync().unwrap();
     }
+
+    // A trim that waits for another device's work keeps the unloading of modules waiting too.
+    let busy = Gpu::isolated_cpu().unwrap();
+    let gate = Gate::close(&busy.default_stream());
+    drop(busy.zeroed::<u8>(1).unwrap());
+    std::thread::scope(|scope| {
+        scope.spawn(|| busy.trim().unwrap());
+        while busy.pool_stats().cached_bytes > 0 {
+            std::thread::yield_now();
+        }
+        (0..2).for_each(|_| drop(cpu.load(&BUNDLE).unwrap()));
+        gate.open();
+    });
 }
 
 #[test]
