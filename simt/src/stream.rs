@@ -124,8 +124,9 @@ impl GpuStream {
 
     /// Runs `callback` on a thread of the driver's after the work so far, and before later work.
     ///
-    /// It must not wait for the device, and calls into simt fail there; drops are fine. It is
-    /// dropped unrun after a fault. A panic is caught, and is the error of the returned future.
+    /// It must not wait for the device, nor for another thread's calls to it: on ROCm 5 those can
+    /// wait for the callback. Calls into simt fail there; drops are fine. It is dropped unrun after
+    /// a fault. A panic is caught, and is the error of the returned future.
     #[doc(alias("cuLaunchHostFunc", "hipStreamAddCallback"))]
     pub fn callback(&self, callback: impl FnOnce() + Send + 'static) -> Result<Completion> {
         Completion::after(self.core(), Some(Box::new(callback)))

@@ -35,6 +35,8 @@ pub fn fixture() -> Fixture {
     let (gpu, module) = DEVICE.clone();
     gpu.sync().unwrap();
     gpu.trim().unwrap();
+    // That let go of the last test's streams. This waits until they are destroyed; see `Gate`.
+    gpu.trim().unwrap();
     Fixture { kernels: Kernels::new(&module).unwrap(), gpu, module, _turn }
 }
 
@@ -86,6 +88,9 @@ impl Deref for Fixture {
 }
 
 /// Holds a stream's later work back until it is opened.
+///
+/// No idle stream may be dropped just before or meanwhile: ROCm 5 destroys one only after the running
+/// callback, and holds up launches until then.
 pub struct Gate(mpsc::Sender<()>, Completion);
 
 impl Gate {

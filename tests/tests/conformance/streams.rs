@@ -12,10 +12,10 @@ use crate::fixture::{Gate, SLOW, fixture, refused};
 #[test]
 fn a_stream_and_its_event_say_when_they_are_done() {
     let gpu = fixture();
-    for priority in [Priority::Low, Priority::Normal, Priority::High] {
-        let (stream, data) = (gpu.stream_with_priority(priority).unwrap(), gpu.words(&[0]));
-        let gate = Gate::close(&stream);
-        gpu.add(&stream, 0, 1, &data, &data);
+    let priorities = [Priority::Low, Priority::Normal, Priority::High];
+    for stream in &priorities.map(|priority| gpu.stream_with_priority(priority).unwrap()) {
+        let (data, gate) = (gpu.words(&[0]), Gate::close(stream));
+        gpu.add(stream, 0, 1, &data, &data);
         let event = stream.record().unwrap();
         assert!(!stream.is_done().unwrap() && !event.is_done().unwrap());
         gate.open();
