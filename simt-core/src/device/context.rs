@@ -42,7 +42,10 @@ impl Context {
     #[inline]
     pub fn check(&self) -> Result<()> {
         process::check()?;
-        self.fault.get().map_or(Ok(()), |fault| Err(repeat(fault)))
+        if let Some(fault) = self.fault.get() {
+            return Err(repeat(fault));
+        }
+        Ok(())
     }
 
     /// Checks the device, and makes it current until the result is dropped.

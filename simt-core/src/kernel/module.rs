@@ -294,7 +294,7 @@ impl Module {
         if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
             globals.push(Arc::clone(&block));
         }
-        Ok(Region::whole(Arc::new(Allocation::global(self, block)), bytes))
+        Ok(Region::whole(Allocation::global(self, block), bytes))
     }
 }
 

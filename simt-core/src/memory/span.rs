@@ -6,7 +6,7 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::Allocation;
+use super::{Allocation, Share};
 use crate::device::{Device, Held, Ownership, Record};
 use crate::driver::{Address, MemoryKind};
 use crate::order::Access;
@@ -32,7 +32,7 @@ pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
 /// A range that keeps its allocation alive.
 #[derive(Clone)]
 pub struct Region {
-    allocation: Arc<Allocation>,
+    allocation: Share,
     address: Address,
     bytes: usize,
 }
@@ -41,7 +41,7 @@ impl Region {
     /// Allocates at most `isize::MAX` bytes, which hold anything until they are written.
     #[inline]
     pub fn uninit(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
-        Ok(Self::whole(Arc::new(Allocation::new(device, kind, bytes)?), bytes))
+        Ok(Self::whole(Allocation::new(device, kind, bytes)?, bytes))
     }
 
     /// Device memory that another library allocated.
@@ -56,12 +56,12 @@ impl Region {
         bytes: usize,
         ownership: Ownership,
     ) -> Self {
-        Self::whole(Arc::new(Allocation::foreign(device, address, bytes, ownership)), bytes)
+        Self::whole(Allocation::foreign(device, address, bytes, ownership), bytes)
     }
 
     #[inline]
-    pub(crate) fn whole(allocation: Arc<Allocation>, bytes: usize) -> Self {
-        Self { address: allocation.address(), allocation, bytes }
+    pub(crate) fn whole(allocation: Allocation, bytes: usize) -> Self {
+        Self { address: allocation.address(), allocation: Share::new(allocation), bytes }
     }
 
     /// The same range, borrowed.
@@ -80,7 +80,7 @@ impl fmt::Debug for Region {
 /// A borrowed range.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
-    pub(crate) allocation: &'a Arc<Allocation>,
+    pub(crate) allocation: &'a Share,
     pub(crate) address: Address,
     pub(crate) bytes: usize,
 }
@@ -106,7 +106,7 @@ impl<'a> Span<'a> {
 
     /// The same range, owned.
     pub fn to_region(self) -> Region {
-        Region { allocation: Arc::clone(self.allocation), address: self.address, bytes: self.bytes }
+        Region { allocation: self.allocation.clone(), address: self.address, bytes: self.bytes }
     }
 
     /// A part of it, counted in elements of a size that is not zero.
@@ -199,7 +199,7 @@ impl fmt::Debug for Span<'_> {
 /// What a piece of work does with an allocation.
 #[derive(Clone, Copy)]
 pub struct Use<'a> {
-    pub(crate) allocation: &'a Arc<Allocation>,
+    pub(crate) allocation: &'a Share,
     pub(crate) access: Access,
 }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::device::{Device, Queue};
 use crate::driver::StreamHandle;
 use crate::kernel::Module;
-use crate::memory::{Allocation, Use};
+use crate::memory::{Share, Use};
 use crate::order::Access;
 use crate::{Error, Result};
 
@@ -28,7 +28,7 @@ pub(crate) struct Capture {
 /// What the captured work needs, each list sorted by address.
 #[derive(Default)]
 pub(super) struct Captured {
-    pub buffers: Vec<(Arc<Allocation>, Access)>,
+    pub buffers: Vec<(Share, Access)>,
     pub modules: Vec<Arc<Module>>,
 }
 
@@ -72,9 +72,9 @@ fn list(
     })?;
     let Captured { buffers, modules } = captured;
     for &Use { allocation, access } in uses {
-        match buffers.binary_search_by_key(&Arc::as_ptr(allocation), |(b, _)| Arc::as_ptr(b)) {
+        match buffers.binary_search_by_key(&allocation.id(), |(known, _)| known.id()) {
             Ok(index) => buffers[index].1 = access.max(buffers[index].1),
-            Err(index) => buffers.insert(index, (Arc::clone(allocation), access)),
+            Err(index) => buffers.insert(index, (allocation.clone(), access)),
         }
     }
     if let Some(module) = module

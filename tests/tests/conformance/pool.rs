@@ -46,6 +46,25 @@ fn memory_over_the_cap_is_not_freed_under_a_kernel() {
 }
 
 #[test]
+fn views_that_are_dropped_at_once_give_their_block_back_once() {
+    const THREADS: usize = 3;
+    let gpu = fixture();
+    let buffers = Vec::from_iter((0..2000).map(|_| unsafe { gpu.uninit::<u32>(1) }.unwrap()));
+    let views = [(); THREADS]
+        .map(|()| Vec::from_iter(buffers.iter().map(|buffer| buffer.owned_slice(..).unwrap())));
+    drop(buffers);
+    assert_eq!(gpu.pool_stats().used_bytes, 2000 * 256);
+    let together = std::sync::Barrier::new(THREADS);
+    std::thread::scope(|scope| {
+        for views in views {
+            scope.spawn(|| views.into_iter().for_each(|_view| _ = together.wait()));
+        }
+    });
+    let stats = gpu.pool_stats();
+    assert_eq!((stats.used_bytes, stats.cached_bytes), (0, 2000 * 256));
+}
+
+#[test]
 fn the_stats_follow_each_block() {
     let gpu = fixture();
     let before = gpu.pool_stats();
