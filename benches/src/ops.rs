@@ -28,6 +28,8 @@ const CALLS: usize = 12;
 const ROUNDS: usize = 9;
 /// Room for a square of 8-byte elements, and for the copy that matches three such inputs.
 const BUFFER_BYTES: usize = 1 << 30;
+/// The driver copies whole multiples of this at full speed. Other lengths can be a sixth slower.
+const COPY_UNIT: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 enum Kind {
@@ -144,7 +146,8 @@ impl Rig {
                 self.ops.launch(stream, case.operation, output, &inputs)
             })
         })?;
-        let half = ..(case.bytes() / 2).next_multiple_of(256);
+        let copied = case.bytes() / 2 / COPY_UNIT * COPY_UNIT;
+        let half = ..copied;
         let copy = |stream: &GpuStream| {
             turns().try_for_each(|set| {
                 stream.copy(&mut set[0].owned_slice(half)?, set[1].slice(half)?)
@@ -159,7 +162,10 @@ impl Rig {
                 &mut || self.time(copy),
             ],
         )?;
-        Ok([ours, replayed.min(plain)].map(|seconds| gigabytes_per_second(case.bytes(), seconds)))
+        Ok([
+            gigabytes_per_second(case.bytes(), ours),
+            gigabytes_per_second(2 * copied, replayed.min(plain)),
+        ])
     }
 
     /// Reports the worst of these cases.
