@@ -52,7 +52,7 @@ impl Axes {
 
     /// The axes of an elementwise operation.
     pub fn for_map(nest: &Nest<'_>) -> Self {
-        let tiled = nest.tensors().skip(1).find_map(|(input, _)| Self::tiled_for(nest, input));
+        let tiled = nest.inputs().find_map(|(input, _)| Self::tiled_for(nest, input));
         tiled.unwrap_or_else(|| {
             let mut axes = Self::new(Walk::Strided);
             (0..nest.dims.len()).for_each(|dim| axes.push(nest, X, dim));

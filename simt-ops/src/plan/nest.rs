@@ -105,6 +105,13 @@ impl<'a> Nest<'a> {
         views.filter_map(|(operand, view)| Some((operand, (*view)?)))
     }
 
+    /// The tensors among the inputs.
+    #[inline]
+    pub fn inputs(&self) -> impl Iterator<Item = (usize, &'a View<'a>)> {
+        let views = (1..).zip(&self.views[1..self.operands]);
+        views.filter_map(|(operand, view)| Some((operand, (*view)?)))
+    }
+
     /// Passes `enqueue` the use of each tensor's buffer.
     #[inline]
     pub fn with_uses<R>(&self, enqueue: impl FnOnce(&[BufferUse<'a>]) -> R) -> R {
@@ -182,7 +189,9 @@ impl<'a> Nest<'a> {
     fn push_row(&mut self, extent: usize) {
         self.is_empty = extent == 0;
         if extent > 1 {
-            self.dims.push(Dim { extent, strides: self.views.map(|view| view.is_some().into()) });
+            self.dims.push(Dim { extent, strides: [0; MAX_OPERANDS] });
+            let strides = self.dims[0].strides.iter_mut().zip(&self.views[..self.operands]);
+            strides.for_each(|(stride, view)| *stride = view.is_some().into());
         }
     }
 
@@ -194,7 +203,7 @@ impl<'a> Nest<'a> {
         let len = volume(&common).ok_or_else(|| format!("the shape {common:?} is too large"))?;
         if reduce.is_some() && output.layout.is_none() {
             // Its one axis would repeat the inputs' last, and then all the others would be folded.
-            let inputs = broadcast_shape(self.tensors().skip(1).map(|(_, view)| view.shape()))?;
+            let inputs = broadcast_shape(self.inputs().map(|(_, view)| view.shape()))?;
             if inputs.last() == Some(&1) && output.len() > 1 {
                 return Err(format!(
                     "the output has no layout, so its {} elements are one row, and the inputs' shape \
@@ -243,7 +252,7 @@ impl<'a> Nest<'a> {
             self.dims.push(Dim { extent: 0, strides: [0; MAX_OPERANDS] });
         }
         if reduce.is_some() {
-            let largest = self.tensors().skip(1).min_by_key(|(_, view)| usize::MAX - view.len());
+            let largest = self.inputs().min_by_key(|(_, view)| usize::MAX - view.len());
             self.leader = largest.map_or(0, |(operand, _)| operand);
         }
         Ok(())

@@ -52,7 +52,7 @@ fn addresses(view: &View<'_>) -> Range<usize> {
 pub(super) fn check_inputs(nest: &Nest<'_>) -> Result<(), String> {
     let Some(output) = nest.views[0] else { return Ok(()) };
     let written = addresses(output);
-    for (operand, input) in nest.tensors().skip(1) {
+    for (operand, input) in nest.inputs() {
         let read = addresses(input);
         let is_apart = read.start.max(written.start) >= read.end.min(written.end);
         let sizes = [output.dtype.size(), input.dtype.size()];
