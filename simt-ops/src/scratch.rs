@@ -2,11 +2,11 @@
 
 use simt::{Gpu, GpuBuffer, Result};
 
-/// It opens with this many `u32` counts of finished blocks, one for each tile, which are 0 between
-/// launches. `gpu/reduce.h` has the same number.
-pub(crate) const COUNTERS: usize = 2048;
+/// It opens with this many words that count finished blocks, and are 0 between launches. A kernel
+/// takes one for each tile, or two for each result. `gpu/reduce.h` has the same number.
+pub(crate) const COUNTERS: usize = 1 << 18;
 /// Then there is room for this many results of up to 8 bytes.
-const PARTIALS: usize = 1 << 19;
+const PARTIALS: usize = 3 << 17;
 /// Keeps a grid's overshoot within what 32-bit positions allow for.
 const MAX_SPLITS: usize = 2048;
 
@@ -21,7 +21,7 @@ impl Scratch {
         // SAFETY: the counters are set below, and a kernel reads only partials that it has written.
         let mut memory = unsafe { gpu.uninit(COUNTERS + 2 * PARTIALS)? };
         // Unlike a fill, this is refused in a capture, where it would not run.
-        memory.slice_mut(..COUNTERS)?.upload(&[0; COUNTERS])?;
+        memory.slice_mut(..COUNTERS)?.upload(&vec![0; COUNTERS])?;
         Ok(Self { memory, multiprocessors: gpu.properties().multiprocessors as usize })
     }
 
@@ -32,7 +32,8 @@ impl Scratch {
 
     /// As many of the splits that are wanted as there is room for, and at least 1, which needs none.
     pub fn fit_splits(wanted: usize, tiles: usize, tile_len: usize) -> usize {
-        let room = if tiles <= COUNTERS { PARTIALS / (tiles * tile_len) } else { 1 };
+        let results = tiles * tile_len;
+        let room = if results <= COUNTERS / 2 { PARTIALS / results } else { 1 };
         wanted.min(room).clamp(1, MAX_SPLITS)
     }
 }

@@ -251,12 +251,15 @@ impl<'a> Choice<'a> {
         }
         // All blocks should run at once, and the kernels' registers leave room for about so many.
         let resident = match (self.fit, self.axes.walk) {
-            (Fit::Regular, _) => 4,
+            (Fit::Wide, _) => 3,
+            (_, Walk::FoldY) if run == 16 => 3,
             (Fit::Narrow, Walk::FoldX) => 6,
-            _ => 3,
+            _ => 4,
         };
         let splits = (multiprocessors * resident / tiles).min(steps / MIN_STEPS);
-        let splits = Scratch::fit_splits(splits, tiles, tile_len);
+        // Splits are joined with a thread for each result.
+        let splits =
+            if tile_len > threads { 1 } else { Scratch::fit_splits(splits, tiles, tile_len) };
         let x_threads_log2 = wide.ilog2();
         let grid =
             Grid { tiles: tiles as u32, splits: splits as u32, x_threads_log2, ..Grid::default() };

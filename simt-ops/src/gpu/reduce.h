@@ -1,4 +1,4 @@
-// Folds `K::apply` along one axis with `K::combine`, in an order that depends only on the launch.
+// Folds `K::apply` along one axis with `K::combine`, to a result that depends only on the launch.
 //
 // A block takes one tile of the kept axis, and one of `splits` shares of the other. With several
 // shares each block leaves its result in the scratch memory, and the last of a tile to finish folds
@@ -6,8 +6,8 @@
 
 namespace ops {
 
-// The scratch memory opens with a count of finished blocks for each tile.
-constexpr int COUNTERS = 2048;
+// The scratch memory opens with so many words that count finished blocks, and are 0 between launches.
+constexpr int COUNTERS = 1 << 18;
 
 // A run that would pass the end of x is moved back, to be whole. It then repeats some positions.
 template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::Index x, typename K::Index y) {
@@ -38,19 +38,47 @@ OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Inde
     }
 }
 
-// Folds the totals of `lanes` threads that are `apart` from each other into the first of them.
-template <class K, class Total, int N> OPS_FN void fold_block(Total (&totals)[N], u32 lane, u32 lanes, u32 apart) {
-    __shared__ Total shared[N][K::THREADS];
-    const u32 end = lanes * apart;
+// A thread's place in its block. The `lanes` threads with one seat work on the same results, and
+// their indices are `apart` from each other.
+struct Seating {
+    u32 seat, seats, lane, lanes, apart;
+};
+
+constexpr u32 log2_of(u32 power) { return power > 1 ? 1 + log2_of(power / 2) : 0; }
+
+// With 2 to the power `log2` threads along x.
+template <class K, int KEPT> OPS_FN Seating seating(u32 log2) {
+    const u32 wide = 1u << log2, high = K::THREADS >> log2, x = threadIdx.x & (wide - 1), y = threadIdx.x >> log2;
+    return KEPT == X ? Seating{x, wide, y, high, wide} : Seating{y, high, x, wide, 1};
+}
+
+// Folds the totals of each seat into its first lane.
+template <class K, class Total, int N>
+OPS_FN void fold_block(Total (&totals)[N], Total (&shared)[N][K::THREADS], const Seating& at) {
+    const u32 end = at.lanes * at.apart;
+    u32 apart = at.apart;
     for (; apart < end && apart < 32; apart *= 2) {
         OPS_UNROLL for (Total& total : totals) total = K::combine(total, __shfl_xor_sync(0xffffffffu, total, apart));
     }
     if (apart == end) return;
     OPS_UNROLL for (int n = 0; n < N; n++) shared[n][threadIdx.x] = totals[n];
     __syncthreads();
-    OPS_KEEP_LOOP for (u32 other = apart; other < end && lane == 0; other += apart) {
+    OPS_KEEP_LOOP for (u32 other = apart; other < end && at.lane == 0; other += apart) {
         OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], shared[n][threadIdx.x + other]);
     }
+}
+
+// Each `N` lanes of a seat trade totals, so that each folds one element of the run: its lane modulo
+// `N`. Each starts with its own, which keeps a warp's reads in distinct banks.
+template <class K, class Total, int N>
+OPS_FN Total trade(const Total (&totals)[N], Total (&shared)[N][K::THREADS], const Seating& at) {
+    OPS_UNROLL for (int n = 0; n < N; n++) shared[n][threadIdx.x] = totals[n];
+    __syncthreads();
+    const u32 within = at.seats * N - 1;
+    const Total* offered = shared[at.lane % N] + (threadIdx.x & ~within);
+    Total total = offered[threadIdx.x & within];
+    OPS_UNROLL for (int n = 1; n < N; n++) total = K::combine(total, offered[(threadIdx.x + n * at.seats) & within]);
+    return total;
 }
 
 // Whether this block is the last of so many to come here, in which case it sees what they all wrote.
@@ -70,6 +98,53 @@ OPS_FN bool is_last_to_arrive(u32* count, u32 blocks) {
     }
     __syncthreads();
     return earlier == blocks - 1;
+}
+
+// A sum of 32-bit integers is the same in any order, so it shares one word with the count of blocks
+// that have added to it. That is one trip to memory where `gather_partials` takes three.
+template <class Total> OPS_FN bool add_to_tally(u64* tally, u32 blocks, Total& total) {
+    const u64 own = (u64)(u32)total << 32 | 1, so_far = atomicAdd(tally, own) + own;
+    if ((u32)so_far != blocks) return false;
+    *tally = 0;
+    total = (Total)(so_far >> 32);
+    return true;
+}
+
+// In the last block of a tile, each lane takes some of what the splits left for its seat.
+template <class K, class Total>
+OPS_FN bool gather_partials(const Grid& grid, u32 tile, u32 split, const Seating& at, Total& total) {
+    Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * at.seats + at.seat;
+    OPS_ASSUME_GLOBAL(partials);
+    if (at.lane == 0) partials[split * at.seats] = total;
+    if (!is_last_to_arrive(grid.scratch + tile, grid.splits)) return false;
+    total = K::identity();
+    constexpr int IN_FLIGHT = 8;
+    OPS_KEEP_LOOP for (u32 next = at.lane; next < grid.splits; next += IN_FLIGHT * at.lanes) {
+        Total parts[IN_FLIGHT];
+        OPS_UNROLL for (int u = 0; u < IN_FLIGHT; u++) {
+            const u32 other = next + u * at.lanes;
+            parts[u] = other < grid.splits ? partials[other * at.seats] : K::identity();
+        }
+        OPS_UNROLL for (Total part : parts) total = K::combine(total, part);
+    }
+    return true;
+}
+
+// Folds a seat's totals from all its lanes and splits, and says whether this thread has the result.
+template <class K, class Total>
+OPS_FN bool join(const Grid& grid, u32 tile, u32 split, const Seating& at, Total (&total)[1]) {
+    __shared__ Total shared[1][K::THREADS];
+    fold_block<K>(total, shared, at);
+    if (grid.splits == 1) return at.lane == 0;
+    if constexpr (K::ADDS_WORDS) {
+        u64* tally = (u64*)grid.scratch + tile * at.seats + at.seat;
+        OPS_ASSUME_GLOBAL(tally);
+        return at.lane == 0 && add_to_tally(tally, grid.splits, total[0]);
+    } else {
+        if (!gather_partials<K>(grid, tile, split, at, total[0])) return false;
+        fold_block<K>(total, shared, at);
+        return at.lane == 0;
+    }
 }
 
 template <class K, int KEPT, class T>
@@ -110,16 +185,13 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
 
     const u32 split = block_index() / grid.tiles, tile = block_index() - split * grid.tiles;
     if (split >= grid.splits) return;
-    const u32 wide = 1u << grid.x_threads_log2, high = K::THREADS >> grid.x_threads_log2;
-    const u32 x = threadIdx.x & (wide - 1), y = threadIdx.x >> grid.x_threads_log2;
-    const u32 seat = KEPT == X ? x : y, seats = KEPT == X ? wide : high;
-    const u32 lane = KEPT == X ? y : x, lanes = KEPT == X ? high : wide, apart = KEPT == X ? wide : 1;
-    const Index kept = ((Index)tile * seats + seat) * N;
+    const Seating at = seating<K, KEPT>(grid.x_threads_log2);
+    const Index kept = ((Index)tile * at.seats + at.seat) * N, count = (Index)space.count[KEPT];
 
     Total totals[N];
     OPS_UNROLL for (Total& total : totals) total = K::identity();
-    const Index row = lanes * REACH, share = row * K::UNROLL, end = (Index)space.count[1 - KEPT];
-    OPS_KEEP_LOOP for (Index next = split * share + lane * REACH; next < end; next += grid.splits * share) {
+    const Index row = at.lanes * REACH, share = row * K::UNROLL, end = (Index)space.count[1 - KEPT];
+    OPS_KEEP_LOOP for (Index next = split * share + at.lane * REACH; next < end; next += grid.splits * share) {
         Run<K> runs[K::UNROLL];
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
             Index folded = next + u * row;
@@ -127,23 +199,23 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
         }
         accumulate<K, KEPT, false>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
     }
-    fold_block<K>(totals, lane, lanes, apart);
 
-    if (grid.splits > 1) {
-        Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * N * seats + seat;
-        OPS_ASSUME_GLOBAL(partials);
-        OPS_UNROLL for (int n = 0; n < N; n++) if (lane == 0) partials[(split * N + n) * seats] = totals[n];
-        if (!is_last_to_arrive(grid.scratch + tile, grid.splits)) return;
-        OPS_UNROLL for (Total& total : totals) total = K::identity();
-        _Pragma("unroll 3") for (u32 other = lane; other < grid.splits; other += lanes) {
-            OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], partials[(other * N + n) * seats]);
+    if constexpr (KEPT == Y) {
+        if (join<K>(grid, tile, split, at, totals) && kept < count) store_total<K, Y>(space, output, kept, totals[0]);
+    } else {
+        __shared__ Total shared[N][K::THREADS];
+        if (at.lanes < N) {
+            // So wide a tile is never split.
+            fold_block<K>(totals, shared, at);
+            if (at.lane == 0 && kept < count) store_totals<K>(space, output, kept, totals);
+            return;
         }
-        fold_block<K>(totals, lane, lanes, apart);
+        Total total[1] = {trade<K>(totals, shared, at)};
+        const Index own = locate_whole<K>(space, kept, 0).start + at.lane % N;
+        constexpr u32 N_LOG2 = log2_of(N);
+        const bool has_result = join<K>(grid, tile, split, seating<K, X>(grid.x_threads_log2 + N_LOG2), total);
+        if (has_result && own >= kept && own < count) store_total<K, X>(space, output, own, total[0]);
     }
-
-    if (lane != 0 || kept >= (Index)space.count[KEPT]) return;
-    if constexpr (KEPT == X) store_totals<K>(space, output, kept, totals);
-    else store_total<K, Y>(space, output, kept, totals[0]);
 }
 
 }  // namespace ops

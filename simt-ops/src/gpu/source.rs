@@ -184,8 +184,10 @@ fn folding(op: ReduceOp, dtype: DType) -> String {
         ReduceOp::Min => format!("highest<{total}>()"),
         ReduceOp::Max => format!("lowest<{total}>()"),
     };
+    let adds_words = op == ReduceOp::Sum && matches!(total, DType::I32 | DType::U32);
     format!(
-        "    static OPS_FN {total} identity() {{ return {identity}; }}\n    \
+        "    static constexpr bool ADDS_WORDS = {adds_words};\n    \
+         static OPS_FN {total} identity() {{ return {identity}; }}\n    \
          static OPS_FN {total} combine({total} a, {total} b) {{ return fn::{combiner}(a, b); }}\n"
     )
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use simt::{ComputeApi, Gpu, PhysicalGpu, Source};
+use simt::{ComputeApi, Gpu, GpuModule, PhysicalGpu, Source};
 use simt_core::compile::{Compiler, Goal, compile};
 use simt_ops::{
     BinaryOp, Coverage, DType, Fusion, OpLauncher, Operation, ReduceOp, UnaryOp, source,
@@ -14,12 +14,17 @@ use crate::layouts::{
 };
 use crate::{Bench, large, reductions, values};
 
-/// A launcher that runs the C++ on the CPU, and fails the test if it ever interprets instead.
-fn as_host_code(operations: &[Operation], coverage: Coverage, check: impl Fn(&Bench)) {
+/// A launcher that runs these operations' C++ on the CPU, with its module.
+fn on_host_code(operations: &[Operation], coverage: Coverage) -> (Bench, GpuModule) {
     let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0).unwrap()).unwrap();
     let module = cpu.compile(&source(operations, coverage).option("-O0")).unwrap();
     // SAFETY: the module is that source's, and optimisation does not change its meaning.
-    let bench = Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap());
+    (Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap()), module)
+}
+
+/// Fails unless `check` uses every kernel, and so was not interpreted instead.
+fn as_host_code(operations: &[Operation], coverage: Coverage, check: impl Fn(&Bench)) {
+    let (bench, module) = on_host_code(operations, coverage);
     check(&bench);
     let used = bench.ops.cached_kernels();
     for kernel in module.kernels() {
@@ -46,6 +51,16 @@ fn each_kernel_is_right_as_host_code() {
         reductions::check_sum_of_a_scalar(bench).unwrap();
         large::check_distant_rows(bench).unwrap();
     });
+}
+
+#[test]
+fn sums_of_words_are_right_as_host_code() {
+    let sum = Operation::reduce(ReduceOp::Sum, DType::I32, DType::I32).unwrap();
+    let bench = on_host_code(&[sum], Coverage::AnyLayout).0;
+    reductions::check_wrapping_sums(&bench).unwrap();
+    for variant in ["rows", "rows_unaligned", "columns", "columns_unaligned"] {
+        assert!(bench.has_used(variant), "{variant}");
+    }
 }
 
 #[test]
@@ -103,11 +118,14 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         run(this_test().env(variable, folder.join(file)), Duration::from_secs(600)).success();
         return;
     }
-    let layouts =
-        [mixed_difference(), Operation::reduce(ReduceOp::Max, DType::F32, DType::BF16).unwrap()];
+    let layouts = [
+        mixed_difference(),
+        Operation::reduce(ReduceOp::Max, DType::F32, DType::BF16).unwrap(),
+        Operation::reduce(ReduceOp::Sum, DType::I32, DType::I32).unwrap(),
+    ];
     let sources: [(Source, _); 2] = [
         (source(&[everything()], Coverage::Contiguous), 1),
-        (source(&layouts, Coverage::AnyLayout), 13),
+        (source(&layouts, Coverage::AnyLayout), 19),
     ];
     for (source, count) in sources {
         let output = compile(compiler, &source, Goal { target, driver: None }).unwrap();

@@ -19,9 +19,32 @@ pub fn check_long_axes(bench: &Bench, dtypes: [DType; 2]) {
 
 #[test]
 fn long_axes_are_shared_between_blocks() {
-    in_parallel(&[[DType::U8, DType::I64], [DType::F32, DType::F32]], |dtypes| {
+    use DType::{F32, I32, I64, U8, U32};
+    in_parallel(&[[U8, I64], [U8, U32], [I32, I32], [F32, F32]], |dtypes| {
         check_long_axes(&BENCH, dtypes)
     });
+}
+
+/// Blocks add such sums in the word that counts them, which an overflow must leave alone.
+pub fn check_wrapping_sums(Bench { gpu, ops, stream }: &Bench) -> Result<()> {
+    for shape in [[1201, 160], [1201, 61], [50_001, 3]] {
+        let values =
+            ndarray::Array2::from_shape_fn(shape, |(i, j)| scramble((i * 160 + j) as u64) as i32);
+        let (x, layout) = (gpu.buffer_from_slice(values.as_slice().unwrap())?, shaped(&shape));
+        let (x, mut columns, mut all) =
+            (Input::new(&x, &layout), gpu.zeroed::<i32>(shape[1])?, gpu.zeroed::<i32>(1)?);
+        ops.launch_reduce(stream, ReduceOp::Sum, &mut columns, x, &[0])?;
+        ops.launch_reduce_all(stream, ReduceOp::Sum, &mut all, x)?;
+        let expected = values.fold_axis(ndarray::Axis(0), 0_i32, |sum, &x| sum.wrapping_add(x));
+        assert_eq!(columns.to_vec()?, expected.to_vec());
+        assert_eq!(all.to_vec()?, [expected.fold(0_i32, |sum, &x| sum.wrapping_add(x))]);
+    }
+    Ok(())
+}
+
+#[test]
+fn long_integer_sums_wrap() -> Result<()> {
+    check_wrapping_sums(&BENCH)
 }
 
 /// With no tensor to read, there is still only one element to each run.
