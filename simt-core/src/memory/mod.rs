@@ -11,6 +11,7 @@ mod share;
 mod span;
 mod staging;
 mod transfer;
+mod uncached;
 
 pub(crate) use allocation::Allocation;
 pub(crate) use block::Block;

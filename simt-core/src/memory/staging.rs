@@ -7,20 +7,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::uncached;
 use crate::device::{Context, Device, Properties, Queue};
 use crate::driver::{Address, Direction, Driver, DriverResult, EventHandle, MemoryKind};
 use crate::order::Queue as _;
 use crate::sync::Mutex;
 use crate::{Error, Result};
 
-/// A chunk is large enough to hide a copy's start-up, and small enough to stay in a core's cache.
-const CHUNK_BYTES: usize = 2 << 20;
+/// A download that fills chunks of this size bypasses the caches. With smaller ones that is slower.
+const CHUNK_BYTES: usize = 4 << 20;
 /// Below this a chunk is not worth its driver calls.
 const MIN_CHUNK_BYTES: usize = 64 << 10;
 /// Below this, on a busy host, starting threads can cost more than they gain.
 const MIN_STAGED_BYTES: usize = 24 << 20;
-/// A transfer of up to this many chunks gives each lane only a few.
-const SHORT_TRANSFER_CHUNKS: usize = 32;
 /// More threads than this gain nothing on a PCIe 5 link.
 const DEFAULT_THREADS: usize = 12;
 
@@ -32,7 +31,7 @@ pub struct TransferLimits {
     /// copy itself. It starts as three quarters of the cores up to 12, or as 0 for a device that
     /// shares the host's memory.
     pub threads: usize,
-    /// The most pinned memory that they keep between them. It starts as 4 MiB for each thread, and
+    /// The most pinned memory that they keep between them. It starts as 8 MiB for each thread, and
     /// must be at least 128 KiB for each.
     pub staging_bytes: usize,
     /// The smallest copy that is staged. It starts as 24 MiB.
@@ -78,7 +77,7 @@ impl Staging {
         if bytes < limits.min_bytes || free == 0 {
             return None;
         }
-        let count = bytes.div_ceil(limits.chunk_bytes()).min(free);
+        let count = bytes.div_ceil(limits.chunk_bytes() / 2).min(free);
         state.lent += count;
         let keep = state.idle.len().saturating_sub(count);
         let mut lent = Lanes { staging: self, count, lanes: state.idle.split_off(keep) };
@@ -125,6 +124,18 @@ pub(super) struct Transfer {
     pub host: Address,
     pub address: Address,
     pub bytes: usize,
+}
+
+impl Transfer {
+    /// How much of a chunk each trip takes. A lane's first and last part overlap with nothing, so a
+    /// shorter transfer has smaller ones. An upload gains nothing from more than half.
+    fn part_bytes(self, chunk_bytes: usize) -> usize {
+        match (self.bytes / chunk_bytes, self.direction) {
+            (..=8, _) => chunk_bytes / 4,
+            (64.., Direction::ToHost) => chunk_bytes,
+            _ => chunk_bytes / 2,
+        }
+    }
 }
 
 /// Lanes on loan for one transfer. They have chunks of one size.
@@ -199,9 +210,7 @@ impl Lane {
     ///
     /// As for [`Lanes::run`], and no other thread may use the lane.
     unsafe fn run(&self, transfer: Transfer, next: &AtomicUsize) -> Result<()> {
-        // A lane's first and last part overlap with nothing, so a short transfer has smaller ones.
-        let is_short = transfer.bytes <= SHORT_TRANSFER_CHUNKS * self.chunk_bytes;
-        let part_bytes = self.chunk_bytes / if is_short { 2 } else { 1 };
+        let part_bytes = transfer.part_bytes(self.chunk_bytes);
         let claim = || {
             let offset = next.fetch_add(part_bytes, Ordering::Relaxed);
             (offset < transfer.bytes).then(|| Transfer {
@@ -272,7 +281,15 @@ impl Lane {
                 }
                 if let Some((part, chunk, event)) = arriving {
                     driver.sync_event(event)?;
-                    copy_on_host(part.host, chunk, part.bytes);
+                    if part.bytes >= CHUNK_BYTES {
+                        uncached::copy(
+                            part.host.as_ptr().cast(),
+                            chunk.as_ptr().cast(),
+                            part.bytes,
+                        );
+                    } else {
+                        copy_on_host(part.host, chunk, part.bytes);
+                    }
                 }
             }
             arriving = part.map(|part| (part, chunk, event));

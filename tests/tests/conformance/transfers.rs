@@ -45,6 +45,20 @@ fn a_large_copy_is_whole_under_the_usual_limits() {
 }
 
 #[test]
+fn a_download_that_bypasses_the_caches_is_whole() {
+    let gpu = fixture();
+    let (usual, mut limits) = (gpu.transfer_limits(), gpu.transfer_limits());
+    (limits.threads, limits.staging_bytes) = (2, 16 << 20);
+    gpu.set_transfer_limits(limits).unwrap();
+    // Just over 64 chunks of 4 MiB, into a slice that starts within a cache line.
+    let words = pattern(100_003, 1).repeat(672);
+    let mut back = vec![0; words.len() + 2];
+    gpu.words(&words).download(&mut back[1..=words.len()]).unwrap();
+    gpu.set_transfer_limits(usual).unwrap();
+    assert!(back[1..=words.len()] == words && back[0] == 0 && back[words.len() + 1] == 0);
+}
+
+#[test]
 fn a_staged_copy_keeps_its_place_among_kernels() {
     let gpu = fixture();
     let [stream] = gpu.streams();

@@ -1,0 +1,89 @@
+//! A copy on the host whose stores bypass the caches.
+//!
+//! An ordinary store first reads its line from memory. `memcpy` avoids that only for far more bytes
+//! than a staged chunk has, and many threads that copy chunks then move half as much.
+
+/// Copies `bytes` bytes. Where the processor has no such stores, this is `memcpy`.
+///
+/// # Safety
+///
+/// As for [`std::ptr::copy_nonoverlapping`].
+pub(super) unsafe fn copy(dst: *mut u8, src: *const u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        cfg_select! {
+            target_arch = "x86_64" => x86_64::copy(dst, src, bytes),
+            _ => dst.copy_from_nonoverlapping(src, bytes),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86_64 {
+    use std::arch::x86_64::{
+        __m128i, _MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    };
+
+    const LINE: usize = 64;
+    const PAGE: usize = 4096;
+    /// The processor reads ahead in each page by itself, so several take turns.
+    const GROUP: usize = 4 * PAGE;
+
+    /// # Safety
+    ///
+    /// As for [`super::copy`].
+    pub unsafe fn copy(dst: *mut u8, src: *const u8, bytes: usize) {
+        let start = dst.align_offset(LINE).min(bytes);
+        let end = bytes - (bytes - start) % GROUP;
+        // SAFETY: the three parts lie within the caller's ranges, and the middle one is whole lines
+        // of `dst`. The fence makes its stores visible as ordinary ones are.
+        unsafe {
+            dst.copy_from_nonoverlapping(src, start);
+            for group in (start..end).step_by(GROUP) {
+                for first in (group..group + PAGE).step_by(LINE) {
+                    for page in 0..GROUP / PAGE {
+                        let offset = first + page * PAGE;
+                        copy_line(dst.add(offset).cast(), src.add(offset).cast());
+                    }
+                }
+            }
+            _mm_sfence();
+            dst.add(end).copy_from_nonoverlapping(src.add(end), bytes - end);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Both must be valid for a line, and `dst` aligned. A fence must follow before `dst` is used.
+    #[inline]
+    unsafe fn copy_line(dst: *mut __m128i, src: *const __m128i) {
+        // SAFETY: the caller's promise. A prefetch may name any address.
+        unsafe {
+            _mm_prefetch::<_MM_HINT_T0>(src.wrapping_byte_add(4 * LINE).cast());
+            for part in 0..LINE / size_of::<__m128i>() {
+                _mm_stream_si128(dst.add(part), _mm_loadu_si128(src.add(part)));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn it_copies_the_range_and_nothing_else(
+            (to, from) in (0..130_usize, 0..130_usize),
+            bytes in prop_oneof![0..200_usize, 16_300..16_500_usize, 0..70_000_usize],
+        ) {
+            let src = Vec::from_iter((0..from + bytes).map(|index| (index % 251) as u8));
+            let mut dst = vec![255; to + bytes + 200];
+            let mut expected = dst.clone();
+            expected[to..][..bytes].copy_from_slice(&src[from..]);
+            // SAFETY: both slices have at least `bytes` bytes.
+            unsafe { super::copy(dst[to..].as_mut_ptr(), src[from..].as_ptr(), bytes) };
+            prop_assert!(dst == expected);
+        }
+    }
+}
