@@ -20,8 +20,9 @@ impl Scratch {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         // SAFETY: the counters are set below, and a kernel reads only partials that it has written.
         let mut memory = unsafe { gpu.uninit(COUNTERS + 2 * PARTIALS)? };
-        // Unlike a fill, this is refused in a capture, where it would not run.
-        memory.slice_mut(..COUNTERS)?.upload(&vec![0; COUNTERS])?;
+        // This is refused in a capture, where the fill would not run. A longer upload would block.
+        memory.slice_mut(..1)?.upload(&[0])?;
+        memory.slice_mut(..COUNTERS)?.fill(0)?;
         Ok(Self { memory, multiprocessors: gpu.properties().multiprocessors as usize })
     }
 

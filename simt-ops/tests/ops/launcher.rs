@@ -2,9 +2,13 @@
 
 use std::alloc::{GlobalAlloc, System};
 use std::cell::Cell;
+use std::sync::mpsc;
+use std::time::Duration;
 
-use simt::{ComputeApi, Result};
-use simt_ops::{BinaryOp, Coverage, DType, Fusion, Input, Operation, ReduceOp, UnaryOp};
+use simt::{ComputeApi, Error, Gpu, Result};
+use simt_ops::{
+    BinaryOp, Coverage, DType, Fusion, Input, OpLauncher, Operation, ReduceOp, UnaryOp,
+};
 
 use crate::{BENCH, Bench, in_parallel, shaped};
 
@@ -44,6 +48,21 @@ fn a_call_takes_nothing_from_the_heap() -> Result<()> {
     let least = (0..8).map(|_| calls()).collect::<Result<Vec<_>>>()?.into_iter().min().unwrap();
     // The CPU's driver is in the program too, and keeps each launch's arguments on the heap.
     assert!(least <= if gpu.api() == ComputeApi::Cpu { 3 * 2 } else { 0 }, "{least}");
+    Ok(())
+}
+
+#[test]
+fn making_a_launcher_waits_for_nothing_and_is_refused_in_a_capture() -> Result<()> {
+    let gpu = Gpu::isolated_cpu()?;
+    let (open, opened) = mpsc::channel();
+    let held = gpu.default_stream().callback(move || {
+        assert_eq!(opened.recv_timeout(Duration::from_secs(20)), Ok(()), "the call waited");
+    })?;
+    OpLauncher::new(&gpu)?;
+    let _ = open.send(());
+    held.wait()?;
+    let captured = gpu.capture(|_| OpLauncher::new(&gpu).map(drop));
+    assert!(matches!(captured, Err(Error::NotAllowed { .. })), "{captured:?}");
     Ok(())
 }
 
