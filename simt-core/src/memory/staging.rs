@@ -32,7 +32,7 @@ pub struct TransferLimits {
     /// shares the host's memory.
     pub threads: usize,
     /// The most pinned memory that they keep between them. It starts as 8 MiB for each thread, and
-    /// must be at least 128 KiB for each.
+    /// must be at least 128 KiB for each. With under 8 MiB each, long downloads are a little slower.
     pub staging_bytes: usize,
     /// The smallest copy that is staged. It starts as 24 MiB.
     pub min_bytes: usize,

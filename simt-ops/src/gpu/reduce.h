@@ -2,7 +2,8 @@
 //
 // A block takes one tile of the kept axis, and one of `splits` shares of the other. With several
 // shares each block leaves its result in the scratch memory, and the last of a tile to finish folds
-// them all. So a reduction is one launch, and no other work can come between its passes.
+// them all; or they add into a tally, and the last to add stores it. So a reduction is one launch,
+// and no other work can come between its passes.
 
 namespace ops {
 
