@@ -20,9 +20,8 @@ pub(super) unsafe fn copy(dst: *mut u8, src: *const u8, bytes: usize) {
 
 #[cfg(target_arch = "x86_64")]
 mod x86_64 {
-    use std::arch::x86_64::{
-        __m128i, _MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
-    };
+    use std::arch::asm;
+    use std::arch::x86_64::_mm_sfence;
 
     const LINE: usize = 64;
     const PAGE: usize = 4096;
@@ -40,29 +39,48 @@ mod x86_64 {
         unsafe {
             dst.copy_from_nonoverlapping(src, start);
             for group in (start..end).step_by(GROUP) {
-                for first in (group..group + PAGE).step_by(LINE) {
-                    for page in 0..GROUP / PAGE {
-                        let offset = first + page * PAGE;
-                        copy_line(dst.add(offset).cast(), src.add(offset).cast());
-                    }
-                }
+                copy_group(dst.add(group), src.add(group));
             }
             _mm_sfence();
             dst.add(end).copy_from_nonoverlapping(src.add(end), bytes - end);
         }
     }
 
+    /// Copies the first line of each page, then the second, and so on. It is assembly because an
+    /// unoptimised build calls each intrinsic, which is many times slower than `memcpy`.
+    ///
     /// # Safety
     ///
-    /// Both must be valid for a line, and `dst` aligned. A fence must follow before `dst` is used.
-    #[inline]
-    unsafe fn copy_line(dst: *mut __m128i, src: *const __m128i) {
-        // SAFETY: the caller's promise. A prefetch may name any address.
+    /// Both must be valid for a group, and `dst` aligned. A fence must follow before `dst` is used.
+    unsafe fn copy_group(dst: *mut u8, src: *const u8) {
+        // SAFETY: `at` visits each line of the group once. A prefetch may name any address.
         unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(src.wrapping_byte_add(4 * LINE).cast());
-            for part in 0..LINE / size_of::<__m128i>() {
-                _mm_stream_si128(dst.add(part), _mm_loadu_si128(src.add(part)));
-            }
+            asm!(
+                "2:",
+                "prefetcht0 [{src} + {at} + 4 * {LINE}]",
+                "movdqu {data}, [{src} + {at}]",
+                "movntdq [{dst} + {at}], {data}",
+                "movdqu {data}, [{src} + {at} + 16]",
+                "movntdq [{dst} + {at} + 16], {data}",
+                "movdqu {data}, [{src} + {at} + 32]",
+                "movntdq [{dst} + {at} + 32], {data}",
+                "movdqu {data}, [{src} + {at} + 48]",
+                "movntdq [{dst} + {at} + 48], {data}",
+                "add {at}, {PAGE}",
+                "cmp {at}, {GROUP}",
+                "jb 2b",
+                "sub {at}, {GROUP} - {LINE}",
+                "cmp {at}, {PAGE}",
+                "jb 2b",
+                dst = in(reg) dst,
+                src = in(reg) src,
+                at = inout(reg) 0_usize => _,
+                data = out(xmm_reg) _,
+                LINE = const LINE,
+                PAGE = const PAGE,
+                GROUP = const GROUP,
+                options(nostack),
+            );
         }
     }
 }
