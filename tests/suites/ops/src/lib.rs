@@ -11,6 +11,10 @@ pub fn activation() -> Result<Operation> {
 }
 
 /// What runs on every kind of layout.
-pub fn strided() -> Result<[Operation; 2]> {
-    Ok([Operation::affine(DType::I64)?, Operation::reduce(ReduceOp::Sum, DType::I64, DType::I64)?])
+pub fn strided() -> Result<[Operation; 3]> {
+    Ok([
+        Operation::affine(DType::I64)?,
+        Operation::reduce(ReduceOp::Sum, DType::I64, DType::I64)?,
+        Operation::reduce(ReduceOp::Sum, DType::I64, DType::I32)?,
+    ])
 }

@@ -86,14 +86,19 @@ fn on_rocm_strided_launches_and_graphs_work() -> Result<()> {
     let turned = Layout::contiguous(&[rows, columns])?.transpose(0, 1)?;
     let x = gpu.buffer_from_slice(&Vec::from_iter(0..turned.len() as i64))?;
     let (mut y, mut sum) = (gpu.zeroed::<i64>(turned.len())?, gpu.zeroed::<i64>(1)?);
+    let (tall, mut sums) = (Layout::contiguous(&[columns, rows])?, gpu.zeroed::<i32>(rows)?);
     let graph = gpu.capture(|stream| {
         ops.launch_affine(stream, &mut y, Input::new(&x, &turned), 2, 1)?;
-        ops.launch_reduce_all(stream, ReduceOp::Sum, &mut sum, &y)
+        ops.launch_reduce_all(stream, ReduceOp::Sum, &mut sum, &y)?;
+        // Its blocks add into a tally, and those of the sum above leave partial results.
+        ops.launch_reduce(stream, ReduceOp::Sum, &mut sums, Input::new(&x, &tall), &[0])
     })?;
     graph.replay()?;
     let expected = (0..turned.len()).map(|i| 2 * (i % rows * columns + i / rows) as i64 + 1);
     assert!(y.to_vec()?.into_iter().eq(expected));
     assert_eq!(sum.to_vec()?, [(turned.len() as i64).pow(2)]);
+    let column_sum = |first| (first..tall.len() as i32).step_by(rows).sum::<i32>();
+    assert_eq!(sums.to_vec()?, Vec::from_iter((0..rows as i32).map(column_sum)));
     let used = Vec::from_iter(ops.cached_kernels().iter().map(|kernel| kernel.operation));
     assert_eq!((gpu.api(), used), (ComputeApi::Hip, operations::strided()?.into()));
     Ok(())
