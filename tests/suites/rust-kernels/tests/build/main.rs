@@ -3,3 +3,4 @@
 mod back_ends;
 mod code;
 mod package;
+mod stored;

@@ -1,0 +1,67 @@
+//! The packages of `tests/stored`, whose committed images a released simt wrote.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use simt_test_support::{run, workspace_root};
+
+const LIMIT: Duration = Duration::from_secs(900);
+
+/// Builds a copy of a stored package with no GPU compiler, and returns its program.
+fn build(package: &str) -> PathBuf {
+    let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-kernels");
+    let (root, copy) = (workspace_root(), work.join(format!("stored-{package}")));
+    _ = fs::remove_dir_all(&copy);
+    fs::create_dir_all(&work).unwrap();
+    run(Command::new("cp").arg("-R").args([&stored(package), &copy]), LIMIT).success();
+    let manifest = fs::read_to_string(copy.join("Cargo.toml")).unwrap();
+    let manifest = manifest.replace("../../../..", root.to_str().unwrap());
+    fs::write(copy.join("Cargo.toml"), manifest).unwrap();
+    fs::copy(root.join("Cargo.lock"), copy.join("Cargo.lock")).unwrap();
+
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--quiet"]).current_dir(&copy).env_remove("SIMT_REBUILD_KERNELS");
+    cargo.env("CARGO_TARGET_DIR", work.join("target")).env("CARGO_PROFILE_DEV_DEBUG", "0");
+    for compiler in ["SIMT_NVRTC_LIBRARY", "SIMT_HIPRTC_LIBRARY", "SIMT_RUST_SRC"] {
+        cargo.env(compiler, "absent");
+    }
+    run(cargo.env("SIMT_CACHE_DIR", copy.join("cache")), LIMIT).success();
+    work.join(format!("target/debug/stored-{package}"))
+}
+
+fn stored(package: &str) -> PathBuf {
+    workspace_root().join("tests/stored/format-1").join(package)
+}
+
+/// Checks that the program holds all `count` images of the folder, and returns what else it prints.
+#[track_caller]
+fn results(program: &mut Command, images: &Path, count: usize) -> String {
+    let printed = run(program, LIMIT).success().stdout;
+    let (mut embedded, results): (Vec<_>, Vec<_>) =
+        printed.lines().partition(|line| line.starts_with("ImageInfo"));
+    let files = fs::read_dir(images).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
+    let infos = files.flat_map(|bytes| simt::inspect(&bytes).unwrap_or_default());
+    let mut committed = Vec::from_iter(infos.map(|info| format!("{info:?}")));
+    committed.sort();
+    embedded.sort();
+    assert_eq!(committed.len(), count);
+    assert_eq!(embedded, committed);
+    results.join("\n")
+}
+
+#[test]
+fn cpp_images_of_format_1_need_no_gpu_compiler() {
+    let mut program = Command::new(build("cpp"));
+    let images = stored("cpp").join("kernels/images");
+    assert_eq!(results(program.env("SIMT_DEVICE", "cpu"), &images, 16), "[7.0, 7.0, 7.0]");
+}
+
+#[test]
+fn rust_images_of_format_1_need_no_gpu_compiler() {
+    let mut program = Command::new(build("rust"));
+    let printed = results(program.env("SIMT_DEVICE", "cpu"), &stored("rust").join("images"), 11);
+    assert!(printed.starts_with("[9, 10, 11] [30]\n"), "{printed}");
+    assert!(printed.contains("`add_step` panicked at src/kernels.rs:8"), "{printed}");
+}
