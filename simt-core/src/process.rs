@@ -80,6 +80,7 @@ pub(crate) fn watch_for_exit() {
         if is_running() {
             REAPER.drain(EXIT_PATIENCE);
             STATE.store(EXITING, Ordering::Relaxed);
+            crate::work::watch::let_finish();
         }
     }
     let take_one = |left: u8| left.checked_sub(1);

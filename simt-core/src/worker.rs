@@ -15,6 +15,9 @@ pub(crate) static REAPER: Worker = Worker::new("simt-reaper");
 /// nor behind a free that blocks.
 pub(crate) static WAKER: Worker = Worker::new("simt-waker");
 
+/// Looks for faults that a driver hides from callbacks. It never waits for a device.
+pub(crate) static WATCHER: Worker = Worker::new("simt-watcher");
+
 /// How long a job that is not yet due is set aside.
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 

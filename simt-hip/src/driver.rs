@@ -18,6 +18,8 @@ use crate::sys::*;
 const CAPTURES_LAUNCHES: Version = Version { major: 5, minor: 5 };
 /// The same for a cooperative launch.
 const CAPTURES_COOPERATIVE_LAUNCHES: Version = Version { major: 7, minor: 0 };
+/// Older releases abort the process on a fault. From this one, every later call fails instead.
+const SURVIVES_FAULTS: Version = Version { major: 7, minor: 0 };
 
 #[derive(Debug)]
 struct Hip {
@@ -99,6 +101,14 @@ impl Hip {
             // The caller frees its memory next, so a wait that fails is made again.
             self.sync_stream(null).inspect_err(|_| drop(self.sync_stream(null)))
         }
+    }
+
+    /// Whether a fault of any card has ended the runtime. Its status does not tell, since that can be
+    /// `hipErrorInvalidValue` or `hipErrorUnknown`; but then even the plainest call fails.
+    fn has_faulted(&self) -> bool {
+        // SAFETY: the call only writes its output. It takes no lock, so a callback may make it too.
+        let ask = || unsafe { self.symbols.hipGetDevice(&mut 0) };
+        self.version >= SURVIVES_FAULTS && ask().is_ok_and(|code| code != 0)
     }
 
     fn status_name(&self, code: i32) -> Option<String> {
@@ -220,13 +230,21 @@ unsafe impl Driver for Hip {
         self.version
     }
 
+    fn quirks(&self) -> Quirks {
+        Quirks {
+            events_need_their_stream: true,
+            hides_faults_from_callbacks: self.version >= SURVIVES_FAULTS,
+        }
+    }
+
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure> {
         let kind = match code {
+            _ if self.has_faulted() => FailureKind::Fault,
             hipErrorOutOfMemory => FailureKind::OutOfMemory,
             hipErrorNotFound => FailureKind::NotFound,
             hipErrorNotSupported => FailureKind::Unsupported,
             // A launch gives this for a block beyond the kernel's bounds, and the device goes on
-            // working. If it was a fault after all, the next wait says so.
+            // working.
             hipErrorLaunchFailure if call.contains("Launch") => FailureKind::Other,
             hipErrorLaunchFailure | hipErrorIllegalAddress => FailureKind::Fault,
             hipErrorLaunchTimeOut | hipErrorAssert => FailureKind::Fault,
@@ -260,6 +278,7 @@ unsafe impl Driver for Hip {
         let mut value = 0;
         // SAFETY: the call only writes `value`.
         match unsafe { call!(self.hipDeviceGetAttribute(&mut value, attribute, device)) } {
+            Err(failure) if failure.kind == FailureKind::Fault => Err(failure),
             Err(failure) if may_be_unknown && failure.code == hipErrorInvalidValue => Ok(0),
             asked => asked.map(|()| value),
         }

@@ -29,7 +29,8 @@ impl GpuEvent {
     ///
     /// # Safety
     ///
-    /// It must be an event of `gpu`. A borrowed one must outlive the result.
+    /// It must be an event of `gpu`. A borrowed one must outlive the result, and on HIP so must the
+    /// stream that it is recorded on.
     pub unsafe fn from_raw(gpu: &Gpu, event: *mut c_void, ownership: Ownership) -> Self {
         // SAFETY: the caller's promise.
         Self(unsafe { Event::from_raw(gpu.core(), EventHandle::from_ptr(event), ownership) })
@@ -40,7 +41,8 @@ impl GpuEvent {
         Gpu::of(Arc::clone(self.0.device()))
     }
 
-    /// The `CUevent` or `hipEvent_t`.
+    /// The `CUevent` or `hipEvent_t`. If it was recorded on a borrowed stream, HIP can be asked about
+    /// it only while that stream is alive.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().as_ptr()
     }

@@ -4,6 +4,7 @@
 mod context;
 mod disposal;
 mod physical;
+mod relay;
 mod scope;
 mod streams;
 

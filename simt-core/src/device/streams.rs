@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
+use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
 use crate::{ComputeApi, Error, Result, order};
@@ -19,11 +20,19 @@ pub(crate) struct Queue {
     pub handle: StreamHandle,
     pub ownership: Ownership,
     events: Mutex<Vec<EventHandle>>,
+    /// Where the events are recorded, if they must not depend on the stream itself.
+    relay: Option<Arc<Relay>>,
 }
 
 impl Queue {
     pub fn new(context: &Arc<Context>, handle: StreamHandle, ownership: Ownership) -> Self {
-        Self { context: Arc::clone(context), handle, ownership, events: Mutex::default() }
+        let (context, events) = (Arc::clone(context), Mutex::default());
+        Self { context, handle, ownership, events, relay: None }
+    }
+
+    /// Whether an event that is recorded on the stream itself could not be waited for later.
+    pub fn is_relayed(&self) -> bool {
+        self.relay.is_some()
     }
 
     /// Makes a stream that is destroyed with the queue.
@@ -65,6 +74,9 @@ impl order::Queue for Queue {
     }
 
     fn record(&self, event: EventHandle) -> Result<()> {
+        if let Some(relay) = &self.relay {
+            return relay.record(&self.context, self.handle, event);
+        }
         // SAFETY: `self` keeps its stream and its events alive.
         self.context.call_even_if_faulted(&ORDER, |d| unsafe { d.record_event(event, self.handle) })
     }
@@ -105,6 +117,7 @@ pub(crate) struct Streams {
     /// The driver's null stream.
     pub default: Arc<Timeline>,
     all: Mutex<Vec<Arc<Timeline>>>,
+    relays: Relays,
     /// Waiting for a whole device ruins a capture on any thread, so the two exclude each other.
     capture_gate: Arc<RwLock<()>>,
 }
@@ -118,10 +131,15 @@ impl Streams {
         static HIP_GATE: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
         let is_hip = context.physical.api() == ComputeApi::Hip;
         let capture_gate = if is_hip { Arc::clone(&HIP_GATE) } else { Arc::default() };
-        Arc::new(Self { context: Arc::clone(context), default, all, capture_gate })
+        let (context, relays) = (Arc::clone(context), Relays::default());
+        Arc::new(Self { context, default, all, relays, capture_gate })
     }
 
-    pub fn add(&self, queue: Queue) -> Arc<Timeline> {
+    pub fn add(&self, mut queue: Queue) -> Arc<Timeline> {
+        let is_borrowed = queue.ownership == Ownership::Borrowed;
+        if is_borrowed && self.context.driver().quirks().events_need_their_stream {
+            queue.relay = Some(self.relays.following(queue.handle));
+        }
         let timeline = Arc::new(Timeline::new(queue));
         self.all.lock().push(Arc::clone(&timeline));
         timeline

@@ -22,6 +22,17 @@ pub struct Runtime {
     pub report: DriverReport,
 }
 
+/// The ways in which a driver falls short of [`Driver`]'s contract, which the safe layer makes up
+/// for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    /// An event may be waited for or asked about only while the stream of its record is alive.
+    pub events_need_their_stream: bool,
+    /// After a fault, a callback is never made or is told of success. [`Driver::current`] then fails
+    /// with that fault, and a callback may call it.
+    pub hides_faults_from_callbacks: bool,
+}
+
 /// One vendor's driver, in the terms that all of them share.
 ///
 /// # Safety
@@ -39,6 +50,10 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     fn api(&self) -> ComputeApi;
     /// The driver's version.
     fn version(&self) -> Version;
+    /// Where it falls short of the rest of this contract.
+    fn quirks(&self) -> Quirks {
+        Quirks::default()
+    }
     /// What a status other than 0 means, when `call` or a [`Callback`] got it.
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure>;
 

@@ -10,9 +10,9 @@ use std::task::{self, Poll, Waker};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Stream, Work, capture};
+use super::{Stream, Work, capture, watch};
 use crate::device::{Device, Timeline};
-use crate::driver::StreamHandle;
+use crate::driver::{Driver, StreamHandle};
 use crate::worker::WAKER;
 use crate::{Error, Result, process};
 
@@ -21,8 +21,8 @@ type Body = Box<dyn FnOnce() + Send>;
 /// The end of some work on a device: a future for any executor, which a thread can also
 /// [`wait`](Self::wait) for.
 ///
-/// The driver wakes it, so nothing polls in a loop. It owns nothing that the work needs: dropping
-/// or forgetting it cancels nothing and frees nothing.
+/// The driver wakes it as soon as the work ends. It owns nothing that the work needs: dropping or
+/// forgetting it cancels nothing and frees nothing.
 pub struct Completion {
     shared: Arc<Shared>,
     device: Arc<Device>,
@@ -31,13 +31,16 @@ pub struct Completion {
 }
 
 /// What the driver's thread touches. Dropping it calls no driver.
-struct Shared {
+pub(super) struct Shared {
+    pub driver: &'static dyn Driver,
     state: Mutex<State>,
     ended: Condvar,
 }
 
 #[derive(Default)]
 struct State {
+    /// Whether a thread has taken it upon itself to set the outcome.
+    is_ending: bool,
     body: Option<Body>,
     outcome: Option<Outcome>,
     waker: Option<Waker>,
@@ -57,8 +60,9 @@ impl Completion {
         const ACTION: &str = "add a host callback";
         stream.refuse_in_capture(ACTION)?;
         let state = Mutex::new(State { body, ..State::default() });
-        let shared = Arc::new(Shared { state, ended: Condvar::new() });
         let device = Arc::clone(stream.device());
+        let driver = device.context.driver();
+        let shared = Arc::new(Shared { driver, state, ended: Condvar::new() });
         device.context.check()?;
         let after = (Arc::clone(stream.timeline()), stream.timeline().tail());
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
@@ -69,6 +73,7 @@ impl Completion {
                 added.inspect_err(|_| drop(Arc::from_raw(data)))
             }
         })?;
+        watch::watch(&shared);
         Ok(Self { shared, device, after })
     }
 
@@ -127,7 +132,7 @@ impl Future for Completion {
 
 impl fmt::Debug for Completion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ended = self.shared.state.lock().outcome.is_some();
+        let ended = self.shared.has_ended();
         f.debug_struct("Completion").field("device", &self.device).field("ended", &ended).finish()
     }
 }
@@ -138,20 +143,36 @@ impl fmt::Debug for Completion {
 unsafe extern "C" fn on_driver_thread(_: StreamHandle, status: i32, data: *mut c_void) {
     // SAFETY: the caller's promise.
     let shared = unsafe { Arc::from_raw(data.cast_const().cast::<Shared>()) };
-    let body = shared.state.lock().body.take();
-    // Even dropping the body unrun is the user's code.
-    let run = AssertUnwindSafe(|| body.filter(|_| status == 0).map_or((), |body| body()));
-    let outcome = match process::as_callback(|| catch_unwind(run).map_err(panic_message)) {
-        Err(message) => Outcome::Panicked(message),
-        Ok(()) if status == 0 => Outcome::Done,
-        Ok(()) => Outcome::Failed(status),
-    };
-    let mut state = shared.state.lock();
-    state.outcome = Some(outcome);
-    if let Some(waker) = state.waker.take() {
-        WAKER.defer(|| waker.wake());
+    shared.end(if status == 0 { watch::hidden_fault(shared.driver).unwrap_or(0) } else { status });
+}
+
+impl Shared {
+    pub fn has_ended(&self) -> bool {
+        self.state.lock().outcome.is_some()
     }
-    shared.ended.notify_all();
+
+    /// Runs the body if the status is 0, and wakes whoever waits. Only the first call counts.
+    pub fn end(&self, status: i32) {
+        let mut state = self.state.lock();
+        if std::mem::replace(&mut state.is_ending, true) {
+            return;
+        }
+        let body = state.body.take();
+        drop(state);
+        // Even dropping the body unrun is the user's code.
+        let run = AssertUnwindSafe(|| body.filter(|_| status == 0).map_or((), |body| body()));
+        let outcome = match process::as_callback(|| catch_unwind(run).map_err(panic_message)) {
+            Err(message) => Outcome::Panicked(message),
+            Ok(()) if status == 0 => Outcome::Done,
+            Ok(()) => Outcome::Failed(status),
+        };
+        let mut state = self.state.lock();
+        state.outcome = Some(outcome);
+        if let Some(waker) = state.waker.take() {
+            WAKER.defer(|| waker.wake());
+        }
+        self.ended.notify_all();
+    }
 }
 
 fn panic_message(payload: Box<dyn Any + Send>) -> String {

@@ -2,21 +2,25 @@
 //! for the same work.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Completion, Priority, Stream, Work};
 use crate::device::{Device, Ownership, Timeline};
 use crate::driver::{EventHandle, EventKind};
+use crate::order::Queue as _;
 use crate::{Error, Result};
 
 /// A place in a stream.
 pub struct Event {
     device: Arc<Device>,
     handle: EventHandle,
+    /// The same place on a borrowed stream's relay. If it is set, `handle` only tells the time.
+    relayed: Option<EventHandle>,
     ownership: Ownership,
-    /// The work that the tracker can forget once the event has happened.
-    after: Option<(Weak<Timeline>, u64)>,
+    /// The work that the tracker can forget once the event has happened. The timeline also keeps
+    /// the stream alive, since HIP reads an event's stream whenever it is asked about the event.
+    after: Option<(Arc<Timeline>, u64)>,
 }
 
 impl Event {
@@ -24,16 +28,25 @@ impl Event {
     pub fn record(stream: &Stream) -> Result<Self> {
         const ACTION: &str = "record an event";
         stream.refuse_in_capture(ACTION)?;
-        let device = stream.device();
+        let (device, timeline) = (stream.device(), stream.timeline());
         // SAFETY: `call` makes the device current.
-        let handle =
-            device.context.create(&ACTION, |d| unsafe { d.create_event(EventKind::Timed) })?;
-        let after = Some((Arc::downgrade(stream.timeline()), stream.timeline().tail()));
-        let event = Self { device: Arc::clone(device), handle, ownership: Ownership::Owned, after };
+        let create = |kind| device.context.create(&ACTION, |d| unsafe { d.create_event(kind) });
+        let handle = create(EventKind::Timed)?;
+        let mut event = Self {
+            device: Arc::clone(device),
+            handle,
+            relayed: None,
+            ownership: Ownership::Owned,
+            after: Some((Arc::clone(timeline), timeline.tail())),
+        };
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
             // SAFETY: the event was just made on this device.
             unsafe { driver.record_event(handle, stream) }
         })?;
+        if timeline.queue().is_relayed() {
+            let relayed = *event.relayed.insert(create(EventKind::Untimed)?);
+            timeline.queue().record(relayed)?;
+        }
         Ok(event)
     }
 
@@ -41,13 +54,14 @@ impl Event {
     ///
     /// # Safety
     ///
-    /// It must be an event of this device. A borrowed one must outlive the result.
+    /// It must be an event of this device. A borrowed one must outlive the result, and on HIP so
+    /// must the stream that it is recorded on.
     pub unsafe fn from_raw(
         device: &Arc<Device>,
         handle: EventHandle,
         ownership: Ownership,
     ) -> Self {
-        Self { device: Arc::clone(device), handle, ownership, after: None }
+        Self { device: Arc::clone(device), handle, relayed: None, ownership, after: None }
     }
 
     /// Its device.
@@ -60,12 +74,17 @@ impl Event {
         self.handle
     }
 
+    /// The handle to wait for, or to ask about.
+    pub(super) fn awaitable(&self) -> EventHandle {
+        self.relayed.unwrap_or(self.handle)
+    }
+
     /// Waits for it.
     pub fn sync(&self) -> Result<()> {
         const ACTION: &str = "wait for an event";
         self.device.wait(ACTION, || {
             // SAFETY: `self` keeps the event alive.
-            self.device.context.call(&ACTION, |d| unsafe { d.sync_event(self.handle) })?;
+            self.device.context.call(&ACTION, |d| unsafe { d.sync_event(self.awaitable()) })?;
             self.tell_tracker();
             Ok(())
         })
@@ -76,8 +95,10 @@ impl Event {
         const ACTION: &str = "ask whether an event has happened";
         self.device.wait(ACTION, || {
             // SAFETY: `self` keeps the event alive.
-            let done =
-                self.device.context.call(&ACTION, |d| unsafe { d.query_event(self.handle) })?;
+            let done = self
+                .device
+                .context
+                .call(&ACTION, |d| unsafe { d.query_event(self.awaitable()) })?;
             if done {
                 self.tell_tracker();
             }
@@ -86,9 +107,7 @@ impl Event {
     }
 
     fn tell_tracker(&self) {
-        if let Some((timeline, number)) = &self.after
-            && let Some(timeline) = timeline.upgrade()
-        {
+        if let Some((timeline, number)) = &self.after {
             timeline.set_finished(*number);
         }
     }
@@ -120,8 +139,8 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        if self.ownership == Ownership::Owned {
-            let handle = self.handle;
+        let owned = (self.ownership == Ownership::Owned).then_some(self.handle);
+        for handle in owned.into_iter().chain(self.relayed) {
             // SAFETY: this was the event's one owner.
             self.device.context.clean_up_later(move |d| unsafe { d.destroy_event(handle) });
         }

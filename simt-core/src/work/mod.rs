@@ -6,6 +6,7 @@ mod enqueue;
 mod event;
 mod graph;
 mod stream;
+pub(crate) mod watch;
 
 pub use completion::Completion;
 pub(crate) use enqueue::Work;

@@ -134,7 +134,7 @@ impl Stream {
         }
         self.device.enqueue(&Work::new(&ACTION, Some(self)), &[], |driver, stream| {
             // SAFETY: the event is this driver's, and alive during the call.
-            unsafe { driver.wait_event(stream, event.raw()) }
+            unsafe { driver.wait_event(stream, event.awaitable()) }
         })
     }
 
@@ -188,8 +188,11 @@ impl Drop for Stream {
             return;
         }
         if self.timeline.queue().ownership == Ownership::Borrowed {
-            // The owner may destroy the stream next, so later waits must find an event.
-            drop(self.timeline.event_after(self.timeline.tail()));
+            // The owner may destroy the stream next, so later waits must find an event, or no work.
+            let tail = self.timeline.tail();
+            if self.timeline.event_after(tail).is_err() && self.timeline.queue().sync().is_ok() {
+                self.timeline.set_finished(tail);
+            }
         }
         let (streams, timeline) = (Arc::clone(streams), Arc::clone(&self.timeline));
         REAPER.defer_until_due(0, Box::new(move |_| streams.retire(&timeline)));

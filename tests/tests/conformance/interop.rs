@@ -44,9 +44,14 @@ fn work_on_a_borrowed_stream_is_still_waited_for_once_its_owner_is_gone() {
     let gpu = fixture();
     let (owner, data) = (gpu.stream().unwrap(), gpu.words(&[1]));
     let lent = unsafe { GpuStream::from_raw(&gpu, owner.as_raw(), Ownership::Borrowed) };
+    let start = lent.record().unwrap();
     gpu.add(&lent, SLOW, 1, &data, &data);
+    let end = lent.record().unwrap();
     drop((lent, owner));
     assert_eq!(data.to_vec().unwrap(), [2]);
+    (0..3).for_each(|_| gpu.trim().unwrap());
+    assert!(end.elapsed_since(&start).unwrap() > std::time::Duration::from_millis(1));
+    assert!(end.is_done().unwrap());
 }
 
 #[test]

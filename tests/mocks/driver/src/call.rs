@@ -89,7 +89,8 @@ impl Vendor {
         if self.is_forked() {
             misuse!("the process has forked since the driver started");
         }
-        if queue::is_this_thread() {
+        // That one only reads a flag and a thread's own variable.
+        if queue::is_this_thread() && name != "hipGetDevice" {
             misuse!("a callback may not call the driver");
         }
         let mut machine = self.machine();
@@ -99,6 +100,16 @@ impl Vendor {
                 .unwrap_or_else(|| misuse!("HIP has ended"));
         }
         let injected = machine.count(name);
+        if machine.is_lost() {
+            let status = injected.unwrap_or(machine.settings.fault_status);
+            drop(machine);
+            // Work that is queued may still use the caller's memory.
+            if name.contains("Synchronize") {
+                self.queue().wait();
+            }
+            LAST_ERROR.set(status);
+            return status;
+        }
         // A caller can do nothing about a release or a wait that fails, so these still happen.
         let happens_anyway = ["Free", "Destroy", "Unload", "Release", "Synchronize", "EndCapture"];
         machine.failing = injected.is_some();
@@ -130,7 +141,8 @@ extern "C" fn end<const HIP: bool>() {
     let mut machine = vendor.machine();
     machine.ended = true;
     let leaked = machine.alive();
-    if !leaked.is_empty() && !vendor.is_idle() {
+    // A runtime that is lost refuses every release.
+    if !leaked.is_empty() && !vendor.is_idle() && !machine.is_lost() {
         eprintln!("mock {} leaked: {}", vendor.pick("cuda", "hip"), leaked.join(", "));
     }
 }

@@ -5,7 +5,10 @@
 //!   named `stubs` or `compat` fails to start, as the toolkit's libraries in those folders do.
 //! - Copies, fills and `saxpy` really run. Other kernels do nothing.
 //! - It **aborts on misuse**: a dead handle, the wrong current device, work that races on memory,
-//!   a free of memory in use, a call from a callback or from a forked child.
+//!   a free of memory in use, a call from a callback or from a forked child; and on HIP, a question
+//!   about an event whose stream is gone.
+//! - After a fault, CUDA fails the calls on that card and tells callbacks. HIP 7 fails every call and
+//!   tells no callback, and older releases abort.
 //! - At exit it prints what was never released, as `mock cuda leaked: ...`.
 
 #![cfg(target_os = "linux")]

@@ -33,7 +33,7 @@ pub enum Fault {
     None,
     /// A kernel has faulted, and nothing has waited for it yet.
     Unseen,
-    /// Every call on the device fails.
+    /// Every call on the device fails; on HIP, every call at all.
     Seen,
 }
 
@@ -43,12 +43,26 @@ pub struct Stream {
     pub capture: Option<Vec<Work>>,
 }
 
+/// An event's latest record.
+#[derive(Clone, Default)]
+pub struct Event {
+    pub clock: Clock,
+    pub stream: usize,
+}
+
 pub enum Object {
     Stream(Stream),
-    Event(Clock),
+    Event(Event),
     Module,
     Function { module: usize, name: String, shared_bytes: u32 },
     Graph(Vec<Work>),
+}
+
+impl Object {
+    pub fn event(&mut self) -> &mut Event {
+        let Self::Event(event) = self else { misuse!("that is not an event") };
+        event
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +91,8 @@ pub struct Machine {
     pub calls: BTreeMap<&'static str, usize>,
     /// The queries that found work unfinished.
     pub polls: usize,
+    /// How many more calls succeed before HIP learns of a fault that nothing waits for.
+    pub calls_until_fault: Option<usize>,
     /// Whether the present call is to fail.
     pub failing: bool,
     /// Whether the present call is to wait for the queue, once it has let go of the machine.
@@ -97,6 +113,7 @@ impl Machine {
             host: Clock::default(),
             calls: BTreeMap::new(),
             polls: 0,
+            calls_until_fault: None,
             failing: false,
             must_wait: false,
             ended: false,
@@ -106,6 +123,10 @@ impl Machine {
     /// Counts a call, and gives the status that it is to fail with.
     pub fn count(&mut self, name: &'static str) -> Option<i32> {
         *self.calls.entry(name).or_default() += 1;
+        if self.calls_until_fault == Some(0) {
+            self.see_fault(self.current());
+        }
+        self.calls_until_fault = self.calls_until_fault.and_then(|calls| calls.checked_sub(1));
         let number = self.calls.values().sum::<usize>();
         let failures = &mut self.settings.failures;
         let due =
@@ -114,9 +135,31 @@ impl Machine {
         let thread = std::fs::read_to_string("/proc/thread-self/comm").unwrap_or_default();
         eprintln!("mock fails call {number}: {name} on {}", thread.trim());
         if status == ILLEGAL_ADDRESS {
-            self.devices.iter_mut().for_each(|device| device.fault = Fault::Seen);
+            (0..self.devices.len()).for_each(|device| self.see_fault(device));
         }
         Some(status)
+    }
+
+    pub fn see_fault(&mut self, device: usize) {
+        if self.vendor == Vendor::Hip && self.settings.version.0 < 7 {
+            eprintln!("Memory access fault by GPU node-{device}");
+            std::process::abort();
+        }
+        self.devices[device].fault = Fault::Seen;
+    }
+
+    /// Whether every call fails, as on HIP after a fault of any card.
+    pub fn is_lost(&self) -> bool {
+        self.vendor == Vendor::Hip && self.devices.iter().any(|device| device.fault == Fault::Seen)
+    }
+
+    /// The work that the host waits for, or asks about, through an event.
+    pub fn event_clock(&mut self, handle: usize) -> Clock {
+        let Event { clock, stream } = self.object(handle).event().clone();
+        if self.vendor == Vendor::Hip && stream != 0 && !self.objects.contains_key(&stream) {
+            misuse!("event {handle:#x} has outlived its stream, whose memory HIP would use");
+        }
+        clock
     }
 
     /// What has not been released.
@@ -157,7 +200,8 @@ impl Machine {
     /// The current device, if it still works.
     pub fn working(&self) -> Status<usize> {
         let device = self.current();
-        if self.devices[device].fault == Fault::Seen { Err(ILLEGAL_ADDRESS) } else { Ok(device) }
+        let has_faulted = self.devices[device].fault == Fault::Seen;
+        if has_faulted { Err(self.settings.fault_status) } else { Ok(device) }
     }
 
     pub fn create(&mut self, object: Object) -> Status<usize> {

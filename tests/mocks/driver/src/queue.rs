@@ -47,7 +47,8 @@ impl Queue {
     pub fn run_on_thread(&'static self, job: impl FnOnce() + Send + 'static) {
         let mut state = self.state();
         if state.done == state.queued {
-            std::thread::spawn(|| self.drain());
+            let thread = std::thread::Builder::new().name("mock-callbacks".to_owned());
+            thread.spawn(|| self.drain()).expect("a thread for callbacks");
         }
         state.jobs.push_back(Box::new(job));
         state.queued += 1;

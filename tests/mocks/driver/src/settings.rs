@@ -7,9 +7,12 @@
 //! | `memory=BYTES` | Each card's memory |
 //! | `peers=no` | Cards cannot reach each other's memory |
 //! | `fail=N:STATUS`, `fail=SYMBOL:STATUS` | The N-th call, or the next call of that symbol, fails. Status 700 is a fault of every card |
+//! | `fault=STATUS` | What calls return after a kernel's fault, by default 700 |
+//! | `callbacks=flushed` | HIP makes a callback that follows a fault, with status 0. By default it never does |
 //! | `idle` | Launches return at once, unchecked and uncounted, for timing the caller |
 
 use crate::call::Vendor;
+use crate::status::ILLEGAL_ADDRESS;
 
 pub struct Card {
     pub target: String,
@@ -23,6 +26,8 @@ pub struct Settings {
     pub peers: bool,
     /// A call's number or name, and its status.
     pub failures: Vec<(String, i32)>,
+    pub fault_status: i32,
+    pub flushes_callbacks: bool,
     pub idle: bool,
 }
 
@@ -34,6 +39,8 @@ impl Settings {
             memory: 4 << 30,
             peers: true,
             failures: Vec::new(),
+            fault_status: ILLEGAL_ADDRESS,
+            flushes_callbacks: false,
             idle: false,
         };
         settings.apply(vendor.pick("devices=sm_90 version=13.0", "devices=gfx942 version=7.0"));
@@ -67,6 +74,8 @@ impl Settings {
                 let (call, status) = failure.split_once(':')?;
                 self.failures.push((call.to_owned(), status.parse().ok()?));
             }
+            ("fault", status) => self.fault_status = status.parse().ok()?,
+            ("callbacks", "flushed") => self.flushes_callbacks = true,
             ("idle", "") => self.idle = true,
             _ => return None,
         }

@@ -12,6 +12,10 @@ use crate::status::*;
 /// The dynamic shared memory that a CUDA kernel may have without asking.
 pub const SHARED_BYTES: u32 = 48 << 10;
 
+/// HIP learns of a fault on a thread of its own. Here that takes this many calls from when a
+/// callback is stranded, so that asking once is not enough.
+const CALLS_UNTIL_FAULT: usize = 4;
+
 pub type Callback = unsafe extern "C" fn(usize, i32, usize);
 
 #[derive(Clone, Debug)]
@@ -224,10 +228,18 @@ impl Machine {
     pub fn add_callback(&mut self, stream: usize, callback: Callback, data: usize) -> Status {
         let (device, vendor, clock) = (self.working()?, self.vendor, self.clock(stream).clone());
         let faulted = self.devices[device].fault != Fault::None;
+        let status = vendor.pick(if faulted { self.settings.fault_status } else { 0 }, 0);
+        if faulted && vendor == Vendor::Hip {
+            if !self.settings.flushes_callbacks {
+                self.calls_until_fault.get_or_insert(CALLS_UNTIL_FAULT);
+                return Ok(());
+            }
+            self.see_fault(device);
+        }
         vendor.queue().run_on_thread(move || {
             vendor.machine().host.join(&clock);
             // SAFETY: whoever added the callback vouched for it.
-            unsafe { callback(stream, if faulted { ILLEGAL_ADDRESS } else { 0 }, data) };
+            unsafe { callback(stream, status, data) };
         });
         Ok(())
     }
@@ -238,7 +250,7 @@ impl Machine {
         self.must_wait = true;
         let device = self.current();
         if self.devices[device].fault == Fault::Unseen {
-            self.devices[device].fault = Fault::Seen;
+            self.see_fault(device);
         }
         self.working().map(drop)
     }

@@ -4,9 +4,8 @@ use std::ffi::{CStr, c_char, c_void};
 
 use super::{put, put_text};
 use crate::call::Vendor;
-use crate::machine::{Machine, Memory, Object, Stream};
+use crate::machine::{Event, Machine, Memory, Object, Stream};
 use crate::misuse;
-use crate::order::Clock;
 use crate::status::*;
 use crate::work::{Callback, SHARED_BYTES, Work, max_threads};
 
@@ -15,11 +14,6 @@ const PORTABLE_AND_MAPPED: u32 = 3;
 const RELAXED: i32 = 2;
 
 type Args = *const *const c_void;
-
-fn event(object: &mut Object) -> &mut Clock {
-    let Object::Event(clock) = object else { misuse!("that is not an event") };
-    clock
-}
 
 fn graph(machine: &mut Machine, handle: usize) -> Vec<Work> {
     let Object::Graph(work) = machine.object(handle) else { misuse!("that is not a graph") };
@@ -139,7 +133,7 @@ exports! {
     };
     Cuda cuStreamWaitEvent, Hip hipStreamWaitEvent: (stream: usize, on: usize, _flags: u32) => |m| {
         m.working()?;
-        let clock = event(&mut m.on_any_device(on).1).clone();
+        let clock = m.on_any_device(on).1.event().clock.clone();
         m.clock(stream).join(&clock);
         Ok(())
     };
@@ -149,26 +143,26 @@ exports! {
     };
 
     Cuda cuEventCreate, Hip hipEventCreateWithFlags: (out: *mut usize, _flags: u32) => |m| {
-        put(out, m.create(Object::Event(Clock::default()))?)
+        put(out, m.create(Object::Event(Event::default()))?)
     };
     Cuda cuEventDestroy_v2, Hip hipEventDestroy: (handle: usize) => |m| m.destroy(handle);
     Cuda cuEventRecord, Hip hipEventRecord: (handle: usize, stream: usize) => |m| {
         m.working()?;
         let clock = m.clock(stream).clone();
-        *event(m.object(handle)) = clock;
+        *m.object(handle).event() = Event { clock, stream };
         Ok(())
     };
     Cuda cuEventSynchronize, Hip hipEventSynchronize: (handle: usize) => |m| {
-        let clock = event(m.object(handle)).clone();
+        let clock = m.event_clock(handle);
         m.wait(&clock)
     };
     Cuda cuEventQuery, Hip hipEventQuery: (handle: usize) => |m| {
-        let clock = event(m.object(handle)).clone();
+        let clock = m.event_clock(handle);
         m.query(&clock)
     };
     Cuda cuEventElapsedTime, Hip hipEventElapsedTime: (out: *mut f32, start: usize, end: usize) => |m| {
         for handle in [start, end] {
-            let clock = event(m.object(handle)).clone();
+            let clock = m.object(handle).event().clock.clone();
             m.host.covers(&clock).then_some(()).ok_or(NOT_READY)?;
         }
         put(out, 1.0)

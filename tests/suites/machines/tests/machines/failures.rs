@@ -1,6 +1,10 @@
 //! Faults, full memory, and each call of a whole program failing in turn.
 
-use simt::{Error, Gpu, LaunchParams, PhysicalGpu, Result};
+use std::pin::pin;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+
+use simt::{Error, Gpu, GpuStream, LaunchParams, PhysicalGpu, Result};
 
 use crate::machine::*;
 use crate::program::*;
@@ -8,7 +12,7 @@ use crate::program::*;
 #[test]
 fn after_a_fault_every_call_returns_it_and_drops_stay_quiet() {
     on_both(Vendor::two_cards, |vendor| {
-        let gpu = vendor.open(0);
+        let (gpu, other) = (vendor.open(0), vendor.open(1));
         let (saxpy, stream) = (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap());
         let (x, mut y) = (gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
         let graph = gpu.capture(|stream| add(&saxpy, Some(stream), &x, &mut y)).unwrap();
@@ -34,8 +38,77 @@ fn after_a_fault_every_call_returns_it_and_drops_stay_quiet() {
         ] {
             assert_eq!(later.unwrap_err().to_string(), fault.to_string());
         }
-        run_saxpy(&vendor.open(1));
+        match vendor {
+            Cuda => run_saxpy(&other),
+            Hip => assert!(other.sync().unwrap_err().is_fault(), "HIP loses every card"),
+        }
     });
+}
+
+fn launch_wild_read(gpu: &Gpu, stream: &GpuStream) {
+    let (saxpy, wild) = (saxpy_on(gpu).unwrap(), std::ptr::dangling_mut::<f32>());
+    let params = LaunchParams::for_elements(4).on(stream);
+    // SAFETY: the mock turns the wild read into a fault.
+    unsafe { saxpy.launch(params, (4, 1.0, wild.cast_const(), wild)) }.unwrap();
+    // Unloading the module would wait for the kernel, and so find the fault.
+    std::mem::forget(saxpy);
+}
+
+#[test]
+fn hip_ends_a_future_after_a_fault_whether_or_not_it_makes_the_callback() {
+    struct Signal(mpsc::Sender<()>);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+    let cases = ["", "callbacks=flushed", "fault=999", "fault=999 callbacks=flushed"];
+    let machine = |settings| Machine::with(Hip, settings);
+    check_cases(&cases, machine, |_| {
+        let (gpu, (sender, woken)) = (Hip.open(0), mpsc::channel());
+        let (stream, (held, dropped)) = (gpu.stream().unwrap(), mpsc::channel());
+        launch_wild_read(&gpu, &stream);
+        let mut future = pin!(stream.callback(move || held.send("it ran").unwrap()).unwrap());
+        let waker = Waker::from(Arc::new(Signal(sender)));
+        let result = loop {
+            match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(result) => break result,
+                Poll::Pending => woken.recv().unwrap(),
+            }
+        };
+        assert!(result.unwrap_err().is_fault());
+        assert_eq!(dropped.try_recv(), Err(mpsc::TryRecvError::Disconnected));
+    });
+}
+
+#[test]
+fn any_status_is_a_fault_once_hip_refuses_every_call() {
+    // These are what AMD's runtime makes of a queue's errors, besides 700.
+    let cases = [1, 218, 300, 719, 999];
+    let machine = |status| Machine::with(Hip, &format!("{} fault={status}", Hip.two_cards()));
+    check_cases(&cases, machine, |status| {
+        let (gpu, other) = (Hip.open(0), Hip.open(1));
+        let stream = gpu.stream().unwrap();
+        Hip.apply(&format!("fail=hipStreamQuery:{}", if status == 719 { 1 } else { status }));
+        assert!(!stream.is_done().unwrap_err().is_fault(), "the runtime still works");
+        launch_wild_read(&gpu, &stream);
+        for error in [stream.sync().unwrap_err(), other.stream().unwrap_err()] {
+            assert!(error.is_fault(), "{error}");
+            assert_says(error, &[&format!("({status})")]);
+        }
+    });
+}
+
+#[test]
+fn before_hip_7_a_fault_ends_the_process() {
+    let program = |()| {
+        let gpu = Hip.open(0);
+        launch_wild_read(&gpu, &gpu.default_stream());
+        drop(gpu.sync());
+    };
+    for (_, child) in run_cases(&[()], |()| Machine::with(Hip, "version=6.3"), program) {
+        assert!(!child.status.success() && child.stderr.contains("access fault"), "{child}");
+    }
 }
 
 #[test]
@@ -149,7 +222,9 @@ enum Outcome {
 fn needs_no_error(call: &str) -> bool {
     // Nobody is left to tell of a release or of restoring what was current, and peers can be staged.
     let quiet = ["on simt-reaper", "GraphDestroy", "SetCurrent", "SetDevice", "EnablePeer"];
-    quiet.iter().any(|part| call.contains(part))
+    // These threads only look for a fault, which the next call would report too.
+    let watching = ["on simt-watcher", "on mock-callbacks"];
+    quiet.iter().chain(&watching).any(|part| call.contains(part))
 }
 
 fn fail_each_call(status: i32, program: fn(Vendor) -> Result<Outcome>) {

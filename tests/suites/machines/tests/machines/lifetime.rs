@@ -1,11 +1,11 @@
-//! The ends of threads and processes, and forks. The mock aborts on a call from a forked child, and
-//! on a call to HIP after its exit handler.
+//! The ends of streams, threads and processes, and forks. The mock aborts on a call from a forked
+//! child; and on HIP, on a call after its exit handler or about an event whose stream is gone.
 
 use std::cell::OnceCell;
 use std::sync::Mutex;
 use std::thread;
 
-use simt::{Error, Gpu, GpuBuffer, GpuStream, PhysicalGpu};
+use simt::{Error, Gpu, GpuBuffer, GpuEvent, GpuStream, Ownership, PhysicalGpu};
 
 use crate::machine::*;
 use crate::program::*;
@@ -17,6 +17,84 @@ fn busy_resources(gpu: &Gpu) -> Resources {
     let (x, mut y) = (gpu.buffer_from_slice(&[1.0]).unwrap(), gpu.zeroed(1).unwrap());
     add(&saxpy, Some(&stream), &x, &mut y).unwrap();
     (saxpy, stream, x, y)
+}
+
+fn use_in_every_way(gpu: &Gpu, [start, end]: [GpuEvent; 2]) {
+    end.is_done().unwrap();
+    gpu.stream().unwrap().wait_for(&end).unwrap();
+    end.completion().unwrap().wait().unwrap();
+    end.elapsed_since(&start).unwrap();
+    assert!(end.is_done().unwrap());
+}
+
+#[test]
+fn an_event_may_outlive_its_stream() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let stream = gpu.stream().unwrap();
+        let events = [(); 2].map(|()| stream.record().unwrap());
+        drop(stream);
+        // Each trim lets the reaper take one more step towards destroying the stream.
+        (0..3).for_each(|_| gpu.trim().unwrap());
+        use_in_every_way(&gpu, events);
+    });
+}
+
+/// Lends simt a new stream, as another library would, and then destroys it.
+fn lend_stream<R>(vendor: Vendor, gpu: &Gpu, body: impl FnOnce(&dyn Fn() -> GpuStream) -> R) -> R {
+    let (driver, _scope) = (vendor.driver(), gpu.lock().unwrap());
+    // SAFETY: the device is current, and no caller lets a borrow outlast `body`.
+    unsafe {
+        let stream = driver.create_stream(0).unwrap();
+        let value = body(&|| GpuStream::from_raw(gpu, stream.as_ptr(), Ownership::Borrowed));
+        driver.destroy_stream(stream).unwrap();
+        value
+    }
+}
+
+#[test]
+fn events_and_pending_uses_may_outlive_a_borrowed_stream() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let (saxpy, other) = (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap());
+        let (x, mut y) = (gpu.buffer_from_slice(&[1.0]).unwrap(), gpu.zeroed(1).unwrap());
+        let mut pinned = gpu.pinned_zeroed(1).unwrap();
+        let events = lend_stream(vendor, &gpu, |borrow| {
+            let stream = borrow();
+            let start = stream.record().unwrap();
+            add(&saxpy, Some(&stream), &x, &mut y).unwrap();
+            stream.copy(&mut pinned, &y).unwrap();
+            [start, stream.record().unwrap()]
+        });
+        add(&saxpy, Some(&other), &x, &mut y).unwrap();
+        assert_eq!((&*pinned.read().unwrap(), y.to_vec().unwrap()), (&[1.0][..], vec![2.0]));
+        use_in_every_way(&gpu, events);
+    });
+}
+
+#[test]
+fn a_borrowed_stream_that_cannot_be_marked_is_waited_for_as_it_goes() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let mut pinned = gpu.pinned_zeroed::<u8>(1).unwrap();
+        lend_stream(vendor, &gpu, |borrow| {
+            let stream = borrow();
+            // The later fills have no event after them.
+            (0..9).for_each(|value| stream.fill(&mut pinned, value).unwrap());
+            vendor.apply(vendor.pick("fail=cuEventRecord:999", "fail=hipEventRecord:999"));
+        });
+        assert_eq!(*pinned.read().unwrap(), [8]);
+    });
+}
+
+#[test]
+fn borrowing_a_stream_again_and_again_makes_one_stream_at_most() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let record = |borrow: &dyn Fn() -> GpuStream| [(); 20].map(|()| borrow().record().unwrap());
+        let _events = lend_stream(vendor, &gpu, record);
+        assert_eq!(vendor.calls("StreamCreate"), vendor.pick(1, 2));
+    });
 }
 
 static IN_STATIC: Mutex<Option<Resources>> = Mutex::new(None);

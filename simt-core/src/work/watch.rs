@@ -1,0 +1,55 @@
+//! Ends the callbacks that a fault has stranded, on a driver that would never make them. A thread
+//! asks the driver for a fault every few milliseconds, for as long as a callback is outstanding.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::completion::Shared;
+use crate::driver::{Driver, FailureKind};
+use crate::process;
+use crate::worker::WATCHER;
+
+/// The callbacks that had not ended at the last look. It is locked while the driver is asked.
+static WATCHED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
+
+/// The status of the driver's fault, if it has had one that callbacks are not told of.
+pub(super) fn hidden_fault(driver: &dyn Driver) -> Option<i32> {
+    let can_ask = driver.quirks().hides_faults_from_callbacks && process::is_running();
+    let failure = can_ask.then(|| driver.current())?.err()?;
+    (failure.kind == FailureKind::Fault).then_some(failure.code)
+}
+
+/// Makes sure that a callback which has been enqueued ends.
+pub(super) fn watch(callback: &Arc<Shared>) {
+    if !callback.driver.quirks().hides_faults_from_callbacks {
+        return;
+    }
+    let mut watched = WATCHED.lock();
+    if watched.is_empty() {
+        WATCHER.defer_until_due(0, Box::new(|_| look()));
+    }
+    watched.push(Arc::clone(callback));
+}
+
+/// Returns whether nothing is left to watch.
+fn look() -> bool {
+    let mut watched = WATCHED.lock();
+    let ended: Vec<_> = watched.extract_if(.., |callback| callback.has_ended()).collect();
+    // Only HIP is watched, and its faults are those of the whole process.
+    let fault = watched.first().and_then(|callback| hidden_fault(callback.driver));
+    let stranded = fault.map(|status| (status, std::mem::take(&mut *watched)));
+    let is_empty = watched.is_empty();
+    // Wakers and bodies are the user's code even to drop.
+    drop(watched);
+    drop(ended);
+    if let Some((status, callbacks)) = stranded {
+        callbacks.iter().for_each(|callback| callback.end(status));
+    }
+    is_empty
+}
+
+/// Waits for a question to the driver that is under way. Once the process exits, no more follow.
+pub(crate) fn let_finish() {
+    drop(WATCHED.lock());
+}
