@@ -14,6 +14,7 @@ pub struct Bundle {
     host_kernels: &'static [HostKernel],
     host_globals: &'static [HostGlobal],
     aliases: &'static [(&'static str, &'static str)],
+    written_params: &'static [(&'static str, u64)],
 }
 
 impl Bundle {
@@ -28,7 +29,7 @@ impl Bundle {
         images: &'static [BundleImage],
         host_kernels: &'static [HostKernel],
     ) -> Self {
-        Self { images, host_kernels, host_globals: &[], aliases: &[] }
+        Self { images, host_kernels, host_globals: &[], aliases: &[], written_params: &[] }
     }
 
     /// Adds the host's copies of the images' global variables. Each exists once, so on the CPU a
@@ -50,6 +51,19 @@ impl Bundle {
         aliases: &'static [(&'static str, &'static str)],
     ) -> Self {
         Self { aliases, ..self }
+    }
+
+    /// Adds kernels' symbols, each with a bit for each parameter that it may write through.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_written_params(self, written_params: &'static [(&'static str, u64)]) -> Self {
+        Self { written_params, ..self }
+    }
+
+    /// What `with_written_params` was given.
+    #[doc(hidden)]
+    pub const fn written_params(&self) -> &'static [(&'static str, u64)] {
+        self.written_params
     }
 
     /// The GPU images.

@@ -19,7 +19,11 @@ use crate::{Dim3, bf16, f16};
     note = "kernels take integers, floats, `bool`, raw pointers, arrays of these, and \
             `#[repr(C)]` structs with `#[derive(KernelParam)]`"
 )]
-pub unsafe trait KernelParam: Copy + 'static {}
+pub unsafe trait KernelParam: Copy + 'static {
+    /// Whether it is a `*mut` pointer.
+    #[doc(hidden)]
+    const IS_WRITTEN: bool = false;
+}
 
 macro_rules! plain_params {
     ($($ty:ty),*) => {$(
@@ -34,7 +38,9 @@ plain_params!(f16, bf16, f32, f64, bool, Dim3);
 // SAFETY: a thin pointer is an address, which promises nothing about what it points to.
 unsafe impl<T: 'static> KernelParam for *const T {}
 // SAFETY: as for `*const T`.
-unsafe impl<T: 'static> KernelParam for *mut T {}
+unsafe impl<T: 'static> KernelParam for *mut T {
+    const IS_WRITTEN: bool = true;
+}
 // SAFETY: an array is laid out like a C struct that holds one.
 unsafe impl<T: KernelParam, const N: usize> KernelParam for [T; N] {}
 // SAFETY: it has no bytes.

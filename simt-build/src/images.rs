@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use simt_core::compile::file_name;
-use simt_core::image::{Target, checksum};
+use simt_core::image::{KernelInfo, Target, checksum, inspect};
 
 use crate::cargo::{Cargo, write_if_changed};
 use crate::error::Result;
@@ -30,6 +30,12 @@ pub(crate) struct Image {
 }
 
 impl Images {
+    /// The kernels of every image, in which a kernel recurs for each target.
+    pub fn kernels(&self) -> Vec<KernelInfo> {
+        let parsed = self.images.iter().flat_map(|image| inspect(&image.bytes).unwrap_or_default());
+        parsed.flat_map(|image| image.kernels).collect()
+    }
+
     pub fn add_aliases(&mut self, aliases: &[(String, String)]) {
         self.aliases.extend(aliases.iter().filter(|(name, symbol)| name != symbol).cloned());
         self.aliases.sort();

@@ -19,7 +19,11 @@ impl Gpu {
         let target = &device.properties().target.to_string();
         let driver = runtime.driver.as_ref().map(|driver| driver.version());
         let output = compile(compiler, source, Goal { target, driver })?;
-        let names = Names { aliases: output.lowered_names.clone(), log: output.log.clone() };
+        let names = Names {
+            aliases: output.lowered_names.clone(),
+            written_params: output.written_params.clone(),
+            log: output.log.clone(),
+        };
         let module = if device.api() == ComputeApi::Cpu {
             let kernels = simt_cpu::library_kernels(&output.code);
             // SAFETY: the host's compiler made the code, and the cache checks what it gives back.

@@ -14,6 +14,7 @@ pub struct HostKernel {
     entry: HostEntry,
     max_threads_per_block: Option<u32>,
     shared_bytes: u32,
+    written_params: u64,
 }
 
 impl HostKernel {
@@ -35,6 +36,7 @@ impl HostKernel {
             entry,
             max_threads_per_block: None,
             shared_bytes: 0,
+            written_params: 0,
         }
     }
 
@@ -55,6 +57,24 @@ impl HostKernel {
     #[must_use]
     pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
+    }
+
+    /// Says of each parameter whether the kernel may write through it.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_written_params(mut self, mut params: &[bool]) -> Self {
+        while let [earlier @ .., is_written] = params {
+            let bit = if earlier.len() < 63 { earlier.len() } else { 63 };
+            self.written_params |= (*is_written as u64) << bit;
+            params = earlier;
+        }
+        self
+    }
+
+    /// A bit for each parameter that it may write through. The last stands for all later ones too.
+    #[doc(hidden)]
+    pub const fn written_params(&self) -> u64 {
+        self.written_params
     }
 
     /// The version of the ABI that it was built for.
@@ -210,5 +230,6 @@ macro_rules! host_kernel {
             const { &$crate::ParamLayout::list([$(::core::alloc::Layout::new::<$ty>()),*]) };
         // SAFETY: `run_threads` keeps the entry's contract.
         unsafe { $crate::HostKernel::from_raw(name, params, __simt_entry) }
+            .with_written_params(&[$(<$ty as $crate::KernelParam>::IS_WRITTEN),*])
     }};
 }

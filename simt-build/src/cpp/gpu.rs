@@ -73,6 +73,8 @@ pub(super) fn compile(
             warned.push(target.api());
             cargo::warn(&output.log);
         }
+        let outside_files = output.outside_files.iter().flatten();
+        outside_files.filter(|file| file.is_file()).for_each(|file| cargo::watch(file));
         let table = kernel_table(&output)?;
         if kernels.has_handles {
             let is_new = |name: &&String| !tables.iter().any(|(_, seen)| seen.contains_key(*name));

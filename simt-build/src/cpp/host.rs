@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 
 use simt_core::compile::{CompileError, Goal, Source, Unit, compile, plain_names};
-use simt_core::image::{Target, checksum, inspect};
+use simt_core::image::{KernelInfo, Target, checksum};
 use simt_cpu::HostObject;
 
 use super::{CppKernels, lacks_compiler, signature};
@@ -19,6 +19,8 @@ pub(super) struct Host {
     pub kernels: String,
     pub globals: String,
     pub is_empty: bool,
+    /// The kernels that were compiled from the source.
+    pub compiled: Vec<KernelInfo>,
 }
 
 /// Adds the host's names to `images`, and the signatures of kernels that no GPU target has.
@@ -37,6 +39,7 @@ pub(super) fn build(
         kernels: or_empty(&kernels.host_kernels),
         globals: or_empty(&kernels.host_globals),
         is_empty: kernels.host_kernels.is_none(),
+        compiled: Vec::new(),
     };
     if cargo.docs_host || !is_target || kernels.host_kernels.is_some() {
         if images.images.is_empty() && kernels.has_handles {
@@ -64,10 +67,12 @@ pub(super) fn build(
             object => object?,
         };
     cargo::warn(&object.log);
-    let names = [object.lowered_names, plain_names(&object.kernels)].concat();
+    object.outside_files.iter().filter(|file| file.is_file()).for_each(|file| cargo::watch(file));
+    let symbols = symbols_of(&object.kernels);
+    let names = [object.lowered_names, plain_names(&symbols)].concat();
     if kernels.has_handles {
         let on_gpus = gpu_kernels(images);
-        let mut own = names_of(&object.kernels, &names);
+        let mut own = names_of(&symbols, &names);
         own.retain(|name| !on_gpus.contains(name));
         images.add_signatures(probe(&source, target, &own)?);
     }
@@ -88,6 +93,7 @@ pub(super) fn build(
         kernels: "simt_host::KERNELS".into(),
         globals: "simt_host::GLOBALS".into(),
         is_empty: false,
+        compiled: object.kernels,
     })
 }
 
@@ -123,7 +129,11 @@ fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>>
     let compiler = simt_cpu::compiler();
     let output =
         compile(compiler, &source.clone().option("-O0"), Goal { target: "cpu", driver: None })?;
-    probe(source, target, &names_of(&compiler.kernel_symbols(&output.code), &output.lowered_names))
+    probe(
+        source,
+        target,
+        &names_of(&symbols_of(&compiler.kernels(&output.code)), &output.lowered_names),
+    )
 }
 
 fn probe(source: &Source, target: &Target, names: &[String]) -> Result<Vec<(String, String)>> {
@@ -132,9 +142,11 @@ fn probe(source: &Source, target: &Target, names: &[String]) -> Result<Vec<(Stri
 
 /// The kernels of the GPU images, including those that could be given no signature.
 fn gpu_kernels(images: &Images) -> Vec<String> {
-    let parsed = images.images.iter().flat_map(|image| inspect(&image.bytes).unwrap_or_default());
-    let symbols = parsed.flat_map(|image| image.kernels).map(|kernel| kernel.name);
-    names_of(&Vec::from_iter(symbols), &images.aliases)
+    names_of(&symbols_of(&images.kernels()), &images.aliases)
+}
+
+fn symbols_of(kernels: &[KernelInfo]) -> Vec<String> {
+    kernels.iter().map(|kernel| kernel.name.clone()).collect()
 }
 
 fn names_of(symbols: &[String], lowered_names: &[(String, String)]) -> Vec<String> {

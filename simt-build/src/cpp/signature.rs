@@ -1,8 +1,11 @@
 //! Asks a compiler for the types of kernels' parameters, so that typedefs, macros and templates
 //! need no parser of ours.
 
+use std::collections::BTreeMap;
+
 use simt_core::compile::{CompileError, CompileErrorKind, Compiler, Goal, Source, compile};
 use simt_core::image::Target;
+use simt_core::kernel::written_mask;
 
 use crate::cargo;
 use crate::error::{Error, Result};
@@ -80,6 +83,26 @@ pub(super) fn probe(
         Error::new(format!("cannot read the signature of `{kernel}` from the compiler's output"))
     };
     kernels.iter().map(|kernel| signature(kernel).ok_or_else(|| unreadable(kernel))).collect()
+}
+
+/// Replaces what a scan of the source guessed about the pointers that kernels write through with
+/// what their signatures say, where they have one.
+pub(super) fn written_params(
+    scanned: Vec<(String, u64)>,
+    signatures: &[(String, String)],
+) -> Vec<(String, u64)> {
+    let is_written = |param: &Param<'_>| {
+        let pointee = param.spelled.strip_suffix('*');
+        let is_const = |ty: &str| ty.trim_end_matches(" volatile").ends_with(" const");
+        pointee.map_or(param.spelled.contains('*'), |pointee| !is_const(pointee))
+    };
+    let mut written = BTreeMap::from_iter(scanned);
+    for (name, signature) in signatures {
+        if let (Some(mask), Some(params)) = (written.get_mut(name), parse(signature)) {
+            *mask = written_mask(&Vec::from_iter(params.iter().map(is_written)));
+        }
+    }
+    written.into_iter().collect()
 }
 
 /// Turns the mangled name of `simt_signature` into tab-separated `type|base|bytes|align`.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write as _};
 
 use super::Inputs;
-use super::lexer::tokens;
+use super::lexer::lex;
 
 /// Why a source did not compile. It prints the compiler's messages, then the numbered lines around
 /// the first errors.
@@ -27,12 +27,17 @@ pub enum CompileErrorKind {
     Unavailable,
     /// The target is misspelled, or the compiler does not know it.
     UnsupportedTarget,
-    /// A file cannot be read, or a name or an option cannot be passed on.
+    /// A file cannot be read or decoded, the source is beyond a limit, or a name or an option
+    /// cannot be passed on.
     InvalidInput,
 }
 
 const MAX_EXCERPTS: usize = 3;
 const LINES_AROUND: usize = 2;
+const MAX_LINE_BYTES: usize = 1000;
+/// After this much of a log, only a few more lines are kept, and only those that are errors.
+const MAX_LOG_BYTES: usize = 16 << 10;
+const MAX_LATE_ERRORS: usize = 10;
 
 impl CompileError {
     /// Which way it failed.
@@ -40,7 +45,8 @@ impl CompileError {
         self.kind
     }
 
-    /// The compiler's own messages, or the reason that it never ran.
+    /// The compiler's own messages, or the reason that it never ran. After 16 KiB it has only the
+    /// next ten errors.
     pub fn log(&self) -> &str {
         &self.message
     }
@@ -52,7 +58,7 @@ impl CompileError {
 
     #[doc(hidden)]
     pub fn rejected(log: impl Into<String>) -> Self {
-        Self::new(CompileErrorKind::Rejected, log.into())
+        Self::new(CompileErrorKind::Rejected, shorten(&log.into()))
     }
 
     #[doc(hidden)]
@@ -72,6 +78,10 @@ impl CompileError {
 
     fn new(kind: CompileErrorKind, message: String) -> Self {
         Self { kind, message, subject: String::new(), context: String::new(), location: None }
+    }
+
+    pub(super) fn at(self, file: &str, line: usize) -> Self {
+        Self { location: Some((file.to_owned(), line)), ..self }
     }
 
     /// Names what was being compiled. `target` may be empty.
@@ -122,6 +132,27 @@ impl CompileError {
     }
 }
 
+fn shorten(log: &str) -> String {
+    let (mut short, mut lines) = (String::new(), log.lines());
+    while short.len() < MAX_LOG_BYTES
+        && let Some(line) = lines.next()
+    {
+        let _ = writeln!(short, "{}", clip(line));
+    }
+    if lines.clone().next().is_some() {
+        for error in lines.filter(|line| line.contains("error")).take(MAX_LATE_ERRORS) {
+            let _ = writeln!(short, "{}", clip(error));
+        }
+        short += "(more messages are left out)";
+    }
+    short
+}
+
+fn clip(line: &str) -> String {
+    let kept = &line[..line.floor_char_boundary(MAX_LINE_BYTES)];
+    format!("{kept}{}", if kept.len() < line.len() { " ..." } else { "" })
+}
+
 /// The line of `file` that a message starts with: `file(7)` from NVRTC, `file:7` from the others.
 fn line_named(message: &str, file: &str) -> Option<usize> {
     let rest = message.strip_prefix(file)?.strip_prefix(['(', ':'])?;
@@ -133,7 +164,7 @@ fn excerpt(name: &str, text: &str, line: usize) -> String {
     for (number, text) in (1..).zip(text.lines()) {
         if line.abs_diff(number) <= LINES_AROUND {
             let mark = if number == line { '>' } else { ' ' };
-            let _ = write!(excerpt, "\n{mark} {number:4} | {text}");
+            let _ = write!(excerpt, "\n{mark} {number:4} | {}", clip(text));
         }
     }
     excerpt
@@ -142,7 +173,7 @@ fn excerpt(name: &str, text: &str, line: usize) -> String {
 fn belongs_to_one_vendor(code: &str) -> bool {
     let words = ["asm", "__asm", "__asm__", "mma", "wmma", "nvcuda", "rocwmma"];
     let prefixes = ["__builtin_amdgcn_", "__nvvm_", "__hmma_", "__imma_"];
-    tokens(code).iter().any(|token| {
+    lex(code).any(|token| {
         words.contains(&token.text) || prefixes.iter().any(|prefix| token.text.starts_with(prefix))
     })
 }

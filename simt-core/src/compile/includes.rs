@@ -6,17 +6,19 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::lexer::{Token, TokenKind, tokens};
-use super::{CompileError, Source, dialect, own_names, text};
+use super::lexer::{Token, TokenKind, lex};
+use super::limits::{self, Budget};
+use super::text::{self, Text};
+use super::{CompileError, Source, dialect, own_names, signatures};
+use crate::image::KernelInfo;
 use crate::{ComputeApi, sorting};
 
 /// Prefixes the names under which compilers get the headers.
 const HEADER: &str = "simt_header_";
 
 /// A source and the headers that it may include.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Inputs {
     /// The source comes first.
     pub(super) files: Vec<File>,
@@ -24,19 +26,25 @@ pub struct Inputs {
     pub(super) unresolved: Vec<String>,
     /// Whether there is an `#include MACRO`, which only the compiler can follow.
     pub(super) names_headers_by_macro: bool,
+    /// Whether the compiler may look for a header whose name is not known here.
+    pub(super) has_unknown_names: bool,
     /// The folders in which a header was looked for in vain.
     missed: Vec<PathBuf>,
+    /// It is set if the files are to be compiled, and not only listed or hashed.
+    budget: Option<Budget>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct File {
     pub name: String,
-    pub text: Arc<str>,
+    pub text: Text,
     pub path: Option<PathBuf>,
     /// What tells two spellings of one file apart from two files.
     real_path: Option<PathBuf>,
     edits: Vec<(Range<usize>, Edit)>,
-    has_pragma_once: bool,
+    pub has_pragma_once: bool,
+    /// The files that it includes outside any `#if`.
+    pub unconditional_includes: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -58,10 +66,26 @@ enum Found {
 impl Inputs {
     /// Reads what `source` includes when it is compiled for `api`.
     pub fn gather(source: &Source, api: ComputeApi) -> Result<Self, CompileError> {
+        Self::gather_within(None, source, api)
+    }
+
+    /// As [`gather`](Self::gather), and refuses what no compiler should be given.
+    pub(super) fn to_compile(source: &Source, api: ComputeApi) -> Result<Self, CompileError> {
+        let inputs = Self::gather_within(Some(Budget::default()), source, api)?;
+        limits::check_includes(&inputs.files)?;
+        Ok(inputs)
+    }
+
+    fn gather_within(
+        budget: Option<Budget>,
+        source: &Source,
+        api: ComputeApi,
+    ) -> Result<Self, CompileError> {
         source.check()?;
         let files = vec![File::new(source.name.clone(), source.text.clone(), source.path.clone())];
-        let (unresolved, missed) = Default::default();
-        let mut inputs = Self { files, unresolved, names_headers_by_macro: false, missed };
+        let has_unknown_names =
+            source.defines.iter().any(|(_, text)| text.contains("__has_include"));
+        let mut inputs = Self { files, has_unknown_names, budget, ..Self::default() };
         let mut next = 0;
         while next < inputs.files.len() {
             inputs.scan(next, source, api)?;
@@ -91,16 +115,10 @@ impl Inputs {
         own_dir.into_iter().chain(source.include_dirs.iter().cloned()).collect()
     }
 
-    /// Whether GCC or Clang would find, in a folder of the user's that they search by themselves, a
-    /// header that was not read here.
-    pub(super) fn has_unread_header(&self) -> bool {
-        let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(std::env::var_os);
-        let mut dirs = lists
-            .iter()
-            .flatten()
-            .flat_map(std::env::split_paths)
-            .chain(["/usr/local/include".into()]);
-        dirs.any(|dir| self.unresolved.iter().any(|name| dir.join(name).is_file()))
+    /// The symbol of each of these kernels, with a bit for each parameter that the source lets it
+    /// write through. A mangled symbol is left out, since it spells its own types.
+    pub fn written_params(&self, kernels: &[KernelInfo]) -> Vec<(String, u64)> {
+        signatures::written_params(self.texts().map(|(_, text)| text), kernels)
     }
 
     pub(super) fn has_float16_stand_in(&self) -> bool {
@@ -110,48 +128,74 @@ impl Inputs {
 
     /// The name and text of the source, then of each header.
     pub(super) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.files.iter().map(|file| (file.name.as_str(), &*file.text))
+        self.files.iter().map(|file| (file.name.as_str(), &*file.text.plain))
     }
 
     fn scan(&mut self, index: usize, source: &Source, api: ComputeApi) -> Result<(), CompileError> {
-        let text = self.files[index].text.clone();
+        let text = self.files[index].text.plain.clone();
         if text.contains('\0') {
             return Err(CompileError::invalid_input(format!(
-                "`{}` holds a NUL byte, so it is not C++ source in UTF-8, an 8-bit encoding, or \
-                 UTF-16 with a byte order mark",
+                "`{}` holds a NUL byte, so it is not C++ source in UTF-8, or in UTF-16 \
+                 with a byte order mark",
                 self.files[index].name
             )));
         }
-        let tokens = tokens(&text);
+        let tokens = match &mut self.budget {
+            Some(budget) => budget.admit(&self.files[index], &text)?,
+            None => lex(&text).filter(|token| token.in_directive).collect(),
+        };
         let insertions = own_names::insertions(&tokens).into_iter();
         let mut edits: Vec<_> =
             insertions.map(|(at, lines)| (at..at, Edit::Insert(lines))).collect();
+        let mut open_conditions = 0_usize;
         for at in (0..tokens.len()).filter(|&at| tokens[at].in_directive) {
             match &tokens[at..] {
-                [hash, word, name, ..] if opens(hash, word, "include") => {
+                [hash, word, ..] if opens(hash, word, &["if", "ifdef", "ifndef"]) => {
+                    open_conditions += 1
+                }
+                [hash, word, ..] if opens(hash, word, &["endif"]) => {
+                    open_conditions = open_conditions.saturating_sub(1);
+                }
+                [hash, word, ..] if opens(hash, word, &["include_next", "import", "embed"]) => {
+                    self.has_unknown_names = true;
+                }
+                [hash, word, name, ..] if opens(hash, word, &["include"]) => {
                     let Some((spelled, range)) = header_name(&text, name.start) else {
-                        self.names_headers_by_macro = true;
+                        (self.names_headers_by_macro, self.has_unknown_names) = (true, true);
                         self.offer_memory_headers(source);
                         continue;
                     };
                     match self.find(spelled, name.text != "<", index, source, api)? {
-                        Found::File(file) => edits.push((range, Edit::Include(file))),
+                        Found::File(file) => {
+                            edits.push((range, Edit::Include(file)));
+                            if open_conditions == 0 {
+                                self.files[index].unconditional_includes.push(file);
+                            }
+                        }
                         Found::StandIn(name) => {
                             edits.push((range, Edit::Replace(format!("\"{name}\""))))
                         }
                         Found::Nowhere => self.unresolved.push(spelled.to_owned()),
                     }
                 }
-                [hash, word, once, ..] if opens(hash, word, "pragma") && once.text == "once" => {
+                [hash, word, once, ..] if opens(hash, word, &["pragma"]) && once.text == "once" => {
                     self.files[index].has_pragma_once = true;
-                    edits.push((hash.start..once.end(), Edit::Replace(String::new())));
+                    // The definition takes the pragma's place, and so obeys the same conditions.
+                    edits.push((word.start..word.end(), Edit::Replace("define".into())));
+                    edits.push((once.start..once.end(), Edit::Replace(self.once_macro(index))));
                 }
                 [word, open, name, ..] if word.text == "__has_include" && open.text == "(" => {
-                    let Some((spelled, range)) = header_name(&text, name.start) else { continue };
+                    let Some((spelled, range)) = header_name(&text, name.start) else {
+                        self.has_unknown_names |= tokens[at - 1].text != "define";
+                        continue;
+                    };
                     match self.find(spelled, name.text != "<", index, source, api)? {
                         Found::Nowhere => self.unresolved.push(spelled.to_owned()),
                         _ => edits.push((word.start..range.end, Edit::Replace("(1".into()))),
                     }
+                }
+                [word, ..] if matches!(word.text, "__has_include_next" | "__has_embed") => {
+                    self.has_unknown_names = true;
                 }
                 _ => {}
             }
@@ -159,6 +203,14 @@ impl Inputs {
         sorting::sort_by_key(&mut edits, |(range, _)| (range.start, range.end));
         self.files[index].edits = edits;
         Ok(())
+    }
+
+    /// The macro that says that a file's `#pragma once` was reached. A source that a header
+    /// includes again is here twice, with one macro.
+    fn once_macro(&self, index: usize) -> String {
+        let path = &self.files[index].real_path;
+        let is_source = path.is_some() && *path == self.files[0].real_path;
+        format!("SIMT_ONCE_{}", if is_source { 0 } else { index })
     }
 
     fn offer_memory_headers(&mut self, source: &Source) {
@@ -206,13 +258,12 @@ impl Inputs {
         }
         let Some(hit) = hit else { return Ok(Found::Nowhere) };
         let path = dirs[hit].join(&spelled);
-        let mut file = File::new(text::display_path(&path), Arc::default(), Some(path.clone()));
+        let mut file = File::new(text::display_path(&path), Text::default(), Some(path.clone()));
         if let Some(known) = self.position(&file) {
             return Ok(Found::File(known));
         }
         let unreadable = |error| format!("the header `{}` cannot be read: {error}", file.name);
-        file.text =
-            text::read(&path).map_err(|e| CompileError::invalid_input(unreadable(e)))?.into();
+        file.text = Text::read(&path).map_err(|e| CompileError::invalid_input(unreadable(e)))?;
         Ok(Found::File(self.add(file)))
     }
 
@@ -234,11 +285,12 @@ impl Inputs {
 
     /// The text of a file as the compiler gets it, with its own name and line numbers.
     pub(super) fn render(&self, index: usize) -> String {
-        let File { name, text, edits, has_pragma_once, .. } = &self.files[index];
+        let File { name, text: Text { plain: text, .. }, edits, has_pragma_once, .. } =
+            &self.files[index];
         let mut out = String::with_capacity(text.len() + 128);
         if *has_pragma_once {
             // GCC takes two files with the same text for one, and older NVRTC ignores the pragma.
-            out += &format!("#ifndef SIMT_ONCE_{index}\n#define SIMT_ONCE_{index}\n");
+            out += &format!("#ifndef {}\n", self.once_macro(index));
         }
         out += &text::line_mark(1, name);
         let (mut done, mut line) = (0, 1);
@@ -266,10 +318,10 @@ impl Inputs {
 }
 
 impl File {
-    fn new(name: String, text: Arc<str>, path: Option<PathBuf>) -> Self {
+    fn new(name: String, text: Text, path: Option<PathBuf>) -> Self {
         let real_path =
             path.as_ref().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone()));
-        Self { name, text, path, real_path, edits: Vec::new(), has_pragma_once: false }
+        Self { name, text, path, real_path, ..Self::default() }
     }
 }
 
@@ -277,8 +329,8 @@ pub(super) fn header_file_name(index: usize) -> String {
     format!("{HEADER}{index}.h")
 }
 
-fn opens(hash: &Token<'_>, word: &Token<'_>, directive: &str) -> bool {
-    hash.kind == TokenKind::Directive && word.in_directive && word.text == directive
+fn opens(hash: &Token<'_>, word: &Token<'_>, directives: &[&str]) -> bool {
+    hash.kind == TokenKind::Directive && word.in_directive && directives.contains(&word.text)
 }
 
 /// The name between the quotes or angle brackets at `start`, and the place of the whole.

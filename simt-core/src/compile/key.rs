@@ -40,3 +40,47 @@ pub fn file_stamp(path: &Path) -> Option<String> {
         modified.unwrap_or_default().as_nanos()
     ))
 }
+
+/// A hash of these source files of simt's own, so that a change to how it compiles empties the cache.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! code_hash {
+    ($($file:literal),* $(,)?) => {
+        $crate::compile::code_hash(&[$(include_bytes!($file)),*])
+    };
+}
+
+/// The function behind `code_hash!`. It takes eight bytes a step, since rustc has to interpret it.
+#[doc(hidden)]
+pub const fn code_hash(mut files: &[&[u8]]) -> u64 {
+    const fn mix(hash: u64, word: u64) -> u64 {
+        (hash ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29)
+    }
+    let mut hash = 0;
+    while let [file, later @ ..] = files {
+        let (mut words, mut tail) = file.as_chunks();
+        while let [word, rest @ ..] = words {
+            (hash, words) = (mix(hash, u64::from_le_bytes(*word)), rest);
+        }
+        while let [byte, rest @ ..] = tail {
+            (hash, tail) = (mix(hash, *byte as u64), rest);
+        }
+        (hash, files) = (mix(hash, file.len() as u64), later);
+    }
+    hash
+}
+
+#[cfg(test)]
+mod tests {
+    use super::code_hash;
+
+    #[test]
+    fn every_byte_of_code_counts() {
+        let code = *b"-O3 -fno-math-errno";
+        for at in 0..code.len() {
+            let mut changed = code;
+            changed[at] ^= 1;
+            assert_ne!(code_hash(&[&changed, b"more"]), code_hash(&[&code, b"more"]));
+        }
+    }
+}

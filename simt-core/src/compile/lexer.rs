@@ -35,43 +35,58 @@ impl Token<'_> {
 
 /// The tokens of `text`, whose lines end with LF. Conditions are not evaluated.
 pub fn tokens(text: &str) -> Vec<Token<'_>> {
-    let bytes = text.as_bytes();
-    let mut tokens = Vec::new();
+    lex(text).collect()
+}
+
+/// As [`tokens`], one at a time, for text of any size.
+pub(super) fn lex(text: &str) -> impl Iterator<Item = Token<'_>> {
     let (mut start, mut line_is_empty, mut in_directive) = (0, true, false);
-    while start < bytes.len() {
-        let rest = &text[start..];
-        let (kind, len) = match rest.as_bytes() {
-            [b'\n', ..] => {
-                (line_is_empty, in_directive) = (true, false);
-                (None, 1)
-            }
-            [b'\\', b'\n', ..] => (None, 2),
-            [b'/', b'/', ..] => (None, line_len(rest)),
-            [b'/', b'*', ..] => (None, rest[2..].find("*/").map_or(rest.len(), |at| at + 4)),
-            [b'#', ..] if line_is_empty => (Some(TokenKind::Directive), 1),
-            [b'"' | b'\'', ..] => (Some(TokenKind::Literal), quoted_len(rest.as_bytes())),
-            [b'0'..=b'9', ..] => {
-                let end = rest.bytes().position(|b| !in_word(b) && b != b'.' && b != b'\'');
-                (Some(TokenKind::Literal), end.unwrap_or(rest.len()))
-            }
-            [byte, ..] if in_word(*byte) => {
-                let len = rest.bytes().position(|b| !in_word(b)).unwrap_or(rest.len());
-                match raw_string_len(rest, len) {
-                    Some(len) => (Some(TokenKind::Literal), len),
-                    None => (Some(TokenKind::Word), len),
+    std::iter::from_fn(move || {
+        while start < text.len() {
+            let rest = &text[start..];
+            let (kind, len) = match rest.as_bytes() {
+                [b'\n', ..] => {
+                    (line_is_empty, in_directive) = (true, false);
+                    (None, 1)
                 }
+                [b'\\', b'\n', ..] => (None, 2),
+                [b'/', b'/', ..] => (None, line_len(rest)),
+                [b'/', b'*', ..] => (None, rest[2..].find("*/").map_or(rest.len(), |at| at + 4)),
+                [b'#', ..] if line_is_empty => (Some(TokenKind::Directive), 1),
+                [b'"' | b'\'', ..] => (Some(TokenKind::Literal), quoted_len(rest.as_bytes())),
+                [b'0'..=b'9', ..] => {
+                    let end = rest.bytes().position(|b| !in_word(b) && b != b'.' && b != b'\'');
+                    (Some(TokenKind::Literal), end.unwrap_or(rest.len()))
+                }
+                [byte, ..] if in_word(*byte) => {
+                    let len = rest.bytes().position(|b| !in_word(b)).unwrap_or(rest.len());
+                    match raw_string_len(rest, len) {
+                        Some(len) => (Some(TokenKind::Literal), len),
+                        None => (Some(TokenKind::Word), len),
+                    }
+                }
+                [byte, ..] if byte.is_ascii_whitespace() => (None, 1),
+                _ => (Some(TokenKind::Punct), 1),
+            };
+            start += len;
+            if let Some(kind) = kind {
+                line_is_empty = false;
+                in_directive |= kind == TokenKind::Directive;
+                return Some(Token { kind, text: &rest[..len], start: start - len, in_directive });
             }
-            [byte, ..] if byte.is_ascii_whitespace() => (None, 1),
-            _ => (Some(TokenKind::Punct), 1),
-        };
-        if let Some(kind) = kind {
-            line_is_empty = false;
-            in_directive |= kind == TokenKind::Directive;
-            tokens.push(Token { kind, text: &rest[..len], start, in_directive });
         }
-        start += len;
-    }
-    tokens
+        None
+    })
+}
+
+/// The tokens in runs, each of which is one directive or the code between two.
+pub(super) fn runs<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
+    tokens.chunk_by(|a, b| a.in_directive == b.in_directive && b.kind != TokenKind::Directive)
+}
+
+/// The word after the `#`, if the run is a directive.
+pub(super) fn directive<'a>(run: &[Token<'a>]) -> &'a str {
+    run.get(1).filter(|word| word.in_directive).map_or("", |word| word.text)
 }
 
 pub(super) fn is_identifier(text: &str) -> bool {
@@ -106,8 +121,9 @@ fn raw_string_len(text: &str, prefix_len: usize) -> Option<usize> {
     let (prefix, rest) = text.split_at(prefix_len);
     let rest =
         rest.strip_prefix('"').filter(|_| matches!(prefix, "R" | "u8R" | "uR" | "UR" | "LR"))?;
-    let close = format!("){}\"", rest.split_once('(')?.0);
-    Some(prefix_len + 1 + rest.find(&close)? + close.len())
+    // A delimiter has at most 16 characters.
+    let close = format!("){}\"", &rest[..rest.bytes().take(17).position(|byte| byte == b'(')?]);
+    Some(rest.find(&close).map_or(text.len(), |at| prefix_len + 1 + at + close.len()))
 }
 
 #[cfg(test)]

@@ -6,14 +6,19 @@
 mod cache;
 mod dialect;
 mod error;
+mod fingerprint;
 mod includes;
 mod installed;
 mod key;
 mod lexer;
+mod limits;
 mod names;
+pub mod outside;
 mod own_names;
 mod parallel;
 pub mod rtc;
+mod scratch;
+mod signatures;
 mod source;
 mod text;
 mod unit;
@@ -23,18 +28,34 @@ use std::sync::Arc;
 
 pub use cache::{Cache, DiskCache, Usage, cache_root};
 pub use error::{CompileError, CompileErrorKind};
+pub use fingerprint::fingerprint;
 pub use includes::Inputs;
 pub use installed::Installed;
-pub use key::file_stamp;
+pub use key::{code_hash, file_stamp};
 pub use lexer::{Token, TokenKind, tokens};
+pub use limits::MAX_BRACKET_DEPTH;
 pub use names::plain_names;
 pub use parallel::parallel;
+pub use scratch::ScratchFolder;
 pub use source::Source;
-pub use unit::{Header, Unit, fingerprint};
+pub use unit::{Header, Unit};
 
 use crate::ComputeApi;
 use crate::driver::Version;
-use crate::image::Target;
+use crate::image::{KernelInfo, Target};
+
+/// Stands for this module's own code in the cache's key.
+const CODE_HASH: u64 = crate::code_hash![
+    "mod.rs",
+    "names.rs",
+    "own_names.rs",
+    "outside.rs",
+    "rtc.rs",
+    "signatures.rs",
+    "lexer.rs",
+    "cache/mod.rs",
+    "cache/entry.rs",
+];
 
 /// One back end's C++ compiler.
 pub trait Compiler: std::fmt::Debug + Send + Sync {
@@ -51,10 +72,10 @@ pub trait Compiler: std::fmt::Debug + Send + Sync {
     /// Compiles the unit.
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError>;
 
-    /// The symbols of the kernels in [`Output::code`].
-    fn kernel_symbols(&self, code: &[u8]) -> Vec<String> {
+    /// The kernels in [`Output::code`].
+    fn kernels(&self, code: &[u8]) -> Vec<KernelInfo> {
         let images = crate::image::inspect(code).unwrap_or_default();
-        images.into_iter().flat_map(|image| image.kernels).map(|kernel| kernel.name).collect()
+        images.into_iter().flat_map(|image| image.kernels).collect()
     }
 
     /// Where the vendor's own headers may be, for sources that step outside the dialect.
@@ -85,6 +106,11 @@ pub struct Output {
     /// Each of [`Unit::instantiations`], with its symbol. [`compile`] adds the names of the other
     /// kernels that are not `extern "C"`.
     pub lowered_names: Vec<(String, String)>,
+    /// The files outside the unit that the compiler read or looked for. `None` if it cannot tell,
+    /// and then the output is not cached.
+    pub outside_files: Option<Vec<PathBuf>>,
+    /// What [`Inputs::written_params`] says of the kernels. [`compile`] fills it in.
+    pub written_params: Vec<(String, u64)>,
 }
 
 /// Compiles `source`, through the process's [`Cache`].

@@ -13,8 +13,9 @@ pub type Strings = *const *const c_char;
 pub type Getter =
     (unsafe extern "C" fn(Handle, *mut usize) -> i32, unsafe extern "C" fn(Handle, *mut u8) -> i32);
 
-/// Compilers recurse as deeply as the source nests, and expect more than a Rust thread's stack.
-pub const STACK_BYTES: usize = 64 << 20;
+/// Compilers recurse as deeply as the source nests. This holds the deepest statement that simt
+/// admits, and only the pages that are used take memory.
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// The calls that both libraries have.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +39,7 @@ pub struct Calls {
 
 impl Calls {
     /// Compiles `unit` with `options`, and reads the product that `code` gives. The output's target
-    /// is left empty.
+    /// and outside files are left for the caller to fill in.
     ///
     /// # Safety
     ///
@@ -104,9 +105,9 @@ impl Calls {
             }
             Ok(super::Output {
                 code: program.read(code)?,
-                target: String::new(),
                 log,
                 lowered_names,
+                ..Default::default()
             })
         }
     }

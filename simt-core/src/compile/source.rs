@@ -1,9 +1,9 @@
 //! What a user asks to have compiled.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use super::{CompileError, text};
+use super::CompileError;
+use super::text::{self, Text};
 
 /// CUDA or HIP C++ source, with everything else that its compilation depends on.
 ///
@@ -18,15 +18,16 @@ use super::{CompileError, text};
 /// .instantiate("fill<float>");
 /// ```
 ///
-/// Text may have a byte order mark, any line endings, and comments in any encoding.
+/// Text is UTF-8, or UTF-16 with a byte order mark. It may have any line endings, and comments in
+/// any encoding.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Source {
     pub(super) name: String,
-    pub(super) text: Arc<str>,
+    pub(super) text: Text,
     /// The file that the text came from.
     pub(super) path: Option<PathBuf>,
-    pub(super) headers: Vec<(String, Arc<str>)>,
+    pub(super) headers: Vec<(String, Text)>,
     pub(super) include_dirs: Vec<PathBuf>,
     pub(super) defines: Vec<(String, String)>,
     pub(super) instantiations: Vec<String>,
@@ -38,7 +39,7 @@ impl Source {
     pub fn new(name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
         Self {
             name: name.into(),
-            text: text::decode(text.as_ref()).into(),
+            text: Text::decode(text.as_ref()),
             path: None,
             headers: Vec::new(),
             include_dirs: Vec::new(),
@@ -56,11 +57,10 @@ impl Source {
     pub fn from_file(path: impl AsRef<Path>) -> crate::Result<Self> {
         let path = path.as_ref();
         let mut source = Self::new(text::display_path(path), "");
-        let text = text::read(path).map_err(|error| {
+        source.text = Text::read(path).map_err(|error| {
             CompileError::invalid_input(format!("the file cannot be read: {error}"))
                 .about(&source.name, "")
         })?;
-        source.text = text.into();
         source.path = Some(path.to_owned());
         Ok(source)
     }
@@ -70,7 +70,7 @@ impl Source {
     pub fn header(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
         let name = text::simplify(&name.into());
         self.headers.retain(|(earlier, _)| *earlier != name);
-        self.headers.push((name, text::decode(text.as_ref()).into()));
+        self.headers.push((name, Text::decode(text.as_ref())));
         self
     }
 
@@ -128,7 +128,7 @@ impl Source {
     /// The same source with more text at its end.
     #[doc(hidden)]
     pub fn followed_by(mut self, text: &str) -> Self {
-        self.text = format!("{}\n{text}", self.text).into();
+        self.text.plain = format!("{}\n{text}", self.text.plain).into();
         self
     }
 

@@ -1,34 +1,48 @@
 //! Turns source text and paths, as people save them, into one spelling.
 
-use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use super::lexer::{Token, tokens};
+use super::lexer::{Token, lex};
+use super::limits::MAX_TEXT_BYTES;
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
 const NO_BREAK_SPACE: char = '\u{A0}';
 
-pub(super) fn read(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than the limit of 256 MiB"));
-    }
-    Ok(decode(&bytes))
+/// The contents of a source or a header.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Text {
+    /// UTF-8 with no byte order mark, in which every line ends with one LF.
+    pub plain: Arc<str>,
+    /// The bytes as they were saved, if some could not be decoded. `plain` has U+FFFD for those.
+    pub malformed: Option<Arc<[u8]>>,
 }
 
-/// UTF-8 with no byte order mark, in which every line ends with one LF.
-pub(super) fn decode(bytes: &[u8]) -> String {
-    let mut text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
-            str::from_utf8(bytes).map_or_else(|_| from_legacy(bytes), str::to_owned)
+impl Text {
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let mut bytes = Vec::new();
+        File::open(path)?.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > MAX_TEXT_BYTES {
+            let limit = MAX_TEXT_BYTES >> 20;
+            return Err(io::Error::other(format!("it is larger than the limit of {limit} MiB")));
         }
-    };
+        Ok(Self::decode(&bytes))
+    }
+
+    /// Reads UTF-8, or the UTF-16 that a byte order mark announces.
+    pub fn decode(bytes: &[u8]) -> Self {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        let mut text = tidy(text.into_owned());
+        if is_malformed {
+            text = without_false_continuations(&text);
+        }
+        Self { plain: text.into(), malformed: is_malformed.then(|| bytes.into()) }
+    }
+}
+
+/// Gives line ends, spaces and the end of the file one spelling.
+pub(super) fn tidy(mut text: String) -> String {
     if text.contains('\r') {
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
     }
@@ -44,8 +58,8 @@ pub(super) fn decode(bytes: &[u8]) -> String {
 /// Code that was copied from a web page has spaces that look plain and are not. Literals keep theirs.
 fn with_plain_spaces(text: &str) -> String {
     let (mut plain, mut done) = (String::new(), 0);
-    let is_quoted = |token: &&Token<'_>| token.text.ends_with(['"', '\'']);
-    for literal in tokens(text).iter().filter(is_quoted) {
+    let is_quoted = |token: &Token<'_>| token.text.ends_with(['"', '\'']);
+    for literal in lex(text).filter(is_quoted) {
         plain += &text[done..literal.start].replace(NO_BREAK_SPACE, " ");
         plain += literal.text;
         done = literal.end();
@@ -53,28 +67,14 @@ fn with_plain_spaces(text: &str) -> String {
     plain + &text[done..].replace(NO_BREAK_SPACE, " ")
 }
 
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
-}
-
-/// Spells each byte outside ASCII as an octal escape, which keeps its value in a string literal and
-/// is harmless in a comment, so that the encoding need not be known.
-fn from_legacy(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for (at, &byte) in bytes.iter().enumerate() {
-        // In Shift JIS, GBK and Big5 a character can end in a backslash, which would pull the next
-        // line into a comment.
-        let ends_a_character = byte == b'\\'
-            && bytes[..at].last().is_some_and(|last| !last.is_ascii())
-            && matches!(bytes.get(at + 1), Some(b'\r' | b'\n'));
-        if byte.is_ascii() && !ends_a_character {
-            text.push(char::from(byte));
-        } else {
-            let _ = write!(text, "\\{byte:03o}");
-        }
-    }
-    text
+/// In Shift JIS, GBK and Big5 a character can end in a backslash, which would pull the next line
+/// into a comment.
+fn without_false_continuations(text: &str) -> String {
+    let pieces = text.split_inclusive("\\\n").flat_map(|piece| match piece.strip_suffix("\\\n") {
+        Some(line) if line.ends_with(|last: char| !last.is_ascii()) => [line, "\n"],
+        _ => [piece, ""],
+    });
+    pieces.collect()
 }
 
 /// A path as it is shown and hashed, which is the same on every system.
@@ -108,6 +108,10 @@ pub(super) fn line_mark(line: usize, name: &str) -> String {
 mod tests {
     use super::*;
 
+    fn decode(bytes: &[u8]) -> String {
+        Text::decode(bytes).plain.to_string()
+    }
+
     #[test]
     fn every_way_to_save_a_file_gives_the_same_text() {
         let clean = "int a;\nint b;\n";
@@ -127,10 +131,9 @@ mod tests {
     }
 
     #[test]
-    fn legacy_bytes_keep_their_value_and_never_continue_a_line() {
-        assert_eq!(decode(b"\"caf\xE9\""), "\"caf\\351\"\n");
-        assert_eq!(decode(b"// \x95\x5C\nint a;"), "// \\225\\134\nint a;\n");
-        assert_eq!(decode(b"#define A /* \xE9 */ \\\n1"), "#define A /* \\351 */ \\\n1\n");
+    fn a_character_of_another_encoding_never_continues_a_line() {
+        assert_eq!(decode(b"// \x95\x5C\r\nint a;"), "// \u{FFFD}\nint a;\n");
+        assert_eq!(decode(b"#define A /* \xE9 */ \\\n1"), "#define A /* \u{FFFD} */ \\\n1\n");
     }
 
     #[test]

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::includes::header_file_name;
 use super::key::Key;
-use super::{CompileError, Compiler, Inputs, Source, dialect};
-use crate::ComputeApi;
+use super::{CompileError, Compiler, Inputs, Source, dialect, outside};
 
 /// Everything that a [`Compiler`] is given. All text is UTF-8 without NULs, and `#line` marks lead
 /// messages back to the user's files.
@@ -19,6 +18,8 @@ pub struct Unit {
     pub headers: Vec<Header>,
     /// Folders for the compiler to search. There are some only when a macro names a header.
     pub include_dirs: Vec<PathBuf>,
+    /// The names of headers that are not in the unit, and that the compiler may find by itself.
+    pub unresolved: Vec<String>,
     /// The user's options, but for those that define macros or name folders.
     pub options: Vec<String>,
     /// The kernel templates to instantiate, as expressions.
@@ -37,7 +38,7 @@ pub struct Header {
 impl Unit {
     /// Reads what `source` includes, and puts it together for `compiler`.
     pub fn new(source: &Source, compiler: &dyn Compiler) -> Result<(Self, Inputs), CompileError> {
-        let inputs = Inputs::gather(source, compiler.api())?;
+        let inputs = Inputs::to_compile(source, compiler.api())?;
         if !inputs.unresolved.is_empty() {
             let has_one =
                 |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
@@ -74,27 +75,16 @@ impl Unit {
             text,
             headers,
             include_dirs: inputs.open_dirs(source),
+            unresolved: inputs.unresolved.clone(),
             options: source.options.clone(),
             instantiations: source.instantiations.clone(),
         };
         Ok((unit, inputs))
     }
 
-    /// Whether the compiler will read files of the user's that are not in the unit.
-    pub(super) fn is_open(&self) -> bool {
-        let reads_files = |option: &String| {
-            let flags = [
-                "-include",
-                "--include",
-                "--pre-include",
-                "-imacros",
-                "-iquote",
-                "-idirafter",
-                "@",
-            ];
-            flags.iter().any(|flag| option.starts_with(flag))
-        };
-        !self.include_dirs.is_empty() || self.options.iter().any(reads_files)
+    /// Whether the compiler may read files that nobody can list.
+    pub(super) fn is_open(&self, inputs: &Inputs) -> bool {
+        inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
     }
 
     pub(super) fn add_to(&self, key: &mut Key) {
@@ -103,18 +93,6 @@ impl Unit {
         key.add_all(&self.options);
         key.add_all(&self.instantiations);
     }
-}
-
-/// A hash of all that the user gave: text, headers, defines, options and instantiations. It is the
-/// same on every machine and in every version of simt, so that committed images stay fresh.
-pub fn fingerprint(source: &Source) -> Result<(u128, Inputs), CompileError> {
-    let inputs = Inputs::gather(source, ComputeApi::Cpu)?;
-    let mut key = Key::default();
-    key.add_all(inputs.texts().map(|(_, text)| text));
-    key.add_all(source.defines.iter().flat_map(|(name, value)| [name, value]));
-    key.add_all(&source.options);
-    key.add_all(&source.instantiations);
-    Ok((key.finish(), inputs))
 }
 
 /// Whether a compiler that writes headers to a folder would stay inside it.

@@ -7,9 +7,10 @@ use std::mem::MaybeUninit;
 use simt_abi::{KernelParam, ParamLayout};
 use smallvec::SmallVec;
 
-use super::{Function, Shape};
+use super::{Function, Shape, written};
 use crate::Result;
 use crate::memory::Use;
+use crate::order::Access;
 
 /// The buffers of one launch. As many as the longest tuple has need no heap.
 pub type Uses<'a> = SmallVec<[Use<'a>; 24]>;
@@ -26,10 +27,35 @@ pub struct Arguments<'a> {
     /// Whether the list began as bare bytes, so that only the kernel can tell where each value is.
     packed: bool,
     /// The buffers that the launch uses.
-    pub uses: Uses<'a>,
+    uses: Uses<'a>,
+    /// For each use, the bit of the parameter that points to it, or 0 if it was only declared.
+    use_params: SmallVec<[u64; 24]>,
 }
 
-impl Arguments<'_> {
+impl<'a> Arguments<'a> {
+    /// Notes a buffer that the next value points to.
+    #[inline]
+    pub fn point_to(&mut self, used: Use<'a>) {
+        self.uses.push(used);
+        self.use_params.push(written::bit(self.params.len()));
+    }
+
+    /// Notes a buffer that the kernel reaches in some other way.
+    #[inline]
+    pub fn declare(&mut self, used: Use<'a>) {
+        self.uses.push(used);
+        self.use_params.push(0);
+    }
+
+    /// The buffers that a launch of `function` uses.
+    #[inline]
+    pub fn uses(&self, function: &Function) -> impl Iterator<Item = Use<'a>> {
+        let written = function.written_params();
+        self.uses.iter().zip(&self.use_params).map(move |(&used, param)| {
+            if written & param == 0 { used } else { Use { access: Access::Write, ..used } }
+        })
+    }
+
     /// A list that is already laid out.
     pub fn packed(bytes: &[u8]) -> Self {
         let bytes = bytes.iter().copied().map(MaybeUninit::new).collect();

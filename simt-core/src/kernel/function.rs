@@ -57,6 +57,8 @@ pub(super) struct Code {
     /// Set if `handle` is a host function, which only this can launch.
     pub launcher: Option<LinkedLauncher>,
     pub info: Option<KernelInfo>,
+    /// A bit for each parameter whose buffer counts as written, whatever the handle declares.
+    pub written_params: u64,
     pub max_threads: u32,
     pub max_shared_bytes: u32,
     /// The dynamic shared memory that the driver is known to allow.
@@ -101,8 +103,9 @@ impl Function {
         let code = Code::new(module.device(), name, handle, None)?;
         let max_threads =
             code.max_threads.min(info.and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
+        let written_params = info.map_or(0, |info| module.written_params(info));
         let module = Some(Arc::clone(module));
-        Ok(Self::of(Code { module, info: info.cloned(), max_threads, ..code }))
+        Ok(Self::of(Code { module, info: info.cloned(), written_params, max_threads, ..code }))
     }
 
     /// A kernel that another library loaded, or with a launcher, one that is linked into the program.
@@ -149,6 +152,12 @@ impl Function {
     /// Its parameters, if its image could be read.
     pub fn params(&self) -> Option<&[ParamLayout]> {
         self.code.info.as_ref().map(|info| &*info.params)
+    }
+
+    /// A bit for each parameter that it may write through, as far as its signature is known.
+    #[inline]
+    pub fn written_params(&self) -> u64 {
+        self.code.written_params
     }
 
     pub(super) fn check_params(&self, given: &[ParamLayout]) -> Result<()> {
@@ -234,6 +243,7 @@ impl Code {
             handle,
             launcher,
             info: None,
+            written_params: 0,
             max_threads: max_threads.min(limits.max_threads_per_block),
             max_shared_bytes: limits.max_shared_bytes.saturating_sub(declared),
             allowed_shared_bytes: AtomicU32::new(allowed.saturating_sub(declared)),

@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use simt_abi::{Bundle, HostKernel};
 
+use super::written;
 use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
@@ -23,6 +24,8 @@ const UNLOAD_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Names {
     /// Other names for symbols. A name may appear once for each way that vendors mangle it.
     pub aliases: Vec<(String, String)>,
+    /// Kernels' symbols, each with a bit for each parameter that its source lets it write through.
+    pub written_params: Vec<(String, u64)>,
     /// Its log.
     pub log: String,
 }
@@ -89,7 +92,10 @@ impl Module {
     /// Loads a bundle's best image, or on the CPU its host code.
     pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
         let aliases = bundle.aliases().iter().map(|&(name, symbol)| (name.into(), symbol.into()));
-        let names = Names { aliases: aliases.collect(), log: String::new() };
+        let on_host = bundle.host_kernels().iter().map(|k| (k.name(), k.written_params()));
+        let written = bundle.written_params().iter().copied().chain(on_host);
+        let written_params = written.map(|(symbol, mask)| (symbol.into(), mask)).collect();
+        let names = Names { aliases: aliases.collect(), written_params, log: String::new() };
         if device.api() == ComputeApi::Cpu && !bundle.host_kernels().is_empty() {
             let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
             if !globals.is_empty() {
@@ -253,6 +259,13 @@ impl Module {
     pub(super) fn kernel(&self, symbol: &str) -> Option<&KernelInfo> {
         let kernels = self.kernels()?;
         kernels.get(kernels.binary_search_by(|kernel| kernel.name.as_str().cmp(symbol)).ok()?)
+    }
+
+    /// A bit for each parameter that this kernel is known to be able to write through.
+    pub(super) fn written_params(&self, kernel: &KernelInfo) -> u64 {
+        let stated = self.names.written_params.iter().filter(|(symbol, _)| *symbol == kernel.name);
+        let mangled = written::in_symbol(&kernel.name, kernel.params.len()).unwrap_or(0);
+        stated.fold(mangled, |all, (_, mask)| all | mask)
     }
 
     pub(super) fn no_such_kernel(&self, name: &str) -> Error {

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use libloading::Library;
 use simt_abi::host::HostEntry;
+use simt_core::compile::ScratchFolder;
 use simt_core::driver::Address;
 
 use super::manifest::{Manifest, global_export, kernel_export};
-use super::scratch::ScratchFolder;
 use crate::driver::Module;
 use crate::exec::Function;
 

@@ -9,7 +9,6 @@ mod library;
 mod manifest;
 mod object;
 mod rewrite;
-mod scratch;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod toolchain;
@@ -18,12 +17,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use simt_core::ComputeApi;
-use simt_core::compile::{CompileError, Compiler, Goal, Output, Unit};
+use simt_core::compile::{CompileError, Compiler, Goal, Output, ScratchFolder, Unit};
 use simt_core::image::KernelInfo;
 
 pub(crate) use library::load;
 use manifest::Manifest;
-use scratch::ScratchFolder;
 use toolchain::{Build, SystemCompiler};
 
 const PRELUDE: &str = concat!(
@@ -35,8 +33,16 @@ const PRELUDE: &str = concat!(
     include_str!("prelude/intrinsics.h"),
 );
 
-/// Part of the cache's key. Raise it with any change to the flags, the rewriting or the manifest.
-const RECIPE_VERSION: u32 = 6;
+/// Stands for this module's own code in the cache's key.
+const CODE_HASH: u64 = simt_core::code_hash![
+    "mod.rs",
+    "elf.rs",
+    "library.rs",
+    "manifest.rs",
+    "object.rs",
+    "rewrite.rs",
+    "toolchain.rs"
+];
 
 /// A linked kernel's static shared memory is thread-local storage, which glibc takes out of the
 /// stack of every thread in the program. Rust gives a thread 2 MiB.
@@ -61,7 +67,7 @@ impl Compiler for HostCompiler {
 
     fn identity(&self) -> Result<String, CompileError> {
         let (machine, abi) = (std::env::consts::ARCH, simt_abi::host::ABI_VERSION);
-        Ok(format!("{machine} {abi} {RECIPE_VERSION} {}", SystemCompiler::find()?.identity()))
+        Ok(format!("{machine} {abi} {CODE_HASH} {}", SystemCompiler::find()?.identity()))
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {
@@ -73,27 +79,34 @@ impl Compiler for HostCompiler {
         let system = SystemCompiler::find()?;
         let folder = ScratchFolder::new().map_err(CompileError::unavailable)?;
         let (compiler, folder) = (&|| system.command(), folder.path());
-        let mut build = Build { compiler, folder, log: String::new() };
+        let mut build = Build::new(compiler, folder);
         let object = build.compile(unit, library::PREFIX)?;
         let mut code = build.link(&unit.name, &object.bytes)?;
         object.manifest.append_to(&mut code);
-        let (log, lowered_names) = (build.log, object.lowered_names);
-        Ok(Output { code, target: target.to_owned(), log, lowered_names })
+        Ok(Output {
+            code,
+            target: target.to_owned(),
+            log: build.log,
+            lowered_names: object.lowered_names,
+            outside_files: build.outside_files,
+            ..Output::default()
+        })
     }
 
-    fn kernel_symbols(&self, code: &[u8]) -> Vec<String> {
-        library_kernels(code).into_iter().map(|kernel| kernel.name).collect()
+    fn kernels(&self, code: &[u8]) -> Vec<KernelInfo> {
+        library_kernels(code)
     }
 }
 
 /// The kernels in what [`compiler`] made, read without loading it. Other bytes have none.
 pub fn library_kernels(code: &[u8]) -> Vec<KernelInfo> {
-    let describe = |kernel: manifest::Kernel| {
-        let mut info = KernelInfo::new(kernel.symbol, kernel.params);
-        info.max_threads_per_block = Some(kernel.max_threads);
-        info
-    };
     Manifest::of_library(code).unwrap_or_default().kernels.into_iter().map(describe).collect()
+}
+
+fn describe(kernel: manifest::Kernel) -> KernelInfo {
+    let mut info = KernelInfo::new(kernel.symbol, kernel.params);
+    info.max_threads_per_block = Some(kernel.max_threads);
+    info
 }
 
 /// Host code for a build script to link into a program.
@@ -104,8 +117,10 @@ pub struct HostObject {
     /// Items that define `HOST_KERNELS: &[HostKernel]` and `HOST_GLOBALS: &[HostGlobal]`, for a
     /// module in which `abi` names `simt_abi`.
     pub rust: String,
-    /// The kernels' symbols.
-    pub kernels: Vec<String>,
+    /// Its kernels.
+    pub kernels: Vec<KernelInfo>,
+    /// The files that the compiler read or looked for by itself.
+    pub outside_files: Vec<PathBuf>,
     /// Each of the unit's instantiations, with its symbol.
     pub lowered_names: Vec<(String, String)>,
     /// The system's libraries that the object needs.
@@ -128,7 +143,7 @@ pub fn compile_object(
     dir: &Path,
 ) -> Result<HostObject, CompileError> {
     let folder = &dir.join(prefix);
-    let mut build = Build { compiler: cxx, folder, log: String::new() };
+    let mut build = Build::new(cxx, folder);
     let object = build.compile(unit, prefix)?;
     if object.shared_bytes > MAX_LINKED_SHARED_BYTES {
         return Err(CompileError::rejected(format!(
@@ -141,7 +156,8 @@ pub fn compile_object(
     Ok(HostObject {
         object: build.write(&format!("{prefix}.o"), &object.bytes)?,
         rust: object.manifest.to_rust(prefix),
-        kernels: object.manifest.kernels.into_iter().map(|kernel| kernel.symbol).collect(),
+        kernels: object.manifest.kernels.into_iter().map(describe).collect(),
+        outside_files: build.outside_files.unwrap_or_default(),
         lowered_names: object.lowered_names,
         link_libs: vec!["m".to_owned()],
         log: build.log,

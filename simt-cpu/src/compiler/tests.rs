@@ -56,7 +56,7 @@ fn the_prelude_compiles_without_warnings() {
 
 #[test]
 fn kernels_have_the_symbols_that_a_gpu_compiler_gives() {
-    let symbols = compiler().kernel_symbols(&SAMPLE.code);
+    let symbols = Vec::from_iter(library_kernels(&SAMPLE.code).into_iter().map(|k| k.name));
     for symbol in [
         "layout",
         "_ZN6nested10overloadedEi",
@@ -273,7 +273,7 @@ fn objects_with_the_same_names_link_into_one_program() {
     };
     let first = object("first", &text.replace("VALUE", "1")).unwrap();
     let second = object(library::PREFIX, &text.replace("VALUE", "2")).unwrap();
-    assert!(first.kernels == ["k"] && first.rust.contains("\"first_global_0\""));
+    assert!(first.kernels[0].name == "k" && first.rust.contains("\"first_global_0\""));
 
     let both = folder.path().join("both.so");
     let mut link = system.command();

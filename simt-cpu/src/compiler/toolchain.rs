@@ -1,11 +1,12 @@
 //! Finds the system's C++ compiler, and runs it.
 
 use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs};
 
-use simt_core::compile::{CompileError, Unit, file_stamp};
+use simt_core::compile::{CompileError, Unit, file_stamp, outside};
 use simt_core::sorting;
 
 use super::object::{self, Linkable};
@@ -33,6 +34,9 @@ const GPU_OPTIONS: &str = "use_fast_math fmad ftz prec-div prec-sqrt maxrregcoun
     generate-line-info device-debug G dopt extra-device-vectorization restrict default-device \
     device-as-default-execution-space expt-relaxed-constexpr ptxas-options Xptxas diag-suppress \
     device-int128 munsafe-fp-atomics mwavefrontsize64 mno-wavefrontsize64 mcumode";
+
+/// Once a compiler has said this much, only an error is worth hearing, and that ends its run.
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// The compiler's program, with the arguments that `CXX` gives it.
 #[derive(Debug)]
@@ -83,19 +87,41 @@ impl SystemCompiler {
     /// Text that changes when the compiler or its search paths do.
     pub fn identity(&self) -> String {
         let variables = SEARCH_VARIABLES.map(env::var_os);
-        format!("{self:?} {:?} {variables:?}", file_stamp(&self.program))
+        // An argument may be a file of options, or the compiler that a wrapper such as ccache runs.
+        let path = env::var_os("PATH").unwrap_or_default();
+        let files = self.args.iter().filter(|arg| !arg.starts_with('-')).flat_map(|arg| {
+            let dirs = env::split_paths(&path).chain([PathBuf::new()]);
+            dirs.map(|dir| dir.join(arg.trim_start_matches('@'))).filter(|file| file.is_file())
+        });
+        let stamps =
+            Vec::from_iter(files.chain([self.program.clone()]).map(|file| file_stamp(&file)));
+        format!("{self:?} {stamps:?} {variables:?}")
     }
 }
 
 /// One compilation, in a folder of its own.
 pub struct Build<'a> {
-    pub compiler: &'a dyn Fn() -> Command,
-    pub folder: &'a Path,
+    compiler: &'a dyn Fn() -> Command,
+    folder: &'a Path,
     /// The compiler's messages so far.
     pub log: String,
+    /// The files that the preprocessor read or looked for by itself, if it told.
+    pub outside_files: Option<Vec<PathBuf>>,
+    /// The folders that the preprocessor said that it would search.
+    searched_dirs: Vec<PathBuf>,
 }
 
-impl Build<'_> {
+impl<'a> Build<'a> {
+    pub fn new(compiler: &'a dyn Fn() -> Command, folder: &'a Path) -> Self {
+        Self {
+            compiler,
+            folder,
+            log: String::new(),
+            outside_files: None,
+            searched_dirs: Vec::new(),
+        }
+    }
+
     /// Compiles the unit to an object in which every symbol has `prefix`.
     pub fn compile(&mut self, unit: &Unit, prefix: &str) -> Result<Linkable, CompileError> {
         let mut flags: Vec<OsString> = FLAGS.split(' ').map(Into::into).collect();
@@ -110,7 +136,12 @@ impl Build<'_> {
         let mut preprocess = (self.compiler)();
         preprocess.args(&flags).arg("-E").arg(source).arg("-I").arg(self.folder.join("include"));
         preprocess.args(unit.include_dirs.iter().flat_map(|dir| [Path::new("-I"), dir]));
+        let rule = self.folder.join("rule.d");
+        preprocess.args(["-Wp,-v", "-MD", "-MF"]).arg(&rule);
         let text = self.run(preprocess, "cuda.ii")?;
+        self.searched_dirs.retain(|dir| !dir.starts_with(self.folder));
+        self.outside_files = outside::listed_in(&rule, Path::parent)
+            .map(|read| outside::with_places_tried(&read, &unit.unresolved, &self.searched_dirs));
 
         let text = rewrite::to_plain_cpp(&String::from_utf8_lossy(&text));
         let mut compile = (self.compiler)();
@@ -153,18 +184,55 @@ impl Build<'_> {
         let broken = |why| CompileError::unavailable(format!("the C++ compiler {program} {why}"));
         // Callers look for the English word "error".
         command.arg("-o").arg(&output).env("LC_ALL", "C").stdin(Stdio::null());
-        let ran = command.output().map_err(|error| broken(format!("cannot be run: {error}")))?;
-        let messages = String::from_utf8_lossy(&ran.stderr);
+        let (status, said) =
+            listen(command).map_err(|error| broken(format!("cannot be run: {error}")))?;
+        let (search_list, messages) =
+            said.split_once("End of search list.\n").unwrap_or(("", &said));
+        self.searched_dirs.extend(searched_dirs(search_list));
         let include = format!("{}/", self.folder.join("include").display());
         self.log += &messages.replace(&include, "");
-        if ran.status.success() {
+        if status.is_some_and(|status| status.success()) {
             fs::read(&output).map_err(|error| broken(format!("wrote no output: {error}")))
-        } else if messages.trim().is_empty() || ran.status.code().is_none() {
-            Err(broken(format!("failed with {}", ran.status)))
+        } else if let Some(status) =
+            status.filter(|status| messages.trim().is_empty() || status.code().is_none())
+        {
+            Err(broken(format!("failed with {status}")))
         } else {
             Err(CompileError::rejected(std::mem::take(&mut self.log)))
         }
     }
+}
+
+/// Runs a compiler for its status and its messages. There is no status if it had to be stopped: GCC
+/// goes on after an error, and without end when headers include each other.
+fn listen(mut command: Command) -> io::Result<(Option<ExitStatus>, String)> {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let (mut messages, mut has_failed) = (String::new(), false);
+    let mut lines =
+        child.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).split(b'\n'));
+    while !(has_failed && messages.len() > MAX_MESSAGE_BYTES) {
+        let Some(Ok(line)) = lines.next() else { return Ok((Some(child.wait()?), messages)) };
+        let line = String::from_utf8_lossy(&line);
+        // GCC and Clang indent the lines that they quote.
+        let is_error = line.contains(": error: ") && !line.starts_with(' ');
+        has_failed |= is_error;
+        if is_error || messages.len() <= MAX_MESSAGE_BYTES {
+            messages.extend([&line, "\n"]);
+        }
+    }
+    // The closed pipe ends the programs that the compiler has started.
+    drop(lines);
+    child.kill().and_then(|()| child.wait())?;
+    Ok((None, messages))
+}
+
+/// The folders in what `-v` prints. Those that do not exist yet come first.
+fn searched_dirs(search_list: &str) -> impl Iterator<Item = PathBuf> {
+    let dirs = search_list.lines().filter_map(|line| {
+        let missing = || line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"');
+        line.strip_prefix(' ').or_else(missing)
+    });
+    dirs.map(PathBuf::from)
 }
 
 /// What one of the user's options becomes for the host's compiler.

@@ -39,6 +39,9 @@ symbols! {
 pub const DECLARATIONS: Declarations =
     Declarations { functions: Symbols::FUNCTIONS, constants: &[], structs: &[] };
 
+/// Stands for this module's own code in the cache's key.
+const CODE_HASH: u64 = simt_core::code_hash!["mod.rs"];
+
 /// NVIDIA's compiler, which is looked for on first use.
 pub fn compiler() -> &'static dyn Compiler {
     &Nvrtc
@@ -71,7 +74,7 @@ impl Compiler for Nvrtc {
     }
 
     fn identity(&self) -> Result<String, CompileError> {
-        Ok(installed()?.identity())
+        Ok(format!("{CODE_HASH} {}", installed()?.identity()))
     }
 
     fn toolkit_include_dirs(&self) -> Vec<PathBuf> {
@@ -117,7 +120,10 @@ impl Compiler for Nvrtc {
                 "with these options NVRTC makes no code that can be loaded",
             ));
         }
-        Ok(Output { target, ..output })
+        // NVRTC looks in the working folder, and does not tell what it read if it found a header.
+        let tried = Vec::from_iter(unit.unresolved.iter().map(PathBuf::from));
+        let outside_files = Some(tried).filter(|tried| !tried.iter().any(|file| file.is_file()));
+        Ok(Output { target, outside_files, ..output })
     }
 }
 

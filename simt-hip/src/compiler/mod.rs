@@ -2,15 +2,30 @@
 
 mod load;
 
+use std::env;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use simt_core::ComputeApi;
-use simt_core::compile::{CompileError, Compiler, Goal, Installed, Output, Unit};
+use simt_core::compile::{
+    CompileError, Compiler, Goal, Installed, MAX_BRACKET_DEPTH, Output, ScratchFolder, Unit,
+    outside,
+};
 use simt_core::image::Target;
 use simt_core::library::{HIP, HIPRTC};
 
 use load::Worker;
 pub use load::{COMGR_DECLARATIONS, DECLARATIONS};
+
+/// Stands for this module's own code in the cache's key.
+const CODE_HASH: u64 = simt_core::code_hash!["mod.rs", "load.rs"];
+
+/// The variables that give hiprtc more options.
+const OPTION_VARIABLES: [&str; 3] = [
+    "HIPRTC_COMPILE_OPTIONS_APPEND",
+    "HIPRTC_LINK_OPTIONS_APPEND",
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+];
 
 /// AMD's compiler, which is looked for on first use.
 pub fn compiler() -> &'static dyn Compiler {
@@ -31,12 +46,7 @@ struct Hiprtc;
 
 fn installed() -> Result<&'static Installed<Worker>, CompileError> {
     static INSTALLED: OnceLock<Result<Installed<Worker>, CompileError>> = OnceLock::new();
-    let variables = [
-        "HIPRTC_COMPILE_OPTIONS_APPEND",
-        "HIPRTC_LINK_OPTIONS_APPEND",
-        "AMD_COMGR_DRIVER_OPTIONS_APPEND",
-    ];
-    let find = || Installed::find(HIPRTC, Some(HIP), &variables);
+    let find = || Installed::find(HIPRTC, Some(HIP), &OPTION_VARIABLES);
     INSTALLED.get_or_init(find).as_ref().map_err(Clone::clone)
 }
 
@@ -50,7 +60,7 @@ impl Compiler for Hiprtc {
     }
 
     fn identity(&self) -> Result<String, CompileError> {
-        Ok(installed()?.identity())
+        Ok(format!("{CODE_HASH} {} {:?}", installed()?.identity(), searched_dirs()))
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {
@@ -69,21 +79,50 @@ impl Compiler for Hiprtc {
             format!("-mcode-object-version={version}"),
             // Without this a hash of a temporary path gets into the code.
             "-fuse-cuid=none".to_owned(),
+            // The dialect's macros add a few levels to those of the source.
+            format!("-fbracket-depth={}", MAX_BRACKET_DEPTH + 100),
         ];
         options.extend(unit.options.iter().map(|option| match option.as_str() {
             // Clang's -ffast-math would also assume away infinities and NaNs, which CUDA's does not.
             "--use_fast_math" | "-use_fast_math" => "-funsafe-math-optimizations".to_owned(),
             _ => option.clone(),
         }));
+        // Only a header that is not in the unit sends Clang to the system's folders.
+        let scratch = (!unit.unresolved.is_empty()).then(ScratchFolder::new).transpose();
+        let scratch = scratch.map_err(CompileError::unavailable)?;
+        let rule = scratch.as_ref().map(|folder| folder.path().join("rule.d"));
+        if let Some(rule) = &rule {
+            options.extend(["-MD".to_owned(), format!("-MF{}", rule.display())]);
+        }
         let output = hiprtc.compile(unit.clone(), options)?;
 
         // The runtime would launch these on loading and unloading the module.
-        if self.kernel_symbols(&output.code).iter().any(|name| name.starts_with("amdgcn.device.")) {
+        if self.kernels(&output.code).iter().any(|kernel| kernel.name.starts_with("amdgcn.device."))
+        {
             return Err(CompileError::rejected(
                 "error: the source has a constructor, a destructor or a dynamic initialiser, and \
                  loading a module must run no code",
             ));
         }
-        Ok(Output { target: name, ..output })
+        Ok(Output { target: name, outside_files: outside_files(unit, rule.as_deref()), ..output })
     }
+}
+
+/// What Clang read or looked for by itself. `rule` is the file in which it listed what it read.
+fn outside_files(unit: &Unit, rule: Option<&Path>) -> Option<Vec<PathBuf>> {
+    let appended = OPTION_VARIABLES.map(|name| env::var(name).unwrap_or_default()).join(" ");
+    if appended.split_whitespace().any(outside::reads_files) {
+        return None;
+    }
+    let Some(rule) = rule else { return Some(Vec::new()) };
+    // comgr puts the source in `input` and the headers in `include`, in one temporary folder.
+    let read = outside::listed_in(rule, |source| source.parent()?.parent())?;
+    Some(outside::with_places_tried(&read, &unit.unresolved, &searched_dirs()))
+}
+
+/// The folders that Clang searches by itself, of those to which users add headers.
+fn searched_dirs() -> Vec<PathBuf> {
+    let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
+    let dirs = lists.iter().flatten().flat_map(env::split_paths);
+    dirs.chain(["/usr/local/include", "/usr/include"].map(PathBuf::from)).collect()
 }

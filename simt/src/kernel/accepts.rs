@@ -1,6 +1,6 @@
 //! Which arguments each kind of parameter takes.
 
-use simt_core::kernel::Uses;
+use simt_core::memory::Use;
 
 use crate::{GpuBuffer, GpuSlice, GpuSliceMut, KernelParam, ManagedBuffer, PinnedBuffer, Pod};
 
@@ -23,11 +23,12 @@ use crate::{GpuBuffer, GpuSlice, GpuSliceMut, KernelParam, ManagedBuffer, Pinned
 pub trait Accepts<A>: KernelParam + sealed::Slot<A> {}
 
 pub(super) mod sealed {
-    use super::Uses;
+    use super::Use;
 
     pub trait Slot<A> {
-        /// The value that the kernel gets. A buffer behind it is added to `uses`.
-        fn value<'a>(argument: &'a A, uses: &mut Uses<'a>) -> Self;
+        /// The value that the kernel gets. The use of a buffer behind it goes to `note`, and is a
+        /// write if the kernel's own signature says that the parameter `is_written`.
+        fn value<'a>(argument: &'a A, is_written: bool, note: impl FnOnce(Use<'a>)) -> Self;
     }
 }
 
@@ -35,7 +36,7 @@ impl<T: KernelParam> Accepts<T> for T {}
 
 impl<T: KernelParam> sealed::Slot<T> for T {
     #[inline(always)]
-    fn value(argument: &T, _: &mut Uses<'_>) -> T {
+    fn value<'a>(argument: &'a T, _: bool, _: impl FnOnce(Use<'a>)) -> T {
         *argument
     }
 }
@@ -44,7 +45,7 @@ impl<T: 'static> Accepts<*mut T> for *const T {}
 
 impl<T> sealed::Slot<*mut T> for *const T {
     #[inline(always)]
-    fn value(argument: &*mut T, _: &mut Uses<'_>) -> Self {
+    fn value<'a>(argument: &'a *mut T, _: bool, _: impl FnOnce(Use<'a>)) -> Self {
         argument.cast_const()
     }
 }
@@ -61,9 +62,9 @@ macro_rules! pointer_slots {
 
             impl<T: Pod> sealed::Slot<$argument> for $slot {
                 #[inline(always)]
-                fn value<'a>(argument: &'a $argument, uses: &mut Uses<'a>) -> Self {
+                fn value<'a>(argument: &'a $argument, is_written: bool, note: impl FnOnce(Use<'a>)) -> Self {
                     let span = argument.span();
-                    uses.push(span.$access());
+                    note(if is_written { span.write() } else { span.$access() });
                     span.address().as_ptr().cast::<T>()
                 }
             }
@@ -73,9 +74,9 @@ macro_rules! pointer_slots {
 
         impl<'b, T: Pod> sealed::Slot<Option<&'b GpuBuffer<T>>> for $slot {
             #[inline(always)]
-            fn value<'a>(argument: &'a Option<&'b GpuBuffer<T>>, uses: &mut Uses<'a>) -> Self {
+            fn value<'a>(argument: &'a Option<&'b GpuBuffer<T>>, is_written: bool, note: impl FnOnce(Use<'a>)) -> Self {
                 match argument {
-                    Some(buffer) => <Self as sealed::Slot<&GpuBuffer<T>>>::value(buffer, uses),
+                    Some(buffer) => <Self as sealed::Slot<&GpuBuffer<T>>>::value(buffer, is_written, note),
                     None => std::ptr::null_mut::<T>(),
                 }
             }

@@ -56,28 +56,31 @@ impl<'a> KernelArgs<'a> {
     #[inline]
     pub fn read<T: Pod>(&mut self, buffer: impl Into<GpuSlice<'a, T>>) -> &mut Self {
         let used = BufferUse::read(buffer);
-        self.declare(used).value(used.as_ptr())
+        self.0.point_to(used.core());
+        self.value(used.as_ptr())
     }
 
     /// Appends a pointer to a buffer that the kernel may write.
     #[inline]
     pub fn write<T: Pod>(&mut self, buffer: impl Into<GpuSliceMut<'a, T>>) -> &mut Self {
         let used = BufferUse::write(buffer);
-        self.declare(used).value(used.as_ptr())
+        self.0.point_to(used.core());
+        self.value(used.as_ptr())
     }
 
     /// Appends what a parameter of type `P` makes of this argument.
     #[doc(hidden)]
     #[inline]
     pub fn accept<P: crate::Accepts<A>, A>(&mut self, argument: &'a A) -> &mut Self {
-        let value = <P as super::accepts::sealed::Slot<A>>::value(argument, &mut self.0.uses);
+        let note = |used| self.0.point_to(used);
+        let value = <P as super::accepts::sealed::Slot<A>>::value(argument, false, note);
         self.value(value)
     }
 
     /// Orders the launch with a buffer's other uses, and appends nothing.
     #[inline]
     pub fn declare(&mut self, used: BufferUse<'a>) -> &mut Self {
-        self.0.uses.push(used.core());
+        self.0.declare(used.core());
         self
     }
 }
@@ -97,7 +100,7 @@ impl<'a, A: Deref<Target = KernelArgs<'a>>> AcceptsAll<A> for Untyped {
         declared: &[BufferUse<'_>],
     ) -> Result<()> {
         let mut uses = Uses::new();
-        args.0.uses.iter().for_each(|&used| uses.push(used));
+        args.0.uses(function).for_each(|used| uses.push(used));
         declared.iter().for_each(|used| uses.push(used.core()));
         // SAFETY: the caller's promise.
         unsafe { function.launch_with(shape, &args.0, &uses) }

@@ -93,7 +93,8 @@ impl<P> Kernel<P> {
     }
 
     /// Enqueues the kernel, after earlier work that conflicts over its buffers. A `*const` parameter
-    /// counts as a read and a `*mut` one as a write; [`Accepts`] says what each takes.
+    /// counts as a read and a `*mut` one as a write; [`Accepts`] says what each takes. Where the
+    /// kernel's source or mangled name has a pointer to non-`const`, that is a write too.
     ///
     /// A grid with no blocks does nothing. Dynamic shared memory may go up to the
     /// [device's limit](crate::Properties::max_shared_bytes) with no further call.

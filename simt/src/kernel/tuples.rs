@@ -74,7 +74,12 @@ macro_rules! tuples {
                 let ($($arg,)*) = &args;
                 let mut uses = Uses::new();
                 declared.iter().for_each(|used| uses.push(used.core()));
-                $(let $param = <$param as Slot<$arg>>::value($arg, &mut uses);)*
+                #[allow(unused, reason = "a kernel may have no parameters")]
+                let mut written = (0..).map(|index| function.written_params() >> index & 1 == 1);
+                $(
+                    let is_written = written.next() == Some(true);
+                    let $param = <$param as Slot<$arg>>::value($arg, is_written, |used| uses.push(used));
+                )*
                 let pointers = &mut [$((&raw const $param).cast_mut().cast()),*];
                 // SAFETY: there is a pointer to a value for each parameter; the rest is the caller's.
                 unsafe { function.launch(shape, pointers, &uses) }

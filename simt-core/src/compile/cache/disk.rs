@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use super::entry;
-use crate::compile::Output;
+use super::entry::{Entry, MARK};
 use crate::sorting;
 
 /// A file with one byte for each block of the entries. Appending is atomic, so it tells any process
 /// when the limit is passed without a look at every entry.
-const TALLY: &str = "tally";
+const TALLY: &str = "simt-tally";
+/// The extension of an entry that is still being written.
+const DRAFT: &str = "simt-draft";
 const BLOCK_BYTES: u64 = 4096;
 /// An entry's time of last use is kept to within this, so that most hits write nothing.
 const USE_INTERVAL: Duration = Duration::from_secs(600);
@@ -67,27 +68,27 @@ impl DiskCache {
         Ok(usage_of(&entries))
     }
 
-    pub(super) fn get(&self, key: u128) -> io::Result<Output> {
+    pub(super) fn get(&self, key: u128) -> io::Result<Entry> {
         check_private(&self.dir.metadata()?)?;
         let mut file = File::open(self.path(key))?;
         let metadata = file.metadata()?;
         check_private(&metadata)?;
         let mut bytes = Vec::with_capacity(metadata.len().min(self.limit_bytes) as usize + 1);
         (&mut file).take(self.limit_bytes).read_to_end(&mut bytes)?;
-        let output =
-            entry::decode(key, &bytes).ok_or_else(|| io::Error::other("the entry is damaged"))?;
+        let entry =
+            Entry::decode(key, &bytes).ok_or_else(|| io::Error::other("the entry is damaged"))?;
         if metadata.modified()?.elapsed().is_ok_and(|age| age > USE_INTERVAL) {
             let file = OpenOptions::new().write(true).open(self.path(key));
             // A read-only cache still serves.
             let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         }
-        Ok(output)
+        Ok(entry)
     }
 
-    pub(super) fn put(&self, key: u128, output: &Output) -> io::Result<()> {
+    pub(super) fn put(&self, key: u128, entry: &Entry) -> io::Result<()> {
         static WRITES: AtomicU64 = AtomicU64::new(0);
 
-        let bytes = entry::encode(key, output);
+        let Some(bytes) = entry.encode(key) else { return Ok(()) };
         let blocks = blocks(bytes.len() as u64);
         if blocks > self.limit_bytes / BLOCK_BYTES {
             return Err(io::Error::other("the entry is larger than the cache's limit"));
@@ -102,7 +103,7 @@ impl DiskCache {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
         let writer =
             format!("{}-{now}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-        let draft = self.path(key).with_extension(writer);
+        let draft = self.path(key).with_extension(format!("{writer}.{DRAFT}"));
         // No sync: the checksum finds an entry that a crash has cut short.
         let written = private_file()
             .create_new(true)
@@ -142,21 +143,26 @@ impl DiskCache {
         self.dir.join(format!("{key:032x}"))
     }
 
-    /// Every file that is named after a key, which takes in the drafts of writers that died.
+    /// The entries, and the drafts of writers that died.
     fn entries(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
         let files = match self.dir.read_dir() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             files => files?,
         };
-        let is_key =
-            |name: &str| name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let files = files.flatten().filter_map(|file| Some((file.path(), file.metadata().ok()?)));
-        let ours = |(path, metadata): &(PathBuf, Metadata)| {
-            metadata.is_file()
-                && path.file_stem().and_then(|stem| stem.to_str()).is_some_and(is_key)
-        };
-        Ok(files.filter(ours).collect())
+        Ok(files.filter(|(path, metadata)| metadata.is_file() && is_ours(path)).collect())
     }
+}
+
+/// A user's file may be named like a hash too, so an entry must also start as one.
+fn is_ours(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let mut start = [0; MARK.len()];
+    path.extension().is_some_and(|extension| extension == DRAFT)
+        || name.len() == 32
+            && name.iter().all(u8::is_ascii_hexdigit)
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == *MARK
 }
 
 fn blocks(bytes: u64) -> u64 {

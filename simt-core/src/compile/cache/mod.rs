@@ -10,21 +10,26 @@ use std::env;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
 pub use disk::{DiskCache, Usage};
 
+use self::entry::Entry;
 use super::key::Key;
 use super::names::plain_names;
 use super::{
-    CompileError, CompileErrorKind, Compiler, Goal, Inputs, Output, Source, Unit, own_names,
+    CODE_HASH, CompileError, CompileErrorKind, Compiler, Goal, Inputs, Output, Source, Unit,
+    outside, own_names,
 };
 
 const DEFAULT_DISK_MIB: u64 = 1024;
 const MEMORY_BYTES: usize = 64 << 20;
 
-type Outcome = Result<Arc<Output>, CompileError>;
+type Outcome = Result<Entry, CompileError>;
+/// Threads that want the same kernel wait on one slot.
+type Slot = Arc<OnceLock<Outcome>>;
 
 /// Compiled kernels by the hash of everything that went into them.
 #[derive(Debug)]
@@ -35,8 +40,7 @@ pub struct Cache {
 
 #[derive(Debug, Default)]
 struct Memory {
-    /// Threads that want the same kernel wait on one slot.
-    slots: HashMap<u128, Arc<OnceLock<Outcome>>>,
+    slots: HashMap<u128, Slot>,
     bytes: usize,
 }
 
@@ -86,72 +90,88 @@ impl Cache {
     }
 
     /// What `compiler` makes of `source`, which it compiles only if that is not known yet.
-    pub fn compile(&self, compiler: &dyn Compiler, source: &Source, goal: Goal<'_>) -> Outcome {
+    pub fn compile(
+        &self,
+        compiler: &dyn Compiler,
+        source: &Source,
+        goal: Goal<'_>,
+    ) -> Result<Arc<Output>, CompileError> {
         let about = |error: CompileError| error.about(source.name(), goal.target);
         let (unit, inputs) = Unit::new(source, compiler).map_err(about)?;
         let compile = || {
             crate::note!("compiling {} for {}", unit.name, goal.target);
             let mut output = run(compiler, source, (&unit, &inputs), goal).map_err(about)?;
             output.log = own_names::tidy_log(&output.log);
-            output.lowered_names.extend(plain_names(&compiler.kernel_symbols(&output.code)));
-            Ok(output)
+            let kernels = compiler.kernels(&output.code);
+            let symbols = Vec::from_iter(kernels.iter().map(|kernel| kernel.name.clone()));
+            output.lowered_names.extend(plain_names(&symbols));
+            output.written_params = inputs.written_params(&kernels);
+            Ok(Arc::new(output))
         };
-        if unit.is_open() || inputs.has_unread_header() {
+        if unit.is_open(&inputs) {
             crate::note!(
-                "{} is not cached, because the compiler finds a header by itself",
+                "{} is not cached, because it may read files that simt cannot list",
                 unit.name
             );
-            return compile().map(Arc::new);
+            return compile();
         }
 
         let mut key = Key::default();
         key.add(env!("CARGO_PKG_VERSION"));
+        key.add(CODE_HASH.to_le_bytes());
         let identity = compiler.identity().map_err(about)?;
         key.add(&identity);
         key.add(format!("{} {:?}", goal.target, goal.driver.map(|driver| driver.to_string())));
         unit.add_to(&mut key);
         let key = key.finish();
 
-        let slot = self.memory.lock().slots.entry(key).or_default().clone();
-        let mut filled = false;
-        let outcome = slot.get_or_init(|| {
-            filled = true;
-            // Compiling may bring in a copy of the compiler that the key knows nothing of.
-            let is_key_whole = || compiler.identity().is_ok_and(|now| now == identity);
-            self.through_disk(key, &unit.name, &compile, &is_key_whole).map(Arc::new)
-        });
-        if filled {
-            self.memory.lock().settle(key, outcome);
+        let make_entry = || {
+            let start = SystemTime::now();
+            let output = compile()?;
+            let files = output.outside_files.as_deref();
+            let state = files.map(outside::state).filter(|_| {
+                // Compiling may bring in a copy of the compiler that the key knows nothing of.
+                compiler.identity().is_ok_and(|now| now == identity)
+                    && !outside::changed_since(files.unwrap_or_default(), start)
+            });
+            Ok(Entry { output, state })
+        };
+        loop {
+            let slot = self.memory.lock().slots.entry(key).or_default().clone();
+            let mut filled = false;
+            let outcome = slot.get_or_init(|| {
+                filled = true;
+                self.through_disk(key, &unit.name, &make_entry)
+            });
+            if filled {
+                self.memory.lock().settle(key, outcome);
+            }
+            match outcome {
+                Ok(entry) if !filled && !entry.is_fresh() => self.memory.lock().forget(key, &slot),
+                _ => return outcome.clone().map(|entry| entry.output),
+            }
         }
-        outcome.clone()
     }
 
-    fn through_disk(
-        &self,
-        key: u128,
-        name: &str,
-        compile: &dyn Fn() -> Result<Output, CompileError>,
-        is_key_whole: &dyn Fn() -> bool,
-    ) -> Result<Output, CompileError> {
+    fn through_disk(&self, key: u128, name: &str, compile: &dyn Fn() -> Outcome) -> Outcome {
         let Some(disk) = self.disk.as_ref().filter(|disk| disk.limit_bytes() > 0) else {
             return compile();
         };
         let dir = disk.dir().display();
         match disk.get(key) {
-            Ok(output) => {
-                crate::note!("cache hit: {name} for {} is in {dir}", output.target);
-                return Ok(output);
+            Ok(entry) if entry.is_fresh() => {
+                crate::note!("cache hit: {name} for {} is in {dir}", entry.output.target);
+                return Ok(entry);
             }
+            Ok(_) => crate::note!("a header that the compiler found for {name} has changed"),
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => crate::note!("cannot read {name} from the cache in {dir}: {error}"),
         }
-        let output = compile()?;
-        if is_key_whole()
-            && let Err(error) = disk.put(key, &output)
-        {
+        let entry = compile()?;
+        if let Err(error) = disk.put(key, &entry) {
             crate::note!("cannot keep {name} in the cache in {dir}: {error}");
         }
-        Ok(output)
+        Ok(entry)
     }
 }
 
@@ -172,15 +192,30 @@ fn run(
         && let Some(dir) = compiler.toolkit_include_dirs().into_iter().next()
     {
         let (unit, inputs) = Unit::new(&source.clone().include_dir(dir), compiler)?;
-        return compiler.compile(&unit, goal).map_err(|error| error.with_context(&inputs));
+        let mut output =
+            compiler.compile(&unit, goal).map_err(|error| error.with_context(&inputs))?;
+        if let Some(files) = &mut output.outside_files {
+            // The key is that of the first try, which lacks the toolkit's headers.
+            files.extend(inputs.paths().map(PathBuf::from));
+        }
+        return Ok(output);
     }
     Err(error)
 }
 
 impl Memory {
+    /// Drops a stale slot, unless another thread has replaced it already.
+    fn forget(&mut self, key: u128, stale: &Slot) {
+        if self.slots.get(&key).is_some_and(|slot| Arc::ptr_eq(slot, stale)) {
+            self.slots.remove(&key);
+        }
+    }
+
     fn settle(&mut self, key: u128, outcome: &Outcome) {
         // A failure may not recur: the disk was full, or the compiler was killed.
-        let Ok(output) = outcome else { return drop(self.slots.remove(&key)) };
+        let Ok(Entry { output, state: Some(_) }) = outcome else {
+            return drop(self.slots.remove(&key));
+        };
         let bytes = output.code.len() + output.log.len();
         self.bytes += bytes;
         if self.bytes > MEMORY_BYTES {

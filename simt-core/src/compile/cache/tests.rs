@@ -17,6 +17,8 @@ struct Echo {
     version: &'static str,
     /// Whether compiling brings in a copy that its identity did not cover before.
     strays: bool,
+    /// A file that it reads by itself.
+    reads: Option<PathBuf>,
     runs: AtomicUsize,
 }
 
@@ -44,7 +46,9 @@ impl Compiler for Echo {
         let headers = unit.headers.iter().filter(|header| header.name.contains("header"));
         let code = headers.fold(unit.text.clone(), |code, header| code + &header.text).into_bytes();
         let lowered_names = vec![("fill<int>".into(), "_Z4fill".into())];
-        Ok(Output { code, target: goal.target.into(), log: "a warning".into(), lowered_names })
+        let outside_files = Some(Vec::from_iter(self.reads.clone()));
+        let (target, log) = (goal.target.into(), "a warning".into());
+        Ok(Output { code, target, log, lowered_names, outside_files, ..Output::default() })
     }
 }
 
@@ -67,7 +71,7 @@ fn source(text: &str) -> Source {
 
 fn entries(root: &Path) -> Vec<PathBuf> {
     let files = fs::read_dir(root.join("kernels")).unwrap().map(|file| file.unwrap().path());
-    files.filter(|path| !path.ends_with("tally")).collect()
+    files.filter(|path| !path.ends_with("simt-tally")).collect()
 }
 
 #[test]
@@ -141,9 +145,13 @@ fn output_is_not_kept_under_a_key_that_leaves_out_its_compiler() {
 #[test]
 fn a_source_whose_headers_cannot_be_known_is_always_compiled() {
     let (root, echo) = (tempfile::tempdir().unwrap(), Echo::default());
-    for source in
-        [source("#include WHICH").include_dir(root.path()), source("").option("--pre-include=a.h")]
-    {
+    for source in [
+        source("#include WHICH"),
+        source("#include_next <a.h>"),
+        source("#if __has_include(WHICH)\n#endif"),
+        source("").option("--pre-include=a.h"),
+        source("").option(format!("--sysroot={}", root.path().display())),
+    ] {
         assert!((0..2).all(|_| echo.runs_for(root.path(), &source, GOAL)));
     }
 }
@@ -217,7 +225,8 @@ fn the_limit_holds_and_entries_in_use_stay() {
 #[test]
 fn memory_is_limited_too() {
     let mut memory = Memory::default();
-    let outcome = Ok(Arc::new(Output { code: vec![0; MEMORY_BYTES / 4], ..Output::default() }));
+    let output = Arc::new(Output { code: vec![0; MEMORY_BYTES / 4], ..Output::default() });
+    let outcome = Ok(Entry { output, state: Some(0) });
     for key in 0..10 {
         memory.slots.insert(key, Arc::new(outcome.clone().into()));
         memory.settle(key, &outcome);
@@ -260,8 +269,30 @@ fn writers_readers_and_clearing_can_share_a_folder() {
 fn clearing_removes_entries_and_nothing_else() {
     let (root, echo) = (tempfile::tempdir().unwrap(), Echo::default());
     echo.runs_for(root.path(), &source("a"), GOAL);
-    let notes = root.path().join("kernels/notes.txt");
-    fs::write(&notes, "mine").unwrap();
+    let hash = "d41d8cd98f00b204e9800998ecf8427e";
+    let mine = [hash, &format!("{hash}.cu"), "notes.txt", "tally"];
+    let mine = mine.map(|name| root.path().join("kernels").join(name));
+    mine.iter().for_each(|file| fs::write(file, "my own file").unwrap());
     assert_eq!(new_process(root.path()).disk().unwrap().clear().unwrap().entries, 1);
-    assert_eq!(entries(root.path()), [notes]);
+    // Eviction spares them too.
+    (0..40)
+        .for_each(|index| assert!(echo.runs_for(root.path(), &source(&index.to_string()), GOAL)));
+    new_process(root.path()).disk().unwrap().clear().unwrap();
+    let mut left = entries(root.path());
+    left.sort();
+    assert_eq!(left, mine);
+}
+
+#[test]
+fn a_file_that_the_compiler_found_makes_a_hit_stale_in_memory_and_on_disk() {
+    let root = tempfile::tempdir().unwrap();
+    let file = root.path().join("found.h");
+    let (echo, cache) = (Echo { reads: Some(file.clone()), ..Echo::default() }, Cache::new(None));
+    for (round, text) in [None, Some(""), Some("1"), Some("2")].into_iter().enumerate() {
+        text.inspect(|text| fs::write(&file, text).unwrap());
+        assert!(echo.runs_for(root.path(), &source("a"), GOAL));
+        assert!(!echo.runs_for(root.path(), &source("a"), GOAL));
+        (0..2).for_each(|_| drop(cache.compile(&echo, &source("a"), GOAL).unwrap()));
+        assert_eq!(echo.runs.load(Ordering::SeqCst), 2 * (round + 1));
+    }
 }

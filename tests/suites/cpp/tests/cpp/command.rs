@@ -167,18 +167,6 @@ fn a_hit_in_a_new_process_loads_no_compiler_and_runs_none() {
 }
 
 #[test]
-fn a_header_that_only_the_compiler_finds_is_never_stale() {
-    let Some(dir) = folder() else { return };
-    fs::write(dir.path().join("k.cu"), "#include <mine.h>\n__global__ void NAME() {}").unwrap();
-    for name in ["before", "after"] {
-        fs::write(dir.path().join("mine.h"), format!("#define NAME {name}\n")).unwrap();
-        let mut compile = command(&dir, "compile k.cu --target cpu");
-        let finished = run(compile.env("CPATH", dir.path()), LIMIT).success();
-        assert!(finished.stdout.contains(name), "{finished}");
-    }
-}
-
-#[test]
 fn processes_share_the_cache_and_the_command_shows_and_clears_it() {
     let Some(dir) = folder() else { return };
     let says = |args| run(&mut command(&dir, args), LIMIT).success().stdout;

@@ -6,5 +6,7 @@ mod build_step;
 mod command;
 mod device;
 mod generated_code;
+mod limits;
 mod peers;
+mod stale;
 mod support;

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use simt::{CompileError, CompileErrorKind, ComputeApi, Error, GpuModule, Result, Source};
+use simt::{
+    CompileError, CompileErrorKind, ComputeApi, Error, GpuModule, Kernel, KernelArgs, LaunchParams,
+    Result, Source, Untyped,
+};
 
 use super::GPU;
 
@@ -170,4 +173,50 @@ fn bad_input_is_an_error_that_names_the_cause() {
 fn a_source_with_no_kernel_loads() -> Result<()> {
     assert!(GPU.compile(&Source::new("empty.cu", ""))?.kernels().is_empty());
     Ok(())
+}
+
+#[test]
+fn pragma_once_obeys_the_conditions_around_it() -> Result<()> {
+    let text = "__device__ int answer = 0\n#include \"a.h\"\n#include \"a.h\"\n;\n__global__ void keep() { answer++; }";
+    for (condition, answer) in [("0", 2), ("1", 1), ("defined(NEVER)", 2)] {
+        let header = format!("#if {condition}\n#pragma once\n#endif\n+ 1");
+        let module = GPU.compile(&Source::new("once.cu", text).header("a.h", header))?;
+        assert_eq!(module.global::<i32>("answer")?.to_vec()?, [answer], "{condition}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_pointer_that_the_kernel_writes_is_ordered_as_a_write_whatever_the_handle_says() -> Result<()> {
+    let text = r#"
+        typedef int* Pointer;
+        #define SLOW_WRITE { for (volatile int i = 0; i < 5000000; i = i + 1); *out = 7; }
+        __global__ void mangled(int* out) SLOW_WRITE
+        extern "C" __global__ void plain(int* out) SLOW_WRITE
+        extern "C" __global__ void hidden(Pointer out) SLOW_WRITE
+    "#;
+    let (module, stream) = (GPU.compile(&Source::new("slow.cu", text))?, GPU.stream()?);
+    let params = LaunchParams::new(1, 1).on(&stream);
+    for name in ["mangled", "plain", "hidden"] {
+        let out = GPU.zeroed::<i32>(1)?;
+        // SAFETY: the kernel writes one element, which simt is to work out for itself.
+        unsafe { Kernel::<(*const i32,)>::new(&module, name)?.launch(params, (&out,))? };
+        assert_eq!(out.to_vec()?, [7], "{name}");
+
+        let out = GPU.zeroed::<i32>(1)?;
+        // SAFETY: as above.
+        unsafe {
+            Kernel::<Untyped>::new(&module, name)?.launch(params, KernelArgs::new().read(&out))?
+        };
+        assert_eq!(out.to_vec()?, [7], "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bundle_knows_which_pointers_its_kernels_write() {
+    let written = simt_suite_cpp::conformance::BUNDLE.written_params();
+    assert!(written.contains(&("transpose", 0b1000)), "{written:?}");
+    let by_hand = simt::host_kernel!("k", |_, _n: u32, _x: *const f32, _y: *mut f32| {});
+    assert_eq!(by_hand.written_params(), 0b100);
 }

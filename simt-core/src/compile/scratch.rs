@@ -4,10 +4,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+/// A folder that only this user can read.
 #[derive(Debug)]
 pub struct ScratchFolder(PathBuf);
 
 impl ScratchFolder {
+    /// Makes one in the system's temporary folder. The error is a sentence.
     pub fn new() -> Result<Self, String> {
         let name = format!("simt-{:016x}", RandomState::new().hash_one(std::process::id()));
         let folder = env::temp_dir().join(name);
@@ -23,6 +25,7 @@ impl ScratchFolder {
         }
     }
 
+    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.0
     }
