@@ -1,5 +1,6 @@
 //! Compiled GPU code, and the Rust that embeds it.
 
+use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 
@@ -8,6 +9,7 @@ use simt_core::image::{KernelInfo, Target, checksum, inspect};
 
 use crate::cargo::{Cargo, write_if_changed};
 use crate::error::Result;
+use crate::targets;
 
 /// All that compiling gives, and so all that is committed.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -36,6 +38,10 @@ impl Images {
         parsed.flat_map(|image| image.kernels).collect()
     }
 
+    pub fn targets(&self) -> Vec<Target> {
+        self.images.iter().map(|image| image.target.clone()).collect()
+    }
+
     pub fn add_aliases(&mut self, aliases: &[(String, String)]) {
         self.aliases.extend(aliases.iter().filter(|(name, symbol)| name != symbol).cloned());
         self.aliases.sort();
@@ -51,7 +57,13 @@ impl Images {
     /// `krate` is a path that has that type.
     pub fn emit(&self, cargo: &Cargo, name: &str, krate: &str) -> Result<String> {
         let mut array = String::from("[\n");
+        let all = self.targets();
         for Image { target, bytes } in &self.images {
+            // Only the extra images are compressed, so most cards load theirs as it lies.
+            let bytes = &match targets::is_extra(target, &all) {
+                true => Cow::Owned(compressed_bundle(target, bytes)),
+                false => Cow::Borrowed(&bytes[..]),
+            };
             let file = format!("/{}", file_name(name, target));
             write_if_changed(&cargo.out_dir.join(&file[1..]), bytes)?;
             let _ = writeln!(
@@ -63,4 +75,17 @@ impl Images {
         }
         Ok(array + "]")
     }
+}
+
+/// A code object as the one entry of a compressed offload bundle, of version 3, with zlib.
+fn compressed_bundle(target: &Target, code: &[u8]) -> Vec<u8> {
+    let words = |words: &[usize]| {
+        Vec::from_iter(words.iter().flat_map(|&word| (word as u64).to_le_bytes()))
+    };
+    let id = format!("hipv4-amdgcn-amd-amdhsa--{target}");
+    let table = words(&[1, 56 + id.len(), code.len(), id.len()]);
+    let bundle = [b"__CLANG_OFFLOAD_BUNDLE__", &table[..], id.as_bytes(), code].concat();
+    let packed = miniz_oxide::deflate::compress_to_vec_zlib(&bundle, 6);
+    // The last word is for a hash, which no loader checks.
+    [b"CCOB\x03\0\0\0", &words(&[32 + packed.len(), bundle.len(), 0])[..], &packed].concat()
 }

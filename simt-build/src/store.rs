@@ -117,14 +117,24 @@ impl Store<'_> {
                 _ => return Err(damaged(&path)),
             }
         }
-        let stored = Vec::from_iter(images.images.iter().map(|image| &image.target));
-        if stored.len() != self.targets.len()
-            || !self.targets.iter().all(|target| stored.contains(&target))
+        self.check_targets(&images)?;
+        Ok(images)
+    }
+
+    fn check_targets(&self, images: &Images) -> Result<()> {
+        let stored = images.targets();
+        let missing = Vec::from_iter(self.targets.iter().filter(|target| !stored.contains(target)));
+        if stored.len() + missing.len() != self.targets.len()
+            || !missing.iter().all(|target| targets::is_optional(target, self.targets))
         {
-            let (stored, wanted) = (targets::join(stored), targets::join(self.targets));
+            let (stored, wanted) = (targets::join(&stored), targets::join(self.targets));
             return Err(self.refuse(&format!("are stale: they are for {stored}, not {wanted}")));
         }
-        Ok(images)
+        if !missing.is_empty() {
+            let problem = format!("have nothing for {}", targets::join(missing));
+            cargo::warn(&self.refuse(&problem).to_string());
+        }
+        Ok(())
     }
 
     fn write(&self, images: &Images) -> Result<()> {
@@ -132,7 +142,7 @@ impl Store<'_> {
         let old = old
             .lines()
             .filter_map(|line| line.strip_prefix("image\t")?.split('\t').next()?.parse().ok());
-        for dropped in old.filter(|target| !self.targets.contains(target)) {
+        for dropped in old.filter(|target| !images.targets().contains(target)) {
             // It may be gone already.
             let _ = fs::remove_file(self.image_path(&dropped));
         }
@@ -168,7 +178,10 @@ impl Store<'_> {
     }
 
     fn compare(&self, committed: Images, compiled: &Images) -> Result<Images> {
-        let differing = compiled.images.iter().filter(|image| !committed.images.contains(image));
+        // Either side may lack an optional target.
+        let stored = committed.targets();
+        let in_both = compiled.images.iter().filter(|image| stored.contains(&image.target));
+        let differing = in_both.filter(|image| !committed.images.contains(image));
         match targets::join(differing.map(|image| &image.target)).as_str() {
             "" if committed.signatures == compiled.signatures => Ok(committed),
             "" => Err(self.refuse("have other signatures than this machine's compilers give")),

@@ -8,12 +8,34 @@ use crate::error::{Error, Result};
 /// the driver finishes for any other card from Turing on. The list may change in any release.
 pub const NVIDIA_TARGETS: &[&str] = &["compute_75", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
 
-/// The default AMD targets: Instinct MI50 to MI300, and Radeon RX 6800, 6900, 7000 and 9000. The
-/// list may change in any release.
+/// The default AMD targets: Instinct MI50 to MI355, and the Radeon cards and integrated GPUs from
+/// RDNA 2 to RDNA 4. The list may change in any release.
+///
+/// A build for the whole list goes on with a warning if it cannot have `gfx950` or a generic target,
+/// which older compilers do not know.
+#[rustfmt::skip]
 pub const AMD_TARGETS: &[&str] = &[
     "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1200",
-    "gfx1201",
+    "gfx1201", "gfx950", "gfx10-3-generic", "gfx11-generic",
 ];
+
+/// The default targets that older compilers and older folders of committed images lack.
+const EXTRA: [&str; 3] = ["gfx950", "gfx10-3-generic", "gfx11-generic"];
+
+/// Whether `target` is one of the [`EXTRA`] ones, in a list that has all the other defaults.
+pub(crate) fn is_extra(target: &Target, list: &[Target]) -> bool {
+    EXTRA.contains(&&*target.to_string())
+        && AMD_TARGETS.iter().all(|name| EXTRA.contains(name) || has(list, name))
+}
+
+/// Whether a build for `wanted` may go on without `target`.
+pub(crate) fn is_optional(target: &Target, wanted: &[Target]) -> bool {
+    is_extra(target, wanted) && EXTRA.iter().all(|name| has(wanted, name))
+}
+
+fn has(list: &[Target], name: &str) -> bool {
+    list.iter().any(|target| target.to_string() == name)
+}
 
 /// Reads the names that a build script gave, dropping repeats.
 pub(crate) fn parse<S: AsRef<str>>(names: &[S]) -> Result<Vec<Target>> {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use simt_core::ComputeApi;
-use simt_core::compile::{Compiler, Goal, Output, compile as compile_one, parallel};
+use simt_core::compile::{CompileError, Compiler, Goal, Output, compile as compile_one, parallel};
 use simt_core::image::{Target, inspect};
 
 use super::{CppKernels, lacks_compiler, signature};
@@ -26,6 +26,7 @@ const VARIABLES: [&str; 7] = [
 ];
 
 /// With `lenient`, a target that this machine has no compiler for is left out with a warning.
+/// An optional one always is, also if the source does not compile for it.
 pub(super) fn compile(
     kernels: &CppKernels,
     cargo: &Cargo,
@@ -35,6 +36,10 @@ pub(super) fn compile(
     VARIABLES.iter().for_each(|name| drop(cargo::variable(name)));
     let jobs = targets.iter().map(|target| Ok((target, kernels.source_for(target)?)));
     let jobs = jobs.collect::<Result<Vec<_>>>()?;
+    let is_optional = |target: &Target| targets::is_optional(target, targets);
+    let is_tolerated = |target: &Target, error: &CompileError| {
+        is_optional(target) || lenient && lacks_compiler(error)
+    };
     let failure = OnceLock::new();
     let results = parallel(cargo.jobs(), &jobs, |(target, source)| {
         // Only the first error is shown, so there is no need to wait for the others.
@@ -44,9 +49,7 @@ pub(super) fn compile(
             source,
             Goal { target: &target.to_string(), driver: None },
         );
-        if let Some(error) =
-            output.as_ref().err().filter(|error| !(lenient && lacks_compiler(error)))
-        {
+        if let Some(error) = output.as_ref().err().filter(|error| !is_tolerated(target, error)) {
             failure.get_or_init(|| error.clone());
         }
         output.map(|output| {
@@ -62,14 +65,14 @@ pub(super) fn compile(
     let mut tables: Vec<(&Target, KernelTable)> = Vec::new();
     for ((target, source), result) in jobs.iter().zip(results) {
         let (bytes, output) = match result {
-            Err(error) if lenient && lacks_compiler(&error) => {
+            Err(error) if is_tolerated(target, &error) => {
                 left_out.entry(error.log().to_owned()).or_default().push(target);
                 continue;
             }
             result => result?,
         };
         // A vendor's targets all give much the same warnings.
-        if !output.log.is_empty() && !warned.contains(&target.api()) {
+        if !output.log.is_empty() && !is_optional(target) && !warned.contains(&target.api()) {
             warned.push(target.api());
             cargo::warn(&output.log);
         }

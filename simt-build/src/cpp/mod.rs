@@ -254,8 +254,7 @@ impl CppKernels {
     }
 
     fn source_for(&self, target: &Target) -> Result<Source> {
-        let applies =
-            |scope: &str| scope == target.api().name() || scope.parse().as_ref() == Ok(target);
+        let applies = |scope: &str| scope == target.api().name() || is_named(scope, target);
         let options = self.target_options.iter().filter(|(scope, _)| applies(scope));
         Ok(options.fold(self.source.clone()?, |source, (_, option)| source.option(option)))
     }
@@ -269,7 +268,9 @@ impl CppKernels {
         let mut all = (u128::from(!self.has_handles) << 1) ^ hash(&common)?;
         for target in gpus {
             let source = self.source_for(target)?;
-            if source != common {
+            // An optional target counts only with an option of its own, since a folder may lack it.
+            let has_own = self.target_options.iter().any(|(scope, _)| is_named(scope, target));
+            if source != common && (has_own || !targets::is_optional(target, gpus)) {
                 all ^= u128::from(checksum(format!("{target} {:032x}", hash(&source)?).as_bytes()));
             }
         }
@@ -297,6 +298,10 @@ impl CppKernels {
         folders.filter(|dir| !out_dir.starts_with(dir)).for_each(|dir| cargo::watch(&dir));
         Ok(())
     }
+}
+
+fn is_named(name: &str, target: &Target) -> bool {
+    name.parse().as_ref() == Ok(target)
 }
 
 /// Whether the fault lies with this machine's compilers, and not with the source.

@@ -9,9 +9,12 @@ use super::decompress::Budget;
 use super::flaw::{Flaw, Read, invalid, require};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Processor};
-use super::{ImageFormat, Loadable, Target};
+use super::{ImageFormat, Loadable, Target, hsaco};
 use crate::driver::Version;
 use crate::{ComputeApi, Result, sorting};
+
+/// The first HIP that loads code for a generic target.
+const GENERIC_TARGETS_SINCE: Version = Version { major: 6, minor: 4 };
 
 /// What an image has to suit.
 #[derive(Clone, Debug)]
@@ -37,7 +40,14 @@ impl Wanted {
         let misfit =
             parsed.target.misfit(&self.target).or_else(|| parsed.version?.misfit(self.driver));
         let misfit = misfit.map(|misfit| format!("{} {misfit}", parsed.target));
-        Loadable::checked(bytes, parsed, misfit)
+        let needs_processor = misfit.is_none()
+            && parsed.version == Some(FormatVersion::GenericCodeObject)
+            && self.driver < GENERIC_TARGETS_SINCE;
+        let mut loadable = Loadable::checked(bytes, parsed, misfit);
+        if needs_processor {
+            hsaco::name_processor(loadable.bytes_mut(), &self.target);
+        }
+        loadable
     }
 
     /// Among images that fit the device, the lesser is the better.
@@ -87,7 +97,7 @@ fn rank(entry: &Entry) -> Rank {
         Some(FormatVersion::Ptx(version)) => version.major << 16 | version.minor,
         // Newer code objects run no faster, and more runtimes load the older.
         Some(FormatVersion::CodeObject(version)) => u32::MAX - version,
-        None => 0,
+        Some(FormatVersion::GenericCodeObject) | None => 0,
     };
     match &entry.target.0 {
         Kind::Nvidia(code) => (2 - u8::from(code.ptx), code.sm.into(), code.reach as u32, version),
@@ -128,11 +138,11 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
     sorting::sort_by(&mut images, Ord::cmp);
     images.dedup();
 
-    let (mut candidates, mut unfit, mut budget) = (Vec::new(), Vec::new(), Budget::default());
+    let (mut candidates, mut unfit) = (Vec::new(), Vec::new());
     for (name, bytes) in images {
         let container = Container::recognize(bytes);
         let mut add = |entry| candidates.push(Candidate { name, container, entry });
-        match offers(wanted, name, bytes, container, &mut budget) {
+        match offers(wanted, name, bytes, container) {
             Ok(Ok(entries)) => entries.into_iter().map(Ok).for_each(add),
             Ok(Err(misfit)) => unfit.push((name.to_owned(), misfit)),
             Err(flaw) => add(Err(flaw)),
@@ -141,7 +151,7 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
     sorting::sort_by_key(&mut candidates, |next| {
         next.entry.as_ref().map(|entry| wanted.order(entry)).map_err(drop)
     });
-    Choice { wanted, candidates: candidates.into_iter(), unfit, budget }
+    Choice { wanted, candidates: candidates.into_iter(), unfit, budget: Budget::default() }
 }
 
 /// What one item of a list offers the device, or why it offers nothing.
@@ -150,7 +160,6 @@ fn offers<'a>(
     name: &str,
     bytes: &'a [u8],
     container: Option<Container>,
-    budget: &mut Budget,
 ) -> Read<Result<Vec<Entry<'a>>, String>> {
     let Some(container) = container else {
         let target = name.parse().or_else(|_| plain::read(bytes).map(|parsed| parsed.target))?;
@@ -159,7 +168,7 @@ fn offers<'a>(
     };
     Ok(match wanted.vendor_misfit(container.api()) {
         Some(misfit) => Err(misfit),
-        None => wanted.fitting(container.list(bytes, budget)?),
+        None => wanted.fitting(container.list(bytes)?),
     })
 }
 
@@ -238,7 +247,7 @@ fn prepare_container(wanted: &Wanted, container: Container, bytes: &[u8]) -> Rea
     let budget = &mut Budget::default();
     // Only a fatbin can have a version or a packing that is unknown, and its driver may know it.
     let whole = || Loadable::unchecked(bytes, ImageFormat::Fatbin);
-    let listing = match container.list(bytes, budget) {
+    let listing = match container.list(bytes) {
         Err(Flaw::Unknown(_)) => {
             return require_vendor(wanted, container.api(), &container).map(|()| vec![whole()]);
         }

@@ -4,10 +4,13 @@
 //! and some versions crash on a compressed one.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
 
-use super::decompress::{Budget, Method};
+use super::decompress::{Budget, Compressed, HEAD_BYTES, Method};
 use super::fields::Fields;
-use super::flaw::{Flaw, Read, invalid, quoted, require, span};
+use super::flaw::{Flaw, Read, invalid, quoted, range, require, span};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Nvidia, Reach};
 use super::{ImageFormat, Target, hsaco};
@@ -38,15 +41,21 @@ pub(super) struct Entry<'a> {
     /// The target that the label claims.
     pub target: Target,
     pub version: Option<FormatVersion>,
-    bytes: Cow<'a, [u8]>,
-    packing: Packing,
+    packing: Packing<'a>,
 }
 
-#[derive(Clone, Copy)]
-enum Packing {
-    Plain,
-    Compressed { method: Method, size: u64 },
+enum Packing<'a> {
+    Plain(&'a [u8]),
+    Compressed(Compressed<'a>),
+    Within(Rc<CompressedBundle<'a>>, Range<usize>),
     Unknown,
+}
+
+/// A compressed bundle, which is unpacked once, when the first of its entries is needed.
+struct CompressedBundle<'a> {
+    data: Compressed<'a>,
+    head: Vec<u8>,
+    plain: OnceCell<Read<Vec<u8>>>,
 }
 
 impl Container {
@@ -63,11 +72,13 @@ impl Container {
         if self == Self::Fatbin { ComputeApi::Cuda } else { ComputeApi::Hip }
     }
 
-    pub fn list<'a>(self, bytes: &'a [u8], budget: &mut Budget) -> Read<Listing<'a>> {
+    pub fn list(self, bytes: &[u8]) -> Read<Listing<'_>> {
         let listing = match self {
             Self::Fatbin => fatbin(bytes),
-            Self::Bundle => bundle(bytes),
-            Self::CompressedBundle => compressed_bundle(bytes, budget),
+            Self::Bundle => {
+                bundle(bytes, bytes.len(), &|target, at| Entry::new(target, &bytes[at]))
+            }
+            Self::CompressedBundle => compressed_bundle(bytes),
         };
         listing.map_err(|flaw| flaw.within(self))
     }
@@ -91,14 +102,23 @@ impl<'a> Entry<'a> {
         if let (Kind::Nvidia(nvidia), Some(FormatVersion::Ptx(_))) = (&mut target.0, version) {
             nvidia.ptx = true;
         }
-        Self { target, version, bytes: bytes.into(), packing: Packing::Plain }
+        Self { target, version, packing: Packing::Plain(bytes) }
     }
 
+    /// What does not begin like an image is refused before the rest is unpacked.
     pub fn unpack(&self, budget: &mut Budget) -> Read<Cow<'_, [u8]>> {
-        match self.packing {
-            Packing::Plain => Ok(Cow::Borrowed(&self.bytes)),
-            Packing::Compressed { method, size } => {
-                budget.decompress(method, &self.bytes, size).map(Cow::Owned)
+        match &self.packing {
+            Packing::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
+            Packing::Compressed(data) => {
+                if data.size > HEAD_BYTES as u64 {
+                    plain::format(&data.head()?)?;
+                }
+                data.unpack(budget).map(Cow::Owned)
+            }
+            Packing::Within(bundle, at) => {
+                bundle.start_of(at).map(plain::format).transpose()?;
+                let plain = bundle.plain.get_or_init(|| bundle.data.unpack(budget));
+                Ok(Cow::Borrowed(&plain.as_ref().map_err(Flaw::clone)?[at.clone()]))
             }
             Packing::Unknown => Err(Flaw::Unknown("it is compressed in an unknown way".into())),
         }
@@ -128,6 +148,14 @@ impl<'a> Entry<'a> {
     /// Puts the entry's place in a container before the flaw's clause.
     pub fn blame(&self, container: Container, flaw: Flaw) -> Flaw {
         flaw.within(format_args!("{container} entry {}", self.target))
+    }
+}
+
+impl CompressedBundle<'_> {
+    /// The first bytes of an entry, if the head has enough of them to tell what it is.
+    fn start_of(&self, entry: &Range<usize>) -> Option<&[u8]> {
+        const ELF_HEADER_BYTES: usize = 64;
+        self.head.get(entry.start..entry.end.min(entry.start + ELF_HEADER_BYTES))
     }
 }
 
@@ -166,50 +194,52 @@ fn fatbin(bytes: &[u8]) -> Read<Listing<'_>> {
             _ => Reach::Exact,
         };
         let (packed_size, size) = (fields.u32::<16>(), fields.u64::<56>());
+        let bytes = span(payload, 0, packed_size.into(), "an entry's compressed data")?;
+        let compressed = |method| Packing::Compressed(Compressed { method, bytes, size });
         let packing = match flags & (LZ4 | ZSTD) {
-            0 if packed_size == 0 => Packing::Plain,
-            LZ4 => Packing::Compressed { method: Method::Lz4Block, size },
-            ZSTD => Packing::Compressed { method: Method::Zstd, size },
+            0 if packed_size == 0 => Packing::Plain(payload),
+            LZ4 => compressed(Method::Lz4Block),
+            ZSTD => compressed(Method::Zstd),
             _ => Packing::Unknown,
-        };
-        let bytes = match packing {
-            Packing::Plain => payload,
-            _ => span(payload, 0, packed_size.into(), "an entry's compressed data")?,
         };
         let version =
             Version { major: fields.u16::<26>().into(), minor: fields.u16::<24>().into() };
         listing.entries.push(Entry {
             target: Target(Kind::Nvidia(Nvidia { ptx: kind == PTX, sm, reach })),
             version: (kind == PTX).then_some(FormatVersion::Ptx(version)),
-            bytes: bytes.into(),
             packing,
         });
     }
     Ok(listing)
 }
 
-fn bundle(bytes: &[u8]) -> Read<Listing<'_>> {
+/// Reads the table at the start of a bundle of `size` bytes.
+fn bundle<'a>(
+    bytes: &[u8],
+    size: usize,
+    entry: &dyn Fn(Target, Range<usize>) -> Entry<'a>,
+) -> Read<Listing<'a>> {
     let count = Fields::<32>::at(bytes, 0, "the header")?.u64::<24>();
     let (mut listing, mut at, mut total) = (Listing::default(), 32, 0);
     for _ in 0..count {
         let fields = Fields::<24>::at(bytes, at, "an entry's header")?;
         let id = span(bytes, at + 24, fields.u64::<16>(), "an entry's name")?;
         at += 24 + id.len() as u64;
-        let code = span(bytes, fields.u64::<0>(), fields.u64::<8>(), "an entry")?;
+        let code = range(size, fields.u64::<0>(), fields.u64::<8>(), "an entry")?;
         total += code.len();
-        require!(total <= bytes.len(), "its entries overlap each other");
+        require!(total <= size, "its entries overlap each other");
         if id.starts_with(b"host-") {
             continue;
         }
         match str::from_utf8(id).ok().and_then(hsaco::target_in) {
-            Some(target) => listing.entries.push(Entry::new(target, code)),
+            Some(target) => listing.entries.push(entry(target, code)),
             None => listing.others.push(quoted(id)),
         }
     }
     Ok(listing)
 }
 
-fn compressed_bundle(bytes: &[u8], budget: &mut Budget) -> Read<Listing<'static>> {
+fn compressed_bundle(bytes: &[u8]) -> Read<Listing<'_>> {
     const HEADER: &str = "the header";
     let short = Fields::<20>::at(bytes, 0, HEADER)?;
     // Each version ends its header with eight bytes of an MD5 hash, which loaders do not check.
@@ -224,15 +254,13 @@ fn compressed_bundle(bytes: &[u8], budget: &mut Budget) -> Read<Listing<'static>
         1 => Method::Zstd,
         other => return Err(invalid!("it has the unknown compression method {other}")),
     };
-    let packed = span(bytes, start, total.saturating_sub(start), "the compressed data")?;
-    let plain = budget.decompress(method, packed, size)?;
-    require!(plain.starts_with(BUNDLE_MAGIC), "what it holds is not a bundle");
-    let Listing { entries, others } = bundle(&plain)?;
-    let own = |Entry { target, version, bytes, packing }| Entry {
+    let bytes = span(bytes, start, total.saturating_sub(start), "the compressed data")?;
+    let data = Compressed { method, bytes, size };
+    let shared = Rc::new(CompressedBundle { data, head: data.head()?, plain: OnceCell::new() });
+    require!(shared.head.starts_with(BUNDLE_MAGIC), "what it holds is not a bundle");
+    bundle(&shared.head, size as usize, &|target, at| Entry {
         target,
-        version,
-        bytes: Cow::Owned(Cow::into_owned(bytes)),
-        packing,
-    };
-    Ok(Listing { entries: entries.into_iter().map(own).collect(), others })
+        version: shared.start_of(&at).and_then(FormatVersion::peek),
+        packing: Packing::Within(Rc::clone(&shared), at),
+    })
 }

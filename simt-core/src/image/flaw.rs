@@ -1,6 +1,7 @@
 //! Why an image could not be read.
 
 use std::fmt::{Arguments, Display};
+use std::ops::Range;
 
 use crate::Error;
 
@@ -70,12 +71,16 @@ pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {
 
 /// The `size` bytes at `offset`, or a flaw that says `what` is not all there.
 pub(super) fn span(bytes: &[u8], offset: u64, size: u64, what: impl Display) -> Read<&[u8]> {
+    range(bytes.len(), offset, size, what).map(|at| &bytes[at])
+}
+
+/// The place of such a [`span`] in `len` bytes.
+pub(super) fn range(len: usize, offset: u64, size: u64, what: impl Display) -> Read<Range<usize>> {
     match offset.checked_add(size) {
-        Some(end) if end <= bytes.len() as u64 => Ok(&bytes[offset as usize..end as usize]),
+        Some(end) if end <= len as u64 => Ok(offset as usize..end as usize),
         _ => Err(invalid!(
             "truncated or damaged: {what} needs {size} bytes at offset {offset}, and the data \
-             ends at {}",
-            bytes.len()
+             ends at {len}"
         )),
     }
 }

@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::flaw::{Flaw, Read, invalid, quoted, require};
 use super::msgpack::Reader;
 use super::plain::{FormatVersion, Parsed};
-use super::target::{Amd, Kind};
+use super::target::{Amd, Kind, Processor};
 use super::{ImageFormat, KernelInfo, Target};
 use crate::sorting;
 
@@ -26,7 +26,7 @@ const PROCESSORS: &[(u8, &str)] = &[
     (0x44, "gfx1103"), (0x43, "gfx1150"), (0x4a, "gfx1151"), (0x55, "gfx1152"), (0x58, "gfx1153"),
     (0x48, "gfx1200"), (0x4e, "gfx1201"), (0x49, "gfx1250"), (0x51, "gfx9-generic"),
     (0x5f, "gfx9-4-generic"), (0x52, "gfx10-1-generic"), (0x53, "gfx10-3-generic"),
-    (0x54, "gfx11-generic"), (0x59, "gfx12-generic"),
+    (0x54, "gfx11-generic"), (0x59, "gfx12-generic"), (0xeb, "gfx1250-strict"),
 ];
 
 /// What the metadata says of one kernel.
@@ -36,9 +36,30 @@ struct Described<'a> {
     runs_unasked: bool,
 }
 
-/// The code object version.
-pub(super) fn version(header: Header) -> u32 {
+fn version(header: Header) -> u32 {
     u32::from(header.abi_version) + 2
+}
+
+pub(super) fn format_version(header: Header) -> FormatVersion {
+    // The top byte of the flags is the version of a generic target.
+    match (version(header), header.flags >> 24) {
+        (6, 1..) => FormatVersion::GenericCodeObject,
+        (version, _) => FormatVersion::CodeObject(version),
+    }
+}
+
+/// Makes the header of a generic code object say version 5 and `device`'s own processor, for a HIP
+/// that has no generic targets. Version 6 adds nothing else, and the code runs on the whole family.
+pub(super) fn name_processor(image: &mut [u8], device: &Target) {
+    const ABI_VERSION: usize = 8;
+    const FLAGS: usize = 48;
+    let Kind::Amd(device) = &device.0 else { return };
+    let name = device.processor.to_string();
+    if let Some(&(number, _)) = PROCESSORS.iter().find(|(_, known)| *known == name)
+        && matches!(device.processor, Processor::Chip { .. })
+    {
+        (image[ABI_VERSION], image[FLAGS], image[FLAGS + 3]) = (3, number, 0);
+    }
 }
 
 /// The target in a name such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
@@ -82,7 +103,7 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     let runs_unasked = elf.has_constructors() || described.iter().any(|kernel| kernel.runs_unasked);
     let kernels = described.into_iter().map(|kernel| kernel.info).collect();
     let parsed = Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, runs_unasked)?;
-    Ok(Parsed { version: Some(FormatVersion::CodeObject(version(header))), ..parsed })
+    Ok(Parsed { version: Some(format_version(header)), ..parsed })
 }
 
 /// The runtime goes by the header, so its features are the ones that count.
@@ -95,7 +116,7 @@ fn target(header: Header, named: Option<&str>) -> Read<Target> {
     let listed = PROCESSORS.iter().find(|(known, _)| *known == number);
     let listed = listed.and_then(|(_, name)| processor(name.parse().ok()?));
     let processor = match (listed, named.and_then(target_in).and_then(processor)) {
-        (Some(listed), Some(named)) if listed != named => {
+        (Some(listed), Some(named)) if !named.covers(listed) => {
             return Err(invalid!("its header says {listed} and its metadata says {named}"));
         }
         (Some(processor), _) | (_, Some(processor)) => processor,

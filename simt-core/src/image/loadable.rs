@@ -41,6 +41,10 @@ impl Loadable {
         &bytemuck::cast_slice(&self.words)[..self.len]
     }
 
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+    }
+
     /// The name of what it was compiled for, or `unknown` if it could not be checked.
     pub fn target(&self) -> &str {
         &self.target

@@ -50,7 +50,7 @@ pub fn inspect(bytes: &[u8]) -> Result<Vec<ImageInfo>> {
         return Ok(vec![info(plain::read(bytes)?)]);
     };
     let budget = &mut Budget::default();
-    let listing = container.list(bytes, budget)?;
+    let listing = container.list(bytes)?;
     if listing.entries.is_empty() {
         return Err(invalid!("this {container} holds no PTX, cubin or AMD code object").into());
     }

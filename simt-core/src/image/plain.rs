@@ -22,6 +22,8 @@ pub(super) struct Parsed {
 pub(super) enum FormatVersion {
     Ptx(Version),
     CodeObject(u32),
+    /// Version 6, for a family of processors. Before ROCm 6.4 it is loaded as version 5.
+    GenericCodeObject,
 }
 
 impl Parsed {
@@ -52,9 +54,7 @@ impl FormatVersion {
     pub fn peek(bytes: &[u8]) -> Option<Self> {
         match format(bytes).ok()? {
             ImageFormat::Ptx => ptx::peek_version(bytes).map(Self::Ptx),
-            ImageFormat::Hsaco => {
-                Some(Self::CodeObject(hsaco::version(Header::parse(bytes).ok()?)))
-            }
+            ImageFormat::Hsaco => Header::parse(bytes).ok().map(hsaco::format_version),
             _ => None,
         }
     }
@@ -70,7 +70,7 @@ impl FormatVersion {
                 _ => return None,
             },
             Self::CodeObject(..=4) => return None,
-            Self::CodeObject(5) => (5, 3),
+            Self::CodeObject(5) | Self::GenericCodeObject => (5, 3),
             Self::CodeObject(_) => (6, 3),
         };
         let needed = Version { major, minor };
@@ -81,6 +81,9 @@ impl FormatVersion {
             Self::CodeObject(version) => format!(
                 "has code object version {version}, which needs ROCm {needed}, and this is {driver}"
             ),
+            Self::GenericCodeObject => {
+                format!("is for a generic target, which needs ROCm {needed}, and this is {driver}")
+            }
         })
     }
 }

@@ -15,6 +15,7 @@ use crate::ComputeApi;
 /// | `sm_100f`, `compute_100f` | For 10.0 and later devices of major version 10 |
 /// | `gfx90a` | That AMD processor |
 /// | `gfx90a:sramecc+:xnack-` | The same, with these features on and off |
+/// | `gfx1250-strict` | The first silicon of that processor, which runs only its own code |
 /// | `gfx11-generic` | A family of AMD processors |
 /// | `cpu` | The host |
 ///
@@ -54,7 +55,7 @@ pub(super) struct Amd {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Processor {
-    Chip { major: u8, minor: u8, stepping: u8 },
+    Chip { major: u8, minor: u8, stepping: u8, strict: bool },
     Generic { major: u8, minor: Option<u8> },
 }
 
@@ -76,7 +77,7 @@ impl Target {
             Kind::Cpu => return 0,
             Kind::Nvidia(nvidia) => return nvidia.sm.into(),
             Kind::Amd(amd) => match amd.processor {
-                Processor::Chip { major, minor, stepping } => (major, minor, stepping),
+                Processor::Chip { major, minor, stepping, .. } => (major, minor, stepping),
                 Processor::Generic { major, minor } => (major, minor.unwrap_or(0), 0),
             },
         };
@@ -102,6 +103,7 @@ impl Target {
                     major: below(capability / 10_000, 100).filter(|&major| major > 0)?,
                     minor: below(capability / 100 % 100, 16)?,
                     stepping: below(capability % 100, 16)?,
+                    strict: false,
                 };
                 Some(Self(Kind::Amd(Amd { processor, features: amd.features.clone() })))
             }
@@ -197,15 +199,24 @@ impl Processor {
                 None => Self::Generic { major: major(family)?, minor: None },
             });
         }
+        let (text, strict) =
+            text.strip_suffix("-strict").map_or((text, false), |chip| (chip, true));
         let (high, low) = text.split_at_checked(text.len().checked_sub(2)?)?;
         let (minor, stepping) = low.split_at_checked(1)?;
-        Some(Self::Chip { major: major(high)?, minor: digit(minor)?, stepping: digit(stepping)? })
+        Some(Self::Chip {
+            major: major(high)?,
+            minor: digit(minor)?,
+            stepping: digit(stepping)?,
+            strict,
+        })
     }
 
     /// A family takes in later steppings of its minor versions, as LLVM's have so far.
-    fn covers(self, device: Self) -> bool {
-        let (Self::Generic { major, minor: family }, Self::Chip { major: chip, minor, stepping }) =
-            (self, device)
+    pub fn covers(self, device: Self) -> bool {
+        let (
+            Self::Generic { major, minor: family },
+            Self::Chip { major: chip, minor, stepping, strict: false },
+        ) = (self, device)
         else {
             return self == device;
         };
@@ -289,7 +300,9 @@ impl fmt::Debug for Target {
 impl fmt::Display for Processor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Chip { major, minor, stepping } => write!(f, "gfx{major}{minor:x}{stepping:x}"),
+            Self::Chip { major, minor, stepping, strict } => {
+                write!(f, "gfx{major}{minor:x}{stepping:x}{}", if *strict { "-strict" } else { "" })
+            }
             Self::Generic { major, minor: Some(minor) } => {
                 write!(f, "gfx{major}-{minor:x}-generic")
             }

@@ -150,10 +150,23 @@ fn a_driver_gets_the_versions_that_it_knows_first() {
         );
         assert_eq!(order(enough), [("compute_80".into(), None), ("compute_75".into(), None)]);
     }
-    let list = vec![("gfx11-generic", sample("no_params.gfx11-generic.hsaco"))];
+    let version_6 = patched(&sample("signatures.gfx1100.hsaco"), 8, &[4]);
     assert_eq!(
-        outcome(&wanted("gfx1100", (6, 2)), &list).1,
-        ["gfx11-generic has code object version 6, which needs ROCm 6.3, and this is 6.2"]
+        outcome(&wanted("gfx1100", (6, 2)), &vec![("gfx1100", version_6)]).1,
+        ["gfx1100 has code object version 6, which needs ROCm 6.3, and this is 6.2"]
+    );
+}
+
+#[test]
+fn a_generic_image_names_the_cards_processor_for_a_runtime_that_has_no_generic_targets() {
+    let image = sample("no_params.gfx11-generic.hsaco");
+    let loaded = |driver| prepare(&wanted("gfx1151", driver), &image).unwrap()[0].bytes().to_vec();
+    assert_eq!(loaded((6, 4)), image);
+    assert_eq!(loaded((6, 3)), patched(&patched(&image, 8, &[3]), 48, &[0x4a, 0, 0, 0]));
+    assert_eq!(simt_core::image::inspect(&loaded((5, 3))).unwrap()[0].target, "gfx1151");
+    assert_eq!(
+        outcome(&wanted("gfx1151", (5, 2)), &vec![("gfx11-generic", image.clone())]).1,
+        ["gfx11-generic is for a generic target, which needs ROCm 5.3, and this is 5.2"]
     );
 }
 

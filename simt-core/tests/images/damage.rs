@@ -13,6 +13,7 @@ use crate::{assert_refused, bundle, ccob, find, patched, sample, samples, wanted
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
+    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
 }
 
 struct Watching;
@@ -24,6 +25,7 @@ static ALLOCATOR: Watching = Watching;
 unsafe impl GlobalAlloc for Watching {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST_ALLOCATION.set(LARGEST_ALLOCATION.get().max(layout.size()));
+        ALLOCATED.set(ALLOCATED.get() + layout.size());
         // SAFETY: the caller's promises are passed on.
         unsafe { System.alloc(layout) }
     }
@@ -223,10 +225,73 @@ fn decompression_stops_at_the_claimed_size() {
     assert_refused(frugally(|| inspect(&ccob(1, 1000, &bomb))), "does not unpack to 1000 bytes");
 }
 
+/// A zstd frame with a window of 1 MiB, of `start` and then zeros, up to `size` bytes.
+fn zstd_padded(start: &[u8], size: usize) -> Vec<u8> {
+    let header = |len: usize, kind: usize| (len << 3 | kind).to_le_bytes()[..3].to_vec();
+    let mut frame =
+        [&[0x28, 0xb5, 0x2f, 0xfd, 0, 10 << 3], &header(start.len(), 0)[..], start].concat();
+    for at in (start.len()..size).step_by(1 << 17) {
+        frame.extend(header((size - at).min(1 << 17), 2).into_iter().chain([0]));
+    }
+    [frame, header(0, 1)].concat()
+}
+
+/// The same as an LZ4 block.
+fn lz4_padded(start: &[u8], size: usize) -> Vec<u8> {
+    let count = |count: usize| [vec![255; count / 255], vec![(count % 255) as u8]].concat();
+    let (literals, repeats) = (count(start.len() + 1 - 15), count(size - start.len() - 2 - 19));
+    [&[0xff], &literals[..], start, &[0, 1, 0], &repeats, &[0x10, 0]].concat()
+}
+
+/// `image` with zeros after it, as the one entry of each kind of container that has about `size` bytes.
+fn padded_containers(images: [&[u8]; 2], size: usize) -> [Vec<u8>; 3] {
+    let fatbin = |flags: u64, packed: Vec<u8>| {
+        let words = [0x10_0001_ba55_ed50, 64 + packed.len(), 2 | 64 << 32, packed.len()];
+        let more = [packed.len(), 90 << 32, 0, flags as usize, 0, size];
+        let header = words.into_iter().chain(more).flat_map(usize::to_le_bytes);
+        Vec::from_iter(header.chain(packed))
+    };
+    let start = bundle(&[("hip-gfx942", images[1])]);
+    let start = patched(&start, 40, &(size - 66).to_le_bytes());
+    [
+        fatbin(0x2000, lz4_padded(images[0], size)),
+        fatbin(0x8000, zstd_padded(images[0], size)),
+        ccob(1, size, &zstd_padded(&start, size)),
+    ]
+}
+
+#[test]
+fn what_does_not_begin_like_an_image_is_refused_before_the_rest_is_unpacked() {
+    const SIZE: usize = 1020 << 20;
+    for bomb in padded_containers([&[b'x'; 20]; 2], SIZE) {
+        assert_refused(frugally(|| inspect(&bomb)), "it starts with `xxx");
+    }
+    let zeros = ccob(1, SIZE, &zstd_padded(&[], SIZE));
+    assert!(zeros.len() < 32 << 10);
+    assert_refused(frugally(|| inspect(&zeros)), "what it holds is not a bundle");
+}
+
+#[test]
+fn a_compressed_image_is_held_once() {
+    const SIZE: usize = 32 << 20;
+    let images = [sample("signatures.sm_90.cubin"), sample("signatures.gfx942.hsaco")];
+    let kernels = images.each_ref().map(|image| inspect(image).unwrap());
+    let containers = padded_containers([&images[0], &images[1]], SIZE);
+    for (container, expected) in containers.iter().zip([0, 0, 1]) {
+        ALLOCATED.set(0);
+        assert_eq!(inspect(container).unwrap(), kernels[expected]);
+        assert!(ALLOCATED.get() < SIZE * 5 / 4, "{} bytes", ALLOCATED.get());
+    }
+}
+
 #[test]
 fn the_limit_on_decompression_is_for_a_whole_list() {
-    let junk = [1, 2].map(|byte| ccob(1, 600 << 20, &[byte; 20_000]));
-    let (wanted, list) = (wanted("gfx942", (6, 3)), [("a", &junk[0][..]), ("b", &junk[1])]);
+    let images = ["signatures.sm_90.cubin", "signatures.gfx942.hsaco"].map(sample);
+    let [_, _, mut cut] = padded_containers([&images[0], &images[1]], 600 << 20);
+    // A block of a kind that does not exist, just after the head.
+    let second_run = find(&cut, &[2, 0, 0x10, 0]) + 4;
+    cut[second_run] = 6;
+    let (wanted, list) = (wanted("gfx942", (6, 3)), [("a", &cut[..]), ("b", &cut)]);
     let mut choice = choose(&wanted, &list);
     assert_refused(choice.next().unwrap().1, "does not unpack");
     assert_refused(choice.next().unwrap().1, "at most 1 GiB in all");

@@ -18,6 +18,7 @@ fn names_parse_and_print_back() {
         ("gfx90a:sramecc+:xnack-", Hip, 90010),
         ("gfx1151", Hip, 110501),
         ("gfx14b2:newer+", Hip, 141102),
+        ("gfx1250-strict", Hip, 120500),
         ("gfx11-generic", Hip, 110000),
         ("gfx10-3-generic", Hip, 100300),
         ("cpu", Cpu, 0),
@@ -79,6 +80,8 @@ fn code_runs_where_the_vendors_say() {
         ("gfx11-generic", "gfx1100 gfx1151 gfx1154", "gfx1170 gfx1200"),
         ("gfx12-generic", "gfx1201", "gfx1250"),
         ("gfx12-5-generic", "gfx1251", "gfx1201"),
+        ("gfx1250-strict", "gfx1250-strict:sramecc+", "gfx1250"),
+        ("gfx1250", "gfx1250", "gfx1250-strict"),
         ("gfx1400", "gfx1400:newer+", "gfx1401"),
     ] {
         for (devices, expected) in [(runs_on, true), (not_on, false)] {

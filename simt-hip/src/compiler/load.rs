@@ -40,7 +40,6 @@ structs! {
 
 symbols! {
     struct Comgr;
-    fn amd_comgr_get_version(major: *mut usize, minor: *mut usize) -> ();
     fn amd_comgr_get_isa_count(count: *mut usize);
     fn amd_comgr_get_isa_name(index: usize, name: *mut *const c_char);
     fn amd_comgr_get_isa_metadata(name: *const c_char, node: *mut amd_comgr_metadata_node_t);
@@ -144,11 +143,10 @@ impl Loaded {
     }
 
     fn new(symbols: &Symbols, comgr: Comgr) -> Option<Self> {
-        let (mut major, mut minor, mut count) = (0, 0, 0);
+        let mut count = 0;
         let mut processors = Vec::new();
         // SAFETY: each call writes to the variables that it is given, and names are static strings.
         unsafe {
-            comgr.amd_comgr_get_version(&raw mut major, &raw mut minor).ok()?;
             comgr.amd_comgr_get_isa_count(&raw mut count).ok()?;
             for index in 0..count {
                 let mut name = ptr::null();
@@ -157,8 +155,6 @@ impl Loaded {
                 processors.extend(name.strip_prefix(TRIPLE).map(str::to_owned));
             }
         }
-        // ROCm 6.3's comgr lists the generic targets, and its hiprtc crashes on them.
-        processors.retain(|name| major >= 3 || !name.ends_with("-generic"));
         let calls = Calls {
             create_program: symbols.hiprtcCreateProgram?,
             destroy_program: symbols.hiprtcDestroyProgram?,

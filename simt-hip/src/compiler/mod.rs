@@ -41,6 +41,27 @@ pub fn code_object_version(target: &Target) -> u32 {
     }
 }
 
+/// Up to ROCm 7.0 at least, comgr misnames the device libraries of generic targets, and hiprtc then
+/// fails or crashes. So it is asked for the member whose libraries are the family's, and only the
+/// code generator is told of the family.
+fn architecture_options(target: &str) -> Vec<String> {
+    const MEMBERS: [(&str, &str); 6] = [
+        ("gfx9-generic", "gfx900"),
+        ("gfx9-4-generic", "gfx942"),
+        ("gfx10-1-generic", "gfx1010"),
+        ("gfx10-3-generic", "gfx1030"),
+        ("gfx11-generic", "gfx1103"),
+        ("gfx12-generic", "gfx1200"),
+    ];
+    match MEMBERS.into_iter().find(|(family, _)| target.starts_with(family)) {
+        None => vec![format!("--offload-arch={target}")],
+        Some((family, member)) => {
+            let arch = format!("--offload-arch={}", target.replace(family, member));
+            [&arch, "-Xclang", "-target-cpu", "-Xclang", family].map(str::to_owned).into()
+        }
+    }
+}
+
 #[derive(Debug)]
 struct Hiprtc;
 
@@ -74,14 +95,14 @@ impl Compiler for Hiprtc {
 
         let has_new_runtime = goal.driver.is_some_and(|driver| driver.major >= 6);
         let version = code_object_version(&target).max(if has_new_runtime { 5 } else { 4 });
-        let mut options = vec![
-            format!("--offload-arch={name}"),
+        let mut options = architecture_options(&name);
+        options.extend([
             format!("-mcode-object-version={version}"),
             // Without this a hash of a temporary path gets into the code.
             "-fuse-cuid=none".to_owned(),
             // The dialect's macros add a few levels to those of the source.
             format!("-fbracket-depth={}", MAX_BRACKET_DEPTH + 100),
-        ];
+        ]);
         options.extend(unit.options.iter().map(|option| match option.as_str() {
             // Clang's -ffast-math would also assume away infinities and NaNs, which CUDA's does not.
             "--use_fast_math" | "-use_fast_math" => "-funsafe-math-optimizations".to_owned(),

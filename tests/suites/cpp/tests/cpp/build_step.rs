@@ -222,6 +222,37 @@ fn no_target_is_dropped_silently() {
 }
 
 #[test]
+fn the_defaults_cover_todays_amd_cards_in_few_more_bytes() {
+    let Some(package) = Package::new(|kernels| kernels.committed("images")) else { return };
+    let built = package.build(&REBUILD).success();
+    let warnings = Vec::from_iter(built.stdout.lines().filter(|line| line.contains("::warning=")));
+    assert!(matches!(warnings[..], [only] if only.contains("not built for gfx950")), "{built}");
+    let read = package.build(&NO_GPU_COMPILERS).success();
+    assert!(read.stdout.contains("have nothing for gfx950; build once with"), "{read}");
+
+    let embedded = |target: &&str| fs::read(package.path(&format!("out/k.{target}.hsaco"))).ok();
+    let images = Vec::from_iter(simt_build::AMD_TARGETS.iter().filter_map(embedded));
+    let infos = images.iter().flat_map(|image| simt::inspect(image).unwrap());
+    let targets = Vec::from_iter(infos.map(|info| info.target.parse::<simt::Target>().unwrap()));
+    for card in [1030..=1036, 1100..=1103, 1150..=1153, 1200..=1201].into_iter().flatten() {
+        let card = format!("gfx{card}").parse().unwrap();
+        assert!(targets.iter().any(|target| target.runs_on(&card)), "nothing runs on {card}");
+    }
+    let (exact, generic) = images.split_at(10);
+    assert!(generic.concat().len() < exact.concat().len() / 10);
+}
+
+#[test]
+fn a_source_that_suits_no_generic_target_builds_unless_one_is_named() {
+    let Some(package) = Package::new(|kernels| kernels) else { return };
+    let header = "typedef float real;\n#ifdef __gfx11_generic__\n#error unknown chip\n#endif";
+    package.write("second/real.h", header);
+    let built = package.build(&[("TARGETS", &simt_build::AMD_TARGETS.join(" "))]).success();
+    assert!(built.stdout.contains("`k` is not built for gfx11-generic"), "{built}");
+    package.assert_fails(&[("TARGETS", "gfx1100 gfx11-generic")], "unknown chip");
+}
+
+#[test]
 fn errors_and_warnings_are_readable() {
     let script =
         |kernels: CppKernels| kernels.option_for("hip", "-DWIDE").option_for("sm_80", "-DWIDE");

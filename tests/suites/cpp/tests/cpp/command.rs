@@ -70,7 +70,7 @@ fn a_bad_target_or_source_exits_with_1_and_writes_nothing() {
         // hiprtc would crash on each of these.
         ("saxpy.cu --target gfx9999", "does not know gfx9999"),
         ("saxpy.cu --target gfx950", "does not know gfx950"),
-        ("saxpy.cu --target gfx11-generic", "does not know gfx11-generic"),
+        ("saxpy.cu --target gfx9-4-generic", "does not know gfx9-4-generic"),
         ("saxpy.cu --target gfx1100:xnack+", "cannot have the features xnack+"),
         ("saxpy.cu --target gfx90a --option --offload-arch=gfx950", "names a target"),
         ("absent.cu --target sm_90", "`absent.cu`: the file cannot be read"),
