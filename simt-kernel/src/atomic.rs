@@ -28,8 +28,8 @@ pub enum Update {
 /// passes as `&mut buffer`.
 ///
 /// Operations are relaxed: order other accesses around them with
-/// [`fence_device`](crate::fence_device). Each `fetch_` method returns the earlier value. A loop
-/// that waits for a value to change must call [`pause`](crate::pause).
+/// [`fence_device`](crate::fence_device). Each `fetch_` method returns the earlier value. A thread
+/// may spin on one until another warp of its block changes it.
 ///
 /// ```
 /// use simt_kernel::prelude::*;
@@ -77,6 +77,7 @@ impl<T: AtomicValue> Atomic<T> {
     /// The value.
     #[inline]
     pub fn load(&self) -> T {
+        platform::note_step(true);
         // SAFETY: here and below, the word is aligned, and other threads only touch it atomically.
         cast(unsafe { Word::load(self.word()) })
     }
@@ -103,6 +104,7 @@ impl<T: AtomicValue> Atomic<T> {
     pub fn compare_exchange(&self, current: T, new: T) -> Result<T, T> {
         // SAFETY: as in `load`.
         let earlier = unsafe { Word::compare_exchange(self.word(), cast(current), cast(new)) };
+        platform::note_step(earlier.is_err());
         earlier.map(cast).map_err(cast)
     }
 

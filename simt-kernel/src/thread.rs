@@ -131,8 +131,9 @@ pub fn fence_system() {
     platform::fence_system();
 }
 
-/// Lets the block's other threads run. A loop that spins until one of them acts must call it: on
-/// the CPU they take turns, so without it the loop never ends. On a GPU it does nothing.
+/// Lets the block's other threads run. On the CPU they take turns, and a loop that spins until one
+/// of them acts must call this, a fence, or a method of [`Atomic`](crate::Atomic). On a GPU it does
+/// nothing.
 ///
 /// AMD's cards run a warp's threads in step, so there a thread may only wait for another warp.
 ///

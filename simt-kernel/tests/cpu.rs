@@ -28,6 +28,35 @@ fn a_thread_that_pauses_lets_the_rest_of_its_block_run() -> Result<()> {
     Ok(())
 }
 
+/// Thread 0 spins in one of several ways until thread 64, which starts after it, sets the flag.
+#[kernel]
+fn spin(how: u32, flag: &[Atomic<u32>]) {
+    let is_set = || match how {
+        0 => flag[0].load() == 1,
+        1 => flag[0].fetch_add(0) == 1,
+        2 => flag[0].compare_exchange(1, 1).is_ok(),
+        3 => flag[0].compare_exchange(0, 0).is_err(),
+        _ => flag[0].swap(0) == 1,
+    };
+    match thread_rank() {
+        0 => assert!((0..1_000_000).any(|_| is_set()), "no other thread runs"),
+        64 => flag[0].store(1),
+        _ => {}
+    }
+    flag[1].fetch_add(1);
+}
+
+#[test]
+fn a_thread_that_spins_on_an_atomic_lets_the_rest_of_its_block_run() -> Result<()> {
+    let gpu = cpu()?;
+    for how in 0..5 {
+        let mut flag = gpu.zeroed(2)?;
+        spin::load_on(&gpu)?.launch(LaunchParams::new(1, 70), (how, &mut flag))?;
+        assert_eq!(flag.to_vec()?[1], 70);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_pause_outside_a_launch_returns_at_once() {
     pause();

@@ -15,6 +15,8 @@ pub struct HostKernel {
     max_threads_per_block: Option<u32>,
     shared_bytes: u32,
     written_params: u64,
+    is_cpp: bool,
+    has_extern_shared: bool,
 }
 
 impl HostKernel {
@@ -37,6 +39,8 @@ impl HostKernel {
             max_threads_per_block: None,
             shared_bytes: 0,
             written_params: 0,
+            is_cpp: false,
+            has_extern_shared: false,
         }
     }
 
@@ -57,6 +61,25 @@ impl HostKernel {
     #[must_use]
     pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
+    }
+
+    /// Says that it was compiled from C++, and whether it uses an `extern __shared__` array.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn in_cpp(self, has_extern_shared: bool) -> Self {
+        Self { is_cpp: true, has_extern_shared, ..self }
+    }
+
+    /// Whether it was compiled from C++, which cannot unwind.
+    #[doc(hidden)]
+    pub const fn is_cpp(&self) -> bool {
+        self.is_cpp
+    }
+
+    /// Whether it uses an `extern __shared__` array, which has no length to check an index against.
+    #[doc(hidden)]
+    pub const fn has_extern_shared(&self) -> bool {
+        self.has_extern_shared
     }
 
     /// Says of each parameter whether the kernel may write through it.

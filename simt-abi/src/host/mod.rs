@@ -28,10 +28,14 @@ pub const MAX_WARP_SIZE: usize = 64;
 /// ends: the back end has by then started the later threads on other stacks.
 ///
 /// `args` holds the arguments where [`HostKernel::params`] says, at any alignment. A block stays
-/// on one host thread, which runs no other block meanwhile. When a thread fails, those that are
-/// waiting never resume, and nothing on their stacks is dropped.
+/// on one host thread, which runs no other block meanwhile. When a launch fails, the threads that
+/// are waiting end there. Those of a Rust kernel unwind, with [`Cancelled`] as the payload.
 pub type HostEntry =
     unsafe extern "C-unwind" fn(block: *const HostBlock, args: *const u8, first: Dim3);
+
+/// The payload that unwinds a waiting thread when its launch has failed.
+#[derive(Clone, Copy, Debug)]
+pub struct Cancelled;
 
 /// What the threads of one block have in common. It does not change while the block runs.
 #[derive(Clone, Copy, Debug)]
@@ -68,12 +72,16 @@ pub struct HostBlock {
 #[repr(C)]
 pub struct HostServices {
     /// Waits until the block's threads are all at the barrier at `site`, and counts their votes.
-    pub barrier:
-        unsafe extern "C" fn(context: *mut c_void, rank: u32, site: Site, vote: bool) -> Votes,
+    pub barrier: unsafe extern "C-unwind" fn(
+        context: *mut c_void,
+        rank: u32,
+        site: Site,
+        vote: bool,
+    ) -> Votes,
     /// Waits until the warp's lanes in `mask` have each offered a value, and returns them all;
     /// read them before waiting again. A mask of 0 means the lanes that come to `site` together
     /// with the same `claim`, which is otherwise ignored.
-    pub exchange: unsafe extern "C" fn(
+    pub exchange: unsafe extern "C-unwind" fn(
         context: *mut c_void,
         rank: u32,
         site: Site,
@@ -82,16 +90,16 @@ pub struct HostServices {
         claim: Claim,
     ) -> *const WarpValues,
     /// Lets the block's other threads run, for a loop that spins until one of them acts.
-    pub pause: unsafe extern "C" fn(context: *mut c_void, rank: u32),
+    pub pause: unsafe extern "C-unwind" fn(context: *mut c_void, rank: u32),
     /// The block's static shared variable that `key` and the layout name, not initialised.
-    pub shared: unsafe extern "C" fn(
+    pub shared: unsafe extern "C-unwind" fn(
         context: *mut c_void,
         key: usize,
         bytes: usize,
         align: usize,
     ) -> *mut u8,
     /// Ends the launch with a fault that quotes the `len` bytes of `message`.
-    pub fail: unsafe extern "C" fn(
+    pub fail: unsafe extern "C-unwind" fn(
         context: *mut c_void,
         rank: u32,
         site: Site,

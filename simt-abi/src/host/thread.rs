@@ -87,7 +87,12 @@ impl HostBlock {
                 // SAFETY: the sum is below `block_dim.x`.
                 let thread_idx = Dim3::new(unsafe { x.unchecked_add(step) }, y, z);
                 let position = HostThread { thread_idx, block_idx, block_dim, grid_dim };
-                let thread = BlockThread { position, block: self, has_waited: Cell::new(false) };
+                let thread = BlockThread {
+                    position,
+                    block: self,
+                    has_waited: Cell::new(false),
+                    steps: Cell::new(0),
+                };
                 body(&thread);
                 // A constant in a kernel that never waits, which leaves a plain counted loop.
                 if thread.has_waited.get() {
@@ -105,6 +110,8 @@ pub struct BlockThread<'a> {
     position: HostThread,
     block: &'a HostBlock,
     has_waited: Cell<bool>,
+    /// The weight of its atomic operations since it last seemed to spin.
+    steps: Cell<u32>,
 }
 
 impl Deref for BlockThread<'_> {
@@ -206,13 +213,26 @@ impl BlockThread<'_> {
         unsafe { (services.pause)(context, self.rank()) }
     }
 
-    /// Ends the launch with a fault, as a failed `assert` does on a GPU. It does not unwind, so it
-    /// also works under `panic = "abort"`.
+    /// Counts an atomic operation or a fence, and tells whether it is time to [`pause`](Self::pause).
+    /// After many that were idle, and changed nothing, the thread is likely to be spinning. The rest
+    /// count for less, since a pause costs the thread a stack of its own.
+    #[doc(hidden)]
+    #[inline]
+    pub fn seems_to_spin(&self, is_idle: bool) -> bool {
+        let steps = self.steps.get() + if is_idle { 256 } else { 1 };
+        let seems_to_spin = steps > 256 * 256;
+        self.steps.set(if seems_to_spin { 0 } else { steps });
+        seems_to_spin
+    }
+
+    /// Ends the launch with a fault, as a failed `assert` does on a GPU. Unlike a panic, it also
+    /// works under `panic = "abort"`.
     #[inline]
     #[track_caller]
     pub fn fail(&self, message: &str) -> ! {
         let HostBlock { services, context, .. } = *self.block;
         let (site, text) = (Site::caller(), message.as_ptr());
+        self.has_waited.set(true);
         // SAFETY: the block is running on this host thread, and the length is the message's.
         unsafe { (services.fail)(context, self.rank(), site, text, message.len()) }
     }

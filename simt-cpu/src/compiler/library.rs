@@ -39,6 +39,8 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
             entry: unsafe { descriptor.cast::<HostEntry>().read() },
             max_threads: kernel.max_threads.min(crate::exec::MAX_THREADS),
             shared_bytes: kernel.shared_bytes,
+            is_cpp: true,
+            has_extern_shared: kernel.has_extern_shared,
         });
     }
     for (index, (symbol, bytes)) in manifest.globals.into_iter().enumerate() {

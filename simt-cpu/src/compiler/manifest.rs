@@ -22,6 +22,7 @@ pub struct Kernel {
     pub symbol: String,
     pub max_threads: u32,
     pub shared_bytes: u32,
+    pub has_extern_shared: bool,
     pub params: Vec<ParamLayout>,
 }
 
@@ -36,9 +37,13 @@ pub fn global_export(prefix: &str, index: usize) -> String {
 impl Manifest {
     pub fn append_to(&self, library: &mut Vec<u8>) {
         let mut text = format!("{ABI_VERSION}");
-        for Kernel { symbol, max_threads, shared_bytes, params } in &self.kernels {
+        for Kernel { symbol, max_threads, shared_bytes, has_extern_shared, params } in &self.kernels
+        {
             let _ = write!(text, "\nkernel {symbol} {max_threads} {shared_bytes}");
             text.extend(params.iter().map(|param| format!(" {} {}", param.offset, param.size)));
+            if *has_extern_shared {
+                let _ = write!(text, "\nextern-shared {symbol}");
+            }
         }
         text.extend(
             self.globals.iter().map(|(symbol, bytes)| format!("\nglobal {symbol} {bytes}")),
@@ -70,6 +75,7 @@ impl Manifest {
         let small = |number: usize| u32::try_from(number).ok();
         match (kind, &numbers[..]) {
             ("global", &[bytes]) => self.globals.push((symbol, bytes)),
+            ("extern-shared", []) => self.kernels.last_mut()?.has_extern_shared = true,
             ("kernel", &[max_threads, shared_bytes, ref params @ ..]) => {
                 let (pairs, []) = params.as_chunks() else { return None };
                 let param = |&[offset, size]: &[usize; 2]| {
@@ -77,7 +83,13 @@ impl Manifest {
                 };
                 let params = pairs.iter().map(param).collect::<Option<_>>()?;
                 let (max_threads, shared_bytes) = (small(max_threads)?, small(shared_bytes)?);
-                self.kernels.push(Kernel { symbol, max_threads, shared_bytes, params });
+                self.kernels.push(Kernel {
+                    symbol,
+                    max_threads,
+                    shared_bytes,
+                    has_extern_shared: false,
+                    params,
+                });
             }
             _ => return None,
         }
@@ -88,7 +100,7 @@ impl Manifest {
     pub fn to_rust(&self, prefix: &str) -> String {
         let [mut imports, mut kernels, mut globals] = [const { String::new() }; 3];
         for (index, kernel) in self.kernels.iter().enumerate() {
-            let Kernel { symbol, max_threads, shared_bytes, params } = kernel;
+            let Kernel { symbol, max_threads, shared_bytes, has_extern_shared, params } = kernel;
             let export = kernel_export(prefix, index);
             let params: String = params.iter().map(|param| format!("abi::{param:?}, ")).collect();
             let _ = writeln!(
@@ -107,6 +119,7 @@ impl Manifest {
             .with_abi_version({ABI_VERSION})
             .with_max_threads_per_block({max_threads})
             .with_shared_bytes({shared_bytes})
+            .in_cpp({has_extern_shared})
     }},\n"
             );
         }

@@ -110,6 +110,9 @@ fn read_descriptor(object: &Object<'_>, descriptor: &Symbol<'_>, symbol: String)
     let [_entry, bound, ref params @ .., _, _] = words[..] else { return None };
     let params = params.as_chunks().0.iter().map(|&[offset, size]| ParamLayout { offset, size });
     let shared_bytes = shared_bytes(object.reachable(descriptor.section?));
+    // The rewriting gives each such array an ABI tag.
+    let tag = format!("B{}{OWN_MARK}", OWN_MARK.len());
+    let has_extern_shared = object.reachable(descriptor.section?).any(|s| s.name.contains(&tag));
     Some(Kernel {
         symbol,
         max_threads: if (1..MAX_THREADS as usize).contains(&bound) {
@@ -118,6 +121,7 @@ fn read_descriptor(object: &Object<'_>, descriptor: &Symbol<'_>, symbol: String)
             MAX_THREADS
         },
         shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
+        has_extern_shared,
         params: params.collect(),
     })
 }

@@ -281,7 +281,13 @@ fn objects_with_the_same_names_link_into_one_program() {
     assert!(link.status().unwrap().success());
     let mut image = std::fs::read(both).unwrap();
     let params = vec![simt_abi::ParamLayout { offset: 0, size: 8 }];
-    let kernel = manifest::Kernel { symbol: "k".into(), max_threads: 1, shared_bytes: 0, params };
+    let kernel = manifest::Kernel {
+        symbol: "k".into(),
+        max_threads: 1,
+        shared_bytes: 0,
+        has_extern_shared: false,
+        params,
+    };
     Manifest { kernels: vec![kernel], globals: Vec::new() }.append_to(&mut image);
     let mut value = [0];
     run(&unsafe { load(&image) }.unwrap(), "k", grid(1, 1), &pointer(&mut value)).unwrap();
@@ -289,4 +295,29 @@ fn objects_with_the_same_names_link_into_one_program() {
 
     let refusal = object("large", "__shared__ char all[2000000];").unwrap_err();
     assert!(refusal.log().contains("2000000 bytes of static shared memory"), "{refusal}");
+}
+
+#[test]
+fn writing_past_the_dynamic_shared_memory_is_a_fault() {
+    let text = r#"
+        extern __shared__ int outside[];
+        template <class T> __device__ T* memory() { extern __shared__ char bytes[]; return (T*)bytes; }
+        extern "C" __global__ void local(int n) { extern __shared__ int s[]; if (n) s[threadIdx.x] = 0; }
+        extern "C" __global__ void global(int n) { if (n) outside[threadIdx.x] = 0; }
+        extern "C" __global__ void called(int n) { if (n) memory<int>()[threadIdx.x] = 0; }
+    "#;
+    let module = unsafe { load(&compile(&Source::new("k.cu", text)).unwrap().code) }.unwrap();
+    for name in ["local", "global", "called"] {
+        let with = |shared_bytes, n: i32| {
+            run(&module, name, Grid { shared_bytes, ..grid(3, 256) }, &n.to_ne_bytes())
+        };
+        for bytes in [0, 1023] {
+            let expected = format!(
+                "wrote 1024 bytes into its `extern __shared__` array, and the launch gave it {bytes};"
+            );
+            assert!(with(bytes, 1).unwrap_err().contains(&expected), "{name}");
+        }
+        // A kernel that declares the array and does not touch it needs no bytes.
+        assert_eq!([with(1024, 1), with(0, 0), with(227 << 10, 1)], [Ok(()), Ok(()), Ok(())]);
+    }
 }

@@ -23,8 +23,10 @@ const SEARCH_VARIABLES: [&str; 5] =
 const FLAGS: &str = "-std=c++17 -O3 -fno-strict-aliasing -fno-math-errno -fno-trapping-math \
     -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hidden -Wno-narrowing -Wno-register \
     -Wno-unused-parameter -Wno-unknown-pragmas -fdiagnostics-color=never";
-/// Reading the object depends on these, so they come after the user's options.
-const FIXED_FLAGS: &str = "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common";
+/// Reading the object depends on these, so they come after the user's options. The last makes a large
+/// frame touch each of its pages, so that it cannot jump the guard into another thread's stack.
+const FIXED_FLAGS: &str = "-fPIC -ffunction-sections -fdata-sections -fno-lto -fno-common \
+    -fstack-clash-protection";
 /// No start-up code, and no C++ library: loading the system's can break a vendor's newer one.
 const LINK_FLAGS: &str = "-shared -nostdlib -Wl,-z,defs,--gc-sections -lm -lc -lgcc";
 

@@ -6,10 +6,10 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::ptr;
+use std::{ptr, thread};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use parking_lot::Mutex;
@@ -17,9 +17,9 @@ use simt_abi::Dim3;
 use simt_abi::host::HostBlock;
 
 use super::services::{Context, SERVICES};
-use super::stack::{FiberStack, new_stack};
+use super::stack::{FiberStack, check_unguarded, new_stack};
 use super::waiting::{self, Wait, Waiter};
-use super::{Grid, Job, position, volume};
+use super::{Call, Grid, Job, position, volume};
 use crate::machine;
 
 type Fiber = Coroutine<(), (), (), FiberStack>;
@@ -116,6 +116,9 @@ impl<'a> Runner<'a> {
             services: &SERVICES,
             context: ptr::null_mut(),
         };
+        if job.call.function.has_extern_shared {
+            scratch.context.shared.mark_unused();
+        }
         let program = Box::new(Program { job, block: block.into(), blocks_left: 0.into() });
         Self { program, scratch, waiters: Vec::new(), fibers: Vec::new(), live: 0, off_barrier: 0 }
     }
@@ -142,6 +145,21 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Fails if the blocks that ran wrote more dynamic shared memory than the launch gave them.
+    pub fn check_shared(&self) -> Result<(), String> {
+        let Call { function, grid, .. } = &*self.program.job.call;
+        let overrun =
+            function.has_extern_shared.then(|| self.scratch.context.shared.last_overrun());
+        let Some(offset) = overrun.flatten() else { return Ok(()) };
+        Err(format!(
+            "kernel `{}` wrote {} bytes into its `extern __shared__` array, and the launch gave it \
+             {}; ask for more with `LaunchParams::with_shared_mem`",
+            function.name,
+            offset + 1,
+            grid.shared_bytes
+        ))
+    }
+
     /// Runs each thread until it waits or ends. Blocks in which none waits go by in one fiber.
     fn start_threads(&mut self) -> Result<(), String> {
         let extent = self.program.job.call.grid.threads;
@@ -150,9 +168,12 @@ impl<'a> Runner<'a> {
         let mut rank = 0;
         while rank < threads {
             let mut fiber = self.new_fiber(position(rank as u64, extent))?;
-            let outcome = fiber.resume(());
-            if outcome == CoroutineResult::Return(()) || self.has_failed() {
+            if fiber.resume(()) == CoroutineResult::Return(()) {
                 self.retire(fiber);
+                return self.check();
+            } else if self.has_failed() {
+                // The runner's drop ends it, with those that are waiting.
+                self.fibers.push(Some(fiber));
                 return self.check();
             }
             if !self.scratch.context.has_waited.replace(true) {
@@ -202,9 +223,9 @@ impl<'a> Runner<'a> {
         let mut any = false;
         for rank in 0..self.waiters.len() {
             if self.waiters[rank].wait == Wait::Pause {
-                if !std::mem::replace(&mut any, true) {
+                if !mem::replace(&mut any, true) {
                     // What it spins for may be another block's doing.
-                    std::thread::yield_now();
+                    thread::yield_now();
                 }
                 self.off_barrier -= 1;
                 self.resume(rank)?;
@@ -244,16 +265,32 @@ impl<'a> Runner<'a> {
             // SAFETY: fibers are made only within `run`, whose caller vouches for the call.
             unsafe { program.run_fiber(context, first) }
         };
-        // SAFETY: the fiber borrows two boxes of this runner, whose drop retires it first.
+        // SAFETY: the fiber borrows two boxes of this runner, whose drop ends it first.
         Ok(unsafe { Coroutine::with_stack_unchecked(stack, life) })
     }
 
-    /// Takes back the stack of a fiber that has ended or must never resume.
+    /// Takes back the stack of a fiber that has ended.
     #[inline]
-    fn retire(&mut self, mut fiber: Fiber) {
-        // SAFETY: the ABI tells kernels that nothing on an abandoned thread's stack is dropped.
-        unsafe { fiber.force_reset() };
+    fn retire(&mut self, fiber: Fiber) {
         self.scratch.stacks.push(fiber.into_stack());
+    }
+
+    /// Ends a thread that was still waiting when the launch failed.
+    #[cold]
+    fn cancel(&mut self, mut fiber: Fiber) {
+        if self.program.job.call.function.is_cpp {
+            // SAFETY: a fault on a GPU runs no destructors either, so C++ kernels rely on none.
+            unsafe { fiber.force_reset() };
+        } else if cfg!(panic = "unwind") && !thread::panicking() {
+            // If some fiber had stopped in the middle of a panic, a second one could abort.
+            self.scratch.context.is_cancelled.set(true);
+            // It yields again only if a destructor waits or fails.
+            while fiber.resume(()) == CoroutineResult::Yield(()) && !self.has_failed() {}
+            self.scratch.context.is_cancelled.set(false);
+            self.scratch.context.failure.take();
+        }
+        // What could not be dropped may still be borrowed, so its stack must not be used again.
+        if fiber.done() { self.retire(fiber) } else { mem::forget(fiber) }
     }
 
     #[inline(always)]
@@ -282,9 +319,10 @@ impl<'a> Runner<'a> {
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        for fiber in std::mem::take(&mut self.fibers).into_iter().flatten() {
-            self.retire(fiber);
+        for fiber in mem::take(&mut self.fibers).into_iter().flatten() {
+            self.cancel(fiber);
         }
+        check_unguarded(&self.scratch.stacks, &self.program.job.call.function.name);
         // SAFETY: this is the field's last use.
         let scratch = unsafe { ManuallyDrop::take(&mut self.scratch) };
         let mut spare = SPARE.lock();

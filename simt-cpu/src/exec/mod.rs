@@ -91,6 +91,8 @@ pub struct Function {
     pub entry: HostEntry,
     pub max_threads: u32,
     pub shared_bytes: u32,
+    pub is_cpp: bool,
+    pub has_extern_shared: bool,
 }
 
 impl Function {
@@ -105,6 +107,8 @@ impl Function {
                 .max_threads_per_block()
                 .map_or(MAX_THREADS, |max| max.min(MAX_THREADS)),
             shared_bytes: kernel.shared_bytes(),
+            is_cpp: kernel.is_cpp(),
+            has_extern_shared: kernel.has_extern_shared(),
         })
     }
 
@@ -266,6 +270,9 @@ impl Job {
                     self.fault.get_or_init(|| fault);
                 }
             }
+        }
+        if let Some(Err(fault)) = runner.as_ref().map(Runner::check_shared) {
+            self.fault.get_or_init(|| fault);
         }
         drop(runner);
         let mut unsettled = self.unsettled.lock();

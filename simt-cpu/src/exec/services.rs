@@ -3,10 +3,10 @@
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{panic, ptr, thread};
 
 use corosensei::Yielder;
-use simt_abi::host::{Claim, HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
+use simt_abi::host::{Cancelled, Claim, HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
 
 use super::waiting::{Wait, Waiter};
 use super::{MAX_SHARED_BYTES, MAX_THREADS};
@@ -25,6 +25,8 @@ pub struct Context {
     pub failure: Cell<Option<(Option<u32>, String)>>,
     /// Whether any thread of the block has waited.
     pub has_waited: Cell<bool>,
+    /// Whether the launch has failed, so that a fiber is resumed only to unwind.
+    pub is_cancelled: Cell<bool>,
     pub votes: Cell<Votes>,
     pub warp_size: Cell<u32>,
     pub warps: Box<[RefCell<WarpValues>]>,
@@ -39,6 +41,7 @@ impl Context {
             request: Cell::new(Waiter::ENDED),
             failure: Cell::new(None),
             has_waited: Cell::new(false),
+            is_cancelled: Cell::new(false),
             votes: Cell::default(),
             warp_size: Cell::new(32),
             warps: vec![RefCell::new(values); MAX_WARPS].into(),
@@ -52,6 +55,9 @@ impl Context {
         // SAFETY: services run on a fiber, which stored its own yielder when it last got control.
         unsafe { (*yielder).suspend(()) };
         self.yielder.set(yielder);
+        if self.is_cancelled.get() {
+            unwind();
+        }
     }
 
     #[inline(always)]
@@ -68,6 +74,14 @@ impl Context {
     }
 }
 
+/// Unwinds the running fiber. If it is unwinding already, then a destructor is waiting, and goes on.
+#[cold]
+fn unwind() {
+    if !thread::panicking() {
+        panic::resume_unwind(Box::new(Cancelled));
+    }
+}
+
 // SAFETY: its pointers mean something only while a runner holds it, and a runner stays on a thread.
 unsafe impl Send for Context {}
 
@@ -79,6 +93,9 @@ pub struct SharedMemory {
     /// The key, size and address of each static variable.
     variables: RefCell<Vec<(usize, usize, *mut u8)>>,
 }
+
+/// Fills shared memory that a kernel must not touch. Kernels seldom write this byte.
+const UNUSED: u8 = 0xA5;
 
 #[repr(C, align(256))]
 struct SharedBytes([u8; MAX_SHARED_BYTES as usize]);
@@ -99,6 +116,28 @@ impl SharedMemory {
         self.variables.borrow_mut().clear();
         self.memory.set(SHARED_BYTES.with(|bytes| bytes.get().cast()));
         self.memory.get()
+    }
+
+    /// Marks the bytes that the launch did not ask for, so that a write to them shows.
+    pub fn mark_unused(&self) {
+        // SAFETY: the range is this host thread's own, and no kernel is running on it.
+        unsafe { &mut *self.unused() }.fill(UNUSED);
+    }
+
+    /// The offset of the last marked byte that a kernel has changed since.
+    pub fn last_overrun(&self) -> Option<usize> {
+        // SAFETY: as in `mark_unused`.
+        let unused = unsafe { &*self.unused() };
+        // Comparing slices is fast even in an unoptimised build.
+        let is_intact =
+            unused.first() == Some(&UNUSED) && unused[1..] == unused[..unused.len() - 1];
+        let last = (!is_intact).then(|| unused.iter().rposition(|&byte| byte != UNUSED))??;
+        Some(self.used.get() + last)
+    }
+
+    fn unused(&self) -> *mut [u8] {
+        let (start, used) = (self.memory.get(), self.used.get());
+        ptr::slice_from_raw_parts_mut(start.wrapping_add(used), size_of::<SharedBytes>() - used)
     }
 
     fn variable(&self, key: usize, bytes: usize, align: usize) -> Option<*mut u8> {
@@ -126,14 +165,19 @@ unsafe fn running<'a>(context: *mut c_void) -> &'a Context {
     unsafe { &*context.cast() }
 }
 
-unsafe extern "C" fn barrier(context: *mut c_void, rank: u32, site: Site, vote: bool) -> Votes {
+unsafe extern "C-unwind" fn barrier(
+    context: *mut c_void,
+    rank: u32,
+    site: Site,
+    vote: bool,
+) -> Votes {
     // SAFETY: the kernel passes its block's context.
     let context = unsafe { running(context) };
     context.wait(rank, site, Wait::Barrier { vote });
     context.votes.get()
 }
 
-unsafe extern "C" fn exchange(
+unsafe extern "C-unwind" fn exchange(
     context: *mut c_void,
     rank: u32,
     site: Site,
@@ -147,12 +191,12 @@ unsafe extern "C" fn exchange(
     context.warps[(rank >> context.warp_size.get().trailing_zeros()) as usize].as_ptr()
 }
 
-unsafe extern "C" fn pause(context: *mut c_void, rank: u32) {
+unsafe extern "C-unwind" fn pause(context: *mut c_void, rank: u32) {
     // SAFETY: the kernel passes its block's context.
     unsafe { running(context) }.wait(rank, Site::caller(), Wait::Pause);
 }
 
-unsafe extern "C" fn shared(
+unsafe extern "C-unwind" fn shared(
     context: *mut c_void,
     key: usize,
     bytes: usize,
@@ -169,7 +213,7 @@ unsafe extern "C" fn shared(
     })
 }
 
-unsafe extern "C" fn fail(
+unsafe extern "C-unwind" fn fail(
     context: *mut c_void,
     rank: u32,
     site: Site,

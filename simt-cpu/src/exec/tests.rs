@@ -195,6 +195,37 @@ fn a_failure_names_its_thread_and_leaves_the_executor_usable() {
 }
 
 #[test]
+fn a_fault_unwinds_the_threads_that_are_waiting() {
+    static ALIVE: AtomicU64 = AtomicU64::new(0);
+    struct Counted<'a>(&'a BlockThread<'a>);
+    impl Drop for Counted<'_> {
+        fn drop(&mut self) {
+            // A destructor may wait too.
+            if self.0.rank() == 1 {
+                self.0.sync_threads();
+            }
+            ALIVE.fetch_sub(1, SeqCst);
+        }
+    }
+    let kernel = host_kernel!("test", |thread, how: u8| {
+        ALIVE.fetch_add(1, SeqCst);
+        let _counted = Counted(thread);
+        match (thread.rank(), how) {
+            (40, 0) => panic!("forty"),
+            (40, 1) => thread.fail("forty"),
+            (40, _) => thread.sync_threads(),
+            _ => thread.sync_threads(),
+        }
+    });
+    for (how, cause) in [(0, "it panicked: forty"), (1, ": forty"), (2, "never reached")] {
+        let fault = unsafe { run_kernel(&kernel, &grid(5, 64), &[how]) }.unwrap_err();
+        assert!(fault.contains(cause), "{fault}");
+        assert_eq!(ALIVE.load(SeqCst), 0, "{fault}");
+        expect(each_thread!(|thread| thread.ballot(true)), grid(4, 16), |_| 0xffff);
+    }
+}
+
+#[test]
 fn a_panic_stops_a_huge_grid() {
     let kernel = host_kernel!("boom", |thread| assert!(thread.block_idx.x != 3, "block {}", 3));
     let fault = unsafe { run_kernel(&kernel, &grid((i32::MAX as u32, 65535), 64), &[]) };

@@ -111,6 +111,10 @@ pub fn run_thread(thread: &BlockThread<'_>, kernel: &Descriptor, body: impl FnOn
 
 #[cold]
 fn note_panic(kernel: &Descriptor, payload: Box<dyn Any + Send>) {
+    if payload.is::<simt_abi::host::Cancelled>() {
+        // The launch has a fault already, and this thread only had to end.
+        return;
+    }
     // If the program has replaced the hook, the kernel's own place is the best there is.
     let (file, line) = PLACE.take().unwrap_or_else(|| (kernel.file.into(), kernel.line));
     let mut first = lock(&ON_HOST);

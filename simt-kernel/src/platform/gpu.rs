@@ -96,6 +96,10 @@ pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
 #[inline]
 pub(crate) fn pause() {}
 
+/// For the same reason, it need not know when a thread is spinning.
+#[inline(always)]
+pub(crate) fn note_step(_is_idle: bool) {}
+
 /// The address of the device's status word, and the kernel's number. A handle writes them as it
 /// loads its module; in a module loaded otherwise they stay 0.
 #[unsafe(export_name = "__simt_status")]

@@ -52,7 +52,7 @@ fn launched<'a>() -> Option<&'a BlockThread<'a>> {
 }
 
 /// The launched thread, for a call that lets others of its block run on this host thread. Until the
-/// guard is dropped no thread is named, since a launch that fails never comes back.
+/// guard is dropped no thread is named, since a wait may never come back.
 #[inline]
 fn waiting<'a>() -> Option<(&'a BlockThread<'a>, impl Drop)> {
     Some((launched()?, Restore::after_setting(&LAUNCHED, None)))
@@ -226,15 +226,26 @@ pub(crate) fn pause() {
     }
 }
 
+/// Notes an atomic operation or a fence, which is idle if it changed nothing. A thread that seems to
+/// be spinning lets the others of its block run, as a card would.
+#[inline]
+pub(crate) fn note_step(is_idle: bool) {
+    if launched().is_some_and(|thread| thread.seems_to_spin(is_idle)) {
+        pause();
+    }
+}
+
 /// A block's threads share one host thread.
 #[inline]
 pub(crate) fn fence_block() {
     atomic::compiler_fence(Ordering::SeqCst);
+    note_step(true);
 }
 
 #[inline]
 pub(crate) fn fence_device() {
     atomic::fence(Ordering::SeqCst);
+    note_step(true);
 }
 
 pub(crate) use fence_device as fence_system;
@@ -249,7 +260,7 @@ macro_rules! updates {
             // SAFETY: the same.
             let word = unsafe { $unsigned::from_ptr(word) };
             let add = |held| (<$float>::from_bits(held) + <$float>::from_bits(value)).to_bits();
-            match update {
+            let earlier = match update {
                 Update::Swap => word.swap(value, Relaxed),
                 Update::Add => word.fetch_add(value, Relaxed),
                 Update::And => word.fetch_and(value, Relaxed),
@@ -260,7 +271,9 @@ macro_rules! updates {
                 Update::UnsignedMin => word.fetch_min(value, Relaxed),
                 Update::UnsignedMax => word.fetch_max(value, Relaxed),
                 Update::FloatAdd => word.update(Relaxed, Relaxed, add),
-            }
+            };
+            note_step(word.load(Relaxed) == earlier);
+            earlier
         }
     };
 }

@@ -109,8 +109,7 @@ impl<P> Kernel<P> {
     /// With this grid and these arguments, the kernel must stay within its buffers, be free of data
     /// races, and write only through `*mut` parameters, and not to memory that the host has
     /// borrowed. `P` must have the kernel's real types. Raw pointers must stay valid until it ends.
-    /// A host kernel must also stay within its stack, and have nothing that must be dropped alive
-    /// at a barrier or a `fail`, since a fault abandons its threads.
+    /// A host kernel must also stay within its stack.
     #[doc(alias("cuLaunchKernel", "hipModuleLaunchKernel"))]
     #[inline]
     pub unsafe fn launch<A>(&self, params: LaunchParams<'_>, args: A) -> Result<()>

@@ -8,5 +8,6 @@ mod device;
 mod generated_code;
 mod limits;
 mod peers;
+mod stacks;
 mod stale;
 mod support;
