@@ -1,5 +1,4 @@
-//! Builds each source for the host. That gives the tests their typed handles, and gives the mock of
-//! AMD's kernel driver a twin to run for each kernel that hiprtc compiles.
+//! Builds each source for the host, which gives the tests their typed handles.
 
 use simt_build::{CppKernels, Source};
 

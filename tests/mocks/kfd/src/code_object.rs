@@ -1,32 +1,34 @@
 //! The code objects that the runtime has loaded, and which kernel a descriptor belongs to.
 
-use std::ops::Range;
-use std::slice;
+use std::path::Path;
+use std::{env, slice};
 
 use object::elf::{PF_W, PT_LOAD};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol};
 use parking_lot::Mutex;
-use simt_core::image::KernelInfo;
+use simt_mock_amdgpu::{Program, Target};
 
+use crate::fail;
 use crate::memory::View;
 
 static SEEN: Mutex<Vec<&'static CodeObject>> = Mutex::new(Vec::new());
 
 pub(crate) struct CodeObject {
-    pub file: &'static [u8],
-    kernels: Vec<KernelInfo>,
-    /// Each symbol's name and addresses, counted from where the object is loaded.
-    symbols: Vec<(&'static str, Range<u64>)>,
+    file: &'static [u8],
+    /// Each kernel's name, and its descriptor's address counted from where the object is loaded.
+    kernels: Vec<(&'static str, u64)>,
     /// The address and contents of each segment that never changes.
     constant_segments: Vec<(u64, &'static [u8])>,
+    /// An object for a generic target may run on different cards.
+    programs: Mutex<Vec<(Target, &'static Program)>>,
 }
 
 /// A kernel of a code object that lies in a card's memory.
 pub(crate) struct LoadedKernel {
     pub object: &'static CodeObject,
-    pub info: &'static KernelInfo,
-    base: u64,
+    pub name: &'static str,
+    pub base: u64,
 }
 
 /// Keeps a copy of a file that the runtime is about to load. A damaged one is the runtime's to
@@ -44,11 +46,9 @@ pub(crate) fn remember(file: &[u8]) {
 pub(crate) fn kernel_at(view: View, descriptor: u64) -> Option<LoadedKernel> {
     let seen = SEEN.lock().clone();
     seen.into_iter().rev().find_map(|object| {
-        object.symbols.iter().find_map(|(symbol, addresses)| {
-            let base = descriptor.checked_sub(addresses.start).filter(|base| base % 4096 == 0)?;
-            let name = symbol.strip_suffix(".kd").filter(|_| object.lies_at(view, base))?;
-            let info = object.kernels.iter().find(|kernel| kernel.name == name)?;
-            Some(LoadedKernel { object, info, base })
+        object.kernels.iter().find_map(|&(name, address)| {
+            let base = descriptor.checked_sub(address).filter(|base| base % 4096 == 0)?;
+            object.lies_at(view, base).then_some(LoadedKernel { object, name, base })
         })
     })
 }
@@ -56,20 +56,16 @@ pub(crate) fn kernel_at(view: View, descriptor: u64) -> Option<LoadedKernel> {
 impl CodeObject {
     fn parse(file: &'static [u8]) -> Option<Self> {
         let elf = ElfFile64::<LittleEndian>::parse(file).ok()?;
-        let symbols = elf.dynamic_symbols().chain(elf.symbols()).filter_map(|symbol| {
-            Some((symbol.name().ok()?, symbol.address()..symbol.address() + symbol.size()))
+        let kernels = elf.dynamic_symbols().filter_map(|symbol| {
+            Some((symbol.name().ok()?.strip_suffix(".kd")?, symbol.address()))
         });
         let constant_segments = elf.elf_program_headers().iter().filter_map(|segment| {
             let is_loaded = segment.p_type(LittleEndian) == PT_LOAD;
             (is_loaded && segment.p_flags(LittleEndian) & PF_W == 0).then_some(())?;
             Some((segment.p_vaddr(LittleEndian), segment.data(LittleEndian, file).ok()?))
         });
-        Some(Self {
-            file,
-            kernels: simt_core::image::inspect(file).ok()?.pop()?.kernels,
-            symbols: symbols.collect(),
-            constant_segments: constant_segments.collect(),
-        })
+        let (kernels, constant_segments) = (kernels.collect(), constant_segments.collect());
+        Some(Self { file, kernels, constant_segments, programs: Mutex::default() })
     }
 
     fn lies_at(&self, view: View, base: u64) -> bool {
@@ -80,23 +76,16 @@ impl CodeObject {
             })
         })
     }
-}
 
-impl LoadedKernel {
-    /// Where a symbol of the kernel's code object lies on the card.
-    pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
-        let (_, addresses) = self.object.symbols.iter().find(|(symbol, _)| *symbol == name)?;
-        Some(self.base + addresses.start..self.base + addresses.end)
-    }
-
-    /// Whether the kernel reads the program counter, as it must to reach a global or a function.
-    pub fn may_use_globals(&self, view: View) -> bool {
-        /// `s_getpc_b64` without its destination, on gfx9, gfx10, and from gfx11.
-        const GET_PC: [u32; 3] = [0xbe80_1c00, 0xbe80_1f00, 0xbe80_4700];
-        self.symbol(&self.info.name).is_none_or(|code| {
-            let code = view.read(code.start, (code.end - code.start) as usize);
-            let mut words = code.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
-            words.any(|word| GET_PC.contains(&(word & 0xff80_ffff)))
-        })
+    /// The object's instructions, which are disassembled when one of its kernels first runs.
+    pub fn program(&self, target: Target) -> &'static Program {
+        let mut programs = self.programs.lock();
+        if let Some((_, program)) = programs.iter().find(|(known, _)| *known == target) {
+            return program;
+        }
+        let objdump = env::var_os("SIMT_MOCK_OBJDUMP").unwrap_or_default();
+        let program = Program::disassemble(Path::new(&objdump), self.file, target);
+        let program = program.unwrap_or_else(|e| fail(format_args!("cannot run {objdump:?}: {e}")));
+        programs.push_mut((target, Box::leak(Box::new(program)))).1
     }
 }

@@ -1,6 +1,8 @@
 //! The driver's events, on which the runtime sleeps until a signal changes.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -11,6 +13,7 @@ use crate::ioctl::Answer;
 const SLOTS: u32 = 4096;
 
 static EVENTS: Mutex<BTreeMap<u32, Event>> = Mutex::new(BTreeMap::new());
+static INTERRUPTS: AtomicU64 = AtomicU64::new(0);
 static CHANGED: Condvar = Condvar::new();
 
 struct Event {
@@ -44,10 +47,18 @@ pub(crate) fn set(id: u32) -> Answer {
     Ok(())
 }
 
+/// Ends every wait early, so that the runtime looks at its signals again.
+pub(crate) fn interrupt() {
+    let _events = EVENTS.lock();
+    INTERRUPTS.fetch_add(1, Relaxed);
+    CHANGED.notify_all();
+}
+
 /// Whether one of the events, or all of them, were set before the time ran out.
 pub(crate) fn wait(ids: &[u32], for_all: bool, timeout: Duration) -> Answer<bool> {
     let deadline = Instant::now() + timeout;
     let mut events = EVENTS.lock();
+    let interrupts = INTERRUPTS.load(Relaxed);
     let mut wanted = Vec::new();
     for id in ids {
         let event = events.get(id).ok_or(libc::EINVAL)?;
@@ -63,7 +74,7 @@ pub(crate) fn wait(ids: &[u32], for_all: bool, timeout: Duration) -> Answer<bool
         if seen >= if for_all { ids.len() } else { 1 } {
             return Ok(true);
         }
-        if Instant::now() >= deadline {
+        if Instant::now() >= deadline || INTERRUPTS.load(Relaxed) != interrupts {
             return Ok(false);
         }
         CHANGED.wait_until(&mut events, deadline);

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::LazyLock;
 use std::{mem, ptr, slice};
 
 use crate::{code_object, fail, memory, topology};
@@ -127,8 +128,21 @@ extern "C" fn amdgpu_query_gpu_info(_device: usize, info: &mut [u32; 4]) -> c_in
     0
 }
 
-/// Notes each code object on its way from HIP to the HSA runtime, and changes nothing. What
-/// reaches a card has no section headers, which the readers of names and parameters need.
+// The HSA runtime's functions, which HIP calls. The mock passes each call on.
+
+/// # Safety
+///
+/// The HSA runtime is loaded, and `Function` is the type of its function of this name.
+unsafe fn real<Function>(name: &CStr) -> Function {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let hsa =
+            libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        mem::transmute_copy(&libc::dlsym(hsa, name.as_ptr()))
+    }
+}
+
+/// What reaches a card has no section headers, which LLVM needs.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hsa_code_object_reader_create_from_memory(
     file: *const u8,
@@ -136,13 +150,44 @@ unsafe extern "C" fn hsa_code_object_reader_create_from_memory(
     reader: *mut c_void,
 ) -> c_int {
     type Create = unsafe extern "C" fn(*const u8, usize, *mut c_void) -> c_int;
-    // SAFETY: the caller passes `bytes` bytes and links to the HSA runtime, so that is loaded, and
-    // its function of this name has this signature.
+    // SAFETY: the caller passes `bytes` bytes, and links to the function that has this type.
     unsafe {
         code_object::remember(slice::from_raw_parts(file, bytes));
-        let hsa =
-            libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let create = libc::dlsym(hsa, c"hsa_code_object_reader_create_from_memory".as_ptr());
-        mem::transmute::<*mut c_void, Create>(create)(file, bytes, reader)
+        real::<Create>(c"hsa_code_object_reader_create_from_memory")(file, bytes, reader)
     }
+}
+
+/// The driver is asked for whole pages, which would hide a small overrun.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hsa_amd_memory_pool_allocate(
+    pool: u64,
+    bytes: usize,
+    flags: u32,
+    address: &mut u64,
+) -> c_int {
+    type Allocate = unsafe extern "C" fn(u64, usize, u32, &mut u64) -> c_int;
+    // SAFETY: the caller links to the function that has this type.
+    let status =
+        unsafe { real::<Allocate>(c"hsa_amd_memory_pool_allocate")(pool, bytes, flags, address) };
+    if status == 0 {
+        memory::limit(*address, bytes as u64);
+    }
+    status
+}
+
+/// HIP spins while it waits, which would take a core from the interpreter.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hsa_signal_wait_scacquire(
+    signal: u64,
+    condition: c_int,
+    value: i64,
+    timeout: u64,
+    _manner: c_int,
+) -> i64 {
+    type Wait = unsafe extern "C" fn(u64, c_int, i64, u64, c_int) -> i64;
+    const BLOCKED: c_int = 0;
+    // SAFETY: the caller links to the function that has this type.
+    static WAIT: LazyLock<Wait> = LazyLock::new(|| unsafe { real(c"hsa_signal_wait_scacquire") });
+    // SAFETY: these are the caller's arguments, and the manner is only a hint.
+    unsafe { WAIT(signal, condition, value, timeout, BLOCKED) }
 }

@@ -4,6 +4,8 @@ use std::ffi::{c_int, c_void};
 use std::slice;
 use std::time::Duration;
 
+use simt_mock_amdgpu::{PRIVATE_APERTURE, SHARED_APERTURE};
+
 use crate::topology::GPUS;
 use crate::{event, fail, memory, queue};
 
@@ -181,7 +183,7 @@ pub(crate) unsafe fn answer(request: u8, args: *mut c_void) -> Answer {
             ALLOC_QUEUE_GWS => queue::make_cooperative(*args.cast())?,
             DESTROY_QUEUE => queue::destroy(*args.cast())?,
 
-            // These set up hardware that no twin uses.
+            // These set up hardware that the interpreter does without.
             ACQUIRE_VM | GET_TILE_CONFIG | SET_CU_MASK | SET_MEMORY_POLICY => {}
             SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | UPDATE_QUEUE => {}
             RUNTIME_ENABLE | DBG_TRAP => return Err(libc::ENOTTY),
@@ -197,7 +199,7 @@ pub(crate) unsafe fn answer(request: u8, args: *mut c_void) -> Answer {
 unsafe fn get_apertures(args: &mut GetApertures) {
     let window = |base: u64| [base, base + u64::from(u32::MAX)];
     for (index, gpu) in GPUS.iter().enumerate().take(args.count as usize) {
-        let (lds, scratch) = (window(1 << 48), window(2 << 48));
+        let (lds, scratch) = (window(SHARED_APERTURE), window(PRIVATE_APERTURE));
         let virtual_memory = [0x1_0000, (1 << 47) - 1];
         // SAFETY: `index` is below `count`.
         unsafe {

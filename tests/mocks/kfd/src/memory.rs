@@ -2,22 +2,26 @@
 //!
 //! Every device file is the same sparse file in memory, and an allocation is a range of it, so the
 //! runtime's own `mmap` calls need no help. Mapping an allocation to a card maps it into this
-//! process at the card's address, where twins can reach it.
+//! process at the card's address, where kernels can reach it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use parking_lot::Mutex;
+use simt_mock_amdgpu::{Card, Region};
 
-use crate::fail;
 use crate::ioctl::Answer;
 use crate::topology::VRAM_BYTES;
+use crate::{event, fail};
 
 pub(crate) const EVENT_PAGE_OFFSET: u64 = 1 << 20;
 /// ROCm 5 takes all of the low 32 bits for a doorbell's place in its page.
@@ -36,6 +40,9 @@ static DEVICE: LazyLock<File> = LazyLock::new(|| {
     file.set_len(1 << 46).unwrap_or_else(|e| fail(e));
     file
 });
+
+/// Counts the times that a card has lost memory.
+static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 static MEMORY: Mutex<Memory> = Mutex::new(Memory {
     allocations: BTreeMap::new(),
@@ -57,6 +64,8 @@ struct Memory {
 struct Allocation {
     address: u64,
     bytes: u64,
+    /// Of those, what the program asked for. The rest only fills the last page.
+    used_bytes: u64,
     place: Place,
     mapped_to: BTreeSet<u32>,
 }
@@ -103,19 +112,18 @@ impl Memory {
         VRAM_BYTES - own.map(|found| found.bytes).sum::<u64>()
     }
 
-    /// The host's address for `address` on a card, and where on the card its range ends.
-    fn look_up(&self, gpu_id: u32, address: u64) -> Option<(u64, u64)> {
-        let allocated = self.handles.range(..=address).next_back().and_then(|(start, handle)| {
-            let found = &self.allocations[handle];
-            let host = if let Place::Pinned(host) = found.place { host } else { *start };
-            let end = start + found.bytes;
-            (address < end && found.mapped_to.contains(&gpu_id))
-                .then_some((host + (address - start), end))
+    fn region(&self, gpu_id: u32, address: u64) -> Option<Region> {
+        let allocated = self.handles.range(..=address).next_back().and_then(|(&start, handle)| {
+            let found = self.allocations.get(handle).filter(|it| it.mapped_to.contains(&gpu_id))?;
+            let host = if let Place::Pinned(host) = found.place { host } else { start };
+            Some((start..start + found.used_bytes, host, found.place != Place::Device(gpu_id)))
         });
-        allocated.or_else(|| {
-            let end = self.shared.range(..=address).map(|(_, end)| *end).max()?;
-            (address < end).then_some((address, end))
-        })
+        let holds = |(addresses, ..): &(Range<u64>, _, _)| addresses.contains(&address);
+        let (addresses, host, is_remote) = allocated.filter(holds).or_else(|| {
+            let (&start, &end) = self.shared.range(..=address).max_by_key(|(_, end)| **end)?;
+            Some((start..end, start, true)).filter(holds)
+        })?;
+        Some(Region { addresses, host: host as *mut u8, is_remote })
     }
 }
 
@@ -147,11 +155,25 @@ pub(crate) fn allocate(
         Place::Host
     };
     memory.next_offset += bytes.next_multiple_of(PAGE_BYTES);
-    memory.allocations.insert(handle, Allocation { address, bytes, place, mapped_to: [].into() });
+    memory.allocations.insert(
+        handle,
+        Allocation { address, bytes, used_bytes: bytes, place, mapped_to: [].into() },
+    );
     Ok(handle)
 }
 
+/// Makes the bytes after the first `bytes` of the allocation at `address` fault.
+pub(crate) fn limit(address: u64, bytes: u64) {
+    let memory = &mut *MEMORY.lock();
+    if let Some(found) = memory.handles.get(&address).and_then(|it| memory.allocations.get_mut(it))
+    {
+        // A compiler may widen an aligned load to this.
+        found.used_bytes = bytes.next_multiple_of(16).min(found.bytes);
+    }
+}
+
 pub(crate) fn free(handle: u64) -> Answer {
+    GENERATION.fetch_add(1, Release);
     let mut memory = MEMORY.lock();
     let freed = memory.allocations.remove(&handle).ok_or(libc::EINVAL)?;
     memory.handles.retain(|_, mapped| *mapped != handle);
@@ -181,6 +203,7 @@ pub(crate) fn map(handle: u64, gpu_ids: &[u32]) -> Answer {
 }
 
 pub(crate) fn unmap(handle: u64, gpu_ids: &[u32]) -> Answer {
+    GENERATION.fetch_add(1, Release);
     let mut memory = MEMORY.lock();
     let found = memory.allocations.get_mut(&handle).ok_or(libc::EINVAL)?;
     found.mapped_to.retain(|id| !gpu_ids.contains(id));
@@ -200,17 +223,37 @@ pub(crate) struct View {
     pub gpu_id: u32,
 }
 
+// SAFETY: a region is mapped in this process until the runtime unmaps it from the card or frees it,
+// and both of those start a new generation.
+unsafe impl Card for View {
+    fn region(&self, address: u64) -> Option<Region> {
+        MEMORY.lock().region(self.gpu_id, address)
+    }
+
+    fn generation(&self) -> u64 {
+        GENERATION.load(Acquire)
+    }
+
+    fn interrupt(&self) {
+        event::interrupt();
+    }
+}
+
 impl View {
     /// The host's pointer to `bytes` bytes at `address`, if the card may touch them all.
     pub fn try_reach(self, address: u64, bytes: u64) -> Option<*mut u8> {
-        let memory = MEMORY.lock();
-        let (host, mut end) = memory.look_up(self.gpu_id, address)?;
+        let host_pointer =
+            |region: &Region| region.host.wrapping_sub(region.addresses.start as usize);
+        let first = self.region(address)?;
+        let mut end = first.addresses.end;
         while end < address.checked_add(bytes)? {
-            let (next_host, next_end) = memory.look_up(self.gpu_id, end)?;
-            (next_host == host + (end - address)).then_some(())?;
-            end = next_end;
+            end = self
+                .region(end)
+                .filter(|next| host_pointer(next) == host_pointer(&first))?
+                .addresses
+                .end;
         }
-        Some(host as *mut u8)
+        Some(host_pointer(&first).wrapping_add(address as usize))
     }
 
     /// As [`View::try_reach`], and a page fault otherwise.
@@ -223,9 +266,9 @@ impl View {
         })
     }
 
-    pub fn read(self, address: u64, bytes: usize) -> Vec<u8> {
+    pub fn read_u64(self, address: u64) -> u64 {
         // SAFETY: `reach` found the range in memory that is mapped.
-        unsafe { std::slice::from_raw_parts(self.reach(address, bytes as u64), bytes) }.to_vec()
+        unsafe { self.reach(address, 8).cast::<u64>().read_unaligned() }
     }
 
     pub fn copy(self, dst: u64, src: u64, bytes: u64) {
@@ -233,13 +276,10 @@ impl View {
         unsafe { ptr::copy(self.reach(src, bytes), self.reach(dst, bytes), bytes as usize) }
     }
 
-    /// Repeats `pattern` over `bytes` bytes.
-    pub fn fill(self, dst: u64, pattern: &[u8], bytes: u64) {
+    /// Repeats a word over `bytes` bytes.
+    pub fn fill(self, dst: u64, word: u32, bytes: u64) {
         // SAFETY: `reach` found the range in memory that the program gave to the card.
         let dst = unsafe { std::slice::from_raw_parts_mut(self.reach(dst, bytes), bytes as usize) };
-        let run = pattern.repeat(PAGE_BYTES as usize);
-        for chunk in dst.chunks_mut(run.len()) {
-            chunk.copy_from_slice(&run[..chunk.len()]);
-        }
+        dst.as_chunks_mut().0.fill(word.to_le_bytes());
     }
 }

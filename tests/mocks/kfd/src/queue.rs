@@ -2,6 +2,7 @@
 //! for each other only where a barrier packet says so. Layouts are those of HSA's AQL packets.
 
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU16, AtomicU64};
@@ -10,11 +11,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::dispatch::Origin;
 use crate::ioctl::Answer;
 use crate::memory::View;
 use crate::{dispatch, event, fail};
 
 const PACKET_BYTES: u64 = 64;
+const READ_INDEX_OFFSET: u64 = 128;
 
 const VENDOR: u16 = 0;
 const INVALID: u16 = 1;
@@ -126,7 +129,10 @@ impl Queue {
         let started = clock();
         match (kind(), (packet[0] >> 16) as u16) {
             (DISPATCH, _) => {
-                dispatch::run(self.view, packet, self.control.cooperative.load(Acquire))
+                // The read index is a field of the runtime's `amd_queue_t`.
+                let queue = ptr::from_ref(self.read_index) as u64 - READ_INDEX_OFFSET;
+                let cooperative = self.control.cooperative.load(Acquire);
+                dispatch::run(self.view, packet, &Origin { slot, queue, index, cooperative });
             }
             (BARRIER_AND, _) => {
                 for signal in packet[1..6].iter().filter_map(|handle| self.signal(*handle)) {

@@ -31,9 +31,10 @@ pub(crate) static GPUS: LazyLock<Vec<Gpu>> = LazyLock::new(|| {
 pub(crate) struct Gpu {
     /// What requests name it by.
     pub id: u32,
+    pub name: String,
     index: usize,
     /// 10000·major + 100·minor + stepping.
-    version: u32,
+    pub version: u32,
 }
 
 impl Gpu {
@@ -42,11 +43,11 @@ impl Gpu {
         let (major, rest) = digits.split_at_checked(digits.len().checked_sub(2)?)?;
         let rest = u32::from_str_radix(rest, 16).ok()?;
         let version = major.parse::<u32>().ok()? * 10_000 + rest / 16 * 100 + rest % 16;
-        Some(Self { id: 4200 + index as u32, index, version })
+        Some(Self { id: 4200 + index as u32, name: name.into(), index, version })
     }
 
     fn file(&self, name: &str) -> Option<String> {
-        let Self { id, index, version } = self;
+        let Self { id, index, version, .. } = self;
         let (wave_size, simds_per_unit) = if *version < 100_000 { (64, 4) } else { (32, 2) };
         let simd_base = SIMD_ID_BASE + index * 0x100;
         let cache = |level: u32, kib: u32| {
@@ -106,10 +107,12 @@ fn memory_bank(heap_type: u32, bytes: u64) -> String {
 
 fn pcie_link(from: usize, to: usize) -> String {
     let weight = if from == 0 || to == 0 { 20 } else { 40 };
+    // The flags say that the link is on, and that it has neither 32-bit nor 64-bit atomics.
+    let flags = if env::var("SIMT_MOCK_PCIE_ATOMICS").as_deref() == Ok("0") { 13 } else { 1 };
     format!(
         "type 2 version_major 0 version_minor 0 node_from {from} node_to {to} weight {weight} \
          min_latency 0 max_latency 0 min_bandwidth 312 max_bandwidth 32000 \
-         recommended_transfer_size 0 flags 1"
+         recommended_transfer_size 0 flags {flags}"
     )
 }
 

@@ -1,8 +1,8 @@
-//! Runs a program on AMD's real runtime, over the mock of its kernel driver.
+//! Runs a program on AMD's real runtime over an interpreted card, through `scripts/on-amd`.
 
 use std::process::Command;
 
-use crate::{Tool, cdylib};
+use crate::{Tool, cdylib, workspace_root};
 
 /// A release of AMD's runtime.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,33 +15,26 @@ pub enum Rocm {
 }
 
 impl Rocm {
-    /// Makes `command` run as `SIMT_DEVICE=hip` on mock cards such as `gfx90a` or
-    /// `gfx1100,gfx1100`. If the runtime is not installed, this reports a skip and returns `None`.
-    ///
-    /// A launch runs the host kernel of the same name from a `static` bundle in the program, and
-    /// aborts the program if there is none.
-    pub fn command(self, mut command: Command, gpus: &str) -> Option<Command> {
-        let (tool, file) = match self {
-            Self::V5 => (Tool::Rocm5, "libamdhip64.so.5"),
-            Self::V6 => (Tool::Rocm6, "libamdhip64.so.6"),
+    /// Makes `command` run as `SIMT_DEVICE=hip` on cards such as `gfx90a` or `gfx1100,gfx1100`.
+    /// If a tool is not installed, this reports a skip and returns `None`.
+    pub fn command(self, command: Command, gpus: &str) -> Option<Command> {
+        let (runtime, release) = match self {
+            Self::V5 => (Tool::Rocm5, "5"),
+            Self::V6 => (Tool::Rocm6, "6"),
         };
-        let libraries = tool.find()?.join("lib");
-        if self == Self::V5 {
-            // Debian's libraries do not look for each other in their own folder.
-            command.env("LD_LIBRARY_PATH", &libraries);
+        runtime.find().and(Tool::Llvm22.find())?;
+        let mut on_amd = Command::new(workspace_root().join("scripts/on-amd"));
+        on_amd.arg(gpus).arg(command.get_program()).args(command.get_args());
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => on_amd.env(name, value),
+                None => on_amd.env_remove(name),
+            };
         }
-        for variable in ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"] {
-            command.env_remove(variable);
+        if let Some(folder) = command.get_current_dir() {
+            on_amd.current_dir(folder);
         }
-        command
-            .env("LD_PRELOAD", cdylib("simt-mock-kfd"))
-            .env("SIMT_MOCK_GPUS", gpus)
-            .env("SIMT_HIP_LIBRARY", libraries.join(file))
-            .env("SIMT_DEVICE", "hip")
-            // Streams that share one of the usual four queues are ordered by accident, which hides
-            // a missing wait, and stalls a test that holds one of them back.
-            .env("GPU_MAX_HW_QUEUES", "24")
-            .envs([("HSA_ENABLE_SDMA", "0"), ("HSA_DISABLE_IMAGE", "1")]);
-        Some(command)
+        on_amd.env("SIMT_ROCM", release).env("SIMT_MOCK_KFD", cdylib("simt-mock-kfd"));
+        Some(on_amd)
     }
 }

@@ -28,6 +28,8 @@ pub enum Tool {
     NvtxHeaders,
     /// LLVM 19's programs in `bin`, such as `llvm-objdump`, which disassembles AMD code.
     Llvm,
+    /// LLVM 22's programs, which decode instructions for the interpreter.
+    Llvm22,
     /// The standard library's source for this rustc, in `lib/rustlib/src/rust/library`.
     RustSrc,
 }
@@ -46,6 +48,7 @@ impl Tool {
             Self::NcclHeaders => "nccl-headers",
             Self::NvtxHeaders => "nvtx-headers",
             Self::Llvm => "llvm",
+            Self::Llvm22 => "llvm-22",
             Self::RustSrc => "rust-src",
         }
     }

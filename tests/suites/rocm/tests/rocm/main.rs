@@ -25,7 +25,6 @@ macro_rules! on_each_machine {
     };
 }
 
-mod dispatch;
 mod memory;
 mod programs;
 

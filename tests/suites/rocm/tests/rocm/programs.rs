@@ -6,14 +6,14 @@ use simt_test_support::{Finished, Rocm, binary, example, test_binary};
 
 use crate::Machine;
 
-/// Runs a program that must succeed, and checks that it launched `kernel` with the card's own
-/// wave size, so that it cannot have passed on another device.
+/// Runs a program that must succeed, and checks that it launched `kernel` on the card, so
+/// that it cannot have passed on another device.
 fn passes(machine: Machine, mut command: Command, kernel: &str) -> Option<Finished> {
     command.env("SIMT_MOCK_TRACE", kernel);
     let finished = machine.run(command)?.success();
-    let wave = if machine.gpus.starts_with("gfx9") { "wave 64" } else { "wave 32" };
+    let card = machine.gpus.split(',').next().unwrap();
     let mut launches = finished.stderr.lines().filter(|line| line.contains("mock kfd: "));
-    assert!(launches.any(|line| line.ends_with(wave)), "{kernel} never ran: {finished}");
+    assert!(launches.any(|line| line.ends_with(card)), "{kernel} never ran: {finished}");
     Some(finished)
 }
 
