@@ -51,8 +51,17 @@ const AMD: Layout = Layout {
         &["/opt/rocm", "/opt/rocm-*"]
     },
     drivers: &[],
-    wheels: &[if cfg!(windows) { "_rocm_sdk_core/bin" } else { "_rocm_sdk_core/lib" }, "torch/lib"],
+    wheels: if cfg!(windows) {
+        &["_rocm_sdk_core/bin", "torch/lib"]
+    } else {
+        &[ROCM_CORE_WHEEL, ROCM_LIBRARY_WHEELS[0], ROCM_LIBRARY_WHEELS[1], "torch/lib"]
+    },
 };
+
+/// AMD splits a release between wheels. This one has the runtime and the compiler.
+const ROCM_CORE_WHEEL: &str = "_rocm_sdk_core/lib";
+/// These have RCCL: for every card, or for one family.
+const ROCM_LIBRARY_WHEELS: [&str; 2] = ["_rocm_sdk_libraries/lib", "_rocm_sdk_libraries_gfx*/lib"];
 
 /// The folders of libraries in a toolkit.
 const IN_TOOLKIT: &[&str] = if cfg!(windows) { &["bin/x64", "bin"] } else { &["lib64", "lib"] };
@@ -105,6 +114,16 @@ impl Vendor {
         ]
         .concat()
     }
+}
+
+/// The folders of the release that a library belongs to, from its own on.
+pub(super) fn beside(library: Option<&Path>) -> Vec<PathBuf> {
+    let Some(folder) = library.and_then(Path::parent).filter(|folder| folder.is_absolute()) else {
+        return Vec::new();
+    };
+    let packages = folder.ancestors().nth(2).filter(|_| folder.ends_with(ROCM_CORE_WHEEL));
+    let packages = Vec::from_iter(packages.map(Path::to_owned));
+    [vec![folder.to_owned()], below(&packages, &ROCM_LIBRARY_WHEELS)].concat()
 }
 
 /// The folders that the user has told the system's loader to try first.

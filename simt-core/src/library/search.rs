@@ -48,7 +48,7 @@ impl Search {
         self.find_beside(None, check)
     }
 
-    /// As [`find`](Self::find), but first in the folder of `sibling`, a library of the same release.
+    /// As [`find`](Self::find), but first beside `sibling`, a library of the same release.
     pub fn find_beside<T>(
         &self,
         sibling: Option<&Path>,
@@ -69,7 +69,7 @@ impl Search {
             None => {
                 let copies = self.exact_names().filter_map(Library::already_loaded);
                 let copies: Vec<_> = copies.map(|copy| copy.path().to_owned()).collect();
-                let folders = [Vec::from_iter(folder_of(sibling)), self.vendor.folders()].concat();
+                let folders = [folders::beside(sibling), self.vendor.folders()].concat();
                 [copies, folders::below(&folders, self.names)].concat()
             }
         };
@@ -79,16 +79,19 @@ impl Search {
 
     /// Returns what to say if nothing was taken, and the places passed over.
     fn run(&self, sibling: Option<&Path>, check: Check<'_>) -> (String, Vec<PassedOver>) {
-        let mut trail =
-            Trail { search: self, check, seen: Vec::new(), passed_over: Vec::new(), refusal: None };
+        let (seen, passed_over, refusals) = Default::default();
+        let mut trail = Trail { search: self, check, seen, passed_over, refusals };
         let Self { variable, advice, .. } = self;
         if let Some(file) = self.named() {
             trail.file(&file);
-            let refusal = trail.refusal.unwrap_or_default();
+            let refusal = trail.refusals.concat();
             return (format!("{refusal}; correct or unset {variable}"), trail.passed_over);
         }
         trail.everywhere(sibling);
-        let what = trail.refusal.unwrap_or_else(|| format!("{} was not found", self.title()));
+        let what = match &trail.refusals[..] {
+            [] => format!("{} was not found", self.title()),
+            refusals => refusals.join("; "),
+        };
         (format!("{what}; {advice}, or name the file in {variable}"), trail.passed_over)
     }
 
@@ -117,10 +120,6 @@ fn loader_folders() -> Vec<PathBuf> {
     [folders::loader_path(), folders::system_folders()].concat()
 }
 
-fn folder_of(sibling: Option<&Path>) -> Option<PathBuf> {
-    sibling?.parent().filter(|folder| folder.is_absolute()).map(Path::to_owned)
-}
-
 type Check<'a> = &'a mut dyn FnMut(&Library) -> Result<(), String>;
 
 /// A search under way. Its methods return whether a library was taken.
@@ -130,8 +129,8 @@ struct Trail<'a> {
     /// The files and folders tried, with links resolved, so that none is tried twice.
     seen: Vec<PathBuf>,
     passed_over: Vec<PassedOver>,
-    /// The first file that was there and would not do, which says more than any absence.
-    refusal: Option<String>,
+    /// The files that were there and would not do, which say more than any absence.
+    refusals: Vec<String>,
 }
 
 impl Trail<'_> {
@@ -139,7 +138,7 @@ impl Trail<'_> {
         let search = self.search;
         // Two copies of a runtime share no state, so one that is in the process comes first.
         search.exact_names().filter_map(Library::already_loaded).any(|copy| self.loaded(&copy))
-            || folder_of(sibling).is_some_and(|folder| self.folder(&folder))
+            || self.folders(folders::beside(sibling))
             || self.folders(search.vendor.chosen_folders())
             || search.exact_names().any(|name| self.bare_name(name))
             || self.folders(search.vendor.usual_folders())
@@ -206,7 +205,7 @@ impl Trail<'_> {
     }
 
     fn refuse(&mut self, file: &Path, reason: String) -> bool {
-        self.refusal.get_or_insert_with(|| format!("{} will not do: {reason}", file.display()));
+        self.refusals.push(format!("{} will not do: {reason}", file.display()));
         self.pass_over(file, reason)
     }
 

@@ -154,6 +154,54 @@ fn an_impostor_alone_is_the_problem_and_never_a_crash() {
 }
 
 #[test]
+fn when_several_files_will_not_do_the_error_gives_each_with_its_reason() {
+    if has_real_driver() {
+        return;
+    }
+    const KINDS: [&str; 4] = ["text", "riscv", "partial", "short"];
+    let machine = |vendor: Vendor| {
+        let add = |machine: Machine, kind| {
+            machine.file(&format!("{kind}/{}", vendor.library_name()), &impostor(vendor, kind).0)
+        };
+        let machine = KINDS.into_iter().fold(Machine::bare().searching(vendor), add);
+        machine.set_path("LD_LIBRARY_PATH", &KINDS.join(":"))
+    };
+    check_cases(&BOTH, machine, |vendor| {
+        let error = PhysicalGpu::count(vendor.api()).unwrap_err().to_string();
+        let clauses = Vec::from_iter(error.split(here("").to_str().unwrap()).skip(1));
+        let reasons = ["not a library", "another architecture", "lacks", "cut short"];
+        assert_eq!(clauses.len(), KINDS.len(), "{error}");
+        for ((clause, kind), reason) in clauses.iter().zip(KINDS).zip(reasons) {
+            assert_says(
+                clause,
+                &[&format!("{kind}/{} will not do", vendor.library_name()), reason],
+            );
+        }
+    });
+}
+
+#[test]
+fn rccl_is_found_in_amds_wheels_and_first_in_the_release_of_the_runtime() {
+    const PACKAGES: &str = "venv/lib/python3.12/site-packages";
+    let wheels = ["_rocm_sdk_libraries", "_rocm_sdk_libraries_gfx94X_dcgpu"];
+    let rccl = |wheel| format!("{PACKAGES}/{wheel}/lib/librccl.so.1");
+    let runtime = format!("{PACKAGES}/_rocm_sdk_core/lib/libamdhip64.so.7");
+    // The search only needs a library, and `lib` is on the loader's path.
+    let machine = |wheel| {
+        [&*rccl(wheel), &runtime, "lib/librccl.so.1"]
+            .into_iter()
+            .fold(Machine::bare(), |machine, path| machine.file(path, &mock_without(&[])))
+            .set_path("VIRTUAL_ENV", "venv")
+    };
+    check_cases(&wheels, machine, |wheel| {
+        assert!(library::RCCL.files(None).contains(&here(rccl(wheel))));
+        let path = |library: &Library| Ok(library.path().to_owned());
+        let found = library::RCCL.find_beside(Some(&here(&runtime)), path).found;
+        assert_eq!(found, Ok(here(rccl(wheel))));
+    });
+}
+
+#[test]
 fn simt_info_says_what_was_passed_over_and_what_hides_the_cards() {
     let machine =
         behind_impostor(Cuda, "stubs").install(Hip, "", &[]).set("HIP_VISIBLE_DEVICES", "-1");
