@@ -76,7 +76,8 @@ impl FormatVersion {
         let needed = Version { major, minor };
         (driver < needed).then(|| match self {
             Self::Ptx(version) => format!(
-                "is PTX {version}, which needs a driver for CUDA {needed}, and this one is for {driver}"
+                "is PTX {version}, which needs a driver for CUDA {needed}, and this one is for \
+                 {driver}; update the driver, or ship a cubin"
             ),
             Self::CodeObject(version) => format!(
                 "has code object version {version}, which needs ROCm {needed}, and this is {driver}"

@@ -141,7 +141,7 @@ fn a_driver_gets_the_versions_that_it_knows_first() {
                 .collect()
         };
         let misfit = format!(
-            "compute_80 is PTX {version}, which needs a driver for CUDA {}.{}, and this one is for {}.{}",
+            "compute_80 is PTX {version}, which needs a driver for CUDA {}.{}, and this one is for {}.{}; update the driver, or ship a cubin",
             enough.0, enough.1, too_old.0, too_old.1
         );
         assert_eq!(
@@ -277,7 +277,8 @@ fn the_driver_judges_its_own_vendors_images_and_sees_no_others() {
     let new_ptx = prepare(&wanted("sm_90", (12, 4)), &ptx("9.2", "sm_75")).unwrap().remove(0);
     assert_eq!(
         new_ptx.misfit().unwrap(),
-        "compute_75 is PTX 9.2, which needs a driver for CUDA 13.2, and this one is for 12.4"
+        "compute_75 is PTX 9.2, which needs a driver for CUDA 13.2, and this one is for 12.4; \
+         update the driver, or ship a cubin"
     );
     for (device, file, cause) in [
         ("gfx942", "signatures.sm_75.ptx", "is for NVIDIA GPUs"),

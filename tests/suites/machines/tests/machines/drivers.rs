@@ -105,7 +105,13 @@ fn ptx_newer_than_the_driver_gives_way_or_is_explained() {
 
             let error = gpu.find_module(90, &images[..1]).unwrap_err();
             let log = "Unsupported .version 9.0; current version is '8.4'";
-            assert_says(error, &["13.0", "12.4", "CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)", log]);
+            let advice = "is PTX 9.0, which needs a driver for CUDA 13.0, and this one is for 12.4; \
+                          update the driver, or ship a cubin";
+            // SAFETY: it has no constructors.
+            let alone = unsafe { gpu.load_image(new.as_bytes(), &JitOptions::default()) };
+            for error in [error, alone.unwrap_err()] {
+                assert_says(error, &[advice, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)", log]);
+            }
         },
     );
 }
