@@ -9,7 +9,7 @@ use simt_core::driver::{Address, DriverResult, StreamHandle};
 use simt_core::library::{self, Constant};
 
 use super::sys::*;
-use crate::CollectiveErrorKind::{RankLost, Refused, Unavailable};
+use crate::CollectiveErrorKind::{RankLost, Refused, TimedOut, Unavailable};
 use crate::ReduceOp;
 use crate::call::{Kind, Reduction};
 use crate::element::Number;
@@ -92,9 +92,14 @@ impl Library {
             let last = self.symbols.ncclGetLastError(Comm(ptr::null_mut()));
             (text(self.symbols.ncclGetErrorString(status)), text(last))
         };
-        let code = Constant::name_of(STATUSES, status).unwrap_or("an unknown status");
+        let code = Constant::name_of(&[STATUSES, LATER_STATUSES].concat(), status);
+        let code = code.unwrap_or("an unknown status");
         let (name, detail) = (self.name, [meaning, last].into_iter().flatten().collect::<String>());
-        let kind = if status == ncclRemoteError { RankLost } else { Refused };
+        let kind = match status {
+            _ if status == ncclRemoteError => RankLost,
+            _ if status == ncclTimeout => TimedOut,
+            _ => Refused,
+        };
         kind.error(&[], format!("{name}'s {function} gave {code} ({status}){detail}"))
     }
 

@@ -45,6 +45,12 @@ constants! {
 }
 
 constants! {
+    /// Statuses from after the release whose header the tests have.
+    pub(super) const LATER_STATUSES;
+    ncclTimeout: i32 = 8;
+}
+
+constants! {
     pub(super) const VALUES;
     ncclInt8: i32 = 0;
     ncclUint8: i32 = 1;

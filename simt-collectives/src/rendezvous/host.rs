@@ -159,13 +159,18 @@ impl Room<'_> {
     /// The rank that a greeting claims, or why it cannot have it.
     fn check(&self, greeting: &str) -> Result<usize, String> {
         let (rank, terms) = greeting.split_once(' ').unwrap_or_default();
-        let own = self.meeting.terms();
-        let names = ["world size", "back end", "job"];
-        let given = terms.splitn(3, ' ').chain(std::iter::repeat(""));
-        for ((name, ours), theirs) in names.iter().zip(own.splitn(3, ' ')).zip(given) {
+        let Meeting { place, api, .. } = self.meeting;
+        let mut terms = terms.splitn(3, ' ');
+        let [size, back_end, job] = [(); 3].map(|()| terms.next().unwrap_or_default());
+        let advice = "; give each job its own port, or the ranks of one job the same SIMT_JOB_ID";
+        for (name, ours, theirs, advice) in [
+            ("job", place.job.clone(), job, advice),
+            ("world size", place.world_size.to_string(), size, ""),
+            ("back end", api.to_string(), back_end, ""),
+        ] {
             if ours != theirs {
                 let theirs = theirs.escape_debug().to_string();
-                return Err(format!("its {name} is {theirs:.40}, and rank 0's is {ours}"));
+                return Err(format!("its {name} is {theirs:.100}, and rank 0's is {ours}{advice}"));
             }
         }
         match rank.parse() {

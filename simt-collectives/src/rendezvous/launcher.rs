@@ -5,16 +5,13 @@ use std::str::FromStr;
 
 use simt::{Error, Result};
 
-use super::Rendezvous;
+use super::{Rendezvous, job};
 use crate::CollectiveErrorKind;
 
 /// The ports that Slurm jobs get: below the ephemeral ones, and clear of torchrun's 29400 and 29500.
 const SLURM_PORTS: std::ops::Range<u64> = 20000..29000;
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-pub(super) fn read(lookup: Lookup<'_>) -> Result<Rendezvous> {
-    let env = Variables(lookup);
+pub(super) fn read(env: &Variables<'_>) -> Result<Rendezvous> {
     // torchrun comes first, since one Slurm task often runs it for several ranks.
     let is_slurm = env.text("RANK").is_none() && env.text("SLURM_PROCID").is_some();
     let (rank, size, local): (_, &[_], _) = if is_slurm {
@@ -28,14 +25,13 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Rendezvous> {
     let mut host = env.text("MASTER_ADDR");
     let own_port = env.port("SIMT_RENDEZVOUS_PORT")?;
     let mut port = own_port.or(env.port("MASTER_PORT")?);
-    let mut job = None;
     if is_slurm && host.is_none() {
         host = env.first_node()?;
     }
     if let Some(id) = env.number::<u64>(&["SLURM_JOB_ID"])?.filter(|_| is_slurm && port.is_none()) {
         let step = env.number::<u64>(&["SLURM_STEP_ID"])?.unwrap_or(0);
         let offset = id.wrapping_mul(31).wrapping_add(step) % (SLURM_PORTS.end - SLURM_PORTS.start);
-        (port, job) = (Some((SLURM_PORTS.start + offset) as u16), Some(format!("{id}.{step}")));
+        port = Some((SLURM_PORTS.start + offset) as u16);
     }
     // A rank that is alone meets nobody.
     let host = host.or((world_size == 1).then(String::new)).ok_or_else(|| unset("MASTER_ADDR"))?;
@@ -43,9 +39,10 @@ pub(super) fn read(lookup: Lookup<'_>) -> Result<Rendezvous> {
 
     let mut rendezvous = Rendezvous::new(&host, port, rank, world_size)?;
     rendezvous.local_rank = env.number(&[local])?;
-    rendezvous.job = job.unwrap_or(rendezvous.job);
+    rendezvous.job = job::identify(env, world_size);
     if own_port.is_none() && env.text("TORCHELASTIC_USE_AGENT_STORE").as_deref() == Some("True") {
-        rendezvous.store_key = Some("/simt-collectives/port".to_owned());
+        // One store may serve several jobs.
+        rendezvous.store_key = Some(format!("/simt-collectives/{}/port", rendezvous.job));
     }
     Ok(rendezvous)
 }
@@ -58,11 +55,15 @@ fn unset(name: &str) -> Error {
     CollectiveErrorKind::Rendezvous.error(&[], message)
 }
 
-struct Variables<'a>(Lookup<'a>);
+/// An environment, as a way to look a name up.
+pub(super) struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 
 impl Variables<'_> {
+    pub const OF_PROCESS: Self =
+        Self(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()));
+
     /// An empty one counts as unset.
-    fn text(&self, name: &str) -> Option<String> {
+    pub fn text(&self, name: &str) -> Option<String> {
         self.0(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
@@ -112,7 +113,7 @@ mod tests {
 
     fn with(variables: &str) -> Result<Rendezvous> {
         let pairs = || variables.split(' ').filter_map(|pair| pair.split_once('='));
-        read(&|name| pairs().find(|(key, _)| *key == name).map(|(_, value)| value.to_owned()))
+        read(&Variables(&|name| Some(pairs().find(|pair| pair.0 == name)?.1.to_owned())))
     }
 
     fn summary(variables: &str) -> String {
@@ -126,12 +127,12 @@ mod tests {
     fn torchrun_wins_over_the_slurm_task_that_runs_it() {
         let torchrun = "RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 MASTER_ADDR=::1 MASTER_PORT=29500 \
                         SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_LOCALID=0 SLURM_JOB_ID=9";
-        assert_eq!(summary(torchrun), "5/8 Some(1) [::1]:29500 -");
+        assert_eq!(summary(torchrun), "5/8 Some(1) [::1]:29500 SLURM_JOB_ID=9");
         let with_store = format!("{torchrun} TORCHELASTIC_USE_AGENT_STORE=True");
-        assert_eq!(summary(&with_store), "5/8 Some(1) [::1]:29500 - by the store");
+        assert_eq!(summary(&with_store), "5/8 Some(1) [::1]:29500 SLURM_JOB_ID=9 by the store");
         assert_eq!(
             summary(&format!("{with_store} SIMT_RENDEZVOUS_PORT=7")),
-            "5/8 Some(1) [::1]:7 -"
+            "5/8 Some(1) [::1]:7 SLURM_JOB_ID=9"
         );
     }
 
@@ -140,8 +141,10 @@ mod tests {
         let srun = "SLURM_PROCID=3 SLURM_NTASKS=16 SLURM_STEP_NUM_TASKS=4 SLURM_LOCALID=1 \
                     SLURM_JOB_ID=100 SLURM_STEP_ID=2 SLURM_JOB_NODELIST=a[1-8] \
                     SLURM_STEP_NODELIST=a[3-4]";
-        assert_eq!(summary(srun), "3/4 Some(1) a3:23102 100.2");
-        assert_eq!(summary(&format!("{srun} MASTER_ADDR=b MASTER_PORT=9")), "3/4 Some(1) b:9 -");
+        let job = "SLURM_JOB_ID=100 SLURM_STEP_ID=2";
+        assert_eq!(summary(srun), format!("3/4 Some(1) a3:23102 {job}"));
+        let chosen = format!("{srun} MASTER_ADDR=b MASTER_PORT=9");
+        assert_eq!(summary(&chosen), format!("3/4 Some(1) b:9 {job}"));
     }
 
     #[test]

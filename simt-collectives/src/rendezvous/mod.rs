@@ -10,6 +10,7 @@
 
 mod guest;
 mod host;
+mod job;
 mod launcher;
 mod lifeline;
 mod line;
@@ -18,6 +19,7 @@ mod store;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use launcher::Variables;
 pub(crate) use lifeline::Lifeline;
 use simt::{ComputeApi, Error, Gpu, PhysicalGpu, Result};
 
@@ -42,6 +44,9 @@ const POLL: Duration = Duration::from_millis(5);
 /// # Ok::<(), simt::Error>(())
 /// ```
 ///
+/// Rank 0 turns away the ranks of another job. A job is known by `SIMT_JOB_ID`, else by torchrun's run
+/// id, MPI's job id, and Slurm's job and step.
+///
 /// Rank 0 listens only on that address, and only until all have come. The connections stay open, so
 /// that every rank hears at once which one has died. Like NCCL's own they are not authenticated.
 #[derive(Clone, Debug)]
@@ -50,7 +55,7 @@ pub struct Rendezvous {
     port: u16,
     /// Where the port is held by torchrun's store: the key there for the port that rank 0 has.
     store_key: Option<String>,
-    /// Tells jobs apart where the port was not chosen by their user.
+    /// Tells apart jobs that use the same port.
     job: String,
     rank: usize,
     world_size: usize,
@@ -70,7 +75,7 @@ impl Rendezvous {
     ///
     /// `SIMT_RENDEZVOUS_PORT` overrides the port.
     pub fn from_env() -> Result<Self> {
-        launcher::read(&|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+        launcher::read(&Variables::OF_PROCESS)
     }
 
     /// A job that meets at `host`, a name or an address of rank 0's machine.
@@ -80,7 +85,7 @@ impl Rendezvous {
             return Err(Error::invalid_argument("meet at port 0", "all ranks must know the port"));
         }
         let host = host.trim_start_matches('[').trim_end_matches(']').to_owned();
-        let job = "-".to_owned();
+        let job = job::identify(&Variables::OF_PROCESS, world_size);
         Ok(Self { host, port, store_key: None, job, rank, world_size, local_rank: None })
     }
 

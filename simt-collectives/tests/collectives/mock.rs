@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use simt::{ComputeApi, Gpu, PhysicalGpu, Result};
 use simt_collectives::CollectiveErrorKind::{Mismatch, RankLost, Refused, TimedOut, Unavailable};
-use simt_collectives::{Communicator, Group, ReduceOp, Rendezvous, UniqueId};
+use simt_collectives::{CollectiveErrorKind, Communicator, Group, ReduceOp, Rendezvous, UniqueId};
 use simt_test_support::is_child;
 
 use crate::job::{assert_passed, join, launch, launch_at, on_mock, run_all};
@@ -46,6 +46,58 @@ fn every_operation_is_right_through_rccl_under_slurm() -> Result<()> {
     // Exit has waited for that, though the drop did not.
     ranks.iter().for_each(|rank| assert_says(&rank.stderr, "was destroyed"));
     Ok(())
+}
+
+#[test]
+fn two_jobs_that_share_a_port_do_not_join_each_other() -> Result<()> {
+    if !is_child() {
+        let step = [("SLURM_JOB_ID", "9"), ("SLURM_STEP_NUM_TASKS", "2")];
+        let launchers: [(&str, &[_]); 6] = [
+            ("TORCHELASTIC_RUN_ID", &[]),
+            ("SLURM_JOB_ID", &[]),
+            ("SLURM_STEP_ID", &step),
+            ("PMIX_NAMESPACE", &step),
+            ("OMPI_MCA_ess_base_jobid", &[]),
+            ("SIMT_JOB_ID", &[("TORCHELASTIC_RUN_ID", "same")]),
+        ];
+        for (name, rest) in launchers {
+            let at = free_address();
+            let (host, port) = (at.ip().to_string(), at.port().to_string());
+            let rank = |rank, job| {
+                let place = [("MASTER_ADDR", &*host), ("MASTER_PORT", &port), ("WORLD_SIZE", "2")];
+                let own = [("RANK", rank), (name, job), ("ROLE", job)];
+                with(on_mock("cuda"), &[&place[..], &own, rest].concat())
+            };
+            let ranks = run_all([rank("0", "1"), rank("1", "2"), rank("1", "1")]);
+            assert_passed(&ranks);
+            assert_says(&ranks[1].stderr, &format!("{name}=2, and rank 0's is"));
+        }
+        return Ok(());
+    }
+    // Rank 0's own rank 1 waits until the other job's has had its answer.
+    let refused = env::temp_dir().join("refused");
+    if env::var("ROLE").unwrap() == "2" {
+        let joined = join();
+        std::fs::write(refused, "").unwrap();
+        eprintln!("{}", failure(joined, CollectiveErrorKind::Rendezvous, &[1]));
+        return Ok(());
+    }
+    while env::var("RANK").unwrap() == "1" && !refused.exists() {
+        thread::sleep(Duration::from_millis(5));
+    }
+    let comm = join()?;
+    let mut one = comm.gpu().buffer_from_slice(&[1_u32])?;
+    comm.all_reduce_in_place(&comm.gpu().default_stream(), &mut one, ReduceOp::Sum)?;
+    assert_eq!(one.to_vec()?, [2]);
+    Ok(())
+}
+
+#[test]
+fn a_timeout_of_the_librarys_own_is_named() {
+    if !is_child() {
+        return assert_passed(&launch(1, |_| with(on_mock("hip"), &[("SIMT_MOCK_NCCL", "late")])));
+    }
+    assert_says(failure(join(), TimedOut, &[]), "RCCL's ncclCommInitRank gave ncclTimeout (8)");
 }
 
 #[test]

@@ -9,7 +9,7 @@
 //!
 //! It aborts the process on misuse, and says on standard error how each communicator ended.
 //! `SIMT_MOCK_NCCL` holds words: `old` is version 2.9, `hasty` is 2.21, whose abort frees at once,
-//! `fail=SYMBOL` makes that call fail, and
+//! `fail=SYMBOL` makes that call fail, `late` makes joining time out, and
 //! `broken` is an asynchronous error for work that has waited for a second; giving it leaves the
 //! file `alarm` in the temporary folder.
 
@@ -30,6 +30,7 @@ use work::{Operation, Shape};
 
 const SYSTEM_ERROR: i32 = 2;
 const REMOTE_ERROR: i32 = 6;
+const TIMEOUT: i32 = 8;
 
 thread_local! {
     static DEPTH: Cell<u32> = const { Cell::new(0) };
@@ -72,6 +73,8 @@ extern "C" fn ncclGetUniqueId(id: &mut Id) -> i32 {
 extern "C" fn ncclCommInitRank(out: &mut Option<&Comm>, size: i32, id: Id, rank: i32) -> i32 {
     if fails("ncclCommInitRank") {
         return SYSTEM_ERROR;
+    } else if is_set("late") {
+        return TIMEOUT;
     }
     *out = Some(Comm::join(id, rank as usize, size as usize));
     0
