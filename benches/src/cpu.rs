@@ -87,7 +87,7 @@ fn reduce(_: &Bench) -> Outcome {
     let mut launch = |name: &str, len: usize| -> Outcome {
         let kernel = Kernel::<(*const u32, *mut u32)>::new(&module, name)?;
         total.fill(0)?;
-        let params = LaunchParams::new((len / BLOCK) as u32, BLOCK as u32);
+        let params = LaunchParams::new(len / BLOCK, BLOCK);
         // SAFETY: each thread reads one element of the input, and each block adds to the total.
         unsafe { kernel.launch(params, (&input, &mut total)) }?;
         let is_right = total.to_vec()? == [3 * len as u32];

@@ -4,6 +4,9 @@ use core::fmt;
 
 /// An extent or a position in three dimensions, laid out like CUDA's and HIP's `dim3`.
 ///
+/// It is made from a `u32`, a `usize` or an `i32`, or from a pair or a triple of integers. A number
+/// that is negative or too large becomes `u32::MAX`, with which every launch is refused.
+///
 /// ```
 /// # use simt_abi::Dim3;
 /// assert_eq!(Dim3::from((16, 8)), Dim3::new(16, 8, 1));
@@ -34,24 +37,37 @@ impl Dim3 {
     }
 }
 
-impl From<u32> for Dim3 {
+/// No device takes this extent, so one that does not fit is refused and never wraps.
+#[inline]
+fn extent(count: impl TryInto<u32>) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+macro_rules! from_integers {
+    ($($integer:ty),*) => {$(
+        impl From<$integer> for Dim3 {
+            #[inline]
+            fn from(x: $integer) -> Self {
+                Self::single(extent(x))
+            }
+        }
+    )*};
+}
+
+// A bare literal is an `i32`.
+from_integers!(u32, usize, i32);
+
+impl<X: TryInto<u32>, Y: TryInto<u32>> From<(X, Y)> for Dim3 {
     #[inline]
-    fn from(x: u32) -> Self {
-        Self::single(x)
+    fn from((x, y): (X, Y)) -> Self {
+        Self::new(extent(x), extent(y), 1)
     }
 }
 
-impl From<(u32, u32)> for Dim3 {
+impl<X: TryInto<u32>, Y: TryInto<u32>, Z: TryInto<u32>> From<(X, Y, Z)> for Dim3 {
     #[inline]
-    fn from((x, y): (u32, u32)) -> Self {
-        Self::new(x, y, 1)
-    }
-}
-
-impl From<(u32, u32, u32)> for Dim3 {
-    #[inline]
-    fn from((x, y, z): (u32, u32, u32)) -> Self {
-        Self::new(x, y, z)
+    fn from((x, y, z): (X, Y, Z)) -> Self {
+        Self::new(extent(x), extent(y), extent(z))
     }
 }
 

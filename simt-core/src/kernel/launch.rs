@@ -197,6 +197,16 @@ impl Function {
         let (code, limits) = (&*self.code, &self.code.device.properties);
         let Shape { blocks, threads, shared_bytes, .. } = *shape;
         let name = |axis: usize| ["x", "y", "z"][axis];
+        for (what, extents) in [("blocks", blocks), ("threads", threads)] {
+            if let Some(axis) = axes(extents).iter().position(|&extent| extent == u32::MAX) {
+                let most = if what == "blocks" { limits.max_grid } else { limits.max_block };
+                let (name, limit) = (name(axis), axes(most)[axis]);
+                return format!(
+                    "the number of {what} along {name} is negative, or {} or more, and the limit is {limit}",
+                    u32::MAX
+                );
+            }
+        }
         match excess {
             Excess::EmptyBlock => format!("a {threads} block has no threads; set `threads`"),
             Excess::BlockThreads => {

@@ -110,7 +110,7 @@ fn params(blocks: usize, block: Block, stream: &GpuStream) -> Result<LaunchParam
     }
     let rows = blocks.div_ceil(MAX_GRID_WIDTH);
     let width = if rows == 1 { blocks } else { blocks.div_ceil(rows) };
-    Ok(LaunchParams::new((width as u32, rows as u32), block.threads as u32).on(stream))
+    Ok(LaunchParams::new((width, rows), block.threads).on(stream))
 }
 
 /// The kernel that [`launch`] would take.

@@ -30,7 +30,8 @@ pub struct LaunchParams<'a> {
 }
 
 impl<'a> LaunchParams<'a> {
-    /// A grid of `blocks` blocks of `threads` threads, each a `u32`, a pair or a triple.
+    /// A grid of `blocks` blocks of `threads` threads, each a number, a pair or a triple. A
+    /// `usize` needs no cast, and never wraps: where a number does not fit, the launch is refused.
     #[inline]
     pub fn new(blocks: impl Into<Dim3>, threads: impl Into<Dim3>) -> Self {
         Self { blocks: blocks.into().into(), threads: threads.into().into(), ..Self::default() }
@@ -45,8 +46,7 @@ impl<'a> LaunchParams<'a> {
 
     #[inline]
     pub(crate) fn covering(len: usize, threads: u32) -> Self {
-        // Every device's limit is below `u32::MAX`, so a saturated grid is refused.
-        Self::new(u32::try_from(len.div_ceil(threads as usize)).unwrap_or(u32::MAX), threads)
+        Self::new(len.div_ceil(threads as usize), threads)
     }
 
     /// The same, on this stream.

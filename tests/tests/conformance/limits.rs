@@ -32,6 +32,22 @@ fn a_launch_beyond_the_limits_is_refused_with_the_limit() {
 }
 
 #[test]
+fn a_grid_takes_any_usual_integer_and_refuses_one_that_does_not_fit() {
+    let gpu = fixture();
+    let (data, rows) = (gpu.words(&[0; 6]), 2_u32);
+    let params = LaunchParams::new(data.len(), (data.len() / 2, rows, 1));
+    assert_eq!((params.blocks, params.threads), ((6, 1, 1), (3, 2, 1)));
+    let launch = |params| unsafe { gpu.kernels.nothing(params) };
+    launch(params).unwrap();
+    // A cast would make 1 of this.
+    let wraps = (1_usize << 32) + 1;
+    refused!(launch(LaunchParams::new(wraps, 1)), InvalidLaunch, "blocks along x");
+    refused!(launch(LaunchParams::new((0, 1, wraps), 1)), InvalidLaunch, "blocks along z");
+    refused!(launch(LaunchParams::new(1, (1, wraps))), InvalidLaunch, "threads along y");
+    refused!(launch(LaunchParams::new(-1, 1)), InvalidLaunch, "is negative");
+}
+
+#[test]
 fn a_kernels_own_bound_is_a_limit_too() {
     let gpu = fixture();
     let (bounded, mut out) = (gpu.kernel::<(*mut u32,)>("bounded"), gpu.words(&[0; 129]));
