@@ -57,6 +57,11 @@ impl Cache {
         Kernels { cache: self, entry: shelf[place - len].get_or_init(|| self.entry(operation)) }
     }
 
+    /// With no module this makes no entry, so an operation that is interpreted takes no room here.
+    pub fn is_precompiled(&self, operation: Operation, variant: impl FnOnce() -> Variant) -> bool {
+        self.precompiled.is_some() && self.kernels(operation).is_precompiled(variant())
+    }
+
     #[cold]
     fn entry(&self, operation: Operation) -> Box<Entry> {
         let mut is_precompiled = [false; Variant::COUNT];
@@ -117,7 +122,7 @@ impl<'a> Kernels<'a> {
         self.entry.operation
     }
 
-    pub fn is_precompiled(self, variant: Variant) -> bool {
+    fn is_precompiled(self, variant: Variant) -> bool {
         self.entry.is_precompiled[variant.index()]
     }
 

@@ -35,12 +35,18 @@ struct Record {
     inputs: Vec<Parameter>,
     steps: Vec<Step>,
     first_mistake: Option<String>,
+    is_built_in: bool,
 }
 
 impl Fusion {
     /// A fusion with no inputs yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// One for an operation of this crate's own. Those are few, and so count against no limit.
+    pub(crate) fn built_in() -> Self {
+        Self(RefCell::new(Record { is_built_in: true, ..Record::default() }))
     }
 
     /// Declares an input, for which a launch passes a tensor or a scalar.
@@ -210,6 +216,10 @@ impl<'f> Expr<'f> {
         relu Relu, gelu_tanh GeluTanh, gelu_erf GeluErf, silu Silu, sigmoid Sigmoid);
     shorthands!(binary, BinaryOp: minimum Minimum, maximum Maximum, pow Pow);
     shorthands!(compare, CompareOp: eq Eq, ne Ne, lt Lt, le Le, gt Gt, ge Ge);
+
+    pub(crate) fn is_built_in(self) -> bool {
+        self.fusion.0.borrow().is_built_in
+    }
 
     pub(crate) fn program(self, reduce: Option<ReduceOp>) -> Result<Program> {
         let record = self.fusion.0.borrow();

@@ -92,9 +92,8 @@ impl OpLauncher {
     pub fn warm(&self, operations: &[Operation], coverage: Coverage) -> Result<()> {
         let Inner { cache, interpreter, .. } = &*self.0;
         let mut kernels = coverage.kernels(operations);
-        kernels.retain(|&(op, variant)| {
-            interpreter.is_none() || cache.kernels(op).is_precompiled(variant)
-        });
+        kernels
+            .retain(|&(op, variant)| interpreter.is_none() || cache.is_precompiled(op, || variant));
         cache.warm(&kernels)
     }
 
@@ -104,7 +103,8 @@ impl OpLauncher {
     }
 
     /// Enqueues any operation, such as a [fused](crate::Fusion) one, with an input for each of its own.
-    /// A reduction folds the axes that the output lacks, or has with an extent of 1.
+    /// A [reduction](Operation::fused_reduce) folds the axes that the output lacks, or has with an
+    /// extent of 1.
     #[inline]
     pub fn launch<'a>(
         &self,
@@ -301,13 +301,12 @@ impl OpLauncher {
             }
             return nest.with_uses(|uses| stream.with_uses(uses, || ()));
         }
-        let kernels = cache.kernels(operation);
         let variant = || gpu::variant_for(operation, &nest);
         // SAFETY: the nest was built for this operation, just above.
         unsafe {
-            match interpreter.as_ref().filter(|_| !kernels.is_precompiled(variant())) {
+            match interpreter.as_ref().filter(|_| !cache.is_precompiled(operation, variant)) {
                 Some(interpreter) => interpreter.launch(operation, stream, &nest, scratch),
-                None => gpu::launch(kernels, stream, &nest, scratch),
+                None => gpu::launch(cache.kernels(operation), stream, &nest, scratch),
             }
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
-use simt::Result;
+use simt::{Error, Result};
 
 use crate::program::Program;
 use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
@@ -13,8 +13,9 @@ use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
 /// A computation on elements of given types, for any layout and any device.
 ///
 /// Two with the same steps in the same order, their inputs' declarations included, are equal and
-/// share their kernels. Each distinct one takes a few hundred bytes until the process ends, so a value
-/// that keeps changing belongs in a [scalar input](Fusion::scalar), and not in a constant.
+/// share their kernels. It is `Copy` because each distinct one is kept until the process ends, so
+/// their number is [limited](Self::fused). A value that keeps changing belongs in a
+/// [scalar input](Fusion::scalar), and not in a constant.
 #[derive(Clone, Copy)]
 pub struct Operation(&'static Interned);
 
@@ -25,6 +26,19 @@ struct Interned {
     name: String,
     run: usize,
     input_run: usize,
+}
+
+/// Fused operations are never freed, so these keep them under 100 MB.
+const MAX_FUSED: usize = 1 << 16;
+const MAX_FUSED_STEPS: usize = 1 << 20;
+
+/// Every operation of the process.
+#[derive(Default)]
+struct Table {
+    operations: HashMap<&'static Program, Operation>,
+    /// How many are not built in, and their steps.
+    fused: usize,
+    fused_steps: usize,
 }
 
 /// Finds a built-in operation in a table of its own, which has a place for each `$index` and type.
@@ -46,7 +60,7 @@ fn remember(
     place: &OnceLock<Operation>,
     make: &dyn Fn(&Fusion) -> Result<Operation>,
 ) -> Result<Operation> {
-    make(&Fusion::new()).map(|operation| *place.get_or_init(|| operation))
+    make(&Fusion::built_in()).map(|operation| *place.get_or_init(|| operation))
 }
 
 impl Operation {
@@ -54,15 +68,19 @@ impl Operation {
     ///
     /// # Errors
     ///
-    /// The first mistake in its [`Fusion`], or if it has over 15 inputs or 4,096 steps.
+    /// The first mistake in its [`Fusion`], or if it has over 15 inputs or 4,096 steps. Also if it is
+    /// new, and would take the process over 65,536 distinct fused operations, or 1,048,576 steps in
+    /// all of them.
     pub fn fused(value: Expr<'_>) -> Result<Self> {
-        value.program(None).map(Self::intern)
+        Self::intern(value.program(None)?, value.is_built_in())
     }
 
     /// A reduction of a fused expression, such as `sum(a * b)`. Its launch folds the axes along
-    /// which the output would be broadcast: those that it lacks, or has with an extent of 1.
+    /// which the output would be broadcast: those that it lacks, or has with an extent of 1. It is
+    /// refused if an output that lacks axes would fit others too. An input that the expression does
+    /// not use has no say in the shape.
     pub fn fused_reduce(op: ReduceOp, value: Expr<'_>) -> Result<Self> {
-        value.program(Some(op)).map(Self::intern)
+        Self::intern(value.program(Some(op))?, value.is_built_in())
     }
 
     /// What [`launch_unary`](crate::OpLauncher::launch_unary) runs.
@@ -141,11 +159,24 @@ impl Operation {
         self.program().output()
     }
 
-    fn intern(program: Program) -> Self {
-        static ALL: LazyLock<Mutex<HashMap<&Program, Operation>>> = LazyLock::new(Mutex::default);
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    fn intern(program: Program, is_built_in: bool) -> Result<Self> {
+        static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
+        let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let Table { operations: all, fused, fused_steps } = &mut *table;
         if let Some(known) = all.get(&program) {
-            return *known;
+            return Ok(*known);
+        }
+        if !is_built_in {
+            if *fused == MAX_FUSED || *fused_steps + program.steps.len() > MAX_FUSED_STEPS {
+                let reason = format!(
+                    "the process has made {fused} distinct ones of {fused_steps} steps in all, and the \
+                     limits are {MAX_FUSED} and {MAX_FUSED_STEPS}; pass a number that changes through \
+                     `Fusion::scalar`"
+                );
+                let action = format!("make the operation {}", program.describe());
+                return Err(Error::invalid_argument(action, reason));
+            }
+            (*fused, *fused_steps) = (*fused + 1, *fused_steps + program.steps.len());
         }
         let tensors = program.inputs.iter().filter(|input| !input.is_scalar);
         let input_run = 16 / tensors.map(|input| input.dtype.size()).max().unwrap_or(1);
@@ -155,7 +186,7 @@ impl Operation {
             Interned { id: all.len(), name: program.describe(), run, input_run, program };
         let operation = Self(Box::leak(Box::new(interned)));
         all.insert(operation.program(), operation);
-        operation
+        Ok(operation)
     }
 
     #[inline]

@@ -56,6 +56,8 @@ impl Parameter {
 pub(crate) struct Program {
     pub inputs: Vec<Parameter>,
     pub steps: Vec<Step>,
+    /// For each input, whether a step reads it.
+    pub is_read: Vec<bool>,
     pub reduce: Option<ReduceOp>,
 }
 
@@ -80,7 +82,14 @@ impl Program {
                 kept.push(step);
             }
         }
-        Self { inputs, steps: kept, reduce }
+        let mut is_read = vec![false; inputs.len()];
+        for step in &kept {
+            if let Node::Input(input) = step.node {
+                is_read[input] = true;
+            }
+        }
+        kept.shrink_to_fit();
+        Self { inputs, steps: kept, is_read, reduce }
     }
 
     #[inline]

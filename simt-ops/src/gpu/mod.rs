@@ -1,5 +1,6 @@
 //! Operations on a GPU: the kernels that each has, their C++, and which one a call takes.
 
+mod arithmetic;
 mod choice;
 mod source;
 mod variant;

@@ -1,14 +1,14 @@
-//! Writes the C++ of an operation's kernels. The headers do the work; what is written here is the
-//! arithmetic on one element, and an entry point for each variant.
+//! Writes the C++ of an operation's kernels. The headers do the work; what is written here is an
+//! entry point for each variant, around the arithmetic on one element.
 
 use std::sync::LazyLock;
 
 use simt::Source;
 
+use super::arithmetic::apply;
 use super::variant::{Block, Fit, Variant};
 use crate::plan::Walk;
-use crate::program::{Node, Program, Step};
-use crate::{BinaryOp, DType, Operation, ReduceOp, UnaryOp};
+use crate::{DType, Operation, ReduceOp};
 
 const HEADERS: [(&str, &str); 5] = [
     ("ops/numbers.h", include_str!("numbers.h")),
@@ -135,46 +135,14 @@ struct {class} {{
     typedef {index} Index;
     static constexpr Fit FIT = {fit};
     static constexpr int AXES = {axes}, THREADS = {threads}, UNROLL = {unroll}, RUN = {run}, TILE_WIDTH = {tile_width};
-    static OPS_FN auto apply({values}) {{
-{steps}        return v{last};
-    }}
-{folding}}};
+{apply}{folding}}};
 extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameters}) {{
     {call};
 }}
 ",
-        values = values.join(", "),
-        steps = String::from_iter(program.steps.iter().enumerate().map(|(index, step)| {
-            format!("        auto v{index} = {};\n", value(program, step))
-        })),
-        last = program.steps.len() - 1,
+        apply = apply(program, &values.join(", ")),
         folding = program.reduce.map(|op| folding(op, program.output())).unwrap_or_default(),
     )
-}
-
-fn value(program: &Program, &Step { node, dtype }: &Step) -> String {
-    use UnaryOp::{GeluErf, GeluTanh, NormCdf, Sigmoid, Silu};
-    let wrap = if dtype == DType::U8 { " & 255u" } else { "" };
-    match node {
-        Node::Input(index) => format!("in{index}"),
-        Node::Constant(bits) => format!("from_bits<{}>({bits:#x}ull)", dtype.widened()),
-        Node::Unary(op @ (GeluErf | GeluTanh | NormCdf | Sigmoid | Silu), [x])
-            if dtype.is_half() =>
-        {
-            format!("rough::{op}(v{x})")
-        }
-        Node::Unary(op, [x]) => format!("fn::{op}(v{x}){wrap}"),
-        Node::Binary(op @ (BinaryOp::Minimum | BinaryOp::Maximum), [a, b]) => {
-            format!("fn::{op}(v{a}, v{b})")
-        }
-        Node::Binary(BinaryOp::Pow, [a, b]) if dtype.is_half() => format!("rough::pow(v{a}, v{b})"),
-        Node::Binary(op, [a, b]) => format!("fn::{op}(v{a}, v{b}){wrap}"),
-        Node::Compare(op, [a, b]) => {
-            format!("(u32)(v{a} {} v{b})", ["==", "!=", "<", "<=", ">", ">="][op as usize])
-        }
-        Node::Select([mask, a, b]) => format!("v{mask} ? v{a} : v{b}"),
-        Node::Cast([x]) => format!("cast<{dtype}, {}>(v{x})", program.steps[x].dtype.widened()),
-    }
 }
 
 fn folding(op: ReduceOp, dtype: DType) -> String {

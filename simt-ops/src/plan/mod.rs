@@ -4,6 +4,7 @@
 //! groups that kernels know. Nothing here allocates for a call that is valid and has up to 8 dimensions.
 
 mod axes;
+mod folding;
 mod nest;
 mod overlap;
 mod space;

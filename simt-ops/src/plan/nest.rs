@@ -8,8 +8,8 @@ use std::fmt;
 use simt::BufferUse;
 use smallvec::SmallVec;
 
-use super::overlap;
 use super::space::SLOTS;
+use super::{folding, overlap};
 use crate::layout::{Dims, volume};
 use crate::operand::{Source, View};
 use crate::program::{MAX_OPERANDS, Program};
@@ -148,6 +148,11 @@ impl<'a> Nest<'a> {
                 Source::Output => output,
             };
             self.bind_tensor(operand, view, parameter.dtype)?;
+            if program.reduce.is_some() && !program.is_read[operand - 1] {
+                // Its shape would repeat the other inputs, so a scalar takes its place.
+                (self.views[operand], self.bases[operand]) = (None, 0);
+                self.scalars |= 1 << operand;
+            }
         }
         Ok(())
     }
@@ -201,16 +206,8 @@ impl<'a> Nest<'a> {
         let shaping = self.tensors().filter(|(_, view)| reduce.is_some() || !is_output(view));
         let common = broadcast_shape(shaping.map(|(_, view)| view.shape()))?;
         let len = volume(&common).ok_or_else(|| format!("the shape {common:?} is too large"))?;
-        if reduce.is_some() && output.layout.is_none() {
-            // Its one axis would repeat the inputs' last, and then all the others would be folded.
-            let inputs = broadcast_shape(self.inputs().map(|(_, view)| view.shape()))?;
-            if inputs.last() == Some(&1) && output.len() > 1 {
-                return Err(format!(
-                    "the output has no layout, so its {} elements are one row, and the inputs' shape \
-                     is {inputs:?}; give it a layout that shows which axes to fold",
-                    output.len()
-                ));
-            }
+        if reduce.is_some() && output.len() > 1 && output.shape().len() < common.len().max(2) {
+            folding::check(output, &broadcast_shape(self.inputs().map(|(_, view)| view.shape()))?)?;
         }
         let takes_shape = reduce.is_none() && output.layout.is_none() && len == output.len();
         let shape = if reduce.is_some() || takes_shape { &common } else { output.shape() };

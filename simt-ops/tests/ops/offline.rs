@@ -64,6 +64,22 @@ fn sums_of_words_are_right_as_host_code() {
 }
 
 #[test]
+fn an_unused_input_is_left_out_as_host_code() {
+    let sum = reductions::sum_of_squares_beside_an_unused_input().unwrap();
+    let bench = on_host_code(&[sum], Coverage::AnyLayout).0;
+    reductions::check_unused_input(&bench).unwrap();
+    assert!(!bench.ops.cached_kernels().is_empty());
+}
+
+#[test]
+fn long_expressions_are_right_as_host_code() {
+    const ROUNDS: [usize; 2] = [20, 400];
+    as_host_code(&ROUNDS.map(values::long_expression), Coverage::Contiguous, |bench| {
+        ROUNDS.into_iter().for_each(|rounds| values::check_long_expression(bench, rounds));
+    });
+}
+
+#[test]
 fn each_function_is_right_as_host_code() {
     use DType::{BF16, F16, F32, F64, I32, I64, U8, U32};
     use UnaryOp::{Abs, GeluErf, GeluTanh, Neg, Sigmoid, Sign};
@@ -134,6 +150,13 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         // A parameter that is copied to the stack halves a kernel's speed.
         assert!(count == 1 || !output.code.windows(6).any(|text| text == b".local"));
     }
+
+    // If each sine were inlined, this would be megabytes of code, and take minutes.
+    let fusion = Fusion::new();
+    let sines = (1..4096).fold(fusion.input(DType::F32), |x, _| x.sin());
+    let source = source(&[Operation::fused(sines).unwrap()], Coverage::Contiguous);
+    let bytes = compile(compiler, &source, Goal { target, driver: None }).unwrap().code.len();
+    assert!(bytes < 2 << 20, "{bytes}");
 }
 
 #[test]

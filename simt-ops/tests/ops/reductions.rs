@@ -176,3 +176,25 @@ fn a_fused_reduction_multiplies_matrices() -> Result<()> {
     assert_eq!(out.to_vec()?, a.dot(&b).as_slice().unwrap());
     Ok(())
 }
+
+pub fn sum_of_squares_beside_an_unused_input() -> Result<Operation> {
+    let fusion = Fusion::new();
+    let [_, w] = fusion.inputs(DType::F32);
+    Operation::fused_reduce(ReduceOp::Sum, w.sqr())
+}
+
+pub fn check_unused_input(Bench { gpu, ops, stream }: &Bench) -> Result<()> {
+    let (w, unused) = (gpu.buffer_from_slice(&[1f32, 2.0, 3.0])?, gpu.zeroed::<f32>(12)?);
+    for shape in [&[4, 3][..], &[0, 3], &[5]] {
+        let (mut total, layout) = (gpu.zeroed::<f32>(1)?, shaped(shape));
+        let inputs = [Input::new(&unused, &layout), (&w).into()];
+        ops.launch(stream, sum_of_squares_beside_an_unused_input()?, &mut total, &inputs)?;
+        assert_eq!(total.to_vec()?, [14.0], "{shape:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_unused_input_does_not_shape_a_reduction() -> Result<()> {
+    check_unused_input(&BENCH)
+}

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use proptest::prelude::*;
+use std::time::Duration;
+
 use simt::{Error, Result};
 use simt_ops::{
     BinaryOp, CompareOp, DType, Expr, Fusion, Input, Layout, Operation, Output, ReduceOp, UnaryOp,
 };
+use simt_test_support::{is_child, run, this_test};
 
 use crate::{BENCH, Bench, shaped};
 
@@ -153,6 +156,34 @@ fn a_fused_reduction_does_not_guess_which_axes_to_fold() -> Result<()> {
     assert_refused(ops.launch(stream, sum, &mut y, &inputs), "shows which axes to fold");
     ops.launch(stream, sum, Output::new(&mut y, &column), &inputs)?;
     assert_eq!(y.to_vec()?, [1, 2, 3, 4]);
+
+    let x = gpu.buffer_from_slice(&Vec::from_iter(0..36))?;
+    // An output with no shape here has no layout, and this many elements.
+    let sums = |input: &[usize], output: &[usize], len: usize| {
+        let (mut y, layouts) = (gpu.zeroed::<i32>(len)?, [shaped(input), shaped(output)]);
+        let to = if output.is_empty() { (&mut y).into() } else { Output::new(&mut y, &layouts[1]) };
+        ops.launch(stream, sum, to, &[Input::new(&x, &layouts[0])])?;
+        y.to_vec()
+    };
+    for (input, output, len) in [
+        (&[2, 2][..], &[][..], 2),
+        (&[2, 2], &[2], 2),
+        (&[4, 1], &[4], 4),
+        (&[2, 3, 6], &[], 6),
+        (&[2, 3, 2], &[2], 2),
+        (&[2, 2, 3], &[2, 3], 6),
+        (&[2, 2, 3], &[2, 1], 2),
+    ] {
+        let error = sums(input, output, len).unwrap_err().to_string();
+        assert!(error.contains("more than one choice of axes"), "{error}");
+    }
+    assert_eq!(sums(&[2, 2], &[2, 1], 2)?, [1, 5]);
+    assert_eq!(sums(&[2, 2], &[1, 2], 2)?, [2, 4]);
+    assert_eq!(sums(&[2, 2], &[], 1)?, [6]);
+    assert_eq!(sums(&[2, 3], &[], 3)?, [3, 5, 7]);
+    assert_eq!(sums(&[3, 2, 2], &[2, 2], 4)?, [12, 15, 18, 21]);
+    assert_eq!(sums(&[2, 3, 2], &[3, 2], 6)?, [6, 8, 10, 12, 14, 16]);
+    assert_eq!(sums(&[2, 3, 2], &[1, 2], 2)?, [30, 36]);
     Ok(())
 }
 
@@ -247,4 +278,31 @@ proptest! {
         written.iter().zip(read).filter(|_| is_sound).for_each(|(&to, from)| expected[to] = -(from as i32));
         prop_assert_eq!(buffer.to_vec()?, expected);
     }
+}
+
+/// The limits are those of a process, so each is reached in a child.
+fn check_limit_on_operations(steps: usize, allowed: i64) {
+    if !is_child() {
+        run(&mut this_test(), Duration::from_secs(300)).success();
+        return;
+    }
+    let make = |constant: i64| {
+        let fusion = Fusion::new();
+        Operation::fused((3..steps).fold(fusion.input(DType::I64) + constant, |x, _| -x))
+    };
+    let first = make(0).unwrap();
+    (1..allowed).for_each(|constant| assert!(make(constant).is_ok(), "{constant}"));
+    assert_refused(make(allowed).map(drop), "through `Fusion::scalar`");
+    assert_eq!(make(0).unwrap(), first);
+    Operation::elu(DType::F32).expect("one that is built in is never refused");
+}
+
+#[test]
+fn operations_cannot_pile_up_without_end() {
+    check_limit_on_operations(3, 65_536);
+}
+
+#[test]
+fn nor_can_their_steps() {
+    check_limit_on_operations(4096, 256);
 }

@@ -208,3 +208,34 @@ fn an_expression_needs_no_inputs() -> simt::Result<()> {
     assert_eq!(y.to_vec()?, [0.0, 2_f64.sqrt(), 2_f64.sqrt(), 2_f64.sqrt()]);
     Ok(())
 }
+
+/// Each round is three steps. The more rounds, the less a GPU inlines.
+pub fn long_expression(rounds: usize) -> Operation {
+    let fusion = simt_ops::Fusion::new();
+    let [x, y] = fusion.inputs(DType::F32);
+    let value = (0..rounds).fold(x, |v, i| match i % 3 {
+        0 => (v / y).maximum(x) + y,
+        1 => v.abs().sqrt() * y,
+        _ => v.cast(DType::F64).sqr().cast(DType::F32),
+    });
+    Operation::fused(value).unwrap()
+}
+
+pub fn check_long_expression(Bench { gpu, ops, stream }: &Bench, rounds: usize) {
+    let (xs, y) = (Vec::from_iter((0..37).map(|i| i as f32 / 8.0)), 1.001_f32);
+    let expected = xs.iter().map(|&x| {
+        (0..rounds).fold(x, |v, i| match i % 3 {
+            0 => (v / y).max(x) + y,
+            1 => v.abs().sqrt() * y,
+            _ => (f64::from(v) * f64::from(v)) as f32,
+        })
+    });
+    let (input, mut output) = (gpu.buffer_from_slice(&xs).unwrap(), gpu.zeroed::<f32>(37).unwrap());
+    ops.launch(stream, long_expression(rounds), &mut output, &[(&input).into(), y.into()]).unwrap();
+    assert_eq!(output.to_vec().unwrap(), Vec::from_iter(expected));
+}
+
+#[test]
+fn a_long_expression_is_exact_however_much_of_it_is_inlined() {
+    [3, 20, 400].into_iter().for_each(|rounds| check_long_expression(&BENCH, rounds));
+}
