@@ -16,9 +16,15 @@ cd "$copy"
 # Under another version, the copy shares built dependencies with the original and nothing else.
 sed -i -E 's/^version = ".*"/version = "0.0.0"/; s/(path = "simt.*version = ")=[^"]*/\1=0.0.0/' Cargo.toml
 
-tracker=simt-core/src/order/held.rs
-grep -q 'timeline.queue().wait_for(' "$tracker" || { echo "the wait is no longer in $tracker" && exit 1; }
-sed -i 's/timeline.queue().wait_for(/Ok::<_, Q::Error>(/' "$tracker"
+replace() {
+  local file=$1 old=$2 new=$3
+  grep -q "$old" "$file" || { echo "'$old' is no longer in $file" && exit 1; }
+  sed -i "s/$old/$new/" "$file"
+}
+replace simt-core/src/order/held.rs 'timeline.queue().wait_for(' 'Ok::<_, Q::Error>('
+# Without the wait, memory would be freed under work that still uses it, and the test could crash
+# before it reports anything. So the copy frees nothing that work may use.
+replace simt-core/src/device/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'
 
 # The tests of misuse take the newest build of `simt` that they find, which must not be this one.
 touch started
@@ -32,5 +38,6 @@ must_report() {
   grep -m1 "$race" <<<"$output" || { echo "$output" && return 1; }
 }
 
-must_report simt-random-tests 'and the model has'
+# Whether one program races is up to the scheduler, so they go on until one does.
+SIMT_RANDOM_SECONDS=900 must_report simt-random-tests 'and the model has'
 must_report simt-model-tests 'races with'
