@@ -32,6 +32,7 @@ const SHT_PREINIT_ARRAY: u32 = 16;
 /// NVIDIA's own kinds of section that take no room in the file: global, local and shared memory,
 /// and the shared memory that the driver reserves.
 const SHT_CUDA_NOBITS: [u32; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+const SHF_WRITE: u64 = 1;
 const SHF_ALLOC: u64 = 2;
 const SHF_INFO_LINK: u64 = 0x40;
 const SHN_LORESERVE: u16 = 0xff00;
@@ -177,6 +178,10 @@ impl<'a> Elf<'a> {
         let section = &self.sections[symbol.section?];
         let start = usize::try_from(symbol.value.checked_sub(self.base(section))?).ok()?;
         section.data.get(start..)?.get(..usize::try_from(symbol.size).ok()?)
+    }
+
+    pub fn is_read_only(&self, symbol: &Symbol<'a>) -> bool {
+        symbol.section.is_some_and(|section| self.sections[section].flags & SHF_WRITE == 0)
     }
 
     pub fn is_code(&self, address: u64) -> bool {

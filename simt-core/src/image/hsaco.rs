@@ -101,9 +101,23 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     check_descriptors(elf, &described)?;
 
     let runs_unasked = elf.has_constructors() || described.iter().any(|kernel| kernel.runs_unasked);
-    let kernels = described.into_iter().map(|kernel| kernel.info).collect();
+    let constant_bytes = Some(constant_bytes(elf)?);
+    let kernels = described.into_iter().map(|k| KernelInfo { constant_bytes, ..k.info }).collect();
     let parsed = Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, runs_unasked)?;
     Ok(Parsed { version: Some(format_version(header)), ..parsed })
+}
+
+fn constant_bytes(elf: &Elf) -> Read<u32> {
+    let mut variables = Vec::new();
+    for symbol in elf.symbols.iter().filter(|s| s.kind == STT_OBJECT && elf.is_read_only(s)) {
+        if !elf.text(symbol.name)?.ends_with(".kd") {
+            variables.push((symbol.value, u32::try_from(symbol.size).unwrap_or(u32::MAX)));
+        }
+    }
+    // A variable may be in both tables of symbols.
+    sorting::sort_by_key(&mut variables, |&variable| variable);
+    variables.dedup();
+    Ok(variables.iter().fold(0, |sum, &(_, bytes)| sum.saturating_add(bytes)))
 }
 
 /// The runtime goes by the header, so its features are the ones that count.

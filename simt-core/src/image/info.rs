@@ -55,6 +55,8 @@ pub struct KernelInfo {
     pub max_threads_per_block: Option<u32>,
     /// The one shape that a block must have, if the image demands one.
     pub required_block: Option<Dim3>,
+    /// The read-only variables of a code object. HIP's own figure is of the writable ones, less 1.
+    pub(crate) constant_bytes: Option<u32>,
     /// Where the parameter list starts in the memory that its alignments are counted from.
     pub(super) base: usize,
 }
@@ -63,7 +65,14 @@ impl KernelInfo {
     /// A kernel with no limits on its blocks.
     #[doc(hidden)]
     pub fn new(name: String, params: Vec<ParamLayout>) -> Self {
-        Self { name, params, max_threads_per_block: None, required_block: None, base: 0 }
+        Self {
+            name,
+            params,
+            max_threads_per_block: None,
+            required_block: None,
+            constant_bytes: None,
+            base: 0,
+        }
     }
 
     /// Notes that a block may have as many threads as this one.

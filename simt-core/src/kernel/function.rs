@@ -31,7 +31,7 @@ pub struct KernelAttributes {
     pub max_threads_per_block: u32,
     /// The shared memory that each block declares.
     pub static_shared_bytes: u32,
-    /// Its constant memory.
+    /// Its constant memory. AMD has no such kind, so there it is the read-only variables of its module.
     pub constant_bytes: u32,
     /// Each thread's local memory.
     pub local_bytes: u32,
@@ -176,10 +176,11 @@ impl Function {
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let handle = self.driver_handle("read a kernel's attributes")?;
         let read = |which| attribute(self.device(), handle, which);
+        let in_image = self.code.info.as_ref().and_then(|info| info.constant_bytes);
         Ok(KernelAttributes {
             max_threads_per_block: self.code.max_threads,
             static_shared_bytes: read(FunctionAttribute::SharedBytes)?,
-            constant_bytes: read(FunctionAttribute::ConstantBytes)?,
+            constant_bytes: in_image.map_or_else(|| read(FunctionAttribute::ConstantBytes), Ok)?,
             local_bytes: read(FunctionAttribute::LocalBytes)?,
             registers: read(FunctionAttribute::Registers)?,
         })

@@ -91,6 +91,27 @@ fn either_layout_of_hips_properties_gives_the_target() {
 }
 
 #[test]
+fn constant_bytes_on_amd_are_the_read_only_variables() {
+    // The first has a string of 12 bytes, and each has writable variables.
+    let images: [(&[u8], u32); 2] = [
+        (include_bytes!("../../../../stored/format-1/cpp/kernels/images/scale.gfx90a.hsaco"), 12),
+        (include_bytes!("../../../../../simt-core/tests/images/samples/corners.gfx90a.hsaco"), 0),
+    ];
+    check_cases(
+        &images,
+        |_| Machine::with(Hip, "devices=gfx90a:sramecc+:xnack+"),
+        |(image, bytes)| {
+            let gpu = Hip.open(0);
+            let module = gpu
+                .find_module(gpu.properties().target.capability(), &[("gfx90a", image)])
+                .unwrap();
+            let kernel = Kernel::<simt::Untyped>::new(&module, &module.kernels()[0].name).unwrap();
+            assert_eq!(kernel.attributes().unwrap().constant_bytes, bytes);
+        },
+    );
+}
+
+#[test]
 fn ptx_newer_than_the_driver_gives_way_or_is_explained() {
     check_cases(
         &[Cuda],
