@@ -9,15 +9,16 @@ use crate::{BinaryOp, DType, UnaryOp};
 
 /// About how many instructions the longer functions have, where the short ones have one.
 const LONG_STEP: usize = 32;
-/// The longest expression that is inlined. Beside more than this, a call costs little.
-const MAX_INLINED: usize = 8 * LONG_STEP;
+/// The most that a kernel inlines, over all its copies of an expression.
+const MAX_INLINED: usize = 128 * LONG_STEP;
 /// The longest expression whose functions are inlined into it.
 const MAX_FLAT: usize = 48 * LONG_STEP;
 
 const CALLED: &str = "__device__ __noinline__";
 
-/// The member function `apply`, with these parameters, and any that it calls.
-pub(super) fn apply(program: &Program, parameters: &str) -> String {
+/// The member function `apply`, with these parameters, and any that it calls. A thread uses it for
+/// this many elements at once.
+pub(super) fn apply(program: &Program, parameters: &str, elements: usize) -> String {
     let length: usize = program.steps.iter().map(|step| length(program, step)).sum();
     let (mut functions, mut body) = (Vec::new(), String::new());
     for (index, step) in program.steps.iter().enumerate() {
@@ -38,7 +39,7 @@ pub(super) fn apply(program: &Program, parameters: &str) -> String {
     format!(
         "{}    static {} auto apply({parameters}) {{\n{body}        return v{};\n    }}\n",
         String::from_iter(functions.iter().enumerate().map(declare)),
-        if length > MAX_INLINED { CALLED } else { "OPS_FN" },
+        if length > MAX_FLAT || length * elements > MAX_INLINED { CALLED } else { "OPS_FN" },
         program.steps.len() - 1,
     )
 }

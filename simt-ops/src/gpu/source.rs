@@ -140,7 +140,7 @@ extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameters}) {
     {call};
 }}
 ",
-        apply = apply(program, &values.join(", ")),
+        apply = apply(program, &values.join(", "), unroll * run),
         folding = program.reduce.map(|op| folding(op, program.output())).unwrap_or_default(),
     )
 }

@@ -73,7 +73,7 @@ fn an_unused_input_is_left_out_as_host_code() {
 
 #[test]
 fn long_expressions_are_right_as_host_code() {
-    const ROUNDS: [usize; 2] = [20, 400];
+    const ROUNDS: [usize; 2] = [30, 400];
     as_host_code(&ROUNDS.map(values::long_expression), Coverage::Contiguous, |bench| {
         ROUNDS.into_iter().for_each(|rounds| values::check_long_expression(bench, rounds));
     });

@@ -237,5 +237,5 @@ pub fn check_long_expression(Bench { gpu, ops, stream }: &Bench, rounds: usize) 
 
 #[test]
 fn a_long_expression_is_exact_however_much_of_it_is_inlined() {
-    [3, 20, 400].into_iter().for_each(|rounds| check_long_expression(&BENCH, rounds));
+    [3, 30, 400].into_iter().for_each(|rounds| check_long_expression(&BENCH, rounds));
 }
