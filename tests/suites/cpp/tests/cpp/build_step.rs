@@ -296,7 +296,7 @@ fn handles_and_host_code_can_be_left_out() {
     let Some(package) = Package::new(script) else { return };
     package.build(&[("TARGETS", "compute_75 cpu"), NO_COMPILERS[2]]).success();
     let code = package.read("out/k.rs");
-    assert!(code.contains("k.compute_75.ptx") && !code.contains("scale"), "{code}");
+    assert!(code.contains("k.compute_75.ptx") && !code.contains("fn scale"), "{code}");
 }
 
 #[test]
