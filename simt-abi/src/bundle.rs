@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use crate::report::Reporting;
 use crate::{HostGlobal, HostKernel};
 
 /// The same kernels as PTX, cubins, AMD code objects and host code. `GpuModule::load` takes the
@@ -15,6 +16,7 @@ pub struct Bundle {
     host_globals: &'static [HostGlobal],
     aliases: &'static [(&'static str, &'static str)],
     written_params: &'static [(&'static str, u64)],
+    reporting: Option<&'static Reporting>,
 }
 
 impl Bundle {
@@ -29,7 +31,14 @@ impl Bundle {
         images: &'static [BundleImage],
         host_kernels: &'static [HostKernel],
     ) -> Self {
-        Self { images, host_kernels, host_globals: &[], aliases: &[], written_params: &[] }
+        Self {
+            images,
+            host_kernels,
+            host_globals: &[],
+            aliases: &[],
+            written_params: &[],
+            reporting: None,
+        }
     }
 
     /// Adds the host's copies of the images' global variables. Each exists once, so on the CPU a
@@ -64,6 +73,23 @@ impl Bundle {
     #[doc(hidden)]
     pub const fn written_params(&self) -> &'static [(&'static str, u64)] {
         self.written_params
+    }
+
+    /// Says that its kernels are Rust's, and report their panics.
+    ///
+    /// # Safety
+    ///
+    /// They must keep to [`report`](crate::report), with words that these functions read.
+    #[doc(hidden)]
+    #[must_use]
+    pub const unsafe fn with_reporting(self, reporting: &'static Reporting) -> Self {
+        Self { reporting: Some(reporting), ..self }
+    }
+
+    /// How its kernels report panics, if they do.
+    #[doc(hidden)]
+    pub const fn reporting(&self) -> Option<&'static Reporting> {
+        self.reporting
     }
 
     /// The GPU images.

@@ -6,6 +6,8 @@ mod bundle;
 mod dim;
 pub mod host;
 mod param;
+#[doc(hidden)]
+pub mod report;
 
 pub use bundle::{Bundle, BundleImage};
 pub use bytemuck::{Pod, Zeroable};

@@ -23,6 +23,11 @@ pub unsafe trait KernelParam: Copy + 'static {
     /// Whether it is a `*mut` pointer.
     #[doc(hidden)]
     const IS_WRITTEN: bool = false;
+
+    /// Its alignment on the host. Code for AMD aligns `u128` to 8 bytes and not 16, so there this
+    /// can exceed `align_of`, and fails to compile if that moves a field.
+    #[doc(hidden)]
+    const HOST_ALIGN: usize = align_of::<Self>();
 }
 
 macro_rules! plain_params {
@@ -32,8 +37,17 @@ macro_rules! plain_params {
     )*};
 }
 
-plain_params!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+plain_params!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 plain_params!(f16, bf16, f32, f64, bool, Dim3);
+
+// SAFETY: as for the other integers.
+unsafe impl KernelParam for u128 {
+    const HOST_ALIGN: usize = 16;
+}
+// SAFETY: as for the other integers.
+unsafe impl KernelParam for i128 {
+    const HOST_ALIGN: usize = 16;
+}
 
 // SAFETY: a thin pointer is an address, which promises nothing about what it points to.
 unsafe impl<T: 'static> KernelParam for *const T {}
@@ -42,7 +56,9 @@ unsafe impl<T: 'static> KernelParam for *mut T {
     const IS_WRITTEN: bool = true;
 }
 // SAFETY: an array is laid out like a C struct that holds one.
-unsafe impl<T: KernelParam, const N: usize> KernelParam for [T; N] {}
+unsafe impl<T: KernelParam, const N: usize> KernelParam for [T; N] {
+    const HOST_ALIGN: usize = T::HOST_ALIGN;
+}
 // SAFETY: it has no bytes.
 unsafe impl<T: ?Sized + 'static> KernelParam for PhantomData<T> {}
 

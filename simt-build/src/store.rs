@@ -24,7 +24,8 @@ pub(crate) struct Store<'a> {
     pub cargo: &'a Cargo,
     pub dir: &'a Path,
     pub name: &'a str,
-    /// The version of what simt's host code expects of the images, if it expects anything.
+    /// The version of what simt's host code expects of the images, if it expects anything. It runs
+    /// those of earlier versions too.
     pub abi: Option<u32>,
     /// A hash of the user's inputs, and of nothing that differs between machines or versions.
     pub fingerprint: u128,
@@ -79,7 +80,7 @@ impl Store<'_> {
             match Vec::from_iter(line.splitn(3, '\t'))[..] {
                 ["abi", version] => {
                     let abi = self.abi.ok_or_else(|| damaged(&path))?;
-                    if version != abi.to_string() {
+                    if !version.parse().is_ok_and(|version| (1..=abi).contains(&version)) {
                         return Err(self.refuse(&format!(
                             "need a simt with version {version} of the kernel ABI, and this one \
                              has version {abi}"

@@ -244,7 +244,7 @@ pub enum Error {
     )]
     Forked,
 
-    /// A Rust kernel panicked. The first wait after it returns this, once.
+    /// A Rust kernel panicked, and the buffer, stream or event that was waited for depends on it.
     #[error("{0}")]
     KernelPanic(Box<KernelPanic>),
 

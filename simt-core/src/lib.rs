@@ -14,6 +14,7 @@ pub mod kernel;
 pub mod library;
 pub mod memory;
 mod order;
+mod panics;
 mod payloads;
 mod process;
 mod report;

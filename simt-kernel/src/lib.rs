@@ -29,7 +29,8 @@
 //! | [`Shared`] | None. The launch is `unsafe` |
 //! | `*const T`, `*mut T` | A buffer or a pointer. The launch is `unsafe` |
 //!
-//! A panic ends its own thread, and the next wait on the device returns `Error::KernelPanic`.
+//! A panic ends its own thread. The launch's stream, its outputs and whatever is computed from them
+//! then return `Error::KernelPanic`.
 
 #![no_std]
 #![cfg_attr(
@@ -37,6 +38,7 @@
     feature(allow_internal_unstable, core_intrinsics, f16, link_llvm_intrinsics),
     allow(internal_features)
 )]
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
 
 mod atomic;
 pub mod math;

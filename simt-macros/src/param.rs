@@ -1,8 +1,8 @@
 //! `#[derive(KernelParam)]`: checks a struct's representation, and has the compiler check its fields.
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::quote;
-use syn::{Attribute, Data, DeriveInput, Error, Path, Result, parse_quote};
+use quote::{ToTokens, quote};
+use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, Path, Result, parse_quote};
 
 pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
     let name = &input.ident;
@@ -28,23 +28,12 @@ pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
 
     let kernel_param = trait_path();
     let types = fields.iter().map(|field| &field.ty);
+    let host_align = host_align(input, fields, &kernel_param);
     if input.generics.params.is_empty() {
-        // A `where` clause would check the same, but its error talks of an unstable feature.
+        // The constant checks each field. A `where` clause's error talks of an unstable feature.
         return Ok(quote! {
             #[automatically_derived]
-            unsafe impl #kernel_param for #name {}
-            const _: () = {
-                trait Fields {
-                    fn check();
-                }
-                impl Fields for #name {
-                    fn check() {
-                        fn field<Field: #kernel_param>() {}
-                        #(field::<#types>();)*
-                    }
-                }
-                let _ = <#name as Fields>::check;
-            };
+            unsafe impl #kernel_param for #name { #host_align }
         });
     }
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
@@ -56,7 +45,53 @@ pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
             Self: ::core::marker::Copy + 'static,
             #(#types: #kernel_param,)*
             #(#bounds,)*
-        {}
+        { #host_align }
+    })
+}
+
+/// The constant that checks the layout on AMD. The compiler evaluates it only for a type that a
+/// kernel takes.
+fn host_align(input: &DeriveInput, fields: &Fields, kernel_param: &Path) -> TokenStream {
+    let name = &input.ident;
+    let complaint = |what: &str, remedy: &str| {
+        format!(
+            "`{name}` has another layout on AMD, where `u128` and `i128` are aligned to 8 bytes: \
+             {what}; {remedy}"
+        )
+    };
+    let limit = packing(input).unwrap_or_else(|| quote!(usize::MAX));
+    let checks = fields.iter().zip(fields.members()).map(|(Field { ty, .. }, member)| {
+        let complaint = complaint(
+            &format!("`{}` moves", member.to_token_stream()),
+            "add a field of padding before it, so that it lies at a multiple of 16 bytes",
+        );
+        quote! {
+            let own = <#ty as #kernel_param>::HOST_ALIGN;
+            let own = if own < limit { own } else { limit };
+            ::core::assert!(::core::mem::offset_of!(Self, #member) % own == 0, #complaint);
+            let align = if own > align { own } else { align };
+        }
+    });
+    let complaint = complaint("it is shorter", "add `#[repr(align(16))]`");
+    quote! {
+        const HOST_ALIGN: usize = {
+            let (align, limit): (usize, usize) = (::core::mem::align_of::<Self>(), #limit);
+            #(#checks)*
+            ::core::assert!(::core::mem::size_of::<Self>() % align == 0, #complaint);
+            align
+        };
+    }
+}
+
+/// The most that a field is aligned to, if `repr(packed)` limits that.
+fn packing(input: &DeriveInput) -> Option<TokenStream> {
+    let reprs = input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
+    let lists = reprs.filter_map(|attribute| attribute.meta.require_list().ok());
+    let mut tokens = lists.flat_map(|list| list.tokens.clone());
+    tokens.find(|token| matches!(token, TokenTree::Ident(word) if word == "packed"))?;
+    Some(match tokens.next() {
+        Some(TokenTree::Group(bytes)) => bytes.stream(),
+        _ => quote!(1),
     })
 }
 

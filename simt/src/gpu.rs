@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use simt_core::device::{Device, Scope};
 use simt_core::driver::ContextHandle;
-use simt_core::status::TakeReport;
 
 use crate::variants::variants;
 use crate::{
@@ -168,12 +167,6 @@ impl Gpu {
     /// ```
     pub fn set_transfer_limits(&self, limits: TransferLimits) -> Result<()> {
         self.core().set_transfer_limits(limits)
-    }
-
-    /// The address of the word that Rust kernels report panics in.
-    #[doc(hidden)]
-    pub fn watch_status(&self, take: TakeReport) -> Result<u64> {
-        self.core().watch_status(take).map(|address| address.0 as u64)
     }
 }
 

@@ -105,7 +105,8 @@ impl GpuStream {
     ///
     /// # Errors
     ///
-    /// A fault or a panic of any kernel on the device.
+    /// A fault of any kernel on the device. Also, once, the panic of a Rust kernel that its work
+    /// depends on.
     #[doc(alias("cuStreamSynchronize", "hipStreamSynchronize"))]
     pub fn sync(&self) -> Result<()> {
         self.core().sync()

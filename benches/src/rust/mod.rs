@@ -9,6 +9,7 @@ use crate::harness::{Bench, Group, Needs, Outcome, medians, time};
 
 pub const GROUPS: &[Group] = &[
     Group { name: "rust_kernels", needs: Needs::Cuda, run },
+    Group { name: "rust_launch", needs: Needs::Cuda, run: launch },
     Group { name: "rust_build", needs: Needs::Cargo, run: build::run },
 ];
 
@@ -69,6 +70,32 @@ fn run(bench: &Bench) -> Outcome {
         // SAFETY: the image is SIDE square.
         |image| unsafe { cpp.launch(tiles, (SIDE, pixel_size, 1000, image)) },
     )
+}
+
+/// The host's time for a launch, and for a replay of one, in batches that a stream's queue holds.
+fn launch(bench: &Bench) -> Outcome {
+    const BATCH: u32 = 200;
+    let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);
+    let module = gpu.compile(&Source::new("kernels.cu", include_str!("kernels.cu")))?;
+    let cpp = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
+    let (rust, params) = (kernels::saxpy::load()?, LaunchParams::new(1, 256).on(&stream));
+    let (x, mut y, z) = (gpu.zeroed(256)?, gpu.zeroed(256)?, gpu.zeroed(256)?);
+    let batch = |enqueue: &mut dyn FnMut() -> simt::Result<()>| -> Outcome<f64> {
+        let seconds = time(|| Ok((0..BATCH).try_for_each(|_| enqueue())?))?;
+        stream.sync()?;
+        Ok(seconds / f64::from(BATCH) * 1e9)
+    };
+    let mut in_rust = || rust.launch(params, (2.0, &x, &mut y));
+    // SAFETY: both buffers have an element for each thread.
+    let mut in_cpp = || unsafe { cpp.launch(params, (256, 2.0, &x, &z)) };
+    let [ours, theirs] = medians(1000, [&mut || batch(&mut in_rust), &mut || batch(&mut in_cpp)])?;
+    bench.report("rust_launch", "ns", ours, "CUDA C++", theirs);
+
+    let (rust, cpp) = (gpu.capture(|_| in_rust())?, gpu.capture(|_| in_cpp())?);
+    let replay = |graph: &simt::GpuGraph| batch(&mut || graph.replay_on(&stream));
+    let [ours, theirs] = medians(500, [&mut || replay(&rust), &mut || replay(&cpp)])?;
+    bench.report("rust_replay", "ns", ours, "CUDA C++", theirs);
+    Ok(())
 }
 
 /// Times two kernels that each do `work` units into an output of `len`, and checks that they agree.

@@ -5,6 +5,16 @@
 
 use super::bitstream::Bitstream;
 
+/// The services of AMD's runtime that no Rust kernel uses. LLVM asks for each unless it can prove
+/// that, and the runtime refuses a kernel that asks for host calls on a host without PCIe atomics.
+const AMD_KERNEL_ATTRIBUTES: [&str; 5] = [
+    "amdgpu-no-hostcall-ptr",
+    "amdgpu-no-heap-ptr",
+    "amdgpu-no-multigrid-sync-arg",
+    "amdgpu-no-default-queue",
+    "amdgpu-no-completion-action",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Type {
     Void,
@@ -167,10 +177,18 @@ impl Module {
         const ALWAYS_INLINE: u64 = 2;
         const NO_UNWIND: u64 = 18;
         const CONVERGENT: u64 = 43;
+        const NAMED: u64 = 3;
+        let of_all = [OF_FUNCTION, 0, NO_UNWIND, 0, CONVERGENT, 0, ALWAYS_INLINE];
+        let named = AMD_KERNEL_ATTRIBUTES
+            .iter()
+            .flat_map(|name| [NAMED].into_iter().chain(name.bytes().map(u64::from)).chain([0]));
         stream.block(ATTRIBUTE_GROUPS, |stream| {
-            stream.record(3, &[1, OF_FUNCTION, 0, NO_UNWIND, 0, CONVERGENT, 0, ALWAYS_INLINE]);
+            stream.record(3, &Vec::from_iter([1].into_iter().chain(of_all)));
+            stream.record(3, &Vec::from_iter([2].into_iter().chain(of_all).chain(named.clone())));
         });
-        stream.block(ATTRIBUTE_LISTS, |stream| stream.record(2, &[1]));
+        // The first list is for any function that is defined, and the second for AMD's kernels.
+        stream
+            .block(ATTRIBUTE_LISTS, |stream| (1..=2).for_each(|group| stream.record(2, &[group])));
         stream.block(TYPES, |stream| {
             stream.record(1, &[self.types.len() as u64]);
             self.types.iter().for_each(|(code, operands)| stream.record(*code, operands));
@@ -197,8 +215,9 @@ impl Module {
         }
         for Function { name, ty, convention, body, .. } in &self.functions {
             let ((at, len), defined) = (store(name), u64::from(!body.is_empty()));
-            let visibility = if *convention == Convention::AmdKernel { PROTECTED } else { 0 };
-            let (convention, attributes) = (*convention as u64, defined);
+            let is_kernel = *convention == Convention::AmdKernel;
+            let (visibility, attributes) = if is_kernel { (PROTECTED, 2) } else { (0, defined) };
+            let convention = *convention as u64;
             let head = [at, len, *ty, convention, 1 - defined, EXTERNAL];
             stream.record(FUNCTION, &[&head[..], &[attributes, 0, 0, visibility]].concat());
         }

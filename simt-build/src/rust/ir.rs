@@ -26,7 +26,7 @@ pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     }
     let words: Vec<u64> =
         bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect();
-    let (_end, pairs) = words.as_chunks::<2>().0.split_last()?;
+    let (pairs, _) = words.as_chunks::<2>();
     Some(Entry { name: name.to_owned(), params: pairs.iter().map(|&pair| pair.into()).collect() })
 }
 
@@ -41,8 +41,8 @@ mod tests {
 
     #[test]
     fn layouts_are_read_through_each_kind_of_escape() {
-        let line = r#"@__simt_params.k = constant [24 x i8] c"\\\00\00\00\04\00\00\00@\01\00\00\10\00\00\00\FF\FF\FF\FF\FF\FF\FF\FF", align 4"#;
+        let line = r#"@__simt_params.k = constant [24 x i8] c"\\\00\00\00\04\00\00\00@\01\00\00\10\00\00\00\08\00\00\00\08\00\00\00", align 4"#;
         let entry = parse_entry(line).unwrap();
-        assert_eq!((&*entry.name, entry.params), ("k", vec![(92, 4), (320, 16)]));
+        assert_eq!((&*entry.name, entry.params), ("k", vec![(92, 4), (320, 16), (8, 8)]));
     }
 }

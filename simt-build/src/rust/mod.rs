@@ -9,6 +9,7 @@ mod bitstream;
 mod compile;
 mod glue;
 mod ir;
+mod launch_argument;
 mod library;
 mod link;
 mod manifest;
@@ -29,9 +30,11 @@ use crate::store::Store;
 use crate::targets::{self, AMD_TARGETS};
 
 /// The version of what a handle and an image agree on: how `#[kernel]` passes parameters and lays
-/// out shared memory, the signature's hash, and the status word. Raising it makes every user's
-/// committed images unusable, so it is only for a change that old images could not survive.
-const KERNEL_ABI: u32 = 1;
+/// out shared memory, the signature's hash, and the status word. Users have committed images of
+/// every earlier version, so simt must go on running those.
+///
+/// Version 2 adds the last parameter of `simt_abi::report`.
+const KERNEL_ABI: u32 = 2;
 
 /// Compiles the `#[kernel]` functions of a module, or of the whole package, for GPUs. Their handles
 /// find the images by themselves.

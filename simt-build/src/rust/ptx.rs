@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 
-use super::ir;
+use super::{ir, launch_argument};
 use crate::cargo;
 
 /// `ir` is what `ptx` was compiled from.
@@ -11,7 +11,7 @@ pub(super) fn finish(ptx: &str, ir: &str) -> String {
     if ir.contains(" = frem ") {
         cargo::warn("a kernel takes `%` of floats, which is inexact on NVIDIA's cards; use `fmod`");
     }
-    rename_symbols(&order_atomics(ptx, ir))
+    launch_argument::pass_down(&rename_symbols(&order_atomics(ptx, ir)))
 }
 
 /// A function that is called and not defined, which would otherwise show only when loading. The

@@ -54,7 +54,7 @@ fn a_published_package_does_without_the_sources_of_a_path_dependency() {
 #[test]
 fn another_abi_or_other_features_are_named() {
     for (manifest, features, cause) in [
-        (&*MANIFEST.replace("abi\t1", "abi\t2"), &["big"][..], "version 2 of the kernel ABI"),
+        (&*MANIFEST.replace("abi\t1", "abi\t3"), &["big"][..], "version 3 of the kernel ABI"),
         (MANIFEST, &[], r#"need the features ["big"], and [] are on"#),
     ] {
         let error = build(manifest, features).unwrap_err().to_string();

@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-pub(crate) use context::Context;
+pub(crate) use context::{Bound, Context};
 pub(crate) use disposal::{Disposal, Outlast};
 pub use physical::{PhysicalDevice, Properties};
 pub use scope::Scope;
@@ -21,6 +21,7 @@ pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
 
 use crate::driver::{ContextHandle, DeviceAttribute};
 use crate::memory::{Pools, Staging};
+use crate::panics::{self, Pages};
 use crate::status::Status;
 use crate::work::capture;
 use crate::{ComputeApi, Error, Result, diagnostics, process};
@@ -44,6 +45,8 @@ pub struct Device {
     pub(crate) pools: Pools,
     pub(crate) staging: Staging,
     pub(crate) status: Status,
+    /// Where its launches report panics.
+    pub(crate) pages: Pages,
     pub(crate) properties: Properties,
     /// The shared memory that a block may have without the driver being asked first.
     pub(crate) plain_shared_bytes: u32,
@@ -119,6 +122,7 @@ impl Device {
             pools: Pools::new(&streams, &properties),
             staging: Staging::new(&properties),
             status: Status::default(),
+            pages: Pages::new(&streams),
             sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
             peers: Mutex::default(),
             context,
@@ -159,10 +163,11 @@ impl Device {
 
     /// Waits for all of its work.
     pub fn sync(&self) -> Result<()> {
-        self.wait("wait for the device", || self.streams.sync())
+        self.wait("wait for the device", || self.streams.sync())?;
+        panics::check_device(self)
     }
 
-    /// Runs a wait that the user asked for, and then reports what the finished work had to say.
+    /// Runs a wait that the user asked for, and then returns any failure that a library reported.
     pub(crate) fn wait<T>(
         &self,
         action: &'static str,
@@ -193,12 +198,6 @@ impl Device {
     pub(crate) fn unsupported(&self, action: &str, reason: &str) -> Error {
         let (action, reason) = (action.to_owned(), reason.to_owned());
         Error::Unsupported { action, device: self.to_string(), reason }
-    }
-}
-
-impl Drop for Device {
-    fn drop(&mut self) {
-        self.free_status();
     }
 }
 

@@ -7,6 +7,7 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
+use crate::panics::Subject;
 use crate::{ComputeApi, Error, Result, order};
 
 pub(crate) type Timeline = order::Timeline<Queue>;
@@ -19,6 +20,8 @@ pub(crate) struct Queue {
     pub context: Arc<Context>,
     pub handle: StreamHandle,
     pub ownership: Ownership,
+    /// Whether its work depends on a panic.
+    pub subject: Subject,
     events: Mutex<Vec<EventHandle>>,
     /// Where the events are recorded, if they must not depend on the stream itself.
     relay: Option<Arc<Relay>>,
@@ -27,7 +30,7 @@ pub(crate) struct Queue {
 impl Queue {
     pub fn new(context: &Arc<Context>, handle: StreamHandle, ownership: Ownership) -> Self {
         let (context, events) = (Arc::clone(context), Mutex::default());
-        Self { context, handle, ownership, events, relay: None }
+        Self { context, handle, ownership, subject: Subject::default(), events, relay: None }
     }
 
     /// Whether an event that is recorded on the stream itself could not be waited for later.

@@ -13,6 +13,7 @@ use super::launch::Routine;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
 use crate::image::KernelInfo;
+use crate::panics::Reporter;
 use crate::{ComputeApi, Error, Result};
 
 /// The block size that is chosen where occupancy does not decide.
@@ -90,22 +91,28 @@ impl Function {
     /// Looks a kernel up, and checks `params` against it if they are known yet.
     pub fn new(module: &Arc<Module>, name: &str, params: Option<&[ParamLayout]>) -> Result<Self> {
         let symbol = module.lowered_name(name).unwrap_or(name);
-        let info = module.kernel(symbol);
+        let mut info = module.kernel(symbol).cloned();
         if info.is_none() && module.kernels().is_some() {
             return Err(module.no_such_kernel(name));
         }
-        if let (Some(info), Some(params)) = (info, params) {
+        if let Some(info) = &mut info
+            && module.reporter.get().is_some_and(Reporter::has_hidden_param)
+        {
+            info.params.pop();
+        }
+        if let (Some(info), Some(params)) = (&info, params) {
             check_params(name, info, params)?;
         }
         // SAFETY: `module` is loaded.
         let handle = module.look_up(symbol, |d, name| unsafe { d.function(module.raw(), name) })?;
         let handle = handle.ok_or_else(|| module.no_such_kernel(name))?;
         let code = Code::new(module.device(), name, handle, None)?;
-        let max_threads =
-            code.max_threads.min(info.and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
-        let written_params = info.map_or(0, |info| module.written_params(info));
+        let max_threads = code
+            .max_threads
+            .min(info.as_ref().and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
+        let written_params = info.as_ref().map_or(0, |info| module.written_params(info));
         let module = Some(Arc::clone(module));
-        Ok(Self::of(Code { module, info: info.cloned(), written_params, max_threads, ..code }))
+        Ok(Self::of(Code { module, info, written_params, max_threads, ..code }))
     }
 
     /// A kernel that another library loaded, or with a launcher, one that is linked into the program.
@@ -221,6 +228,12 @@ impl Function {
 }
 
 impl Code {
+    /// How it reports panics, if it is a Rust kernel.
+    #[inline]
+    pub fn reporter(&self) -> Option<&Reporter> {
+        self.module.as_ref()?.reporter.get()
+    }
+
     fn new(
         device: &Arc<Device>,
         name: &str,

@@ -1,17 +1,19 @@
 //! Launching: every limit is checked here, before the driver sees the launch.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::Ordering;
 
 use simt_abi::Dim3;
+use smallvec::SmallVec;
 
 use super::Function;
 use super::function::Code;
 use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
 use crate::memory::Use;
 use crate::work::{Stream, Work};
-use crate::{ComputeApi, Error, Result};
+use crate::{ComputeApi, Error, Result, panics};
 
 /// A launch, apart from its kernel and arguments.
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +64,8 @@ impl Routine {
     pub fn of(code: &Code) -> Self {
         let limits = &code.device.properties;
         let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_block.is_some());
-        if code.launcher.is_some() || has_one_block_shape || code.device.sync_launches {
+        let needs_more_calls = code.launcher.is_some() || code.device.sync_launches;
+        if has_one_block_shape || needs_more_calls || code.reporter().is_some() {
             return Self::default();
         }
         let blocks_of_any_size = limits.max_grid_threads / u64::from(code.max_threads.max(1));
@@ -122,11 +125,12 @@ impl Function {
         args: &mut [*mut c_void],
         uses: &[Use<'_>],
     ) -> Result<()> {
-        let (code, launch) = (&*self.code, &shape.of(self, args));
+        let code = &*self.code;
         if self.cooperative || self.cluster.is_some() || !code.routine.admits(shape) {
             // SAFETY: the caller's promise.
-            return unsafe { self.check_and_launch(shape, launch, uses) };
+            return unsafe { self.check_and_launch(shape, args, uses) };
         }
+        let launch = &shape.of(self, args);
         code.device.enqueue(&self.work(shape), uses, move |driver, stream| {
             code.device.context.note_launch(code.name);
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
@@ -141,7 +145,7 @@ impl Function {
     unsafe fn check_and_launch(
         &self,
         shape: &Shape<'_>,
-        launch: &Launch,
+        args: &mut [*mut c_void],
         uses: &[Use<'_>],
     ) -> Result<()> {
         let (device, work) = (&*self.code.device, self.work(shape));
@@ -149,17 +153,25 @@ impl Function {
             return Err(self.refuse(self.explain(excess, shape)));
         }
         if axes(shape.blocks).contains(&0) {
-            uses.iter()
-                .try_for_each(|used| device.check_owns("buffer", &used.allocation.device))?;
+            device.check_buffers(uses)?;
             return device.check_work(&work);
         }
         self.allow_shared(shape.shared_bytes)?;
         self.check_grouping(shape)?;
-        device.enqueue(&work, uses, |driver, stream| {
+        let call = |args: &mut [*mut c_void], driver: &dyn Driver, stream| {
             device.context.note_launch(self.code.name);
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
-            unsafe { self.launch_any_way(driver, launch, stream) }
-        })?;
+            unsafe { self.launch_any_way(driver, &shape.of(self, args), stream) }
+        };
+        if let Some(reporter) = self.code.reporter() {
+            // A driver reads no more arguments than the kernel has parameters.
+            let (hidden, mut all) = (Cell::new(0), SmallVec::<[_; 32]>::from_slice(args));
+            all.push(hidden.as_ptr().cast());
+            reporter
+                .enqueue(device, (&work, uses), &hidden, |d, stream| call(&mut all, d, stream))?;
+        } else {
+            device.enqueue(&work, uses, |driver, stream| call(args, driver, stream))?;
+        }
         if device.sync_launches { self.sync_after_launch(&work) } else { Ok(()) }
     }
 
@@ -336,10 +348,13 @@ impl Function {
         if work.is_captured(device) {
             return Ok(());
         }
-        let stream = device.timeline_of(work.stream).queue().handle;
+        let timeline = device.timeline_of(work.stream);
+        let (stream, tail) = (timeline.queue().handle, timeline.tail());
         let action = format_args!("finish `{}`", self.name());
         // SAFETY: the launch's borrow keeps the stream alive.
         let sync = || device.context.call(&action, |driver| unsafe { driver.sync_stream(stream) });
-        device.wait("wait for a launch", sync)
+        device.wait("wait for a launch", sync)?;
+        timeline.set_finished(tail);
+        panics::check_stream(timeline, tail)
     }
 }

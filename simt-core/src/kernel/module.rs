@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
 use crate::memory::{Allocation, Block, Region};
+use crate::panics::Reporter;
 use crate::worker::REAPER;
 use crate::{ComputeApi, Error, Result, sorting};
 
@@ -42,6 +43,8 @@ pub struct Module {
     image: Option<Loadable>,
     /// The variables that have been looked up, which other devices' copies may be using.
     globals: Mutex<Vec<Arc<Block>>>,
+    /// Set for Rust kernels, before any is looked up.
+    pub(super) reporter: OnceLock<Reporter>,
 }
 
 impl Module {
@@ -91,6 +94,15 @@ impl Module {
 
     /// Loads a bundle's best image, or on the CPU its host code.
     pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
+        let module = Self::load_bundle(device, bundle)?;
+        if let Some(reporting) = bundle.reporting() {
+            let reporter = Reporter::new(&module, bundle, reporting)?;
+            module.reporter.get_or_init(|| reporter);
+        }
+        Ok(module)
+    }
+
+    fn load_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
         let aliases = bundle.aliases().iter().map(|&(name, symbol)| (name.into(), symbol.into()));
         let on_host = bundle.host_kernels().iter().map(|k| (k.name(), k.written_params()));
         let written = bundle.written_params().iter().copied().chain(on_host);
@@ -156,6 +168,7 @@ impl Module {
             names,
             image: None,
             globals: Mutex::default(),
+            reporter: OnceLock::new(),
         }))
     }
 
@@ -221,6 +234,7 @@ impl Module {
             names: names.clone(),
             image: Some(image),
             globals: Mutex::default(),
+            reporter: OnceLock::new(),
         }))
     }
 
@@ -256,7 +270,7 @@ impl Module {
         symbols.clone().find(|symbol| self.kernel(symbol).is_some()).or(symbols.next())
     }
 
-    pub(super) fn kernel(&self, symbol: &str) -> Option<&KernelInfo> {
+    pub(crate) fn kernel(&self, symbol: &str) -> Option<&KernelInfo> {
         let kernels = self.kernels()?;
         kernels.get(kernels.binary_search_by(|kernel| kernel.name.as_str().cmp(symbol)).ok()?)
     }
@@ -307,7 +321,7 @@ impl Module {
         if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
             globals.push(Arc::clone(&block));
         }
-        Ok(Region::whole(Allocation::global(self, block), bytes))
+        Ok(Region::whole(Allocation::global(self, block, bytes), bytes))
     }
 }
 

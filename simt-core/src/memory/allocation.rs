@@ -9,12 +9,15 @@ use crate::Result;
 use crate::device::{Device, Ownership, Record};
 use crate::driver::{Address, MemoryKind};
 use crate::kernel::Module;
+use crate::panics::Subject;
 
 /// Memory that is in use.
 pub(crate) struct Allocation {
     pub(crate) device: Arc<Device>,
     pub(crate) kind: MemoryKind,
     pub(crate) host_borrows: HostBorrows,
+    /// Its length, which the block's capacity may exceed.
+    pub(crate) bytes: usize,
     block: ManuallyDrop<Arc<Block>>,
     origin: Origin,
 }
@@ -39,7 +42,7 @@ impl Allocation {
             0 => (Arc::default(), Origin::Foreign(Ownership::Borrowed)),
             _ => (device.take_block(kind, bytes)?, Origin::Pool),
         };
-        Ok(Self::with(device, kind, block, origin))
+        Ok(Self::with(device, kind, (block, bytes), origin))
     }
 
     /// Device memory that another library allocated, and may go on using.
@@ -50,21 +53,27 @@ impl Allocation {
         ownership: Ownership,
     ) -> Self {
         let block = Block::foreign(address, bytes);
-        Self::with(device, MemoryKind::Device, block, Origin::Foreign(ownership))
+        Self::with(device, MemoryKind::Device, (block, bytes), Origin::Foreign(ownership))
     }
 
     /// A global variable, which the module's kernels use without naming it.
-    pub(crate) fn global(module: &Arc<Module>, block: Arc<Block>) -> Self {
+    pub(crate) fn global(module: &Arc<Module>, block: Arc<Block>, bytes: usize) -> Self {
         let origin = Origin::Global { _module: Arc::clone(module) };
-        Self::with(module.device(), MemoryKind::Device, block, origin)
+        Self::with(module.device(), MemoryKind::Device, (block, bytes), origin)
     }
 
     #[inline]
-    fn with(device: &Arc<Device>, kind: MemoryKind, block: Arc<Block>, origin: Origin) -> Self {
+    fn with(
+        device: &Arc<Device>,
+        kind: MemoryKind,
+        (block, bytes): (Arc<Block>, usize),
+        origin: Origin,
+    ) -> Self {
         Self {
             device: Arc::clone(device),
             kind,
             host_borrows: HostBorrows::default(),
+            bytes,
             block: ManuallyDrop::new(block),
             origin,
         }
@@ -78,6 +87,19 @@ impl Allocation {
     #[inline]
     pub(crate) fn record(&self) -> &Record {
         &self.block.record
+    }
+
+    #[inline]
+    pub(crate) fn subject(&self) -> &Subject {
+        &self.block.subject
+    }
+
+    /// Fails if its contents depend on a panic. The caller has waited for its last write.
+    #[inline]
+    pub(crate) fn check_unspoiled(&self) -> Result<()> {
+        // A global is outside tracking for its own module's kernels alone.
+        let is_untracked = self.has_escaped() && !matches!(self.origin, Origin::Global { .. });
+        self.subject().check(is_untracked.then_some(&self.device))
     }
 
     pub(crate) fn escape(&self) {
@@ -103,7 +125,10 @@ impl Drop for Allocation {
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
         let pool = self.device.pools.of(self.kind);
         match self.origin {
-            Origin::Pool => pool.put(block),
+            Origin::Pool => {
+                block.subject.reset();
+                pool.put(block);
+            }
             Origin::Foreign(Ownership::Owned) => pool.free_later(vec![block]),
             Origin::Foreign(Ownership::Borrowed) | Origin::Global { .. } => {}
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::device::{Disposal, Outlast, Record, Streams};
 use crate::driver::{Address, MemoryKind};
+use crate::panics::Subject;
 
 /// One allocation of the driver's, or one global variable. The default has no memory.
 #[derive(Default)]
@@ -12,6 +13,8 @@ pub(crate) struct Block {
     pub address: Address,
     pub capacity: usize,
     pub record: Record,
+    /// Whether its contents depend on a panic.
+    pub subject: Subject,
     /// Whether a raw pointer to it is abroad, so that the record may not know every use.
     escaped: AtomicBool,
 }

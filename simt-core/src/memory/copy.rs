@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use super::Span;
 use super::transfer::check_lengths;
+use super::{Span, Use};
 use crate::device::Device;
 use crate::driver::{Direction, Peer, RowCopy};
+use crate::order::Access;
 use crate::work::{Stream, Work, capture};
 use crate::{Error, Result};
 
@@ -44,7 +45,7 @@ fn refuse_overlap(dst: Span<'_>, src: Span<'_>) -> Result<()> {
     }
 }
 
-impl Span<'_> {
+impl<'a> Span<'a> {
     /// Copies all of `src` into this span, on a stream of either side's device, or else on this
     /// side's default stream.
     pub fn copy_from(self, src: Span<'_>, stream: Option<&Stream>) -> Result<()> {
@@ -71,8 +72,12 @@ impl Span<'_> {
         device.around_untracked(stream, &[self, src], || self.copy_peer(src, device, other, &work))
     }
 
+    fn copy_uses(self, src: Span<'a>) -> [Use<'a>; 2] {
+        [self.overwritten(Access::Write), src.read()]
+    }
+
     fn copy_within(self, src: Span<'_>, work: &Work<'_>) -> Result<()> {
-        self.device().enqueue(work, &[self.write(), src.read()], |driver, stream| {
+        self.device().enqueue(work, &self.copy_uses(src), |driver, stream| {
             // SAFETY: the spans are disjoint and of one length, and `enqueue` keeps them allocated.
             unsafe {
                 driver.copy(direction(self, src), self.address, src.address, self.bytes, stream)
@@ -90,7 +95,7 @@ impl Span<'_> {
         let peer = |span: Span<'_>| Peer { context: span.device().raw(), address: span.address };
         device.try_peer_access(other);
         if !self.is_pinned() && !src.is_pinned() {
-            return device.enqueue_across(work, &[self.write(), src.read()], |driver, stream| {
+            return device.enqueue_across(work, &self.copy_uses(src), |driver, stream| {
                 // SAFETY: as in `copy_within`, and both devices are this driver's.
                 unsafe { driver.copy_peer(peer(self), peer(src), self.bytes, stream) }
             });
@@ -99,7 +104,7 @@ impl Span<'_> {
         for side in [self, src].into_iter().filter(|side| !side.is_pinned()) {
             device.check_owns("buffer", side.device())?;
         }
-        device.enqueue_across(work, &[self.write(), src.read()], |driver, stream| {
+        device.enqueue_across(work, &self.copy_uses(src), |driver, stream| {
             // SAFETY: as in `copy_within`.
             unsafe {
                 driver.copy(direction(self, src), self.address, src.address, self.bytes, stream)
@@ -122,7 +127,9 @@ impl Span<'_> {
                 from.download(bounce.as_mut_ptr(), bytes)?;
                 to.upload(bounce.as_ptr(), bytes)
             }
-        })
+        })?;
+        self.note_overwritten();
+        Ok(())
     }
 
     /// Copies rows from the start of `src` to the start of this span, within one device.
@@ -145,7 +152,9 @@ impl Span<'_> {
             row_bytes: rows.bytes,
             rows: rows.count,
         };
-        device.enqueue(&work, &[dst.write(), src.read()], |driver, stream| {
+        let has_gaps = dst.bytes > rows.count * rows.bytes;
+        let written = if has_gaps { dst.write() } else { dst.overwritten(Access::Write) };
+        device.enqueue(&work, &[written, src.read()], |driver, stream| {
             if rows.dst_pitch.max(rows.src_pitch) <= MAX_PITCH {
                 // SAFETY: `cover_rows` showed that every row lies in its span.
                 return unsafe { driver.copy_rows(&copy, stream) };

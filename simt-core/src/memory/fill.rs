@@ -51,7 +51,7 @@ impl Span<'_> {
         if self.bytes == 0 {
             return self.device().check_work(&work);
         }
-        self.device().enqueue(&work, &[self.used(access)], |driver, stream| {
+        self.device().enqueue(&work, &[self.overwritten(access)], |driver, stream| {
             // SAFETY: `enqueue` binds the device, and keeps the span allocated until this has run.
             unsafe { Filler { driver, stream }.fill(self.address, self.bytes, value) }
         })

@@ -57,7 +57,8 @@ impl<'a> Span<'a> {
         let borrow = HostBorrow { count };
         self.device().wait("touch a buffer from the host", || {
             self.allocation.wait_for_untracked()?;
-            self.hold(access).release_and_wait()
+            self.hold(access).release_and_wait()?;
+            self.allocation.check_unspoiled()
         })?;
         Ok(borrow)
     }

@@ -10,6 +10,8 @@ use super::{Allocation, Share};
 use crate::device::{Device, Held, Ownership, Record};
 use crate::driver::{Address, MemoryKind};
 use crate::order::Access;
+use crate::panics::{Flow, Subject};
+use crate::status::KernelPanic;
 use crate::{Error, Result};
 
 /// The drivers align every allocation to at least this.
@@ -177,7 +179,34 @@ impl<'a> Span<'a> {
 
     #[inline]
     pub(crate) fn used(self, access: Access) -> Use<'a> {
-        Use { allocation: self.allocation, access }
+        Use { allocation: self.allocation, access, replaces: false }
+    }
+
+    /// A use that writes every byte of it, and reads none.
+    #[inline]
+    pub(crate) fn overwritten(self, access: Access) -> Use<'a> {
+        Use { replaces: self.is_whole(), ..self.used(access) }
+    }
+
+    #[inline]
+    pub(crate) fn is_whole(self) -> bool {
+        self.bytes == self.allocation.bytes
+    }
+
+    /// Waits for its allocation's uses, and removes any panic that spoiled it.
+    pub fn take_panic(self) -> Result<Option<KernelPanic>> {
+        let held = self.device().wait("wait for a buffer", || {
+            self.allocation.wait_for_untracked()?;
+            let held = self.hold(Access::Write);
+            held.wait().map(|()| held)
+        })?;
+        let spoiled = self.allocation.check_unspoiled();
+        self.allocation.subject().reset();
+        drop(held);
+        match spoiled {
+            Err(Error::KernelPanic(panic)) => Ok(Some(*panic)),
+            other => other.map(|()| None),
+        }
     }
 
     pub(crate) fn hold(self, access: Access) -> Held<'a> {
@@ -201,12 +230,24 @@ impl fmt::Debug for Span<'_> {
 pub struct Use<'a> {
     pub(crate) allocation: &'a Share,
     pub(crate) access: Access,
+    /// Whether nothing is left of the allocation's contents afterwards.
+    pub(crate) replaces: bool,
 }
 
 impl<'a> Use<'a> {
     #[inline]
     pub(crate) fn tracked(self) -> (&'a Record, Access) {
         (self.allocation.record(), self.access)
+    }
+
+    #[inline]
+    pub(crate) fn flow(self) -> (&'a Subject, Flow) {
+        let flow = match self.access {
+            Access::Read => Flow::Read,
+            _ if self.replaces => Flow::Replace,
+            _ => Flow::Update,
+        };
+        (self.allocation.subject(), flow)
     }
 }
 

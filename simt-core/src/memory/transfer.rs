@@ -60,10 +60,14 @@ impl Span<'_> {
             // SAFETY: the caller's promise.
             return unsafe { self.write_blocking(src, access) };
         }
-        device.enqueue_across(&Work::new(&UPLOAD, None), &[self.used(access)], move |driver, _| {
-            // SAFETY: the driver has read `src` when it returns, and it uses the default stream.
-            unsafe { driver.upload(address, src.cast(), bytes) }
-        })
+        device.enqueue_across(
+            &Work::new(&UPLOAD, None),
+            &[self.overwritten(access)],
+            move |driver, _| {
+                // SAFETY: the driver has read `src` when it returns, and it uses the default stream.
+                unsafe { driver.upload(address, src.cast(), bytes) }
+            },
+        )
     }
 
     /// # Safety
@@ -82,6 +86,7 @@ impl Span<'_> {
             held.wait()?;
             // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
             unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
+            self.note_overwritten();
         } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
             let held = self.hold(access);
             held.wait()?;
@@ -90,14 +95,26 @@ impl Span<'_> {
             unsafe {
                 lanes.run(Transfer { direction: Direction::ToDevice, host, address, bytes })
             }?;
+            self.note_overwritten();
         } else {
             self.hold(access).enqueue_blocking(&device.streams.default, || {
-                // SAFETY: the driver has read `src` when it returns, and the use is noted after it.
-                device.context.call(&UPLOAD, |d| unsafe { d.upload(address, src.cast(), bytes) })
+                device.context.call(&UPLOAD, |driver| {
+                    // SAFETY: the driver has read `src` when it returns, and the use is noted after it.
+                    unsafe { driver.upload(address, src.cast(), bytes) }
+                })?;
+                self.note_overwritten();
+                Ok(())
             })?;
         }
         // The data may still be on its way, and untracked work would not wait for it.
         self.allocation.wait_for_untracked()
+    }
+
+    /// Says that a blocking call has written all of the span. A whole buffer is then good again.
+    pub(super) fn note_overwritten(self) {
+        if self.is_whole() {
+            self.allocation.subject().reset();
+        }
     }
 
     /// Copies to the host.
@@ -113,28 +130,29 @@ impl Span<'_> {
                 return Ok(());
             }
             self.allocation.wait_for_untracked()?;
+            let lanes =
+                if self.is_pinned() { None } else { device.staging.lanes_for(device, bytes) };
+            let mut held = self.hold(Access::Read);
             if self.is_pinned() {
-                let held = self.hold(Access::Read);
                 held.wait()?;
                 // SAFETY: pinned memory is the host's, and `held` keeps writers off it.
                 unsafe { dst.copy_from_nonoverlapping(address.as_ptr().cast(), bytes) };
-                Ok(())
-            } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
-                let held = self.hold(Access::Read);
+            } else if let Some(lanes) = lanes {
                 held.wait()?;
                 let host = Address::from_ptr(dst.cast());
                 // SAFETY: the caller vouches for `dst`, and `held` keeps writers off the span.
                 unsafe {
                     lanes.run(Transfer { direction: Direction::ToHost, host, address, bytes })
-                }
+                }?;
             } else {
-                self.hold(Access::Read).run_to_end(&device.streams.default, || {
+                held.run_to_end(&device.streams.default, || {
                     // SAFETY: the call blocks, so the driver cannot write to `dst` afterwards.
                     device.context.call(&"copy to the host", |d| unsafe {
                         d.download(dst.cast(), address, bytes)
                     })
-                })
+                })?;
             }
+            self.allocation.check_unspoiled()
         })
     }
 

@@ -77,7 +77,7 @@ impl<'a, Q: Queue> Held<'a, Q> {
 
     /// Runs `work`, which enqueues on the timeline and waits for that, so it leaves nothing to note.
     pub fn run_to_end(
-        mut self,
+        &mut self,
         timeline: &Arc<Timeline<Q>>,
         work: impl FnOnce() -> Result<(), Q::Error>,
     ) -> Result<(), Q::Error> {

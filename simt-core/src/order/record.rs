@@ -129,6 +129,12 @@ impl<Q: Queue> Record<Q> {
         last.store(number, Ordering::Relaxed);
     }
 
+    /// Whether the work with this number, which is being enqueued and writes the record, found all
+    /// of its records at home. If so, no other stream and no host thread has written them since.
+    pub fn was_written_at_home(&self, number: u64) -> bool {
+        self.written_at_home.load(Ordering::Relaxed) == number
+    }
+
     /// Locks the record, and brings its history up to date for such a use.
     pub(super) fn lock(&self, access: Access) -> Locked<'_, Q> {
         let mut locked = Locked { record: self, history: self.history.lock(), access };

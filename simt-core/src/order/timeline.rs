@@ -65,9 +65,20 @@ impl<Q: Queue> Timeline<Q> {
         self.tail.load(Ordering::Relaxed)
     }
 
+    /// The number of the work that is being enqueued, for that work's own closure.
+    #[inline]
+    pub fn latest(&self) -> u64 {
+        self.tail.load(Ordering::Relaxed)
+    }
+
+    /// The last number that the host has seen finish.
+    pub fn finished(&self) -> u64 {
+        self.finished.load(Ordering::Acquire)
+    }
+
     /// Whether the work with this number is known to have finished.
     pub fn has_finished(&self, number: u64) -> bool {
-        number <= self.finished.load(Ordering::Acquire)
+        number <= self.finished()
     }
 
     /// Notes that the host has seen all work up to this number finish.

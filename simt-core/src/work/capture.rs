@@ -11,6 +11,7 @@ use crate::driver::StreamHandle;
 use crate::kernel::Module;
 use crate::memory::{Share, Use};
 use crate::order::Access;
+use crate::panics::Replays;
 use crate::{Error, Result};
 
 thread_local! {
@@ -28,8 +29,10 @@ pub(crate) struct Capture {
 /// What the captured work needs, each list sorted by address.
 #[derive(Default)]
 pub(super) struct Captured {
-    pub buffers: Vec<(Share, Access)>,
+    /// Each buffer with its strongest access, and whether its first use replaces its contents.
+    pub buffers: Vec<(Share, Access, bool)>,
     pub modules: Vec<Arc<Module>>,
+    pub replays: Replays,
 }
 
 impl Capture {
@@ -50,8 +53,13 @@ impl Capture {
         call: impl FnOnce(StreamHandle) -> Result<()>,
     ) -> Result<()> {
         let mut captured = self.captured.lock();
-        list(captured.as_mut(), uses, module)?;
+        list(open(&mut captured)?, uses, module);
         call(self.stream())
+    }
+
+    /// Lets a Rust kernel that is about to be added say how it reports panics.
+    pub(crate) fn with_replays<T>(&self, add: impl FnOnce(&mut Replays) -> Result<T>) -> Result<T> {
+        add(&mut open(&mut self.captured.lock())?.replays)
     }
 
     /// Refuses all further work, and returns what was listed.
@@ -60,21 +68,20 @@ impl Capture {
     }
 }
 
-#[cold]
-fn list(
-    captured: Option<&mut Captured>,
-    uses: &[Use<'_>],
-    module: Option<&Arc<Module>>,
-) -> Result<()> {
-    let captured = captured.ok_or(Error::NotAllowed {
+fn open(captured: &mut Option<Captured>) -> Result<&mut Captured> {
+    captured.as_mut().ok_or(Error::NotAllowed {
         action: "use a capture's stream",
         reason: "after the capture has ended; use another stream",
-    })?;
-    let Captured { buffers, modules } = captured;
-    for &Use { allocation, access } in uses {
-        match buffers.binary_search_by_key(&allocation.id(), |(known, _)| known.id()) {
+    })
+}
+
+#[cold]
+fn list(captured: &mut Captured, uses: &[Use<'_>], module: Option<&Arc<Module>>) {
+    let Captured { buffers, modules, .. } = captured;
+    for &Use { allocation, access, replaces } in uses {
+        match buffers.binary_search_by_key(&allocation.id(), |(known, ..)| known.id()) {
             Ok(index) => buffers[index].1 = access.max(buffers[index].1),
-            Err(index) => buffers.insert(index, (allocation.clone(), access)),
+            Err(index) => buffers.insert(index, (allocation.clone(), access, replaces)),
         }
     }
     if let Some(module) = module
@@ -82,7 +89,6 @@ fn list(
     {
         modules.insert(index, Arc::clone(module));
     }
-    Ok(())
 }
 
 /// Sends this thread's work on a device to a capture, until it is dropped.

@@ -13,6 +13,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Stream, Work, capture, watch};
 use crate::device::{Device, Timeline};
 use crate::driver::{Driver, StreamHandle};
+use crate::panics::Witness;
 use crate::worker::WAKER;
 use crate::{Error, Result, process};
 
@@ -28,6 +29,7 @@ pub struct Completion {
     device: Arc<Device>,
     /// The work that the tracker can forget afterwards.
     after: (Arc<Timeline>, u64),
+    witness: Witness,
 }
 
 /// What the driver's thread touches. Dropping it calls no driver.
@@ -64,6 +66,7 @@ impl Completion {
         let driver = device.context.driver();
         let shared = Arc::new(Shared { driver, state, ended: Condvar::new() });
         device.context.check()?;
+        let witness = Witness::of(stream.timeline());
         let after = (Arc::clone(stream.timeline()), stream.timeline().tail());
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
             let data = Arc::into_raw(Arc::clone(&shared));
@@ -74,7 +77,7 @@ impl Completion {
             }
         })?;
         watch::watch(&shared);
-        Ok(Self { shared, device, after })
+        Ok(Self { shared, device, after, witness })
     }
 
     /// Puts the thread to sleep until the work has ended. Unlike `sync`, which spins and so returns
@@ -101,7 +104,8 @@ impl Completion {
         match outcome {
             Outcome::Done => {
                 self.after.0.set_finished(self.after.1);
-                self.device.status.check()
+                self.device.status.check()?;
+                self.witness.check()
             }
             Outcome::Panicked(message) => Err(Error::CallbackPanicked { message }),
             Outcome::Failed(status) => {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::Stream;
 use super::capture::{self, Capture};
-use crate::device::{Device, Timeline};
+use crate::device::{Bound, Device, Timeline};
 use crate::driver::{Driver, DriverResult, StreamHandle};
 use crate::kernel::Module;
 use crate::memory::{Span, Use};
-use crate::{Result, order};
+use crate::{Result, order, panics};
 
 /// A piece of work, apart from its buffers and its driver call.
 pub(crate) struct Work<'a> {
@@ -35,7 +35,7 @@ impl<'a> Work<'a> {
 
     /// That capture.
     #[cold]
-    fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
+    pub fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
         self.stream.and_then(Stream::capture).cloned().or_else(|| capture::on_this_thread(device))
     }
 
@@ -61,10 +61,24 @@ impl Device {
         uses: &[Use<'_>],
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
-        for used in uses {
-            self.check_owns("buffer", &used.allocation.device)?;
-        }
+        self.check_buffers(uses)?;
         self.enqueue_across(work, uses, call)
+    }
+
+    #[inline]
+    pub(crate) fn check_buffers(&self, uses: &[Use<'_>]) -> Result<()> {
+        uses.iter().try_for_each(|used| self.check_owns("buffer", &used.allocation.device))
+    }
+
+    /// What comes before any work is submitted. The device is current until the result is dropped.
+    #[inline]
+    pub(crate) fn bind_for(&self, work: &Work<'_>) -> Result<Bound> {
+        if let Some(stream) = work.stream {
+            self.check_owns("stream", stream.device())?;
+        }
+        let bound = self.context.bind()?;
+        panics::trim_if_long();
+        Ok(bound)
     }
 
     /// As `enqueue`, where a buffer may be on another device of the same driver.
@@ -75,11 +89,8 @@ impl Device {
         uses: &[Use<'_>],
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
-        if let Some(stream) = work.stream {
-            self.check_owns("stream", stream.device())?;
-        }
         let context = &*self.context;
-        let _bound = context.bind()?;
+        let _bound = self.bind_for(work)?;
         let call =
             move |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
         if work.is_captured(self)
@@ -89,7 +100,13 @@ impl Device {
         }
         let timeline = self.timeline_of(work.stream);
         let records = uses.iter().copied().map(Use::tracked);
-        order::submit(timeline, records, move || call(timeline.queue().handle))
+        order::submit(timeline, records, move || {
+            call(timeline.queue().handle)?;
+            if panics::is_active() {
+                panics::note(timeline, timeline.latest(), uses.iter().copied().map(Use::flow));
+            }
+            Ok(())
+        })
     }
 
     #[inline]

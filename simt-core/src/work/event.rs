@@ -9,6 +9,7 @@ use super::{Completion, Priority, Stream, Work};
 use crate::device::{Device, Ownership, Timeline};
 use crate::driver::{EventHandle, EventKind};
 use crate::order::Queue as _;
+use crate::panics::Witness;
 use crate::{Error, Result};
 
 /// A place in a stream.
@@ -21,6 +22,7 @@ pub struct Event {
     /// The work that the tracker can forget once the event has happened. The timeline also keeps
     /// the stream alive, since HIP reads an event's stream whenever it is asked about the event.
     after: Option<(Arc<Timeline>, u64)>,
+    pub(super) witness: Witness,
 }
 
 impl Event {
@@ -37,6 +39,7 @@ impl Event {
             handle,
             relayed: None,
             ownership: Ownership::Owned,
+            witness: Witness::of(timeline),
             after: Some((Arc::clone(timeline), timeline.tail())),
         };
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
@@ -61,7 +64,8 @@ impl Event {
         handle: EventHandle,
         ownership: Ownership,
     ) -> Self {
-        Self { device: Arc::clone(device), handle, relayed: None, ownership, after: None }
+        let (device, witness) = (Arc::clone(device), Witness::default());
+        Self { device, handle, relayed: None, ownership, after: None, witness }
     }
 
     /// Its device.
@@ -85,8 +89,7 @@ impl Event {
         self.device.wait(ACTION, || {
             // SAFETY: `self` keeps the event alive.
             self.device.context.call(&ACTION, |d| unsafe { d.sync_event(self.awaitable()) })?;
-            self.tell_tracker();
-            Ok(())
+            self.has_happened()
         })
     }
 
@@ -100,16 +103,18 @@ impl Event {
                 .context
                 .call(&ACTION, |d| unsafe { d.query_event(self.awaitable()) })?;
             if done {
-                self.tell_tracker();
+                self.has_happened()?;
             }
             Ok(done)
         })
     }
 
-    fn tell_tracker(&self) {
+    /// Tells the tracker, and returns any panic that the work depends on.
+    fn has_happened(&self) -> Result<()> {
         if let Some((timeline, number)) = &self.after {
             timeline.set_finished(*number);
         }
+        self.witness.check()
     }
 
     /// A future for it.

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
@@ -12,7 +13,7 @@ use crate::device::{Device, Disposal, Outlast, Queue};
 use crate::driver::{Driver, GraphHandle};
 use crate::memory::{Block, Use};
 use crate::order::{self, Access};
-use crate::{Error, Result};
+use crate::{Error, Result, panics};
 
 /// A recording of launches, copies and fills.
 pub struct Graph {
@@ -21,6 +22,8 @@ pub struct Graph {
     captured: Captured,
     /// Each replay counts as a write of this, since a graph cannot run beside itself.
     replays: Arc<Block>,
+    /// The number of the last replay on its stream.
+    last_replay: AtomicU64,
 }
 
 /// A stream that is capturing. However the closure ends, the driver's capture ends too.
@@ -45,7 +48,13 @@ impl Recording<'_> {
             context.clean_up(|driver| unsafe { driver.destroy_graph(end(driver)?) });
         }
         let (device, replays) = (Arc::clone(self.device), Arc::default());
-        Some(handle.map(|handle| Graph { device, handle, captured, replays }))
+        Some(handle.map(|handle| Graph {
+            device,
+            handle,
+            captured,
+            replays,
+            last_replay: 0.into(),
+        }))
     }
 }
 
@@ -91,17 +100,24 @@ impl Graph {
         device.check_work(&work)?;
         work.refuse_in_capture(device, ACTION)?;
         let buffers = self.captured.buffers.iter();
-        let uses: SmallVec<[_; 16]> =
-            buffers.map(|&(ref allocation, access)| Use { allocation, access }).collect();
+        let uses: SmallVec<[_; 16]> = buffers
+            .map(|&(ref allocation, access, replaces)| Use { allocation, access, replaces })
+            .collect();
         let records =
             uses.iter().map(|used| used.tracked()).chain([(&self.replays.record, Access::Write)]);
-        let timeline = device.timeline_of(stream);
-        order::submit(timeline, records, || {
+        let (timeline, reports) = (device.timeline_of(stream), &self.captured.replays);
+        panics::trim_if_long();
+        order::submit(timeline, records.chain(reports.records()), || {
             if uses.iter().any(|used| used.allocation.host_borrows.conflict_with(used.access)) {
                 let reason =
                     "while the host is reading or writing one of its buffers; drop that guard";
                 return Err(Error::NotAllowed { action: ACTION, reason });
             }
+            let number = timeline.latest();
+            let repeats = self.replays.record.was_written_at_home(number)
+                && self.last_replay.load(Ordering::Relaxed) + 1 == number;
+            self.last_replay.store(number, Ordering::Relaxed);
+            reports.note(device, timeline, uses.iter().map(|used| used.flow()), repeats)?;
             let stream = timeline.queue().handle;
             // SAFETY: the graph keeps all that it uses alive, and this use has been noted in each.
             device.context.call(&ACTION, |d| unsafe { d.launch_graph(self.handle, stream) })
@@ -112,8 +128,12 @@ impl Graph {
 impl Drop for Graph {
     fn drop(&mut self) {
         let (handle, replays) = (self.handle, vec![Arc::clone(&self.replays)]);
-        // SAFETY: the graph has no owner any more, and the disposal has seen its last replay end.
-        let destroy = move |driver: &dyn Driver| unsafe { driver.destroy_graph(handle) };
+        let reports = std::mem::take(&mut self.captured.replays);
+        let destroy = move |driver: &dyn Driver| {
+            drop(reports);
+            // SAFETY: the graph has no owner any more, and the disposal has seen its last replay end.
+            unsafe { driver.destroy_graph(handle) }
+        };
         Disposal::new(&self.device.streams, replays, Outlast::Nothing, Box::new(destroy))
             .defer(false);
     }

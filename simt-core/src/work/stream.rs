@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::{Event, Work};
-use crate::Result;
 use crate::device::{Device, Ownership, Queue, Timeline};
 use crate::driver::StreamHandle;
 use crate::memory::Use;
 use crate::worker::REAPER;
+use crate::{Result, panics};
 
 /// How urgent a stream's kernels are when several are ready. A device that lacks a level uses its
 /// nearest.
@@ -107,7 +107,9 @@ impl Stream {
         self.refuse_in_capture(ACTION)?;
         self.device.wait(ACTION, || {
             let tail = self.timeline.tail();
-            self.timeline.queue().sync().map(|()| self.timeline.set_finished(tail))
+            self.timeline.queue().sync()?;
+            self.timeline.set_finished(tail);
+            panics::check_stream(&self.timeline, tail)
         })
     }
 
@@ -120,6 +122,7 @@ impl Stream {
             let done = self.timeline.queue().is_done()?;
             if done {
                 self.timeline.set_finished(tail);
+                panics::check_stream(&self.timeline, tail)?;
             }
             Ok(done)
         })
@@ -135,7 +138,9 @@ impl Stream {
         self.device.enqueue(&Work::new(&ACTION, Some(self)), &[], |driver, stream| {
             // SAFETY: the event is this driver's, and alive during the call.
             unsafe { driver.wait_event(stream, event.awaitable()) }
-        })
+        })?;
+        event.witness.pass_to(&self.timeline);
+        Ok(())
     }
 
     /// As `with_uses`, but every other use of the buffers waits until `enqueue` has returned. So it
@@ -147,11 +152,15 @@ impl Stream {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         self.refuse_in_capture(action)?;
-        uses.iter()
-            .try_for_each(|used| self.device.check_owns("buffer", &used.allocation.device))?;
-        let _bound = self.device.context.bind()?;
+        self.device.check_buffers(uses)?;
+        let _bound = self.device.bind_for(&Work::new(&action, Some(self)))?;
         let held = crate::device::Held::new(uses.iter().map(|used| used.tracked()));
-        held.enqueue_blocking(&self.timeline, enqueue)
+        held.enqueue_blocking(&self.timeline, || {
+            // Whatever takes the next number follows the waits that have just been enqueued.
+            let flows = uses.iter().map(|used| used.flow());
+            panics::note(&self.timeline, self.timeline.tail() + 1, flows);
+            enqueue()
+        })
     }
 
     /// Runs `enqueue`, which puts another library's work on this stream, as a use of these buffers.

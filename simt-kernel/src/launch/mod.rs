@@ -10,7 +10,8 @@ use std::string::String;
 use simt::{BufferUse, Bundle, ComputeApi, Error, Gpu, GpuSlice, GpuSliceMut, Kernel, KernelArgs};
 use simt::{LaunchParams, Pod, Result, Untyped};
 
-pub use panics::run_thread;
+pub use panics::{number, reporting, run_thread};
+pub use simt_abi::report::Reporting;
 
 use crate::platform::count_threads;
 
@@ -95,7 +96,7 @@ pub struct Extent {
 }
 
 impl Handle {
-    /// Loads the kernel, and tells it where to report a panic.
+    /// Loads the kernel, and checks that its image has the host's parameters.
     fn load(gpu: &Gpu, descriptor: &'static Descriptor) -> Result<Self> {
         let (is_cpu, Descriptor { title, file, bundle, .. }) =
             (gpu.api() == ComputeApi::Cpu, descriptor);
@@ -109,20 +110,13 @@ impl Handle {
         }
         let module = gpu.load(bundle)?;
         let kernel = Kernel::new(&module, bundle.host_kernels()[0].name())?;
-        if is_cpu {
-            panics::watch_host();
-            gpu.watch_status(panics::take_from_host)?;
-        } else {
+        if !is_cpu {
             let (variable, signature) = descriptor.signature;
             if module.global::<u64>(variable)?.to_vec()? != [signature] {
                 let reason = "its image has another kernel of that name, or other types for its \
                               parameters; look for a `cfg` that holds on the host alone";
                 return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
             }
-            let status = [gpu.watch_status(panics::take_from_word)?, panics::number(descriptor)];
-            module.global("__simt_status")?.upload(&status)?;
-            // The upload may still be in flight, and a launch on another stream would not wait.
-            gpu.default_stream().sync()?;
         }
         Ok(Self { kernel, descriptor })
     }

@@ -1,11 +1,11 @@
-//! Turns a thread's panic into the `KernelPanic` that the next wait returns.
+//! Reports a thread's panic in its launch's word, and reads such words.
 //!
 //! A GPU leaves a status word, whose file is found again among the strings of the kernel's image.
-//! On the CPU the panic is caught, and a hook has noted where it began.
+//! On the CPU the panic is caught, a hook has noted where it began, and the word points to both.
 
 use core::any::Any;
 use core::cell::Cell;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use core::sync::atomic::{AtomicU64, Ordering};
 use std::borrow::{Cow, ToOwned};
 use std::boxed::Box;
 use std::panic::{self, AssertUnwindSafe};
@@ -13,7 +13,8 @@ use std::string::String;
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::vec::Vec;
 
-use simt::{BlockThread, KernelPanic};
+use simt::BlockThread;
+use simt_abi::report::{self, Report, Reporting};
 
 use super::Descriptor;
 use crate::{platform, status};
@@ -21,9 +22,13 @@ use crate::{platform, status};
 /// The kernels that were loaded on a GPU. A status word counts them from 1.
 static NUMBERED: Mutex<Vec<&'static Descriptor>> = Mutex::new(Vec::new());
 
-/// The CPU's first panic since the last wait, and whether there is one.
-static ON_HOST: Mutex<Option<KernelPanic>> = Mutex::new(None);
-static IS_ON_HOST: AtomicBool = AtomicBool::new(false);
+/// What a word points to on the CPU.
+struct Caught {
+    kernel: &'static str,
+    file: String,
+    line: u32,
+    message: Option<String>,
+}
 
 std::thread_local! {
     /// Where the panic began that this host thread is unwinding from.
@@ -34,7 +39,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn number(kernel: &'static Descriptor) -> u64 {
+/// How the kernel that `number` numbers reports its panics.
+pub const fn reporting(pointers: usize, number: fn() -> u64) -> Reporting {
+    Reporting { pointers, watch_gpu: number, read_gpu, watch_cpu, read_cpu }
+}
+
+/// The kernel's number in status words.
+pub fn number(kernel: &'static Descriptor) -> u64 {
     let mut numbered = lock(&NUMBERED);
     let index =
         numbered.iter().position(|&known| core::ptr::eq(known, kernel)).unwrap_or_else(|| {
@@ -44,20 +55,19 @@ pub(super) fn number(kernel: &'static Descriptor) -> u64 {
     index as u64 + 1
 }
 
-pub(super) fn take_from_word(word: &AtomicU64) -> Option<KernelPanic> {
-    if word.load(Ordering::Relaxed) == 0 {
-        return None;
-    }
-    let report = word.swap(0, Ordering::Relaxed);
-    let index = (report >> status::KERNEL_SHIFT).checked_sub(1)?;
+fn read_gpu(word: u64, found: &mut dyn FnMut(Report<'_>)) {
+    const UNKNOWN: &str = "<unknown>";
+    let index = (word >> status::KERNEL_SHIFT).wrapping_sub(1);
     let kernel = lock(&NUMBERED).get(index as usize).copied();
     let images = kernel.map_or(&[][..], |kernel| kernel.bundle.images());
     let file =
-        images.iter().find_map(|image| find_file(image.bytes(), report as u32 & status::HASH_MASK));
-    let (title, line) = (kernel.map(|kernel| kernel.title), (report >> status::LINE_SHIFT) as u32);
-    let unknown = || "<unknown>".to_owned();
-    let (title, file) = (title.map_or_else(unknown, str::to_owned), file.unwrap_or_else(unknown));
-    Some(KernelPanic::new(title, file, line & status::MAX_LINE, None))
+        images.iter().find_map(|image| find_file(image.bytes(), word as u32 & status::HASH_MASK));
+    found(Report {
+        kernel: kernel.map_or(UNKNOWN, |kernel| kernel.title),
+        file: file.as_deref().unwrap_or(UNKNOWN),
+        line: (word >> status::LINE_SHIFT) as u32 & status::MAX_LINE,
+        message: None,
+    });
 }
 
 /// The string of the image that has this hash. The compiler ends the name of a file with a NUL.
@@ -86,7 +96,7 @@ fn ptx_data(ptx: &[u8]) -> Vec<u8> {
 
 /// Adds a hook that notes where a launched thread panics, and keeps it from being printed once for
 /// each thread. Other panics go to the hook that was there.
-pub(super) fn watch_host() {
+fn watch_cpu() {
     static HOOK: Once = Once::new();
     if cfg!(panic = "unwind") && !std::thread::panicking() {
         HOOK.call_once(|| {
@@ -102,35 +112,53 @@ pub(super) fn watch_host() {
 }
 
 /// Runs one thread of a launch on the CPU. A panic ends that thread alone.
+///
+/// # Safety
+///
+/// `launch` must be the launch's last argument.
 #[inline(always)]
-pub fn run_thread(thread: &BlockThread<'_>, kernel: &Descriptor, body: impl FnOnce()) {
+pub unsafe fn run_thread(
+    thread: &BlockThread<'_>,
+    (kernel, launch): (&Descriptor, u64),
+    body: impl FnOnce(),
+) {
     if let Err(payload) = platform::enter(thread, || panic::catch_unwind(AssertUnwindSafe(body))) {
-        note_panic(kernel, payload);
+        // SAFETY: the launch is running.
+        unsafe { note_panic(kernel, launch, payload) };
     }
 }
 
+/// # Safety
+///
+/// `launch` must be the last argument of a launch that is running.
 #[cold]
-fn note_panic(kernel: &Descriptor, payload: Box<dyn Any + Send>) {
+unsafe fn note_panic(kernel: &Descriptor, launch: u64, payload: Box<dyn Any + Send>) {
     if payload.is::<simt_abi::host::Cancelled>() {
         // The launch has a fault already, and this thread only had to end.
         return;
     }
     // If the program has replaced the hook, the kernel's own place is the best there is.
     let (file, line) = PLACE.take().unwrap_or_else(|| (kernel.file.into(), kernel.line));
-    let mut first = lock(&ON_HOST);
-    first.get_or_insert_with(|| {
-        let literal = payload.downcast_ref::<&str>().map(|&text| text.into());
-        let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
-        KernelPanic::new(kernel.title.into(), file, line, message)
-    });
-    IS_ON_HOST.store(true, Ordering::Relaxed);
+    // SAFETY: the caller's promise. A word is aligned, and lent until its launch has ended.
+    let word = unsafe { report::word_of(launch).cast::<AtomicU64>().as_ref() };
+    let Some(word) = word.filter(|word| word.load(Ordering::Relaxed) == 0) else { return };
+    let literal = payload.downcast_ref::<&str>().map(|&text| text.into());
+    let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
+    let caught = Box::into_raw(Box::new(Caught { kernel: kernel.title, file, line, message }));
+    let address = caught.expose_provenance() as u64;
+    if word.compare_exchange(0, address, Ordering::Release, Ordering::Relaxed).is_err() {
+        // SAFETY: another thread was first, so nothing else knows of the box.
+        drop(unsafe { Box::from_raw(caught) });
+    }
 }
 
-pub(super) fn take_from_host(_: &AtomicU64) -> Option<KernelPanic> {
-    // A wait has ordered this after the threads that it waited for.
-    IS_ON_HOST.load(Ordering::Relaxed).then(|| {
-        let mut first = lock(&ON_HOST);
-        IS_ON_HOST.store(false, Ordering::Relaxed);
-        first.take()
-    })?
+/// # Safety
+///
+/// `note_panic` must have stored the word, and it must be read only once.
+unsafe fn read_cpu(word: u64, found: &mut dyn FnMut(Report<'_>)) {
+    // SAFETY: the caller's promise.
+    let caught =
+        unsafe { Box::<Caught>::from_raw(core::ptr::with_exposed_provenance_mut(word as usize)) };
+    let Caught { kernel, file, line, message } = &*caught;
+    found(Report { kernel, file, line: *line, message: message.as_deref() });
 }

@@ -35,7 +35,7 @@ unsafe extern "C" {
     #[link_name = "__simt_dispatch"]
     safe fn dispatch() -> &'static Dispatch;
     #[link_name = "__simt_hidden_arguments"]
-    fn hidden_arguments() -> &'static HiddenArguments;
+    safe fn hidden_arguments() -> *const HiddenArguments;
     #[link_name = "__simt_by_version"]
     safe fn by_version(version_4: u32, later: u32) -> u32;
 
@@ -60,10 +60,19 @@ unsafe extern "C" {
     pub(crate) safe fn fast_rsqrt(x: f32) -> f32;
 }
 
+/// Whether the runtime adds [`HiddenArguments`]. An `Option` of them would leave a test for null,
+/// after which LLVM no longer knows which are used, and asks the runtime for all.
 #[inline]
-fn hidden() -> Option<&'static HiddenArguments> {
-    // SAFETY: they are there in this version.
-    (by_version(0, 1) == 1).then(|| unsafe { hidden_arguments() })
+fn has_hidden_arguments() -> bool {
+    by_version(0, 1) == 1
+}
+
+/// The launch's last argument. In every version it ends where the runtime's own would begin, and
+/// unlike the start of the arguments, that address reaches functions that are not inlined.
+#[inline]
+pub(super) fn launch_argument() -> u64 {
+    // SAFETY: every entry point has that parameter, and both lists are aligned to 8 bytes.
+    unsafe { hidden_arguments().cast::<u64>().wrapping_sub(1).read() }
 }
 
 #[inline]
@@ -73,9 +82,11 @@ fn axes(along: impl Fn(usize) -> u32) -> Dim3 {
 
 #[inline]
 pub(crate) fn block_dim() -> Dim3 {
-    match hidden() {
-        Some(hidden) => axes(|axis| hidden.block_dim[axis].into()),
-        None => axes(|axis| dispatch().block_dim[axis].into()),
+    if has_hidden_arguments() {
+        // SAFETY: they are there in this version.
+        axes(|axis| unsafe { (*hidden_arguments()).block_dim[axis] }.into())
+    } else {
+        axes(|axis| dispatch().block_dim[axis].into())
     }
 }
 
@@ -83,9 +94,11 @@ pub(crate) fn block_dim() -> Dim3 {
 pub(crate) fn grid_dim() -> Dim3 {
     let blocks =
         |axis: usize| dispatch().grid_threads[axis] / u32::from(dispatch().block_dim[axis]).max(1);
-    match hidden() {
-        Some(hidden) => axes(|axis| hidden.grid_dim[axis]),
-        None => axes(blocks),
+    if has_hidden_arguments() {
+        // SAFETY: they are there in this version.
+        axes(|axis| unsafe { (*hidden_arguments()).grid_dim[axis] })
+    } else {
+        axes(blocks)
     }
 }
 
@@ -121,17 +134,21 @@ pub(super) fn end_thread() -> ! {
 #[macro_export]
 macro_rules! __entry {
     ($name:literal, $thread:ident($($param:ident: $ty:ty),*)) => {
-        // Sizes and alignments. The last pair keeps LLVM from printing an empty list differently.
+        // Each parameter's size, and its alignment on the host. The last is the launch's own.
         #[unsafe(export_name = concat!("__simt_params.", $name))]
         static __SIMT_PARAMS: [[u32; 2]; 1 + <[&str]>::len(&[$(stringify!($param)),*])] =
-            [$([size_of::<$ty>() as u32, align_of::<$ty>() as u32],)* [u32::MAX; 2]];
+            [$([size_of::<$ty>() as u32, <$ty as $crate::KernelParam>::HOST_ALIGN as u32],)* [8; 2]];
 
         #[unsafe(export_name = concat!("__simt_body.", $name))]
+        #[allow(unused_mut, unused_variables)]
         unsafe extern "C" fn __simt_entry(arguments: *const u8) {
-            #[repr(C)]
-            struct Arguments { $($param: $ty),* }
-            // SAFETY: the entry point lays its parameters out as C lays out a struct.
-            let Arguments { $($param),* } = unsafe { arguments.cast::<Arguments>().read() };
+            let mut end = 0_usize;
+            $(
+                let offset = end.next_multiple_of(<$ty as $crate::KernelParam>::HOST_ALIGN);
+                // SAFETY: the entry point lays its parameters out as C lays out a struct.
+                let $param = unsafe { arguments.add(offset).cast::<$ty>().read() };
+                end = offset + size_of::<$ty>();
+            )*
             // SAFETY: the launch has checked the arguments.
             unsafe { $thread($($param),*) }
         }

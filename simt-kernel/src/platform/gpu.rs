@@ -3,7 +3,9 @@
 //! The glue is LLVM bitcode for what Rust cannot spell: address spaces and the scopes of atomics.
 
 use core::panic::{Location, PanicInfo};
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use simt_abi::report::word_of;
 
 use crate::atomic::Update;
 use crate::status;
@@ -100,8 +102,7 @@ pub(crate) fn pause() {}
 #[inline(always)]
 pub(crate) fn note_step(_is_idle: bool) {}
 
-/// The address of the device's status word, and the kernel's number. A handle writes them as it
-/// loads its module; in a module loaded otherwise they stay 0.
+/// The second is the kernel's number, which the host writes as it loads the module.
 #[unsafe(export_name = "__simt_status")]
 static mut STATUS: [u64; 2] = [0; 2];
 
@@ -109,7 +110,7 @@ static mut STATUS: [u64; 2] = [0; 2];
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     if let Some(location) = info.location() {
-        report(location);
+        report(location, super::launch_argument());
     }
     super::end_thread()
 }
@@ -117,17 +118,18 @@ fn panic(info: &PanicInfo<'_>) -> ! {
 /// The one function that `simt-build` does not inline, since every check has a call to it.
 #[cold]
 #[unsafe(export_name = "__simt_report")]
-extern "C" fn report(location: &Location<'_>) {
-    // The word is across the bus. While one thread is there, a million others need not queue.
-    static IS_BUSY: AtomicU32 = AtomicU32::new(0);
-    // SAFETY: only the host writes it, before any launch.
-    let [address, kernel] = unsafe { (&raw const STATUS).read_volatile() };
-    if address == 0 || IS_BUSY.load(Relaxed) != 0 || IS_BUSY.swap(1, Relaxed) != 0 {
+extern "C" fn report(location: &Location<'_>, launch: u64) {
+    // The word is across the bus. While one thread is there, a million others of its launch need
+    // not queue. Those of other launches have words of their own to write.
+    static REPORTING: AtomicU64 = AtomicU64::new(0);
+    if launch == 0 || REPORTING.load(Relaxed) == launch || REPORTING.swap(launch, Relaxed) == launch
+    {
         return;
     }
-    let word = core::ptr::with_exposed_provenance_mut::<u64>(address as usize);
-    // SAFETY: the word lives as long as the device. The first report is the one to keep.
-    if unsafe { word.read_volatile() } == 0 {
+    // SAFETY: the launch is running, and only the host writes the status, before any launch.
+    let (word, [_, kernel]) = unsafe { (word_of(launch), (&raw const STATUS).read_volatile()) };
+    // SAFETY: the word is lent until the launch has ended. The first report is the one to keep.
+    if !word.is_null() && unsafe { word.read_volatile() } == 0 {
         // SAFETY: it is a reference. Volatile reads keep the name in the image.
         let read = |byte: &u8| unsafe { core::ptr::read_volatile(byte) };
         let hash = location.file().as_bytes().iter().rev().map(read).fold(0, status::hash_byte);
@@ -137,7 +139,7 @@ extern "C" fn report(location: &Location<'_>) {
         unsafe { word.write_volatile(report) };
         fence_system();
     }
-    IS_BUSY.store(0, Relaxed);
+    REPORTING.store(0, Relaxed);
 }
 
 /// `core` compares slices with this, and a GPU has no C library to supply it.

@@ -62,6 +62,17 @@ pub(crate) fn ballot(vote: bool) -> u64 {
     ballot_among(ALL_LANES, vote).into()
 }
 
+/// The launch's last argument. `simt-build` gives every function a parameter that holds it.
+#[inline]
+pub(super) fn launch_argument() -> u64 {
+    let argument;
+    // SAFETY: it only reads that parameter.
+    unsafe {
+        core::arch::asm!("ld.param.u64 {}, [__simt_launch];", out(reg64) argument, options(nostack));
+    }
+    argument
+}
+
 #[doc(hidden)]
 #[macro_export]
 #[allow_internal_unstable(abi_gpu_kernel)]
@@ -69,7 +80,7 @@ macro_rules! __entry {
     ($name:literal, $thread:ident($($param:ident: $ty:ty),*)) => {
         #[unsafe(export_name = $name)]
         #[allow(improper_ctypes_definitions)]
-        unsafe extern "gpu-kernel" fn __simt_entry($($param: $ty),*) {
+        unsafe extern "gpu-kernel" fn __simt_entry($($param: $ty,)* _launch: u64) {
             // SAFETY: the launch has checked the arguments.
             unsafe { $thread($($param),*) }
         }

@@ -60,6 +60,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
         let kind = *kind as usize;
         quote!(#kind, ::core::mem::size_of::<#ty>())
     });
+    let pointers = params.iter().filter(|param| can_point(param, signature.is_unsafe)).count();
     // A function with a `target_feature` is unsafe to call, and is no `fn` pointer.
     let is_safe = (!has_unsafe_launch).then(|| {
         let blanks = params.iter().map(|_| quote!(_));
@@ -87,16 +88,21 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
             __simt::on_host! {
                 static __SIMT_HOST: [__simt::simt::HostKernel; 1] = [__simt::simt::host_kernel!(
                     #symbol,
-                    |thread #(, #names: #types)*| {
-                        __simt::run_thread(thread, &__SIMT_KERNEL, || unsafe { __simt_run(#(#names),*) })
+                    |thread #(, #names: #types)*, __simt_launch: u64| unsafe {
+                        __simt::run_thread(thread, (&__SIMT_KERNEL, __simt_launch), || __simt_run(#(#names),*))
                     }
                 )];
+
+                static __SIMT_REPORTING: __simt::Reporting =
+                    __simt::reporting(#pointers, || __simt::number(&__SIMT_KERNEL));
 
                 static __SIMT_KERNEL: __simt::Descriptor = __simt::Descriptor {
                     title: #title,
                     file: #file,
                     line: #line,
-                    bundle: unsafe { __simt::simt::Bundle::new(#images, &__SIMT_HOST) },
+                    bundle: unsafe {
+                        __simt::simt::Bundle::new(#images, &__SIMT_HOST).with_reporting(&__SIMT_REPORTING)
+                    },
                     signature: (#variable, __SIMT_SIGNATURE),
                     shared_bytes: #shared_bytes,
                 };
@@ -106,6 +112,21 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
                 }
             }
         };
+    }
+}
+
+/// Whether a parameter can lead to device memory. Only an `unsafe fn` takes a value that holds a
+/// pointer, and there any value but a number may.
+fn can_point(Param { kind, ty, .. }: &Param, is_unsafe_fn: bool) -> bool {
+    let is_number = || {
+        let name = quote!(#ty).to_string();
+        let bits = name.trim_start_matches(['u', 'i', 'f', 'b']);
+        name == "bool" || ["8", "16", "32", "64", "128", "size"].contains(&bits)
+    };
+    match kind {
+        Kind::SharedArray | Kind::SharedSlice => false,
+        Kind::Value => is_unsafe_fn && !is_number(),
+        _ => true,
     }
 }
 

@@ -98,6 +98,14 @@ macro_rules! write_methods {
             $crate::GpuSliceMut::of(self.span())
         }
 
+        /// Waits for its work, and accepts its contents as they are, even if a Rust kernel's panic
+        /// has spoiled them. It returns that panic, and the buffer can be read again.
+        ///
+        /// All views count as the one buffer. Buffers that were computed from it stay spoiled.
+        pub fn take_panic(&mut self) -> $crate::Result<Option<$crate::KernelPanic>> {
+            self.span().take_panic()
+        }
+
         /// As [`slice`](Self::slice), for writing.
         pub fn slice_mut(
             &mut self,

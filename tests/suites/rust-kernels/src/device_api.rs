@@ -45,6 +45,40 @@ pub fn ragged_sum(values: &[u32], total: &[Atomic<u32>]) {
     }
 }
 
+/// Sums an image in blocks whose edge leaves holes in their warps.
+#[kernel]
+pub fn sum_image(pixels: &[u32], width: usize, total: &[Atomic<u32>]) {
+    let (x, y, _) = global_position();
+    if x >= width || y >= pixels.len() / width {
+        return;
+    }
+    let sum = warp::reduce(pixels[y * width + x], |a, b| a + b);
+    if warp::lane() == 0 {
+        total[0].fetch_add(sum);
+    }
+}
+
+/// What each warp function gives where only the lanes in the block's mask are left.
+#[kernel]
+pub fn sparse_warps(live: &[u64], mut output: Out<[u64; 9]>) {
+    let lane = warp::lane();
+    if live[block_idx().x as usize] >> lane & 1 == 0 {
+        return;
+    }
+    let own = 100 + u64::from(lane);
+    output[global_index()] = [
+        warp::shuffle(own << 32 | own, 5),
+        warp::shuffle_xor(own, 3),
+        warp::shuffle_up(own, 2),
+        warp::shuffle_down(own, 3),
+        warp::ballot(lane.is_multiple_of(3)),
+        warp::any(lane == 7).into(),
+        warp::all(lane != 7).into(),
+        warp::reduce(1_u64 << lane, |a, b| a + b),
+        warp::reduce(1.0 / own as f32, |a, b| a + b).to_bits().into(),
+    ];
+}
+
 /// Applies each of the operations that all numbers have to a cell of its own.
 #[kernel(instances(<u32>, <i32>, <u64>, <i64>, <f32>, <f64>))]
 pub fn atomic_arithmetic<T: AtomicValue>(values: &[T], cells: &[Atomic<T>]) {

@@ -34,6 +34,23 @@ pub struct Point {
 #[repr(C, align(16))]
 pub struct Aligned(pub [u32; 4]);
 
+/// Has one layout everywhere, though AMD's compiler aligns it to 8 bytes.
+#[derive(Clone, Copy, Debug, KernelParam)]
+#[repr(C)]
+pub struct Wide {
+    /// Sixteen bytes, so that the next field needs no padding.
+    pub halves: [u64; 2],
+    /// Sixteen more.
+    pub whole: i128,
+}
+
+/// Writes back integers of 128 bits, each of which follows a parameter that ends too early for it.
+#[kernel]
+pub fn echo_wide(byte: u8, bare: u128, long: u64, wide: Wide, mut output: Out<u128>) {
+    let values = [byte.into(), bare, long.into(), wide.halves[1].into(), wide.whole as u128];
+    output.iter_mut().for_each(|(i, value)| *value = values[i]);
+}
+
 /// Writes back every kind of value that can be passed.
 #[kernel]
 #[expect(clippy::too_many_arguments)]

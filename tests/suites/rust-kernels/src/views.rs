@@ -49,6 +49,12 @@ pub fn divide(divisor: u32, mut output: Out<u32>) {
     output[global_index()] = crate::language::ratio(12, divisor);
 }
 
+/// As [`divide`], with a divisor that can change between a graph's replays.
+#[kernel]
+pub fn divide_by_first(divisors: &[u32], mut output: Out<u32>) {
+    output[global_index()] = 12 / divisors[0];
+}
+
 /// `y += a * x`, over raw pointers.
 ///
 /// # Safety
@@ -60,6 +66,18 @@ pub unsafe fn saxpy(len: u32, a: f32, x: *const f32, y: *mut f32) {
         // SAFETY: the thread's element is in both, and no other thread touches it.
         unsafe { write_by_thread(y, a * read_by_thread(x) + read_by_thread(y)) }
     }
+}
+
+/// Writes through a pointer, and then panics.
+///
+/// # Safety
+///
+/// There must be an element for each thread.
+#[kernel]
+pub unsafe fn write_and_panic(output: *mut u32) {
+    // SAFETY: the caller's promise.
+    unsafe { write_by_thread(output, 1) };
+    panic!("halfway");
 }
 
 /// Does nothing, with nothing.

@@ -57,6 +57,7 @@ fn structs_lie_in_the_arguments_as_c_lays_them_out() {
         (266, 3),
         (272, 8),
         (280, 8),
+        (288, 8),
     ];
     let bundle = language::echo::bundle();
     let places = |params: &[simt::ParamLayout]| {
@@ -69,6 +70,26 @@ fn structs_lie_in_the_arguments_as_c_lays_them_out() {
         let echo = info.kernels.iter().find(|kernel| kernel.name == "echo").unwrap();
         assert_eq!(places(&echo.params), expected, "{}", image.target());
     }
+}
+
+/// AMD's runtime refuses a kernel that asks for host calls, on a host without PCIe atomics.
+#[test]
+fn no_kernel_asks_amds_runtime_for_a_service() {
+    for target in AMD_TARGETS {
+        let image = std::fs::read(image_path(&format!("{target}.hsaco"))).unwrap();
+        let metadata = String::from_utf8_lossy(&image);
+        assert!(metadata.contains("hidden_global_offset_x"), "{target}");
+        for service in ["hostcall", "heap", "multigrid", "default_queue", "completion", "printf"] {
+            assert!(!metadata.contains(&format!("hidden_{service}")), "{service} on {target}");
+        }
+    }
+}
+
+#[test]
+fn a_panic_on_nvidia_is_told_its_launch_by_the_calls_that_lead_to_it() {
+    let code = ptx("add_four");
+    let (checks, call) = code.split_once("ld.param.b64 %launch, [add_four_param_4];").unwrap();
+    assert!(!checks.contains("[add_four_param_4]") && call.contains(", launch);"), "{code}");
 }
 
 #[test]

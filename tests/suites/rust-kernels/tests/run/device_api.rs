@@ -3,7 +3,7 @@
 use simt::{GpuBuffer, LaunchParams, Result};
 use simt_test_rust_kernels::device_api::*;
 
-use crate::{device, scattered};
+use crate::{assert_close, device, scattered};
 
 #[test]
 fn threads_are_numbered_block_by_block_with_x_fastest() -> Result<()> {
@@ -56,6 +56,52 @@ fn a_warp_reduces_without_its_last_lanes() -> Result<()> {
         let params = LaunchParams::new(len.div_ceil(threads), threads);
         ragged_sum.launch(params, (&GpuBuffer::from_slice(&values)?, &mut total))?;
         assert_eq!(total.to_vec()?, [len * (len + 1) / 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_warp_reduces_over_the_edge_of_an_image() -> Result<()> {
+    let _device = device();
+    let pixels = GpuBuffer::from_slice(&Vec::from_iter((0..10_000).map(|i| i * 7919 % 256)))?;
+    let mut total = GpuBuffer::zeroed(1)?;
+    sum_image::load()?.launch(LaunchParams::new((7, 7), (16, 16)), (&pixels, 100, &mut total))?;
+    assert_eq!(total.to_vec()?, [1_274_760]);
+    Ok(())
+}
+
+#[test]
+fn warp_functions_are_right_for_any_set_of_live_lanes() -> Result<()> {
+    let device = device();
+    let size = device.gpu.properties().warp_size;
+    let mut masks = vec![u64::MAX, !1, 1, 1 << 31, 1 << 63, 0xAAAA_AAAA_AAAA_AAAA, u64::MAX << 32];
+    let random = |n: u32| u64::from(n).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    masks.extend(scattered(12).flat_map(|n| [random(n), random(n) & random(!n) & random(n / 3)]));
+    let mut output = GpuBuffer::zeroed(masks.len() * size as usize)?;
+    let params = LaunchParams::new(masks.len() as u32, size);
+    sparse_warps::load()?.launch(params, (&GpuBuffer::from_slice(&masks)?, &mut output))?;
+
+    for (warp, mask) in output.to_vec()?.chunks(size as usize).zip(masks) {
+        let live = Vec::from_iter((0..size).filter(|lane| mask >> lane & 1 == 1));
+        let sum = live.iter().map(|&lane| 1.0 / (100 + lane) as f32).sum::<f32>();
+        for &lane in &live {
+            let from =
+                |other: u32| 100 + u64::from(if live.contains(&other) { other } else { lane });
+            let float_bits = warp[live[0] as usize][8];
+            let expected = [
+                from(5) << 32 | from(5),
+                from(lane ^ 3),
+                from(lane.wrapping_sub(2)),
+                from(lane + 3),
+                live.iter().filter(|&lane| lane % 3 == 0).map(|lane| 1 << lane).sum(),
+                live.contains(&7).into(),
+                (!live.contains(&7)).into(),
+                live.iter().map(|lane| 1 << lane).sum(),
+                float_bits,
+            ];
+            assert_eq!(warp[lane as usize], expected, "lane {lane} of {mask:#x}");
+            assert_close(&[f32::from_bits(float_bits as u32)], &[sum], 1e-6);
+        }
     }
     Ok(())
 }

@@ -65,3 +65,12 @@ fn a_static_keeps_its_value_between_launches() -> Result<()> {
     assert_eq!(drawn, Vec::from_iter(200..400));
     Ok(())
 }
+
+#[test]
+fn integers_of_128_bits_arrive_where_the_host_put_them() -> Result<()> {
+    let (_device, mut output) = (device(), GpuBuffer::zeroed(5)?);
+    let (bare, wide) = (2 << 64 | 3, Wide { halves: [5, 6], whole: 7 << 64 | 8 });
+    echo_wide::load()?.launch(LaunchParams::new(1, 5), (1, bare, 4, wide, &mut output))?;
+    assert_eq!(output.to_vec()?, [1, bare, 4, 6, 7 << 64 | 8]);
+    Ok(())
+}

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use simt::{Gpu, PhysicalGpu, ScopedGpu};
 
-/// A device, made current and kept from other tests, since any wait may return a kernel's panic.
+/// A device, made current and kept from other tests, since they share its default stream.
 struct Device {
     gpu: Gpu,
     _scope: ScopedGpu,

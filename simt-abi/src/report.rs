@@ -1,0 +1,61 @@
+//! How a launch of a Rust kernel tells the host of a panic.
+//!
+//! Each launch is lent a *word* of pinned memory that holds 0, and a thread that panics stores a
+//! report there. The entry point's last parameter, which users never see, says where the word is.
+//!
+//! Users' committed images depend on this; see `KERNEL_ABI` in `simt-build`.
+
+/// A graph's arguments are fixed. So there the parameter has this bit set, and is the address of a
+/// cell that holds the address of each replay's word.
+pub const INDIRECT: u64 = 1;
+
+/// The images' variable of two `u64`. The second is the kernel's number. Images of version 1 have
+/// no such parameter, and take the word's address from the first.
+pub const STATUS_VARIABLE: &str = "__simt_status";
+
+/// The word that a launch's last argument leads to. It is null if simt did not start the launch.
+///
+/// # Safety
+///
+/// The launch must be running.
+#[inline]
+pub unsafe fn word_of(argument: u64) -> *mut u64 {
+    let at = |address: u64| core::ptr::with_exposed_provenance_mut::<u64>(address as usize);
+    if argument & INDIRECT == 0 {
+        return at(argument);
+    }
+    // SAFETY: a graph keeps its cell, and sets it only between replays.
+    at(unsafe { at(argument ^ INDIRECT).read_volatile() })
+}
+
+/// What a report says.
+#[derive(Clone, Copy, Debug)]
+pub struct Report<'a> {
+    /// The kernel that panicked.
+    pub kernel: &'a str,
+    /// The source file.
+    pub file: &'a str,
+    /// The line in it.
+    pub line: u32,
+    /// The panic's message, which only the CPU back end keeps.
+    pub message: Option<&'a str>,
+}
+
+/// Passes on what a word says. The word must be one that a kernel stored, and be read only once.
+pub type ReadWord = unsafe fn(word: u64, found: &mut dyn FnMut(Report<'_>));
+
+/// What the host needs in order to hear of one kernel's panics.
+#[derive(Clone, Copy, Debug)]
+pub struct Reporting {
+    /// How many of its parameters can lead to memory. A launch that declares fewer buffers may
+    /// write memory that is outside tracking.
+    pub pointers: usize,
+    /// Gets ready for a GPU, and returns the kernel's number.
+    pub watch_gpu: fn() -> u64,
+    /// Reads a GPU's word.
+    pub read_gpu: ReadWord,
+    /// Gets ready for the CPU.
+    pub watch_cpu: fn(),
+    /// Reads the CPU's word.
+    pub read_cpu: ReadWord,
+}

@@ -1,0 +1,225 @@
+//! Whose a Rust kernel's panic is.
+//!
+//! A panic spoils what its launch writes, and whatever later work computes from that. The host hears
+//! of it late, when much of that work may be enqueued already. So while a launch could still panic,
+//! the [`ledger`] lists the work that depends on it, and a report is followed down that list.
+//!
+//! There is one ledger for the process, since data flows between devices. While it has no such
+//! launch and nothing spoiled, other work pays one load of a flag.
+//!
+//! **Lock order:** the ledger comes after the tracker's locks. Nothing calls a driver under it.
+
+mod ledger;
+mod reporter;
+mod words;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use ledger::{Key, Ledger, Panic};
+pub(crate) use reporter::{Replays, Reporter};
+pub(crate) use words::Pages;
+
+use crate::device::{Device, Place, Timeline};
+use crate::status::KernelPanic;
+use crate::sync::Mutex;
+use crate::{Error, Result, process};
+
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new());
+/// Whether a launch could still panic, or something is spoiled. Work that depends on a launch is
+/// ordered after it by the tracker's locks, and so sees this set.
+static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
+/// Whether the ledger has grown so long that the driver should be asked what has finished.
+static IS_LONG: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
+    let mut ledger = LEDGER.lock();
+    let value = work(&mut ledger);
+    // Threads that only read the flags keep their cache line.
+    for (flag, now) in [(&IS_ACTIVE, ledger.is_active()), (&IS_LONG, ledger.is_long())] {
+        if flag.load(Relaxed) != now {
+            flag.store(now, Relaxed);
+        }
+    }
+    value
+}
+
+#[inline]
+pub(crate) fn is_active() -> bool {
+    IS_ACTIVE.load(Relaxed)
+}
+
+/// What a piece of work does with a subject's contents.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    Read,
+    /// It may read them, and may write any part.
+    Update,
+    /// It writes all of them, and reads none.
+    Replace,
+}
+
+/// Something that a panic can spoil: an allocation, a stream or an event. It gets a key in the
+/// ledger once it depends on a Rust kernel.
+#[derive(Default)]
+pub(crate) struct Subject(AtomicU64);
+
+impl Subject {
+    #[inline]
+    fn key(&self) -> Option<Key> {
+        Key::new(self.0.load(Relaxed))
+    }
+
+    /// Says that its contents are gone, and with them any panic.
+    #[inline]
+    pub fn reset(&self) {
+        // In a forked child the lock may belong to a thread that no longer exists.
+        if self.key().is_some() && process::is_running() {
+            self.leave_ledger();
+        }
+    }
+
+    #[inline(never)]
+    fn leave_ledger(&self) {
+        with_ledger(|ledger| ledger.release(self));
+    }
+
+    /// Fails if it is spoiled. The caller has waited for its last write. `untracked_on` is its
+    /// device, if a kernel there may have written it without saying so.
+    #[inline]
+    pub fn check(&self, untracked_on: Option<&Device>) -> Result<()> {
+        if !is_active() || (self.key().is_none() && untracked_on.is_none()) {
+            return Ok(());
+        }
+        let device = untracked_on.map(|device| device.streams.id());
+        tell(settle(false, |ledger| ledger.panic_of(self, device)))
+    }
+}
+
+impl Drop for Subject {
+    fn drop(&mut self) {
+        self.reset();
+    }
+}
+
+/// Notes work that cannot panic itself. It has finished by the time `number` has, and the caller
+/// still keeps conflicting work from being enqueued.
+#[inline(never)]
+pub(crate) fn note<'a>(
+    timeline: &Arc<Timeline>,
+    number: u64,
+    flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+) {
+    if flows.clone().any(|(subject, _)| subject.key().is_some()) {
+        with_ledger(|ledger| ledger.add(timeline, number, flows, None));
+    }
+}
+
+/// Keeps the ledger short in a program that never waits. The caller holds no lock of the tracker's.
+#[inline]
+pub(crate) fn trim_if_long() {
+    #[cold]
+    fn trim() {
+        settle(true, Ledger::put_off_trimming);
+    }
+    if IS_LONG.load(Relaxed) {
+        trim();
+    }
+}
+
+/// Takes in the reports, forgets the work that has finished, and then runs `then`.
+fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
+    // Progress is read before the words, so work that counts as finished has made its report.
+    let busy = LEDGER.lock().busy_streams();
+    let progress = busy.into_iter().map(|(stream, timeline, last)| {
+        let finished = timeline.upgrade().map_or(u64::MAX, |timeline| {
+            if ask_driver { poll_up_to(timeline, last) } else { timeline.finished() }
+        });
+        (stream, finished)
+    });
+    let progress = smallvec::SmallVec::<[_; 4]>::from_iter(progress);
+    with_ledger(|ledger| {
+        ledger.settle(&progress);
+        then(ledger)
+    })
+}
+
+/// The last number that the driver says has finished.
+fn poll_up_to(timeline: Arc<Timeline>, last: u64) -> u64 {
+    let mut next = Place { timeline, number: 0 };
+    loop {
+        let finished = next.timeline.finished();
+        if finished >= last {
+            return finished;
+        }
+        next.number = finished + 1;
+        match next.poll() {
+            Ok(true) => {}
+            // Every wait for this work returns the fault.
+            Err(error) if error.is_fault() => return last,
+            Ok(false) | Err(_) => return finished,
+        }
+    }
+}
+
+fn tell(panic: Option<Arc<Panic>>) -> Result<()> {
+    let Some(panic) = panic else { return Ok(()) };
+    panic.is_told.store(true, Relaxed);
+    Err(Error::KernelPanic(Box::new(KernelPanic::clone(&panic.report))))
+}
+
+/// Returns a panic that the stream's work depends on, once. That work has finished up to `number`.
+#[inline]
+pub(crate) fn check_stream(timeline: &Timeline, number: u64) -> Result<()> {
+    match timeline.queue().subject.key().filter(|_| is_active()) {
+        Some(stream) => tell(settle(false, |ledger| ledger.take_of_stream(stream, number))),
+        None => Ok(()),
+    }
+}
+
+/// Returns a panic on the device that no wait has returned yet. The device's work has finished.
+#[inline]
+pub(crate) fn check_device(device: &Device) -> Result<()> {
+    if !is_active() {
+        return Ok(());
+    }
+    tell(settle(false, |ledger| ledger.take_untold(device.streams.id())))
+}
+
+/// What an event or a future knows of the work that it stands for.
+#[derive(Default)]
+pub(crate) struct Witness {
+    subject: Subject,
+    /// Its stream, and the last work there that could be spoiled.
+    after: Option<(Key, u64)>,
+}
+
+impl Witness {
+    /// For the stream's work so far.
+    pub fn of(timeline: &Timeline) -> Self {
+        let mut witness = Self::default();
+        if let Some(stream) = timeline.queue().subject.key().filter(|_| is_active()) {
+            let number = with_ledger(|ledger| ledger.add_event(stream, &witness.subject));
+            witness.after = Some((stream, number));
+        }
+        witness
+    }
+
+    /// Fails if that work, which has finished, depends on a panic.
+    pub fn check(&self) -> Result<()> {
+        let Some((stream, number)) = self.after.filter(|_| is_active()) else { return Ok(()) };
+        tell(settle(false, |ledger| {
+            let panic = ledger.panic_of(&self.subject, None)?;
+            ledger.spare_later_events(stream, number);
+            Some(panic)
+        }))
+    }
+
+    /// Notes that this stream has been made to wait for that work.
+    pub fn pass_to(&self, timeline: &Arc<Timeline>) {
+        if self.after.is_some() {
+            note(timeline, timeline.tail(), [(&self.subject, Flow::Read)].into_iter());
+        }
+    }
+}

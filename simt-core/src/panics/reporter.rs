@@ -1,0 +1,207 @@
+//! Gives each launch of a Rust kernel, and each replay of one, a word to report in.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use simt_abi::Bundle;
+use simt_abi::report::{INDIRECT, ReadWord, Reporting, STATUS_VARIABLE};
+
+use super::words::Launch;
+use super::{Flow, Subject, with_ledger};
+use crate::device::{Device, Record, Streams, Timeline};
+use crate::driver::{Address, Driver, DriverResult, Pattern, StreamHandle};
+use crate::kernel::Module;
+use crate::memory::Use;
+use crate::order::{self, Access};
+use crate::work::Work;
+use crate::{ComputeApi, Error, Result, process};
+
+/// Memory in which a kernel finds the address of its word, where no argument can tell it. Work that
+/// relies on it counts as writing it, and so runs in turn.
+struct AddressCell {
+    address: Address,
+    record: Record,
+    /// What it will hold once the work so far has run.
+    value: AtomicU64,
+    /// Set if it is itself one of this device's words.
+    lender: Option<Arc<Streams>>,
+}
+
+impl AddressCell {
+    /// The cell at this address, which holds 0.
+    fn new(address: Address, lender: Option<Arc<Streams>>) -> Arc<Self> {
+        Arc::new(Self { address, record: Record::default(), value: AtomicU64::new(0), lender })
+    }
+
+    /// Enqueues the fills that make it hold `word`. Drivers fill four bytes at most.
+    fn point_to(&self, word: Address, device: &Device, stream: StreamHandle) -> Result<()> {
+        for (offset, shift) in [(0, 0), (4, 32)] {
+            let value = self.value.load(Relaxed);
+            let change = (value ^ word.0 as u64) & (u64::from(u32::MAX) << shift);
+            if change != 0 {
+                let half = Pattern::U32((word.0 as u64 >> shift) as u32);
+                device.context.call(&"say where to report a panic", |driver| {
+                    // SAFETY: the cell has 8 aligned bytes, and lives until the work that follows ends.
+                    unsafe { driver.fill(self.address.offset(offset), half, 1, stream) }
+                })?;
+                self.value.store(value ^ change, Relaxed);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for AddressCell {
+    fn drop(&mut self) {
+        if let Some(streams) = self.lender.as_ref().filter(|_| process::is_running()) {
+            with_ledger(|ledger| ledger.words.give_back(streams.id(), self.address));
+        }
+    }
+}
+
+/// How the kernels of one module report panics.
+pub(crate) struct Reporter {
+    read: ReadWord,
+    pointers: usize,
+    /// Set for an image of version 1, whose kernels take no hidden argument.
+    cell: Option<Arc<AddressCell>>,
+}
+
+impl Reporter {
+    /// Gets a module ready that was loaded from a Rust kernel's bundle.
+    pub fn new(module: &Arc<Module>, bundle: &Bundle, reporting: &Reporting) -> Result<Self> {
+        let (device, pointers) = (module.device(), reporting.pointers);
+        device.pages.reserve()?;
+        if device.api() == ComputeApi::Cpu {
+            (reporting.watch_cpu)();
+            return Ok(Self { read: reporting.read_cpu, pointers, cell: None });
+        }
+        let variable = module.global(STATUS_VARIABLE)?;
+        let status = [0, (reporting.watch_gpu)()];
+        // SAFETY: the array is this long. An upload to a global waits for the device afterwards.
+        unsafe { variable.span().upload(status.as_ptr().cast(), size_of_val(&status)) }?;
+        let is_version_1 = bundle.host_kernels().iter().any(|host| {
+            module.kernel(host.name()).is_some_and(|image| image.params.len() < host.params().len())
+        });
+        let cell = is_version_1.then(|| AddressCell::new(variable.span().address(), None));
+        Ok(Self { read: reporting.read_gpu, pointers, cell })
+    }
+
+    /// Whether each kernel has a last parameter that only simt passes.
+    pub fn has_hidden_param(&self) -> bool {
+        self.cell.is_none()
+    }
+
+    /// As [`Device::enqueue`], for a launch. It sets `hidden` to the last argument before `call`.
+    #[inline]
+    pub fn enqueue(
+        &self,
+        device: &Device,
+        (work, uses): (&Work<'_>, &[Use<'_>]),
+        hidden: &Cell<u64>,
+        call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
+    ) -> Result<()> {
+        let is_untracked = uses.len() < self.pointers;
+        if work.is_captured(device)
+            && let Some(capture) = work.capture(device)
+        {
+            device.check_work(work)?;
+            hidden.set(capture.with_replays(|replays| replays.add(self, device, is_untracked))?);
+            return device.enqueue(work, uses, call);
+        }
+        device.check_buffers(uses)?;
+        let (_bound, timeline) = (device.bind_for(work)?, device.timeline_of(work.stream));
+        let cell = self.cell.as_deref();
+        let records = uses.iter().map(|used| used.tracked());
+        order::submit(
+            timeline,
+            records.chain(cell.map(|cell| (&cell.record, Access::Write))),
+            || {
+                let flows = uses.iter().map(|used| used.flow());
+                let word = note_launch(device, timeline, flows, self.read, is_untracked)?;
+                let stream = timeline.queue().handle;
+                cell.map_or(Ok(()), |cell| cell.point_to(word, device, stream))?;
+                hidden.set(word.0 as u64);
+                call(device.context.driver(), stream)
+                    .map_err(|f| device.context.error(work.action, f))
+            },
+        )
+    }
+}
+
+/// Puts the timeline's latest work in the ledger, and returns its word. The caller has the turn.
+#[inline]
+fn note_launch<'a>(
+    device: &Device,
+    timeline: &Arc<Timeline>,
+    flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+    read: ReadWord,
+    is_untracked: bool,
+) -> Result<Address> {
+    device.take_word(|ledger, word| {
+        let launch = Launch { device: device.streams.id(), word, is_untracked, read: Some(read) };
+        ledger.add(timeline, timeline.latest(), flows.clone(), Some(launch));
+    })
+}
+
+/// How a graph's Rust kernels report panics. All of one replay share a word.
+#[derive(Default)]
+pub(crate) struct Replays {
+    /// `None` if it has no such kernel.
+    read: Option<ReadWord>,
+    is_untracked: bool,
+    /// Its own cell, and those of its modules of version 1.
+    cells: Vec<Arc<AddressCell>>,
+}
+
+impl Replays {
+    /// Takes in a launch that is being captured, and returns its last argument.
+    fn add(&mut self, reporter: &Reporter, device: &Device, untracked: bool) -> Result<u64, Error> {
+        let is_it = |cell: &&Arc<AddressCell>| match &reporter.cell {
+            Some(modules) => Arc::ptr_eq(cell, modules),
+            None => cell.lender.is_some(),
+        };
+        let address = match self.cells.iter().find(is_it) {
+            Some(cell) => cell.address,
+            None => {
+                let lender = Some(Arc::clone(&device.streams));
+                let own = || Ok::<_, Error>(AddressCell::new(device.take_word(|_, _| {})?, lender));
+                let cell = reporter.cell.clone().map_or_else(own, Ok)?;
+                self.cells.push_mut(cell).address
+            }
+        };
+        self.read = Some(reporter.read);
+        self.is_untracked |= untracked;
+        Ok(address.0 as u64 | INDIRECT)
+    }
+
+    /// What a replay must be ordered by, besides its buffers.
+    pub fn records(&self) -> impl Iterator<Item = (&Record, Access)> + Clone {
+        self.cells.iter().map(|cell| (&cell.record, Access::Write))
+    }
+
+    /// Notes the timeline's latest work, a replay, before it is enqueued. The caller has the turn.
+    ///
+    /// `repeats` says that nothing has touched the graph's buffers since the replay before. The two
+    /// can then share a word, which spares the fill that would change it.
+    pub fn note<'a>(
+        &self,
+        device: &Device,
+        timeline: &Arc<Timeline>,
+        flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+        repeats: bool,
+    ) -> Result<()> {
+        let Some(read) = self.read else {
+            if super::is_active() {
+                super::note(timeline, timeline.latest(), flows);
+            }
+            return Ok(());
+        };
+        if repeats && with_ledger(|ledger| ledger.extend_last(timeline, timeline.latest())) {
+            return Ok(());
+        }
+        let word = note_launch(device, timeline, flows, read, self.is_untracked)?;
+        self.cells.iter().try_for_each(|cell| cell.point_to(word, device, timeline.queue().handle))
+    }
+}
