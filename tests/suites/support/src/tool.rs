@@ -30,6 +30,8 @@ pub enum Tool {
     Llvm,
     /// LLVM 22's programs, which decode instructions for the interpreter.
     Llvm22,
+    /// The pseudocode of AMD's manuals, as data: `GENERATION/str_pcode.py`.
+    AmdPseudocode,
     /// The standard library's source for this rustc, in `lib/rustlib/src/rust/library`.
     RustSrc,
 }
@@ -49,6 +51,7 @@ impl Tool {
             Self::NvtxHeaders => "nvtx-headers",
             Self::Llvm => "llvm",
             Self::Llvm22 => "llvm-22",
+            Self::AmdPseudocode => "amd-pseudocode",
             Self::RustSrc => "rust-src",
         }
     }

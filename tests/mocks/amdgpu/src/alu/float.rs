@@ -122,7 +122,7 @@ fn of_any_width<T: Float>(name: &str) -> Option<Operation> {
         "subrev" => op(|a: T, b: T| T::nearest(b.wide() - a.wide())),
         "mul" => op(|a: T, b: T| T::nearest(a.wide() * b.wide())),
         "fma" | "fmac" | "fmaak" | "fmamk" | "fma_legacy" => op(T::fma),
-        "mad" | "mac" | "madak" | "madmk" | "mad_legacy" => op(|a: T, b: T, c: T| {
+        "mad" | "mac" | "madak" | "madmk" if T::TYPE.bits() == 32 => op(|a: T, b: T, c: T| {
             let product = T::nearest(a.flushed().wide() * b.flushed().wide()).flushed();
             T::nearest(product.wide() + c.flushed().wide()).flushed()
         }),
