@@ -57,7 +57,7 @@ impl Instruction {
         let run = match &mut parts[..] {
             [first, second] => alu::decode_dual(first, second, target)?,
             [syntax] => {
-                [control::decode, memory::decode, lanes::decode, matrix::decode, alu::decode]
+                [control::decode, lanes::decode, memory::decode, matrix::decode, alu::decode]
                     .into_iter()
                     .find_map(|decode| decode(syntax, target).transpose())
                     .transpose()?
