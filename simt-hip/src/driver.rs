@@ -362,6 +362,8 @@ unsafe impl Driver for Hip {
 
     /// The call that takes options ignores them all, and writes no log.
     unsafe fn load_image(&self, image: &[u8], _options: &JitOptions) -> DriverResult<ModuleHandle> {
+        #[cfg(target_os = "linux")]
+        crate::printf::prepare_for(image);
         let mut module = ModuleHandle(0);
         // SAFETY: the caller vouches for the image.
         unsafe { call!(self.hipModuleLoadData(&mut module, image.as_ptr().cast())) }

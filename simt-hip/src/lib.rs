@@ -5,6 +5,8 @@
 #[doc(hidden)]
 pub mod compiler;
 mod driver;
+#[cfg(target_os = "linux")]
+mod printf;
 mod sys;
 
 use std::sync::OnceLock;

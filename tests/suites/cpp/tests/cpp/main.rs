@@ -8,6 +8,7 @@ mod device;
 mod generated_code;
 mod limits;
 mod peers;
+mod printing;
 mod stacks;
 mod stale;
 mod support;

@@ -215,10 +215,12 @@ fn printf_and_assert() -> Result<()> {
             unsafe { print.launch(LaunchParams::new(1, 1), (value,)) }.and_then(|()| GPU.sync())
         };
         launch(7)?;
+        println!("after the wait");
         return launch(13);
     }
     let child = run(this_test().env("PRINTS", "1"), LIMIT);
-    assert!(child.stdout.contains("value 7 of print is 1.75, 1099511627776\n"), "{child}");
+    let printed = "value 7 of print is 1.75, 1099511627776\nafter the wait\n";
+    assert!(child.stdout.contains(printed), "{child}");
     assert!(!child.status.success() && !child.stdout.contains("value 13"), "{child}");
     assert!(child.stderr.contains("value != 13") && child.stderr.contains("dialect.cu"), "{child}");
     assert!(GPU.api() == ComputeApi::Hip || child.status.code().is_some(), "{child}");
