@@ -18,9 +18,10 @@ unsafe extern "C" {
 pub(crate) fn prepare_for(image: &[u8]) {
     static UNBUFFER: Once = Once::new();
     if !UNBUFFER.is_completed() && PRINT_BUFFERS.iter().any(|name| contains(image, name)) {
-        // SAFETY: glibc, which ROCm needs, locks and flushes a stream that is already in use.
-        UNBUFFER
-            .call_once(|| _ = unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IONBF, 0) });
+        UNBUFFER.call_once(|| {
+            // SAFETY: glibc, which ROCm needs, locks and flushes a stream that is already in use.
+            unsafe { libc::setvbuf(stdout, ptr::null_mut(), libc::_IONBF, 0) };
+        });
     }
 }
 
