@@ -108,7 +108,7 @@ fn load(place: &Path) -> Result<os::Library, libloading::Error> {
 }
 
 /// Asks the loader which file it chose.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn locate(handle: os::Library) -> (os::Library, Option<PathBuf>) {
     use std::ffi::{CStr, OsStr, c_char};
     use std::os::unix::ffi::OsStrExt;
@@ -130,7 +130,7 @@ fn locate(handle: os::Library) -> (os::Library, Option<PathBuf>) {
     }
 }
 
-#[cfg(not(target_os = "linux"))]
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 fn locate(handle: os::Library) -> (os::Library, Option<PathBuf>) {
     (handle, None)
 }

@@ -6,6 +6,9 @@ use super::file::{CUT_SHORT, check_file};
 use super::{Library, folders};
 use crate::PassedOver;
 
+const STATIC: &str = "this program is linked statically, so it cannot load drivers; build it for a \
+    dynamically linked target, such as x86_64-unknown-linux-gnu";
+
 /// Whose folders a library lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -79,6 +82,9 @@ impl Search {
 
     /// Returns what to say if nothing was taken, and the places passed over.
     fn run(&self, sibling: Option<&Path>, check: Check<'_>) -> (String, Vec<PassedOver>) {
+        if cfg!(all(target_os = "linux", target_feature = "crt-static")) {
+            return (STATIC.to_owned(), Vec::new());
+        }
         let (seen, passed_over, refusals) = Default::default();
         let mut trail = Trail { search: self, check, seen, passed_over, refusals };
         let Self { variable, advice, .. } = self;

@@ -75,7 +75,11 @@ fn text(mut file: File) -> String {
 pub fn this_test() -> Command {
     let thread = thread::current();
     let name = thread.name().filter(|name| *name != "main").expect("called on a test's thread");
-    let mut command = Command::new(env::current_exe().expect("the test binary's path"));
+    // Under an emulator, the system cannot start this program by itself.
+    let program = env::current_exe().expect("the test binary's path").into_os_string();
+    let mut words = env::var_os("SIMT_TEST_RUNNER").into_iter().chain([program]);
+    let mut command = Command::new(words.next().expect("a program"));
+    command.args(words);
     command.args([name, "--exact", "--nocapture", "--include-ignored"]).env(CHILD_VARIABLE, "1");
     command
 }
