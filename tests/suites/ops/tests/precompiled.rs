@@ -7,8 +7,8 @@ mod shipped {
 use std::process::Command;
 use std::time::Duration;
 
-use simt::{Error, Gpu, PhysicalGpu, Result, bf16};
-use simt_ops::{Input, Layout, OpLauncher, ReduceOp};
+use simt::{ComputeApi, Error, Gpu, PhysicalGpu, Result, bf16};
+use simt_ops::OpLauncher;
 use simt_suite_ops as operations;
 use simt_test_support::{Rocm, is_child, run, this_test};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use simt_test_support::{run, workspace_root};
+use simt_test_support::{Rocm, run, workspace_root};
 
 const LIMIT: Duration = Duration::from_secs(900);
 
@@ -51,17 +51,28 @@ fn results(program: &mut Command, images: &Path, count: usize) -> String {
     results.join("\n")
 }
 
+/// The program on the CPU, and on an interpreted card under each of AMD's runtimes.
+fn on_each_device(program: &Path) -> Vec<Command> {
+    let mut on_cpu = Command::new(program);
+    on_cpu.env("SIMT_DEVICE", "cpu");
+    let cards = [(Rocm::V5, "gfx90a"), (Rocm::V6, "gfx1100")].into_iter();
+    let cards = cards.filter_map(|(rocm, card)| rocm.command(Command::new(program), card));
+    cards.chain([on_cpu]).collect()
+}
+
 #[test]
 fn cpp_images_of_format_1_need_no_gpu_compiler() {
-    let mut program = Command::new(build("cpp"));
     let images = stored("cpp").join("kernels/images");
-    assert_eq!(results(program.env("SIMT_DEVICE", "cpu"), &images, 16), "[7.0, 7.0, 7.0]");
+    for mut program in on_each_device(&build("cpp")) {
+        assert_eq!(results(&mut program, &images, 16), "[7.0, 7.0, 7.0]");
+    }
 }
 
 #[test]
 fn rust_images_of_format_1_need_no_gpu_compiler() {
-    let mut program = Command::new(build("rust"));
-    let printed = results(program.env("SIMT_DEVICE", "cpu"), &stored("rust").join("images"), 11);
-    assert!(printed.starts_with("[9, 10, 11] [30]\n"), "{printed}");
-    assert!(printed.contains("`add_step` panicked at src/kernels.rs:8"), "{printed}");
+    for mut program in on_each_device(&build("rust")) {
+        let printed = results(&mut program, &stored("rust").join("images"), 11);
+        assert!(printed.starts_with("[9, 10, 11] [30]\n"), "{printed}");
+        assert!(printed.contains("`add_step` panicked at src/kernels.rs:8"), "{printed}");
+    }
 }
