@@ -9,12 +9,9 @@ use super::decompress::Budget;
 use super::flaw::{Flaw, Read, invalid, require};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Processor};
-use super::{ImageFormat, Loadable, Target, hsaco};
+use super::{ImageFormat, Loadable, Target, older_hip};
 use crate::driver::Version;
 use crate::{ComputeApi, Result, sorting};
-
-/// The first HIP that loads code for a generic target.
-const GENERIC_TARGETS_SINCE: Version = Version { major: 6, minor: 4 };
 
 /// What an image has to suit.
 #[derive(Clone, Debug)]
@@ -40,12 +37,10 @@ impl Wanted {
         let misfit =
             parsed.target.misfit(&self.target).or_else(|| parsed.version?.misfit(self.driver));
         let misfit = misfit.map(|misfit| format!("{} {misfit}", parsed.target));
-        let needs_processor = misfit.is_none()
-            && parsed.version == Some(FormatVersion::GenericCodeObject)
-            && self.driver < GENERIC_TARGETS_SINCE;
+        let fitting = parsed.version.filter(|_| misfit.is_none());
         let mut loadable = Loadable::checked(bytes, parsed, misfit);
-        if needs_processor {
-            hsaco::name_processor(loadable.bytes_mut(), &self.target);
+        if let Some(version) = fitting {
+            older_hip::adapt(loadable.bytes_mut(), version, self);
         }
         loadable
     }

@@ -48,18 +48,13 @@ pub(super) fn format_version(header: Header) -> FormatVersion {
     }
 }
 
-/// Makes the header of a generic code object say version 5 and `device`'s own processor, for a HIP
-/// that has no generic targets. Version 6 adds nothing else, and the code runs on the whole family.
-pub(super) fn name_processor(image: &mut [u8], device: &Target) {
-    const ABI_VERSION: usize = 8;
-    const FLAGS: usize = 48;
-    let Kind::Amd(device) = &device.0 else { return };
-    let name = device.processor.to_string();
-    if let Some(&(number, _)) = PROCESSORS.iter().find(|(_, known)| *known == name)
-        && matches!(device.processor, Processor::Chip { .. })
-    {
-        (image[ABI_VERSION], image[FLAGS], image[FLAGS + 3]) = (3, number, 0);
-    }
+/// What a header's flags call the processor of a device.
+pub(super) fn processor_number(device: &Target) -> Option<u8> {
+    let Kind::Amd(Amd { processor: chip @ Processor::Chip { .. }, .. }) = device.0 else {
+        return None;
+    };
+    let name = chip.to_string();
+    PROCESSORS.iter().find(|(_, known)| *known == name).map(|&(number, _)| number)
 }
 
 /// The target in a name such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.

@@ -16,6 +16,7 @@ mod hsaco;
 mod info;
 mod loadable;
 mod msgpack;
+mod older_hip;
 mod plain;
 mod ptx;
 mod target;

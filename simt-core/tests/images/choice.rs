@@ -171,6 +171,17 @@ fn a_generic_image_names_the_cards_processor_for_a_runtime_that_has_no_generic_t
 }
 
 #[test]
+fn a_hidden_argument_that_crashes_an_older_runtime_is_renamed_for_it() {
+    let path = "../../../../simt-cli/kernels/images/selftest.gfx1100.hsaco";
+    let (image, kind) = (sample(path), b"hidden_dynamic_lds_size");
+    let loaded = |driver| prepare(&wanted("gfx1100", driver), &image).unwrap()[0].bytes().to_vec();
+    let has_kind = |image: &[u8]| image.windows(kind.len()).any(|bytes| bytes == kind);
+    assert!(has_kind(&image) && loaded((6, 1)) == image && !has_kind(&loaded((6, 0))));
+    let inspect = |image| simt_core::image::inspect(image).unwrap();
+    assert_eq!(inspect(&loaded((6, 0))), inspect(&image));
+}
+
+#[test]
 fn images_of_one_name_come_by_version_and_once_each() {
     let list = ["7.0", "8.8", "8.0", "9.2", "8.0"].map(|version| ptx(version, "sm_80"));
     let list = list.each_ref().map(|text| ("compute_80", &text[..]));

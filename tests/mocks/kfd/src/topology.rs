@@ -16,7 +16,6 @@ const SIMD_ID_BASE: usize = 0x8000_1000;
 
 /// Among them: doorbells of type 2, and shared virtual memory.
 const CAPABILITIES: u32 = 0x2807_a280;
-const SRAM_ECC: u32 = 1 << 26;
 
 pub(crate) static GPUS: LazyLock<Vec<Gpu>> = LazyLock::new(|| {
     let names = env::var("SIMT_MOCK_GPUS").unwrap_or_default();
@@ -69,10 +68,8 @@ impl Gpu {
                  device_id 29772 location_id {location} domain 0 drm_render_minor {minor} \
                  hive_id 0 num_sdma_engines 0 num_sdma_xgmi_engines 0 \
                  num_sdma_queues_per_engine 0 num_cp_queues 24 max_engine_clk_fcompute 2000 \
-                 local_mem_size 0 fw_version 2140 capability {capabilities} debug_prop 1495 \
+                 local_mem_size 0 fw_version 2140 capability {CAPABILITIES} debug_prop 1495 \
                  sdma_fw_version 21 unique_id {id} num_xcc 1 max_engine_clk_ccompute 3000",
-                // The runtime knows no gfx950 without error correction.
-                capabilities = CAPABILITIES | if *version == 90_500 { SRAM_ECC } else { 0 },
                 simds = 8 * simds_per_unit,
                 waves = 32 / simds_per_unit,
                 peers = GPUS.len() - 1,
