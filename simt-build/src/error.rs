@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{fmt, io};
 
-use simt_core::compile::CompileError;
+use simt_types::CompileError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 

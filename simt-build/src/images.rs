@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 
-use simt_core::compile::file_name;
-use simt_core::image::{KernelInfo, Target, checksum, inspect};
+use simt_compile::file_name;
+use simt_image::{KernelInfo, Target, checksum, inspect};
 
 use crate::cargo::{Cargo, write_if_changed};
 use crate::error::Result;

@@ -28,5 +28,5 @@ mod targets;
 pub use cpp::CppKernels;
 pub use error::Error;
 pub use rust::RustKernels;
-pub use simt_core::compile::Source;
+pub use simt_compile::Source;
 pub use targets::{AMD_TARGETS, NVIDIA_TARGETS};

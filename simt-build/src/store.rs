@@ -7,8 +7,8 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use simt_core::compile::file_name;
-use simt_core::image::{Target, checksum};
+use simt_compile::file_name;
+use simt_image::{Target, checksum};
 
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};

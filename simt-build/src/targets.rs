@@ -1,6 +1,6 @@
 //! The architectures that kernels are built for unless the build script says otherwise.
 
-use simt_core::image::Target;
+use simt_image::Target;
 
 use crate::error::{Error, Result};
 

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use serde_json::json;
-use simt_core::compile::{Cache, Usage};
+use simt_compile::{Cache, Usage};
 
 use crate::Outcome;
 

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::{fs, thread};
 
-use simt_core::ComputeApi;
-use simt_core::compile::{Compiler, Goal, Source, compile, file_name, parallel};
-use simt_core::image::Target;
+use simt_compile::{Goal, Source, compile, compiler, file_name, parallel};
+use simt_image::Target;
 
 use crate::Outcome;
 
@@ -55,7 +54,7 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
 
     let jobs = thread::available_parallelism().map_or(1, usize::from);
     let outputs = parallel(jobs, &targets, |target| {
-        compile(compiler(target), &source, Goal { target: &target.to_string(), driver: None })
+        compile(compiler(target.api()), &source, Goal { target: &target.to_string(), driver: None })
     });
     // Nothing is written unless every target compiles.
     let outputs = outputs.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -78,12 +77,4 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
         }
     }
     Ok(out.write_all(report.as_bytes())?)
-}
-
-fn compiler(target: &Target) -> &'static dyn Compiler {
-    match target.api() {
-        ComputeApi::Cuda => simt_cuda::compiler::compiler(),
-        ComputeApi::Hip => simt_hip::compiler::compiler(),
-        _ => simt_cpu::compiler(),
-    }
 }

@@ -58,7 +58,7 @@ fn images(bytes: &[u8]) -> simt::Result<Vec<Image>> {
                 kernels: image.kernels,
             })
             .collect()),
-        Err(error) => match simt_cpu::library_kernels(bytes) {
+        Err(error) => match simt_image::host::library_kernels(bytes) {
             kernels if kernels.is_empty() => Err(error),
             kernels => Ok(vec![Image { format: "host".into(), target: "cpu".into(), kernels }]),
         },

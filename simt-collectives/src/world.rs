@@ -106,7 +106,7 @@ impl World {
     /// The first failure stands for all later ones.
     pub fn fail(&self, error: Error) {
         self.failure.get_or_init(|| {
-            simt_core::note!("a communicator has failed: {error}");
+            simt_types::note!("a communicator has failed: {error}");
             (error, Instant::now())
         });
     }

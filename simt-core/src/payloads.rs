@@ -17,7 +17,7 @@ macro_rules! payloads {
             /// # Errors
             ///
             /// If the driver is missing or broken, or has no device.
-            pub fn count() -> $crate::Result<i32> {
+            pub fn count() -> ::simt_types::Result<i32> {
                 $crate::device::PhysicalDevice::count(runtime())
             }
 
@@ -26,7 +26,7 @@ macro_rules! payloads {
             /// # Errors
             ///
             /// As for `count`, or if there is no such device.
-            pub fn get(index: i32) -> $crate::Result<Self> {
+            pub fn get(index: i32) -> ::simt_types::Result<Self> {
                 $crate::device::PhysicalDevice::get(runtime(), index).map(Self)
             }
 
@@ -46,7 +46,7 @@ macro_rules! payloads {
             /// # Errors
             ///
             /// If the driver refuses.
-            pub fn new(physical: $physical) -> $crate::Result<Self> {
+            pub fn new(physical: $physical) -> ::simt_types::Result<Self> {
                 $crate::device::Device::open(physical.0).map(Self)
             }
 
@@ -55,7 +55,7 @@ macro_rules! payloads {
             /// # Errors
             ///
             /// If the device has faulted, or the driver refuses.
-            pub fn lock(&self) -> $crate::Result<$scoped> {
+            pub fn lock(&self) -> ::simt_types::Result<$scoped> {
                 $crate::device::Scope::enter(&self.0).map($scoped)
             }
 

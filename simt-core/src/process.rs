@@ -6,6 +6,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
+use simt_types::errors;
+
 use crate::worker::REAPER;
 use crate::{Error, Result};
 
@@ -41,7 +43,7 @@ fn refusal() -> Error {
         EXITING => "while the process exits, since the driver may be gone already",
         _ => "inside a host callback; send the work to another thread",
     };
-    Error::NotAllowed { action: "use a device", reason }
+    errors::not_allowed("use a device", reason)
 }
 
 /// Runs user code on a driver's own thread, where a call to the driver could deadlock.

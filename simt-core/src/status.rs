@@ -1,37 +1,13 @@
 //! What finished work can report without faulting the device: a Rust kernel's panic, and work that
 //! another library gave up on.
 
-use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
+pub(crate) use simt_types::KernelPanic;
 
 use crate::device::Device;
 use crate::{Error, Result};
-
-/// A panic in a Rust kernel. Its thread ended there, and the others ran on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct KernelPanic {
-    /// The kernel.
-    pub kernel: String,
-    /// The source file.
-    pub file: String,
-    /// The line in it.
-    pub line: u32,
-    /// The panic's message, which only the CPU back end keeps.
-    pub message: Option<String>,
-}
-
-impl fmt::Display for KernelPanic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "kernel `{}` panicked at {}:{}", self.kernel, self.file, self.line)?;
-        match &self.message {
-            Some(message) => write!(f, ": {message}"),
-            None => f.write_str("; run it with SIMT_DEVICE=cpu to see the message"),
-        }
-    }
-}
 
 /// A library's failure on a device, which every wait returns.
 #[derive(Default)]

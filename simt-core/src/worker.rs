@@ -5,8 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use simt_types::threads;
 
-use crate::{process, threads};
+use crate::process;
 
 /// Frees dropped resources, once they have fallen idle.
 pub(crate) static REAPER: Worker = Worker::new("simt-reaper");

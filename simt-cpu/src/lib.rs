@@ -19,7 +19,6 @@
 //! - It cannot see where a warp's branches join, so the order of shuffles and votes that name no
 //!   exact lanes is a guess. The repository's `docs/testing.md` says when it is wrong.
 
-mod compiler;
 mod driver;
 mod exec;
 mod machine;
@@ -28,10 +27,8 @@ mod threads;
 use std::sync::OnceLock;
 
 use simt_core::driver::{Driver, Runtime};
-use simt_core::{ComputeApi, DriverReport};
+use simt_types::{ComputeApi, DriverReport};
 
-#[doc(hidden)]
-pub use compiler::{HostObject, compile_object, compiler, library_kernels};
 #[doc(hidden)]
 pub use exec::{Grid, run_kernel, run_kernel_resident};
 

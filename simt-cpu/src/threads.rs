@@ -36,7 +36,7 @@ fn start(task: Task) -> io::Result<()> {
     drop(idle);
     let work = move || std::iter::once(task).chain(std::iter::from_fn(next_task)).for_each(|t| t());
     let thread = std::thread::Builder::new().name("simt-cpu".into());
-    simt_core::threads::spawn(thread, Box::new(work)).map(drop)
+    simt_types::threads::spawn(thread, Box::new(work)).map(drop)
 }
 
 fn next_task() -> Option<Task> {

@@ -4,11 +4,10 @@ use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use simt_abi::Dim3;
-use simt_core::ComputeApi;
 use simt_core::driver::*;
-use simt_core::library::{
-    Candidate, Constant, Library, VendorDriver, call, shared_methods, status_failure, text_in,
-};
+use simt_core::vendor::{Candidate, VendorDriver, call, shared_methods, status_failure, text_in};
+use simt_loader::{Constant, Library};
+use simt_types::ComputeApi;
 
 use crate::sys::*;
 

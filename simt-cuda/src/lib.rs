@@ -2,15 +2,14 @@
 //!
 //! Use this crate through `simt`.
 
-#[doc(hidden)]
-pub mod compiler;
 mod driver;
 mod sys;
 
 use std::sync::OnceLock;
 
 use simt_core::driver::Runtime;
-use simt_core::{ComputeApi, library};
+use simt_core::vendor;
+use simt_types::ComputeApi;
 
 #[doc(hidden)]
 pub use sys::DECLARATIONS;
@@ -23,7 +22,13 @@ const VISIBILITY: &[&str] = &["CUDA_VISIBLE_DEVICES"];
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {
-        library::start(ComputeApi::Cuda, &library::CUDA, VISIBILITY, driver::load, driver::advice)
+        vendor::start(
+            ComputeApi::Cuda,
+            &simt_loader::CUDA,
+            VISIBILITY,
+            driver::load,
+            driver::advice,
+        )
     })
 }
 

@@ -5,12 +5,12 @@
 
 use std::ffi::{CStr, c_void};
 
-use simt_core::ComputeApi;
 use simt_core::driver::*;
-use simt_core::library::{
-    Candidate, Constant, Library, VendorDriver, call, if_available, shared_methods, status_failure,
-    text_in,
+use simt_core::vendor::{
+    Candidate, VendorDriver, call, if_available, shared_methods, status_failure, text_in,
 };
+use simt_loader::{Constant, Library};
+use simt_types::ComputeApi;
 
 use crate::sys::*;
 

@@ -2,8 +2,6 @@
 //!
 //! Use this crate through `simt`.
 
-#[doc(hidden)]
-pub mod compiler;
 mod driver;
 #[cfg(target_os = "linux")]
 mod printf;
@@ -12,7 +10,8 @@ mod sys;
 use std::sync::OnceLock;
 
 use simt_core::driver::Runtime;
-use simt_core::{ComputeApi, library};
+use simt_core::vendor;
+use simt_types::ComputeApi;
 
 #[doc(hidden)]
 pub use sys::DECLARATIONS;
@@ -26,7 +25,7 @@ const VISIBILITY: &[&str] =
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {
-        library::start(ComputeApi::Hip, &library::HIP, VISIBILITY, driver::load, driver::advice)
+        vendor::start(ComputeApi::Hip, &simt_loader::HIP, VISIBILITY, driver::load, driver::advice)
     })
 }
 

@@ -6,7 +6,7 @@ use simt_core::driver::{
     Address, Callback, EventHandle, EventKind, FunctionAttribute, FunctionHandle, GraphHandle,
     ModuleHandle, StreamHandle,
 };
-use simt_core::library::{Declarations, constants, structs, symbols};
+use simt_loader::{Declarations, constants, structs, symbols};
 
 /// All of it, as data.
 pub const DECLARATIONS: Declarations = Declarations {

@@ -1,6 +1,6 @@
 //! Compiling C++ at run time, for the device at hand.
 
-use simt_core::compile::{Goal, compile};
+use simt_compile::{Goal, compile, compiler};
 use simt_core::kernel::{Module, Names};
 
 use crate::{ComputeApi, Gpu, GpuModule, Result, Source};
@@ -11,11 +11,7 @@ impl Gpu {
         let device = self.core();
         // A forked child has neither the compiler's thread nor the owners of the cache's locks.
         device.check()?;
-        let (compiler, runtime) = match device.api() {
-            ComputeApi::Cuda => (simt_cuda::compiler::compiler(), simt_cuda::runtime()),
-            ComputeApi::Hip => (simt_hip::compiler::compiler(), simt_hip::runtime()),
-            _ => (simt_cpu::compiler(), simt_cpu::runtime()),
-        };
+        let (compiler, runtime) = (compiler(device.api()), crate::physical::runtime(device.api()));
         let target = &device.properties().target.to_string();
         let driver = runtime.driver.as_ref().map(|driver| driver.version());
         let output = compile(compiler, source, Goal { target, driver })?;
@@ -25,7 +21,7 @@ impl Gpu {
             log: output.log.clone(),
         };
         let module = if device.api() == ComputeApi::Cpu {
-            let kernels = simt_cpu::library_kernels(&output.code);
+            let kernels = simt_image::host::library_kernels(&output.code);
             // SAFETY: the host's compiler made the code, and the cache checks what it gives back.
             unsafe { Module::from_host_library(device, &output.code, kernels, names) }
         } else {

@@ -76,16 +76,12 @@ pub use simt_abi::{
     Bundle, BundleImage, Dim3, HostGlobal, HostKernel, HostThread, KernelParam, ParamLayout, Pod,
     Zeroable, bf16, f16, host_kernel,
 };
-pub use simt_core::compile::{CompileError, CompileErrorKind, Source};
+pub use simt_compile::Source;
 pub use simt_core::device::{Ownership, Properties};
 pub use simt_core::driver::JitOptions;
-pub use simt_core::image::{ImageFormat, ImageInfo, KernelInfo, ParseTargetError, Target, inspect};
 pub use simt_core::kernel::{KernelAttributes, LinkedLauncher};
-pub use simt_core::library::ProfilerRange;
 pub use simt_core::memory::{MemoryInfo, PoolStats, TransferLimits};
-pub use simt_core::status::KernelPanic;
 pub use simt_core::work::{Completion, Priority};
-pub use simt_core::{CallError, ComputeApi, DriverReport, Error, PassedOver, Result};
 pub use simt_cpu::{
     CpuBuffer, CpuDevice, CpuKernel, CpuModule, CpuPhysicalDevice, CpuStream, ScopedCpuDevice,
 };
@@ -96,4 +92,10 @@ pub use simt_cuda::{
 pub use simt_hip::{
     HipBuffer, HipDevice, HipKernel, HipModule, HipPhysicalDevice, HipStream, ScopedHipDevice,
 };
+pub use simt_image::{ImageFormat, ImageInfo, KernelInfo, Target, inspect};
+pub use simt_loader::ProfilerRange;
 pub use simt_macros::KernelParam;
+pub use simt_types::{
+    CallError, CompileError, CompileErrorKind, ComputeApi, DriverReport, Error, KernelPanic,
+    ParseTargetError, PassedOver, Result,
+};

@@ -26,7 +26,7 @@ variants! {
     pub enum PhysicalGpu(PhysicalDevice) { CudaPhysicalDevice, HipPhysicalDevice, CpuPhysicalDevice }
 }
 
-fn runtime(api: ComputeApi) -> &'static Runtime {
+pub(crate) fn runtime(api: ComputeApi) -> &'static Runtime {
     match api {
         ComputeApi::Cuda => simt_cuda::runtime(),
         ComputeApi::Hip => simt_hip::runtime(),
@@ -126,7 +126,7 @@ impl PhysicalGpu {
             match gpu.properties() {
                 Ok(properties) if !properties.integrated => return Some(gpu),
                 Ok(_) => integrated = integrated.or(Some(gpu)),
-                Err(error) => simt_core::note!("passed over {gpu}: {error}"),
+                Err(error) => simt_types::note!("passed over {gpu}: {error}"),
             }
         }
         integrated

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::OnceLock;
 
-use simt_core::ComputeApi;
-use simt_core::compile::{CompileError, Compiler, Goal, Output, compile as compile_one, parallel};
-use simt_core::image::{Target, inspect};
+use simt_compile::{Goal, Output, compile as compile_one, compiler, parallel};
+use simt_image::{Target, inspect};
+use simt_types::CompileError;
 
 use super::{CppKernels, lacks_compiler, signature};
 use crate::cargo::{self, Cargo};
@@ -45,7 +45,7 @@ pub(super) fn compile(
         // Only the first error is shown, so there is no need to wait for the others.
         failure.get().cloned().map_or(Ok(()), Err)?;
         let output = compile_one(
-            compiler(target),
+            compiler(target.api()),
             source,
             Goal { target: &target.to_string(), driver: None },
         );
@@ -82,7 +82,12 @@ pub(super) fn compile(
         if kernels.has_handles {
             let is_new = |name: &&String| !tables.iter().any(|(_, seen)| seen.contains_key(*name));
             let names = Vec::from_iter(table.keys().filter(is_new).cloned());
-            images.add_signatures(signature::probe(compiler(target), source, target, &names)?);
+            images.add_signatures(signature::probe(
+                compiler(target.api()),
+                source,
+                target,
+                &names,
+            )?);
         }
         tables.push((*target, table));
         images.add_aliases(&output.lowered_names);
@@ -97,13 +102,6 @@ pub(super) fn compile(
     }
     check_agreement(&tables)?;
     Ok(images)
-}
-
-fn compiler(target: &Target) -> &'static dyn Compiler {
-    match target.api() {
-        ComputeApi::Cuda => simt_cuda::compiler::compiler(),
-        _ => simt_hip::compiler::compiler(),
-    }
 }
 
 /// The sizes of each kernel's parameters, by the name that the source calls it.
@@ -141,7 +139,7 @@ fn check_agreement(tables: &[(&Target, KernelTable)]) -> Result<()> {
 /// NVRTC marks PTX with its own version, which older drivers refuse whatever it holds. This marks
 /// it with the oldest that `ptxas` agrees to, if the toolkit has that program.
 fn for_older_drivers(cargo: &Cargo, target: &Target, ptx: &[u8]) -> Option<Vec<u8>> {
-    let roots = simt_cuda::compiler::toolkit_roots();
+    let roots = simt_compile::nvrtc::toolkit_roots();
     let mut programs = roots
         .iter()
         .map(|root| root.join("bin/ptxas").with_extension(std::env::consts::EXE_EXTENSION));

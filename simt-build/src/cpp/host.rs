@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::env;
 
-use simt_core::compile::{CompileError, Goal, Source, Unit, compile, plain_names};
-use simt_core::image::{KernelInfo, Target, checksum};
-use simt_cpu::HostObject;
+use simt_compile::host::HostObject;
+use simt_compile::{Goal, Source, Unit, compile, plain_names};
+use simt_image::{KernelInfo, Target, checksum};
+use simt_types::{CompileError, ComputeApi};
 
 use super::{CppKernels, lacks_compiler, signature};
 use crate::cargo::{self, Cargo};
@@ -116,9 +117,14 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
     build.opt_level(3).debug(false).warnings(false).inherit_rustflags(false);
     let compiler = build.clone().cpp(true).try_get_compiler().map_err(broken)?;
 
-    let (unit, inputs) = Unit::new(source, simt_cpu::compiler())?;
-    let object = simt_cpu::compile_object(&unit, &|| compiler.to_command(), prefix, &cargo.out_dir);
-    let object = object.map_err(|error| error.with_context(&inputs))?;
+    let (unit, inputs) = Unit::new(source, simt_compile::compiler(ComputeApi::Cpu))?;
+    let object = simt_compile::host::compile_object(
+        &unit,
+        &|| compiler.to_command(),
+        prefix,
+        &cargo.out_dir,
+    );
+    let object = object.map_err(|error| inputs.explain(error))?;
     build.object(&object.object).try_compile(prefix).map_err(broken)?;
     println!("cargo::rustc-link-search=native={}", cargo.out_dir.display());
     Ok(object)
@@ -126,7 +132,7 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
 
 /// The signatures, when nothing else has compiled the source.
 fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>> {
-    let compiler = simt_cpu::compiler();
+    let compiler = simt_compile::compiler(ComputeApi::Cpu);
     let output =
         compile(compiler, &source.clone().option("-O0"), Goal { target: "cpu", driver: None })?;
     probe(
@@ -137,7 +143,12 @@ fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>>
 }
 
 fn probe(source: &Source, target: &Target, names: &[String]) -> Result<Vec<(String, String)>> {
-    signature::probe(simt_cpu::compiler(), &source.clone().option("-O0"), target, names)
+    signature::probe(
+        simt_compile::compiler(ComputeApi::Cpu),
+        &source.clone().option("-O0"),
+        target,
+        names,
+    )
 }
 
 /// The kernels of the GPU images, including those that could be given no signature.

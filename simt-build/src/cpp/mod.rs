@@ -8,9 +8,9 @@ mod signature;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use simt_core::ComputeApi;
-use simt_core::compile::{CompileError, CompileErrorKind, Inputs, Source, fingerprint};
-use simt_core::image::{Target, checksum};
+use simt_compile::{Inputs, Source, fingerprint};
+use simt_image::{Target, checksum};
+use simt_types::{CompileError, CompileErrorKind, ComputeApi};
 
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};

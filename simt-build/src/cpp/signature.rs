@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use simt_core::compile::{CompileError, CompileErrorKind, Compiler, Goal, Source, compile};
-use simt_core::image::Target;
-use simt_core::kernel::written_mask;
+use simt_compile::{Compiler, Goal, Source, compile};
+use simt_image::Target;
+use simt_image::written::written_mask;
+use simt_types::{CompileError, CompileErrorKind};
 
 use crate::cargo;
 use crate::error::{Error, Result};

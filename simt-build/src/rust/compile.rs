@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use simt_core::ComputeApi;
-use simt_core::compile::{cache_root, parallel};
-use simt_core::image::Target;
-use simt_hip::compiler::code_object_version;
+use simt_compile::hiprtc::code_object_version;
+use simt_compile::{cache_root, parallel};
+use simt_image::Target;
+use simt_types::ComputeApi;
 
 use super::library::Package;
 use super::link::Linker;

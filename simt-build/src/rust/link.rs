@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use simt_core::image::Target;
+use simt_image::Target;
 
 use super::glue::{self, Entry};
 use super::ir::{self, quoted_after};

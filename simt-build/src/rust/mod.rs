@@ -20,8 +20,8 @@ mod toolchain;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use simt_core::ComputeApi;
-use simt_core::image::{Target, checksum};
+use simt_image::{Target, checksum};
+use simt_types::ComputeApi;
 
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};

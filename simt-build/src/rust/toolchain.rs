@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, iter};
 
-use simt_core::image::Target;
+use simt_image::Target;
 
 use super::system::{lock, run, short_hash, write};
 use crate::{Error, cargo};
@@ -260,7 +260,7 @@ mod tests {
             let file = fs::metadata(&core).unwrap();
             (core, file.len(), file.modified().unwrap())
         };
-        let found = simt_core::compile::parallel(6, &[(); 6], |()| find());
+        let found = simt_compile::parallel(6, &[(); 6], |()| find());
         assert!(
             found.iter().all(|one| *one == find() && one.0.starts_with(&caches[1])),
             "{found:?}"

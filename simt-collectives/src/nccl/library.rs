@@ -5,8 +5,8 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use simt::{ComputeApi, PhysicalGpu, Result};
-use simt_core::driver::{Address, DriverResult, StreamHandle};
-use simt_core::library::{self, Constant};
+use simt_loader::Constant;
+use simt_types::{Address, DriverResult, StreamHandle};
 
 use super::sys::*;
 use crate::CollectiveErrorKind::{RankLost, Refused, TimedOut, Unavailable};
@@ -40,8 +40,8 @@ impl Library {
         static FOUND: [OnceLock<Result<Library, String>>; 2] = [const { OnceLock::new() }; 2];
 
         let (slot, name, search) = match api {
-            ComputeApi::Hip => (&FOUND[1], "RCCL", library::RCCL),
-            _ => (&FOUND[0], "NCCL", library::NCCL),
+            ComputeApi::Hip => (&FOUND[1], "RCCL", simt_loader::RCCL),
+            _ => (&FOUND[0], "NCCL", simt_loader::NCCL),
         };
         let found = slot.get_or_init(|| {
             // RCCL must be of the same release as the runtime, or it would load a second one.
@@ -54,7 +54,7 @@ impl Library {
             .map_err(|why| Unavailable.error(&[], format!("{name} is not available: {why}")))
     }
 
-    fn load(file: &library::Library, name: &'static str) -> Result<Self, String> {
+    fn load(file: &simt_loader::Library, name: &'static str) -> Result<Self, String> {
         // SAFETY: the table is compared with the header, and these signatures have never changed.
         let library = Self { symbols: unsafe { Symbols::load(file) }?, name, version: 0 };
         let mut version = 0;

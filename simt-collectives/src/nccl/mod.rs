@@ -13,12 +13,9 @@ use std::sync::{Arc, Once, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use library::Library;
 use parking_lot::Mutex;
-use progress::Progress;
 use simt::{Error, Gpu, Result};
-use simt_core::driver::StreamHandle;
-use sys::Comm;
+use simt_types::StreamHandle;
 
 use crate::CollectiveErrorKind::TimedOut;
 use crate::UniqueId;
@@ -26,6 +23,9 @@ use crate::communicator::no_thread;
 use crate::operation::Operation;
 use crate::rendezvous::Lifeline;
 use crate::world::Member;
+use library::Library;
+use progress::Progress;
+use sys::Comm;
 
 /// How often a communicator's threads look at it.
 const TICK: Duration = Duration::from_millis(100);

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 
-use simt_core::driver::{Address, StreamHandle};
-use simt_core::library::{CType, Declarations, Shape, constants, structs, symbols};
+use simt_loader::{CType, Declarations, Shape, constants, structs, symbols};
+use simt_types::{Address, StreamHandle};
 
 /// What the tests compare with the header.
 pub const DECLARATIONS: Declarations = Declarations {

@@ -28,7 +28,7 @@ pub(super) fn run(link: &Link) {
         None => free(link, || unsafe { link.library.destroy(link.comm) }),
     };
     if let Err(error) = ended {
-        simt_core::note!("freeing rank {}'s communicator: {error}", link.member.rank);
+        simt_types::note!("freeing rank {}'s communicator: {error}", link.member.rank);
     }
     link.progress.stop();
     link.closing.lock().take();

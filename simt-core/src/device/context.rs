@@ -5,10 +5,12 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use simt_types::errors;
+
 use super::{Ownership, PhysicalDevice};
 use crate::driver::{ContextHandle, Driver, DriverResult, Failure, FailureKind};
 use crate::worker::REAPER;
-use crate::{CallError, Error, Result, process};
+use crate::{Error, Result, process};
 
 /// What every handle of a device keeps alive until that handle is destroyed.
 pub(crate) struct Context {
@@ -132,20 +134,17 @@ impl Context {
 
     /// Words a failure. The first fault poisons the device, and stands for every later one.
     #[cold]
-    #[expect(clippy::boxed_local, reason = "unboxing here keeps it out of each hot caller")]
     pub fn error(&self, action: &dyn Display, failure: Box<Failure>) -> Error {
         let (action, device) = (action.to_string(), self.label.clone());
-        let mut call = CallError { action, device, failure: *failure, last_kernel: None };
-        if call.failure.kind != FailureKind::Fault {
-            return self.physical.refusal(call);
+        let api = self.physical.api();
+        if failure.kind != FailureKind::Fault {
+            return errors::refusal(api, action, device, *failure, None);
         }
+        // SAFETY: only `note_launch` stores here, and it stores a `'static` reference.
+        let kernel = unsafe { self.last_kernel.load(Ordering::Acquire).as_ref() }.copied();
         // A driver that adds a detail has named the kernel itself.
-        if call.failure.detail.is_empty() {
-            // SAFETY: only `note_launch` stores here, and it stores a `'static` reference.
-            call.last_kernel =
-                unsafe { self.last_kernel.load(Ordering::Acquire).as_ref() }.copied();
-        }
-        self.fault.get_or_init(|| self.physical.refusal(call)).clone()
+        let kernel = kernel.filter(|_| failure.detail.is_empty());
+        self.fault.get_or_init(|| errors::refusal(api, action, device, *failure, kernel)).clone()
     }
 }
 

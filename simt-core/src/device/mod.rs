@@ -12,19 +12,20 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-
-pub(crate) use context::{Bound, Context};
-pub(crate) use disposal::{Disposal, Outlast};
-pub use physical::{PhysicalDevice, Properties};
-pub use scope::Scope;
-pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
+use simt_types::{diagnostics, errors};
 
 use crate::driver::{ContextHandle, DeviceAttribute};
 use crate::memory::{Pools, Staging};
 use crate::panics::{self, Pages};
 use crate::status::Status;
 use crate::work::capture;
-use crate::{ComputeApi, Error, Result, diagnostics, process};
+use crate::{ComputeApi, Error, Result, process};
+
+pub(crate) use context::{Bound, Context};
+pub(crate) use disposal::{Disposal, Outlast};
+pub use physical::{PhysicalDevice, Properties};
+pub use scope::Scope;
+pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
 
 /// Who destroys a raw handle that is given to simt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -191,13 +192,13 @@ impl Device {
 
     #[cold]
     fn wrong_device(&self, resource: &'static str, owner: &Self) -> Error {
-        Error::WrongDevice { resource, owner: owner.to_string(), device: self.to_string() }
+        errors::wrong_device(resource, owner.to_string(), self.to_string())
     }
 
     #[cold]
     pub(crate) fn unsupported(&self, action: &str, reason: &str) -> Error {
         let (action, reason) = (action.to_owned(), reason.to_owned());
-        Error::Unsupported { action, device: self.to_string(), reason }
+        errors::unsupported(action, self.to_string(), reason)
     }
 }
 

@@ -4,10 +4,11 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use simt_abi::Dim3;
+use simt_image::Target;
+use simt_types::errors;
 
-use crate::driver::{DeviceAttribute, Driver, DriverResult, Failure, FailureKind, Runtime};
-use crate::image::Target;
-use crate::{CallError, ComputeApi, Error, Result, process};
+use crate::driver::{DeviceAttribute, Driver, DriverResult, Failure, Runtime};
+use crate::{ComputeApi, Error, Result, process};
 
 /// One of a driver's devices.
 #[derive(Clone, Copy)]
@@ -69,7 +70,7 @@ impl PhysicalDevice {
     pub fn get(runtime: &'static Runtime, index: i32) -> Result<Self> {
         let count = Self::count(runtime)?;
         if !(0..count).contains(&index) {
-            return Err(Error::NoSuchDevice { api: runtime.report.api, index, count });
+            return Err(errors::no_such_device(runtime.report.api, index, count));
         }
         Ok(Self { index, ..Self::first_of(runtime)? })
     }
@@ -77,12 +78,7 @@ impl PhysicalDevice {
     fn first_of(runtime: &'static Runtime) -> Result<Self> {
         process::check()?;
         let Some(driver) = runtime.driver.as_deref() else {
-            let report = Box::new(runtime.report.clone());
-            return Err(match report.api {
-                ComputeApi::Cuda => Error::InitializeCuda(report),
-                ComputeApi::Hip => Error::InitializeHip(report),
-                ComputeApi::Cpu => Error::invalid_argument("start the CPU", report.to_string()),
-            });
+            return Err(errors::not_started(&runtime.report));
         };
         process::watch_for_fork();
         Ok(Self { driver, api: driver.api(), index: 0 })
@@ -147,20 +143,7 @@ impl PhysicalDevice {
 
     pub(crate) fn error(self, action: &dyn fmt::Display, failure: Failure) -> Error {
         let (action, device) = (action.to_string(), self.to_string());
-        self.refusal(CallError { action, device, failure, last_kernel: None })
-    }
-
-    /// The variant that a failed call of this back end belongs in.
-    pub(crate) fn refusal(self, call: CallError) -> Error {
-        if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = call.failure.kind {
-            let reason = call.failure.to_string();
-            return Error::Unsupported { action: call.action, device: call.device, reason };
-        }
-        match self.api() {
-            ComputeApi::Cuda => Error::Cuda(Box::new(call)),
-            ComputeApi::Hip => Error::Hip(Box::new(call)),
-            ComputeApi::Cpu => Error::Cpu(Box::new(call)),
-        }
+        errors::refusal(self.api(), action, device, failure, None)
     }
 }
 

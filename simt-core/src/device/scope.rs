@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use simt_types::errors;
+
 use super::Device;
 use crate::driver::ContextHandle;
 use crate::{Error, Result};
@@ -43,10 +45,10 @@ impl Scope {
             stack.borrow_mut().push(Entry { id, device: Arc::clone(device), previous });
             Ok(Self { id, _on_this_thread: PhantomData })
         };
-        STACK.try_with(enter).unwrap_or(Err(Error::NotAllowed {
-            action: "make a device current",
-            reason: "while the thread ends; call the constructors on `Gpu`, which need no scope",
-        }))
+        STACK.try_with(enter).unwrap_or(Err(errors::not_allowed(
+            "make a device current",
+            "while the thread ends; call the constructors on `Gpu`, which need no scope",
+        )))
     }
 
     /// The device of the innermost scope.

@@ -1,14 +1,16 @@
 //! The contract between the safe layer and a back end. A back end translates each call, and holds
 //! no policy: checks, ordering and lifetimes are all above it.
 
-mod failure;
 mod types;
 
 use std::ffi::{CStr, c_void};
 
 use simt_abi::{Dim3, HostGlobal, HostKernel};
 
-pub use failure::{DriverResult, Failure, FailureKind};
+pub use simt_types::{
+    Address, Callback, ContextHandle, DriverResult, EventHandle, Failure, FailureKind,
+    FunctionHandle, GraphHandle, ModuleHandle, StreamHandle, Version,
+};
 pub use types::*;
 
 use crate::{ComputeApi, DriverReport};

@@ -1,71 +1,9 @@
 //! The plain values that cross the [`Driver`](super::Driver) contract.
 
 use std::ffi::c_void;
-use std::fmt;
 
 use simt_abi::Dim3;
-
-macro_rules! handles {
-    ($($(#[$doc:meta])* $name:ident;)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-        #[repr(transparent)]
-        pub struct $name(pub usize);
-
-        impl $name {
-            /// The handle as the vendor's C API spells it.
-            pub fn as_ptr(self) -> *mut c_void {
-                std::ptr::with_exposed_provenance_mut(self.0)
-            }
-
-            /// The handle that the vendor's C API spells so.
-            pub fn from_ptr(pointer: *const c_void) -> Self {
-                Self(pointer.expose_provenance())
-            }
-        }
-    )*};
-}
-
-handles! {
-    /// What makes a device current: a `CUcontext`, or a HIP device's index.
-    ContextHandle;
-    /// A stream. The default value is the current device's null stream.
-    StreamHandle;
-    /// An event.
-    EventHandle;
-    /// A loaded image.
-    ModuleHandle;
-    /// A kernel of a loaded image.
-    FunctionHandle;
-    /// A graph that is ready to launch.
-    GraphHandle;
-    /// A place in device, pinned or managed memory, which share one address space.
-    Address;
-}
-
-impl Address {
-    /// The address `bytes` further on.
-    #[inline]
-    #[must_use]
-    pub fn offset(self, bytes: usize) -> Self {
-        Self(self.0 + bytes)
-    }
-}
-
-/// A driver's version.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Version {
-    /// The 12 of 12.4.
-    pub major: u32,
-    /// The 4 of 12.4.
-    pub minor: u32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
+use simt_types::{Address, ContextHandle, FunctionHandle};
 
 /// What a driver says of a device in other forms than a number.
 #[derive(Clone, Debug)]
@@ -237,7 +175,3 @@ pub struct JitOptions {
     /// Whether to keep line numbers for profilers.
     pub line_info: bool,
 }
-
-/// A function that a driver calls on a thread of its own, with the stream, the status of the work
-/// before it (0 for success; see [`failure`](super::Driver::failure)) and the caller's data.
-pub type Callback = unsafe extern "C" fn(StreamHandle, i32, *mut c_void);

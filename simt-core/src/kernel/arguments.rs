@@ -5,9 +5,10 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use simt_abi::{KernelParam, ParamLayout};
+use simt_image::written;
 use smallvec::SmallVec;
 
-use super::{Function, Shape, written};
+use super::{Function, Shape};
 use crate::Result;
 use crate::memory::Use;
 use crate::order::Access;

@@ -7,14 +7,15 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use simt_abi::{Dim3, ParamLayout};
+use simt_image::KernelInfo;
+use simt_types::errors;
 
 use super::Module;
 use super::launch::Routine;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
-use crate::image::KernelInfo;
 use crate::panics::Reporter;
-use crate::{ComputeApi, Error, Result};
+use crate::{ComputeApi, Result};
 
 /// The block size that is chosen where occupancy does not decide.
 const USUAL_BLOCK: u32 = 256;
@@ -183,7 +184,7 @@ impl Function {
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let handle = self.driver_handle("read a kernel's attributes")?;
         let read = |which| attribute(self.device(), handle, which);
-        let in_image = self.code.info.as_ref().and_then(|info| info.constant_bytes);
+        let in_image = self.code.info.as_ref().and_then(simt_image::constant_bytes);
         Ok(KernelAttributes {
             max_threads_per_block: self.code.max_threads,
             static_shared_bytes: read(FunctionAttribute::SharedBytes)?,
@@ -270,7 +271,7 @@ impl Code {
 fn check_params(name: &str, info: &KernelInfo, given: &[ParamLayout]) -> Result<()> {
     let Some(index) = info.first_difference(given) else { return Ok(()) };
     let (actual, given) = (info.params.clone(), given.to_vec());
-    Err(Error::SignatureMismatch { kernel: name.to_owned(), index, actual, given })
+    Err(errors::signature_mismatch(name.to_owned(), index, actual, given))
 }
 
 impl fmt::Debug for Function {

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::atomic::Ordering;
 
 use simt_abi::Dim3;
+use simt_types::errors;
 use smallvec::SmallVec;
 
 use super::Function;
@@ -260,11 +261,7 @@ impl Function {
 
     #[cold]
     pub(super) fn refuse(&self, reason: String) -> Error {
-        Error::InvalidLaunch {
-            kernel: self.name().to_owned(),
-            device: self.device().to_string(),
-            reason,
-        }
+        errors::invalid_launch(self.name().to_owned(), self.device().to_string(), reason)
     }
 
     /// Asks the driver for more dynamic shared memory, if this much needs it.

@@ -4,10 +4,8 @@ mod arguments;
 mod function;
 mod launch;
 mod module;
-mod written;
 
 pub use arguments::{Arguments, Uses};
 pub use function::{Function, KernelAttributes, LinkedLauncher};
 pub use launch::Shape;
 pub use module::{Module, Names};
-pub use written::written_mask;

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use simt_abi::{Bundle, HostKernel};
+use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
+use simt_types::{errors, sorting};
 
-use super::written;
 use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
-use crate::image::{self, KernelInfo, Loadable, Target, Wanted};
 use crate::memory::{Allocation, Block, Region};
 use crate::panics::Reporter;
 use crate::worker::REAPER;
-use crate::{ComputeApi, Error, Result, sorting};
+use crate::{ComputeApi, Error, Result};
 
 /// How long loading host code waits for dropped modules to be unloaded.
 const UNLOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -56,7 +56,7 @@ impl Module {
     pub unsafe fn new(device: &Arc<Device>, bytes: &[u8], jit: &JitOptions) -> Result<Arc<Self>> {
         let wanted = wanted(device, device.properties.target.clone());
         let mut first_error = None;
-        for image in image::prepare(&wanted, bytes)? {
+        for image in simt_image::prepare(&wanted, bytes)? {
             match Self::load(device, image, jit, &Names::default()) {
                 Ok(module) => return Ok(module),
                 Err(error) if stops_the_search(&error) => return Err(error),
@@ -121,11 +121,11 @@ impl Module {
         }
         let verify = |name: &str| {
             let mut named = bundle.images().iter().filter(|image| image.target() == name);
-            match named.all(|i| i.checksum().is_none_or(|sum| sum == image::checksum(i.bytes()))) {
+            match named
+                .all(|i| i.checksum().is_none_or(|sum| sum == simt_image::checksum(i.bytes())))
+            {
                 true => Ok(()),
-                false => {
-                    Err(Error::InvalidImage { reason: "its checksum shows damage".to_owned() })
-                }
+                false => Err(errors::invalid_image("its checksum shows damage".to_owned())),
             }
         };
         let images: Vec<_> = bundle.images().iter().map(|i| (i.target(), i.bytes())).collect();
@@ -180,7 +180,7 @@ impl Module {
         verify: &dyn Fn(&str) -> Result<()>,
     ) -> Result<Arc<Self>> {
         device.context.check()?;
-        let mut choice = image::choose(wanted, images);
+        let mut choice = simt_image::choose(wanted, images);
         let mut offered = Vec::new();
         for (name, image) in &mut choice {
             let load = |image| Self::load(device, image, &JitOptions::default(), names);
@@ -218,7 +218,7 @@ impl Module {
             })
         };
         let handle = match load() {
-            Err(error) if error.is_refusal(FailureKind::OutOfMemory) => {
+            Err(error) if errors::is_refusal(&error, FailureKind::OutOfMemory) => {
                 device.make_room();
                 load()
             }
@@ -288,7 +288,7 @@ impl Module {
             alias.map_or(&kernel.name, |(alias, _)| alias).clone()
         };
         let available = self.kernels().unwrap_or_default().iter().map(user_name).collect();
-        Error::InvalidKernelName { name: name.to_owned(), available }
+        errors::invalid_kernel_name(name.to_owned(), available)
     }
 
     /// Asks the driver for a symbol, which is `None` if there is no such thing.
@@ -314,8 +314,7 @@ impl Module {
         // SAFETY: `self` keeps the module loaded.
         let found =
             self.look_up(symbol, |driver, name| unsafe { driver.global(self.handle, name) })?;
-        let (address, bytes) =
-            found.ok_or_else(|| Error::InvalidGlobalName { name: name.to_owned() })?;
+        let (address, bytes) = found.ok_or_else(|| errors::invalid_global_name(name.to_owned()))?;
         let block = Block::global(self.device.api(), address, bytes);
         let mut globals = self.globals.lock();
         if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
@@ -327,7 +326,7 @@ impl Module {
 
 /// Whether an image failed to load through no fault of its own, so that no other should be tried.
 fn stops_the_search(error: &Error) -> bool {
-    error.is_fault() || error.is_refusal(FailureKind::OutOfMemory)
+    error.is_fault() || errors::is_refusal(error, FailureKind::OutOfMemory)
 }
 
 fn wanted(device: &Device, target: Target) -> Wanted {
@@ -335,11 +334,7 @@ fn wanted(device: &Device, target: Target) -> Wanted {
 }
 
 fn no_compatible(device: &Device, wanted: &Wanted, offered: Vec<(String, String)>) -> Error {
-    Error::NoCompatibleKernel {
-        device: device.to_string(),
-        target: wanted.target.to_string(),
-        offered,
-    }
+    errors::no_compatible_kernel(device.to_string(), wanted.target.to_string(), offered)
 }
 
 fn describe(kernel: &HostKernel) -> KernelInfo {

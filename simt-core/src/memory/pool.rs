@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use simt_types::errors;
+
 use super::Block;
 use crate::device::{Device, Properties, Streams};
 use crate::driver::{FailureKind, MemoryKind};
@@ -283,7 +285,7 @@ impl Device {
         match self.memory_info() {
             Ok(MemoryInfo { free_bytes, total_bytes }) => {
                 let device = self.to_string();
-                Error::OutOfMemory { device, kind, requested_bytes, free_bytes, total_bytes }
+                errors::out_of_memory(device, kind, requested_bytes, free_bytes, total_bytes)
             }
             Err(error) => error,
         }

@@ -6,6 +6,8 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use simt_types::errors;
+
 use super::{Allocation, Share};
 use crate::device::{Device, Held, Ownership, Record};
 use crate::driver::{Address, MemoryKind};
@@ -27,7 +29,7 @@ pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
     }
     match len.checked_mul(element_bytes) {
         Some(bytes) if isize::try_from(bytes).is_ok() => Ok(bytes),
-        _ => Err(Error::SizeOverflow { len, element_bytes }),
+        _ => Err(errors::size_overflow(len, element_bytes)),
     }
 }
 
@@ -125,7 +127,7 @@ impl<'a> Span<'a> {
             Bound::Unbounded => len,
         };
         if start > end || end > len {
-            return Err(Error::OutOfBounds { start, end, len });
+            return Err(errors::out_of_bounds(start, end, len));
         }
         let address = self.address.offset(start * element_bytes);
         Ok(Self { address, bytes: (end - start) * element_bytes, ..self })

@@ -3,13 +3,15 @@
 
 use std::sync::Arc;
 
+use simt_types::errors;
+
 use super::staging::Transfer;
 use super::{Region, Span};
 use crate::device::Device;
 use crate::driver::{Address, Direction, MemoryKind};
 use crate::order::Access;
 use crate::work::{Work, capture};
-use crate::{ComputeApi, Error, Result};
+use crate::{ComputeApi, Result};
 
 /// CUDA and the CPU put an upload of up to this size in the stream's queue, as they do a launch's
 /// arguments. That is over so soon that it pays to track it as a launch is, with the stream locked.
@@ -19,11 +21,7 @@ const UPLOAD: &str = "copy to the device";
 
 #[inline]
 pub(super) fn check_lengths(dst_bytes: usize, src_bytes: usize) -> Result<()> {
-    if dst_bytes == src_bytes {
-        Ok(())
-    } else {
-        Err(Error::LengthMismatch { src_bytes, dst_bytes })
-    }
+    if dst_bytes == src_bytes { Ok(()) } else { Err(errors::length_mismatch(src_bytes, dst_bytes)) }
 }
 
 impl Region {

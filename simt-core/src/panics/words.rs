@@ -42,7 +42,7 @@ impl Launch {
         let (read, mut panic) = (self.read.take_if(|_| word != 0)?, None);
         let mut keep = |Report { kernel, file, line, message }: Report<'_>| {
             let (kernel, file, message) = (kernel.into(), file.into(), message.map(Into::into));
-            panic = Some(KernelPanic { kernel, file, line, message });
+            panic = Some(simt_types::kernel_panic::new(kernel, file, line, message));
         };
         // SAFETY: the launch's kernel stored the word, and `read` was taken for this one use.
         unsafe { read(word, &mut keep) };

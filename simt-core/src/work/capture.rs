@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use simt_types::errors;
 
 use crate::device::{Device, Queue};
 use crate::driver::StreamHandle;
@@ -69,10 +70,10 @@ impl Capture {
 }
 
 fn open(captured: &mut Option<Captured>) -> Result<&mut Captured> {
-    captured.as_mut().ok_or(Error::NotAllowed {
-        action: "use a capture's stream",
-        reason: "after the capture has ended; use another stream",
-    })
+    captured.as_mut().ok_or(errors::not_allowed(
+        "use a capture's stream",
+        "after the capture has ended; use another stream",
+    ))
 }
 
 #[cold]
@@ -100,8 +101,7 @@ impl Diversion {
     }
 
     pub fn new(device: &Device, capture: &Arc<Capture>) -> Result<Self> {
-        let ending =
-            Error::NotAllowed { action: "begin a capture", reason: "while the thread ends" };
+        let ending = errors::not_allowed("begin a capture", "while the thread ends");
         CAPTURE.try_with(|slot| slot.replace(Some(Arc::clone(capture)))).map_err(|_| ending)?;
         CAPTURING_ON.set(device);
         Ok(Self(()))
@@ -141,5 +141,5 @@ pub(crate) fn refuse_on_this_thread(device: &Device, action: &'static str) -> Re
 #[cold]
 pub(super) fn refusal(action: &'static str) -> Error {
     let reason = "in a capture, where work is recorded and not run; do it before or after";
-    Error::NotAllowed { action, reason }
+    errors::not_allowed(action, reason)
 }

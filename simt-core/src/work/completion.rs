@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
 use parking_lot::{Condvar, Mutex};
+use simt_types::errors;
 
 use super::{Stream, Work, capture, watch};
 use crate::device::{Device, Timeline};
 use crate::driver::{Driver, StreamHandle};
 use crate::panics::Witness;
 use crate::worker::WAKER;
-use crate::{Error, Result, process};
+use crate::{Result, process};
 
 type Body = Box<dyn FnOnce() + Send>;
 
@@ -107,7 +108,7 @@ impl Completion {
                 self.device.status.check()?;
                 self.witness.check()
             }
-            Outcome::Panicked(message) => Err(Error::CallbackPanicked { message }),
+            Outcome::Panicked(message) => Err(errors::callback_panicked(message)),
             Outcome::Failed(status) => {
                 // A call of our own may learn more than the bare status tells.
                 context.check()?;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use simt_types::errors;
 use smallvec::SmallVec;
 
 use super::capture::{Capture, Captured, Diversion};
@@ -111,7 +112,7 @@ impl Graph {
             if uses.iter().any(|used| used.allocation.host_borrows.conflict_with(used.access)) {
                 let reason =
                     "while the host is reading or writing one of its buffers; drop that guard";
-                return Err(Error::NotAllowed { action: ACTION, reason });
+                return Err(errors::not_allowed(ACTION, reason));
             }
             let number = timeline.latest();
             let repeats = self.replays.record.was_written_at_home(number)

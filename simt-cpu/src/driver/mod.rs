@@ -1,6 +1,9 @@
 //! The [`Driver`] contract on host threads. A handle is the address of the object it stands for.
 
 mod context;
+#[cfg(all(test, target_os = "linux"))]
+mod cpp_tests;
+mod library;
 mod limits;
 mod memory;
 mod module;
@@ -15,15 +18,16 @@ use std::sync::Arc;
 use std::{ptr, slice};
 
 use simt_abi::{HostGlobal, HostKernel};
-use simt_core::ComputeApi;
 use simt_core::driver::*;
+use simt_types::ComputeApi;
 
 use crate::exec::{Call, Function, Grid};
 use crate::machine::{self, HostMemory};
 use context::{CURRENT, Context};
-pub use module::Module;
 use stream::{Event, Stream};
 use work::Work;
+
+pub use module::Module;
 
 /// As on a GPU, a small upload returns before the device has the data.
 const MAX_STAGED_BYTES: usize = 64 << 10;
@@ -335,7 +339,7 @@ unsafe impl Driver for CpuDriver {
     }
 
     unsafe fn load_image(&self, image: &[u8], _: &JitOptions) -> DriverResult<ModuleHandle> {
-        let module = unsafe { crate::compiler::load(image) };
+        let module = unsafe { library::load(image) };
         Ok(ModuleHandle(into_handle(module.map_err(|why| refusal("load_image", &why))?)))
     }
 

@@ -13,13 +13,14 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
-use simt_abi::host::{ABI_VERSION, HostEntry};
+use simt_abi::host::HostEntry;
 use simt_abi::{Dim3, HostKernel, ParamLayout};
+pub use simt_image::host::MAX_THREADS;
+use simt_image::host::check_abi_version;
 
 use crate::{machine, threads};
 use block::Runner;
 
-pub const MAX_THREADS: u32 = 1024;
 /// A block's shared memory, static and dynamic together: as much as an H100 gives.
 pub const MAX_SHARED_BYTES: u32 = 227 << 10;
 
@@ -72,15 +73,6 @@ fn packed_call(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<Arc<Call
     })?;
     let args = args.iter().copied().map(MaybeUninit::new).collect();
     Call::new(Arc::new(function), *grid, args).map(Arc::new)
-}
-
-pub fn check_abi_version(code: &str, version: u32) -> Result<(), String> {
-    (version == ABI_VERSION).then_some(()).ok_or_else(|| {
-        format!(
-            "{code} was built for version {version} of the host-kernel ABI, and this is version \
-             {ABI_VERSION}; build it again"
-        )
-    })
 }
 
 /// A kernel, whether it was linked in or loaded.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use simt::{ComputeApi, Gpu, GpuModule, PhysicalGpu, Source};
-use simt_core::compile::{Compiler, Goal, compile};
+use simt_compile::{Compiler, Goal, compile};
 use simt_ops::{
     BinaryOp, Coverage, DType, Fusion, OpLauncher, Operation, ReduceOp, UnaryOp, source,
 };
@@ -162,11 +162,16 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
 #[test]
 fn nvrtc_compiles_it() {
     let library = ["SIMT_NVRTC_LIBRARY", "lib/libnvrtc.so.12"];
-    check_compiler(Tool::Cuda12, library, simt_cuda::compiler::compiler(), "compute_80");
+    check_compiler(
+        Tool::Cuda12,
+        library,
+        simt_compile::compiler(simt::ComputeApi::Cuda),
+        "compute_80",
+    );
 }
 
 #[test]
 fn hiprtc_compiles_it() {
     let library = ["SIMT_HIPRTC_LIBRARY", "lib/libhiprtc.so.6"];
-    check_compiler(Tool::Rocm6, library, simt_hip::compiler::compiler(), "gfx90a");
+    check_compiler(Tool::Rocm6, library, simt_compile::compiler(simt::ComputeApi::Hip), "gfx90a");
 }

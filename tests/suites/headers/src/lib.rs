@@ -9,9 +9,9 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
-use simt_core::driver::Version;
-use simt_core::library::{Declarations, Function, Need, Shape, Struct};
+use simt_loader::{Declarations, Function, Need, Shape, Struct};
 use simt_test_support::{Finished, run};
+use simt_types::Version;
 
 /// One release of a header.
 #[derive(Clone, Debug)]

@@ -3,12 +3,10 @@
 
 use std::ffi::c_void;
 
-use simt_core::driver::{Callback, StreamHandle, Version};
-use simt_core::library::{
-    self, CType, Constant, Declarations, Field, Function, Need, Shape, Struct,
-};
+use simt_loader::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
 use simt_test_headers::{Header, differences};
 use simt_test_support::Tool;
+use simt_types::{Callback, StreamHandle, Version};
 
 /// The macro makes `cuda.h` declare the exported names that it has since replaced.
 const CUDA: &str = "
@@ -76,20 +74,20 @@ fn hip_runtime() {
 #[test]
 fn nvrtc() {
     let headers = headers("#include <nvrtc.h>", &[CUDA_12, CUDA_13]);
-    assert_agree(&simt_cuda::compiler::DECLARATIONS, headers);
+    assert_agree(&simt_compile::nvrtc::DECLARATIONS, headers);
 }
 
 /// No package has HIP 7's `hiprtc.h`.
 #[test]
 fn hiprtc() {
     let prelude = "#define __HIP_PLATFORM_AMD__\n#include <hip/hiprtc.h>";
-    assert_agree(&simt_hip::compiler::DECLARATIONS, headers(prelude, &[HIP_5, HIP_6]));
+    assert_agree(&simt_compile::hiprtc::DECLARATIONS, headers(prelude, &[HIP_5, HIP_6]));
 }
 
 #[test]
 fn comgr() {
     let headers = headers("#include <amd_comgr/amd_comgr.h>", &[(Tool::Rocm6, 6, 3)]);
-    assert_agree(&simt_hip::compiler::COMGR_DECLARATIONS, headers);
+    assert_agree(&simt_compile::hiprtc::COMGR_DECLARATIONS, headers);
 }
 
 #[test]
@@ -103,13 +101,13 @@ fn nccl() {
 #[test]
 fn nvtx() {
     let headers = headers("#include <nvtx3/nvToolsExt.h>", &[(Tool::NvtxHeaders, 3, 0)]);
-    assert_agree(&library::NVTX_DECLARATIONS, headers);
+    assert_agree(&simt_loader::NVTX_DECLARATIONS, headers);
 }
 
 #[test]
 fn roctx() {
     let headers = headers("#include <roctracer/roctx.h>", &[HIP_6, HIP_7]);
-    assert_agree(&library::ROCTX_DECLARATIONS, headers);
+    assert_agree(&simt_loader::ROCTX_DECLARATIONS, headers);
 }
 
 /// `cudaTypedefs.h` names a type after each version that brought or changed a function.

@@ -12,7 +12,17 @@ use listing::{Crate, Outcome};
 
 const PROMISED: [&str; 5] = ["simt", "simt_build", "simt_collectives", "simt_kernel", "simt_ops"];
 /// The crates whose items count only where a promised one exports them.
-const INNER: [&str; 5] = ["simt_abi", "simt_core", "simt_cpu", "simt_cuda", "simt_hip"];
+const INNER: [&str; 9] = [
+    "simt_abi",
+    "simt_compile",
+    "simt_image",
+    "simt_types",
+    "simt_loader",
+    "simt_core",
+    "simt_cpu",
+    "simt_cuda",
+    "simt_hip",
+];
 
 fn main() -> Outcome<ExitCode> {
     let (json, bless) = match &Vec::from_iter(env::args().skip(1))[..] {

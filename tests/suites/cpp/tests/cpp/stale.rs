@@ -63,11 +63,9 @@ fn a_header_in_a_folder_that_only_the_compiler_searches() {
 /// A back end's `CODE_HASH` is in the key, and must not leave out a file that was added later.
 #[test]
 fn the_key_covers_all_of_each_back_ends_compiler_module() {
-    for back_end in ["simt-cpu", "simt-cuda", "simt-hip"] {
-        let dir = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../..")
-            .join(back_end)
-            .join("src/compiler");
+    for back_end in ["host", "nvrtc", "hiprtc"] {
+        let dir =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../simt-compile/src").join(back_end);
         let module = fs::read_to_string(dir.join("mod.rs")).unwrap();
         for name in
             dir.read_dir().unwrap().map(|file| file.unwrap().file_name().into_string().unwrap())

@@ -2,7 +2,7 @@
 
 use simt::{Copy2d, Error, JitOptions, Kernel, LaunchParams};
 use simt_core::driver::FailureKind;
-use simt_core::library::Need;
+use simt_loader::Need;
 
 use crate::machine::*;
 use crate::program::*;
@@ -95,7 +95,7 @@ fn constant_bytes_on_amd_are_the_read_only_variables() {
     // The first has a string of 12 bytes, and each has writable variables.
     let images: [(&[u8], u32); 2] = [
         (include_bytes!("../../../../stored/format-1/cpp/kernels/images/scale.gfx90a.hsaco"), 12),
-        (include_bytes!("../../../../../simt-core/tests/images/samples/corners.gfx90a.hsaco"), 0),
+        (include_bytes!("../../../../../simt-image/tests/images/samples/corners.gfx90a.hsaco"), 0),
     ];
     check_cases(
         &images,

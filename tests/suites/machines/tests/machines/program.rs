@@ -5,13 +5,13 @@ use std::fmt::Display;
 
 use simt::{Gpu, GpuBuffer, GpuStream, Kernel, LaunchParams, PhysicalGpu, Result};
 use simt_core::driver::{ContextHandle, Driver};
-use simt_core::library::Library;
+use simt_loader::Library;
 
 use crate::machine::{Hip, Vendor};
 
 macro_rules! sample {
     ($name:literal) => {
-        include_bytes!(concat!("../../../../../simt-core/tests/images/samples/signatures.", $name))
+        include_bytes!(concat!("../../../../../simt-image/tests/images/samples/signatures.", $name))
     };
 }
 

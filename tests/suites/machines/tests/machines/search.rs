@@ -1,7 +1,7 @@
 //! Where a driver is found, and what is passed over on the way.
 
 use simt::{Error, PhysicalGpu};
-use simt_core::library::{self, Library};
+use simt_loader::Library;
 use simt_test_support::{binary, is_child, skip};
 
 use crate::machine::*;
@@ -9,7 +9,7 @@ use crate::program::{assert_says, run_saxpy};
 
 /// The system's own folders come before most others, so a real driver would be found first.
 fn has_real_driver() -> bool {
-    let files = || [library::CUDA.files(None), library::HIP.files(None)].concat();
+    let files = || [simt_loader::CUDA.files(None), simt_loader::HIP.files(None)].concat();
     let real = if is_child() { None } else { files().pop() };
     real.inspect(|real| skip(&format!("this machine has {}", real.display()))).is_some()
 }
@@ -194,9 +194,9 @@ fn rccl_is_found_in_amds_wheels_and_first_in_the_release_of_the_runtime() {
             .set_path("VIRTUAL_ENV", "venv")
     };
     check_cases(&wheels, machine, |wheel| {
-        assert!(library::RCCL.files(None).contains(&here(rccl(wheel))));
+        assert!(simt_loader::RCCL.files(None).contains(&here(rccl(wheel))));
         let path = |library: &Library| Ok(library.path().to_owned());
-        let found = library::RCCL.find_beside(Some(&here(&runtime)), path).found;
+        let found = simt_loader::RCCL.find_beside(Some(&here(&runtime)), path).found;
         assert_eq!(found, Ok(here(rccl(wheel))));
     });
 }
@@ -224,7 +224,7 @@ fn the_variable_names_that_file_and_no_other() {
         Machine::with(vendor, "").set(vendor.variable(), value).file(path, &mock_without(&[]))
     };
     check_cases(&cases, machine, |(vendor, (_, path, found))| {
-        let files = vendor.pick(library::CUDA, library::HIP).files(None);
+        let files = vendor.pick(simt_loader::CUDA, simt_loader::HIP).files(None);
         assert_eq!(files, Vec::from_iter(found.then(|| here(path))));
         match PhysicalGpu::count(vendor.api()) {
             Ok(_) if found => assert_uses(vendor, path),

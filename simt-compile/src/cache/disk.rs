@@ -1,0 +1,210 @@
+//! The cache's folder, which many processes share without locks: an entry appears whole, by a
+//! rename, and a reader checks what it gets.
+//!
+//! Entries are code that will be run, so the folder must be the user's own and closed to others.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use simt_types::sorting;
+
+use super::entry::{Entry, MARK};
+
+/// A file with one byte for each block of the entries. Appending is atomic, so it tells any process
+/// when the limit is passed without a look at every entry.
+const TALLY: &str = "simt-tally";
+/// The extension of an entry that is still being written.
+const DRAFT: &str = "simt-draft";
+const BLOCK_BYTES: u64 = 4096;
+/// An entry's time of last use is kept to within this, so that most hits write nothing.
+const USE_INTERVAL: Duration = Duration::from_secs(600);
+
+/// A folder of compiled kernels, in which those unused for longest make way for new ones.
+#[derive(Clone, Debug)]
+pub struct DiskCache {
+    dir: PathBuf,
+    limit_bytes: u64,
+}
+
+/// How much a [`DiskCache`] holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The number of entries.
+    pub entries: usize,
+    /// Their total length.
+    pub bytes: u64,
+}
+
+impl DiskCache {
+    /// The cache in the `kernels` folder of `root`, which is made when there is something to keep.
+    pub fn new(root: &Path, limit_bytes: u64) -> Self {
+        Self { dir: root.join("kernels"), limit_bytes }
+    }
+
+    /// The folder of its entries.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The most that it keeps.
+    pub fn limit_bytes(&self) -> u64 {
+        self.limit_bytes
+    }
+
+    /// Counts the entries.
+    pub fn usage(&self) -> io::Result<Usage> {
+        Ok(usage_of(&self.entries()?))
+    }
+
+    /// Removes the entries, and no file that simt did not make. Returns what there was.
+    pub fn clear(&self) -> io::Result<Usage> {
+        let entries = self.entries()?;
+        for (path, _) in &entries {
+            remove(path)?;
+        }
+        remove(&self.dir.join(TALLY))?;
+        Ok(usage_of(&entries))
+    }
+
+    pub(super) fn get(&self, key: u128) -> io::Result<Entry> {
+        check_private(&self.dir.metadata()?)?;
+        let mut file = File::open(self.path(key))?;
+        let metadata = file.metadata()?;
+        check_private(&metadata)?;
+        let mut bytes = Vec::with_capacity(metadata.len().min(self.limit_bytes) as usize + 1);
+        (&mut file).take(self.limit_bytes).read_to_end(&mut bytes)?;
+        let entry =
+            Entry::decode(key, &bytes).ok_or_else(|| io::Error::other("the entry is damaged"))?;
+        if metadata.modified()?.elapsed().is_ok_and(|age| age > USE_INTERVAL) {
+            let file = OpenOptions::new().write(true).open(self.path(key));
+            // A read-only cache still serves.
+            let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        Ok(entry)
+    }
+
+    pub(super) fn put(&self, key: u128, entry: &Entry) -> io::Result<()> {
+        static WRITES: AtomicU64 = AtomicU64::new(0);
+
+        let Some(bytes) = entry.encode(key) else { return Ok(()) };
+        let blocks = blocks(bytes.len() as u64);
+        if blocks > self.limit_bytes / BLOCK_BYTES {
+            return Err(io::Error::other("the entry is larger than the cache's limit"));
+        }
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.dir)?;
+        check_private(&self.dir.metadata()?)?;
+
+        // Processes in different containers can have the same id, hence the time.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+        let writer =
+            format!("{}-{now}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
+        let draft = self.path(key).with_extension(format!("{writer}.{DRAFT}"));
+        // No sync: the checksum finds an entry that a crash has cut short.
+        let written = private_file()
+            .create_new(true)
+            .open(&draft)
+            .and_then(|mut file| file.write_all(&bytes));
+        if let Err(error) = written.and_then(|()| fs::rename(&draft, self.path(key))) {
+            remove(&draft)?;
+            return Err(error);
+        }
+
+        let mut tally = private_file().create(true).append(true).open(self.dir.join(TALLY))?;
+        tally.write_all(&vec![0; blocks as usize])?;
+        let total = tally.metadata()?.len();
+        // A new tally knows nothing of the entries that are there.
+        if total == blocks || total > self.limit_bytes / BLOCK_BYTES {
+            self.evict(&self.path(key))?;
+        }
+        Ok(())
+    }
+
+    /// Goes down to three quarters of the limit, so that the next few entries need no eviction.
+    fn evict(&self, newest: &Path) -> io::Result<()> {
+        let mut entries = self.entries()?;
+        sorting::sort_by_key(&mut entries, |(_, metadata)| metadata.modified().ok());
+        let mut total: u64 = entries.iter().map(|(_, metadata)| blocks(metadata.len())).sum();
+        let limit = self.limit_bytes / BLOCK_BYTES;
+        let goal = if total > limit { limit * 3 / 4 } else { limit };
+        for (path, metadata) in entries.iter().filter(|(path, _)| path != newest) {
+            if total > goal && remove(path).is_ok() {
+                total -= blocks(metadata.len());
+            }
+        }
+        private_file().open(self.dir.join(TALLY))?.set_len(total)
+    }
+
+    fn path(&self, key: u128) -> PathBuf {
+        self.dir.join(format!("{key:032x}"))
+    }
+
+    /// The entries, and the drafts of writers that died.
+    fn entries(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
+        let files = match self.dir.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            files => files?,
+        };
+        let files = files.flatten().filter_map(|file| Some((file.path(), file.metadata().ok()?)));
+        Ok(files.filter(|(path, metadata)| metadata.is_file() && is_ours(path)).collect())
+    }
+}
+
+/// A user's file may be named like a hash too, so an entry must also start as one.
+fn is_ours(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let mut start = [0; MARK.len()];
+    path.extension().is_some_and(|extension| extension == DRAFT)
+        || name.len() == 32
+            && name.iter().all(u8::is_ascii_hexdigit)
+            && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == *MARK
+}
+
+fn blocks(bytes: u64) -> u64 {
+    bytes.div_ceil(BLOCK_BYTES)
+}
+
+fn usage_of(entries: &[(PathBuf, Metadata)]) -> Usage {
+    Usage {
+        entries: entries.len(),
+        bytes: entries.iter().map(|(_, metadata)| metadata.len()).sum(),
+    }
+}
+
+/// Another process may have got there first.
+fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.write(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
+#[cfg(unix)]
+fn check_private(metadata: &Metadata) -> io::Result<()> {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: it takes nothing and cannot fail.
+    if metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0 {
+        return Ok(());
+    }
+    Err(io::Error::other("another user could write to it"))
+}
+
+/// The default folder inherits the access list of the user's profile.
+#[cfg(not(unix))]
+fn check_private(_: &Metadata) -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! Refuses text that a compiler would misread, or that would exhaust its memory or its stack.
+//! NVRTC and hiprtc run inside the process, so either of the last two would end the program.
+
+use simt_types::CompileError;
+
+use super::includes::File;
+use super::lexer::{Token, TokenKind, directive, lex, runs};
+
+/// The limits on a source and its headers together. Only the first counts comments and spaces.
+pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
+const MAX_CODE_BYTES: usize = 32 << 20;
+const MAX_TOKENS: usize = 4_000_000;
+
+/// How deeply brackets may nest.
+pub const MAX_BRACKET_DEPTH: usize = 1000;
+/// The operators of one expression, and the branches of one `if`, each cost the compiler a frame.
+const MAX_CHAIN: usize = 20_000;
+
+/// GCC and Clang stop at this depth too.
+const MAX_INCLUDE_DEPTH: usize = 200;
+const MAX_INCLUSIONS: usize = 100_000;
+
+/// How much of the limits the files of one source have used.
+#[derive(Debug, Default)]
+pub(super) struct Budget {
+    text_bytes: usize,
+    code_bytes: usize,
+    tokens: usize,
+}
+
+impl Budget {
+    /// The tokens of one more file, if it may be compiled. `text` is the file's own.
+    pub fn admit<'a>(
+        &mut self,
+        file: &File,
+        text: &'a str,
+    ) -> Result<Vec<Token<'a>>, CompileError> {
+        let too_large = |limit: String| {
+            Err(CompileError::invalid_input(format!(
+                "`{}` takes the source and its headers past the limit of {limit}; split the \
+                 source, or pass large tables in a buffer",
+                file.name
+            )))
+        };
+        self.text_bytes += text.len();
+        if self.text_bytes > MAX_TEXT_BYTES {
+            return too_large(format!("{} MiB", MAX_TEXT_BYTES >> 20));
+        }
+        let tokens = Vec::from_iter(lex(text).take(MAX_TOKENS + 1 - self.tokens));
+        self.tokens += tokens.len();
+        self.code_bytes += tokens.iter().map(|token| token.text.len()).sum::<usize>();
+        if self.tokens > MAX_TOKENS {
+            return too_large(format!("{MAX_TOKENS} tokens"));
+        } else if self.code_bytes > MAX_CODE_BYTES {
+            return too_large(format!("{} MiB outside comments", MAX_CODE_BYTES >> 20));
+        }
+        check_tokens(&tokens, file.text.malformed.is_some()).map_err(|(offset, why)| {
+            let line = 1 + text[..offset].matches('\n').count();
+            CompileError::invalid_input(format!("{}:{line}: {why}", file.name)).at(&file.name, line)
+        })?;
+        Ok(tokens)
+    }
+}
+
+/// What is wrong, after its offset in the text.
+type Flaw = (usize, String);
+
+fn check_tokens(tokens: &[Token<'_>], is_malformed: bool) -> Result<(), Flaw> {
+    let mut nesting = Nesting::default();
+    // Each open condition, with the brackets that were open before it and whether it is `#if 0`.
+    let mut conditions: Vec<(usize, bool)> = Vec::new();
+    for run in runs(tokens) {
+        let is_dead = conditions.last().is_some_and(|&(_, is_dead)| is_dead);
+        let argument = run.get(2).map_or("", |token| token.text);
+        match (directive(run), argument) {
+            ("if" | "ifdef" | "ifndef", _) => {
+                let is_false = run.len() == 3 && argument == "0";
+                conditions.push((nesting.open.len(), is_dead || is_false));
+            }
+            ("else" | "elif", _) => {
+                // Every branch may open the same bracket.
+                let Some((depth, _)) = conditions.pop() else { continue };
+                nesting.open.truncate(depth);
+                conditions.push((depth, conditions.last().is_some_and(|&(_, is_dead)| is_dead)));
+            }
+            ("endif", _) => drop(conditions.pop()),
+            // The rest of these lines is prose.
+            ("error" | "warning", _) | ("pragma", "region" | "endregion" | "message") => continue,
+            _ => {}
+        }
+        if is_dead && directive(run) != "elif" {
+            continue;
+        }
+        let undecoded = |token: &Token<'_>| Some(token.start + token.text.find('\u{FFFD}')?);
+        if is_malformed && let Some(offset) = run.iter().find_map(undecoded) {
+            let why = "outside its comments, this line has bytes that cannot be decoded; save the \
+                       file as UTF-8, or spell them as escapes such as \\xE9";
+            return Err((offset, why.to_owned()));
+        }
+        if run[0].in_directive { Nesting::default().follow(run) } else { nesting.follow(run) }?;
+    }
+    Ok(())
+}
+
+/// An estimate of how deeply a compiler recurses at some place in the code.
+#[derive(Default)]
+struct Nesting {
+    /// For each open bracket, the chain before it and whether a comma is an operator in it.
+    open: Vec<(usize, bool)>,
+    /// The operators and branches that the place is under.
+    chain: usize,
+}
+
+impl Nesting {
+    fn follow(&mut self, run: &[Token<'_>]) -> Result<(), Flaw> {
+        for (at, token) in run.iter().enumerate() {
+            let (outer_chain, has_comma_operator) = self.open.last().copied().unwrap_or_default();
+            let goes_on = || run.get(at + 1).is_some_and(|next| next.text == "else");
+            match token.text {
+                "(" | "[" | "{" => self.open.push((self.chain, token.text == "(")),
+                ")" | "]" | "}" => {
+                    self.open.pop();
+                    self.chain = match token.text {
+                        "}" if !goes_on() => self.open.last().map_or(0, |&(chain, _)| chain),
+                        _ => outer_chain + usize::from(token.text == "]"),
+                    };
+                }
+                ";" if goes_on() => {}
+                ";" => self.chain = outer_chain,
+                "," if !has_comma_operator => self.chain = outer_chain,
+                "if" | "for" | "while" | "do" | "sizeof" => self.chain += 1,
+                _ => self.chain += usize::from(token.kind == TokenKind::Punct),
+            }
+            let why = if self.open.len() > MAX_BRACKET_DEPTH {
+                format!("brackets nest more deeply than the limit of {MAX_BRACKET_DEPTH}")
+            } else if self.chain > MAX_CHAIN {
+                format!("a statement has more than the limit of {MAX_CHAIN} operators and branches")
+            } else {
+                continue;
+            };
+            return Err((token.start, why + "; split it into several statements"));
+        }
+        Ok(())
+    }
+}
+
+/// Follows the includes that no condition guards, as the compiler is bound to.
+pub(super) fn check_includes(files: &[File]) -> Result<(), CompileError> {
+    let (mut is_done, mut inclusions) = (vec![false; files.len()], 0);
+    let mut stack = vec![(0, files[0].unconditional_includes.iter())];
+    while let Some((_, includes)) = stack.last_mut() {
+        let Some(&next) = includes.next() else {
+            stack.pop();
+            continue;
+        };
+        if std::mem::replace(&mut is_done[next], files[next].has_pragma_once) {
+            continue;
+        }
+        stack.push((next, files[next].unconditional_includes.iter()));
+        inclusions += 1;
+        let excess = if stack.len() > MAX_INCLUDE_DEPTH {
+            format!("includes nest more deeply than the limit of {MAX_INCLUDE_DEPTH}")
+        } else if inclusions > MAX_INCLUSIONS {
+            format!("headers are included more often than the limit of {MAX_INCLUSIONS} times")
+        } else {
+            continue;
+        };
+        let last = stack[stack.len().saturating_sub(4)..].iter();
+        let last = Vec::from_iter(last.map(|&(file, _)| format!("`{}`", files[file].name)));
+        return Err(CompileError::invalid_input(format!(
+            "{excess}, as {}; give each header `#pragma once` or an include guard",
+            last.join(" includes ")
+        )));
+    }
+    Ok(())
+}

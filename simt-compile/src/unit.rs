@@ -1,0 +1,106 @@
+//! A source made ready for a compiler: self-contained, with the dialect in front of it.
+
+use std::path::{Path, PathBuf};
+
+use simt_types::CompileError;
+
+use super::includes::header_file_name;
+use super::key::Key;
+use super::{Compiler, Inputs, Source, dialect, outside};
+
+/// Everything that a [`Compiler`] is given. All text is UTF-8 without NULs, and `#line` marks lead
+/// messages back to the user's files.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// What the user calls the source.
+    pub name: String,
+    /// The text to compile: the prelude, the defines, then the source.
+    pub text: String,
+    /// What `text` includes.
+    pub headers: Vec<Header>,
+    /// Folders for the compiler to search. There are some only when a macro names a header.
+    pub include_dirs: Vec<PathBuf>,
+    /// The names of headers that are not in the unit, and that the compiler may find by itself.
+    pub unresolved: Vec<String>,
+    /// The user's options, but for those that define macros or name folders.
+    pub options: Vec<String>,
+    /// The kernel templates to instantiate, as expressions.
+    pub instantiations: Vec<String>,
+}
+
+/// A header in memory.
+#[derive(Clone, Debug)]
+pub struct Header {
+    /// What `#include` calls it: a relative path without `..`.
+    pub name: String,
+    /// What it holds.
+    pub text: String,
+}
+
+impl Unit {
+    /// Reads what `source` includes, and puts it together for `compiler`.
+    pub fn new(source: &Source, compiler: &dyn Compiler) -> Result<(Self, Inputs), CompileError> {
+        let inputs = Inputs::to_compile(source, compiler.api())?;
+        if !inputs.unresolved.is_empty() {
+            let has_one =
+                |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
+            let dir = compiler.toolkit_include_dirs().into_iter().find(has_one);
+            if let Some(dir) = dir.filter(|dir| !source.include_dirs.contains(dir)) {
+                return Self::new(&source.clone().include_dir(dir), compiler);
+            }
+        }
+
+        let mut text = dialect::front(compiler.api(), compiler.prelude());
+        for (name, value) in &source.defines {
+            let bare = name.split('(').next().unwrap_or_default();
+            let value = value.trim_end_matches(['\\', '\n', '\r']).replace(['\n', '\r'], " ");
+            text +=
+                &format!("#line 1 \"<define {bare}>\"\n#undef {bare}\n#define {name} {value}\n");
+        }
+        text += dialect::AFTER_DEFINES;
+        text += &inputs.render(0);
+
+        let mut headers = dialect::headers(inputs.names_headers_by_macro);
+        for (index, file) in inputs.files.iter().enumerate().skip(1) {
+            let name = header_file_name(index);
+            if inputs.names_headers_by_macro && file.path.is_none() && is_plain(&file.name) {
+                headers.retain(|header| header.name != file.name);
+                headers.push(Header {
+                    name: file.name.clone(),
+                    text: format!("#include \"{name}\"\n"),
+                });
+            }
+            headers.push(Header { name, text: inputs.render(index) });
+        }
+        let unit = Self {
+            name: source.name.clone(),
+            text,
+            headers,
+            include_dirs: inputs.open_dirs(source),
+            unresolved: inputs.unresolved.clone(),
+            options: source.options.clone(),
+            instantiations: source.instantiations.clone(),
+        };
+        Ok((unit, inputs))
+    }
+
+    /// Whether the compiler may read files that nobody can list.
+    pub(super) fn is_open(&self, inputs: &Inputs) -> bool {
+        inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
+    }
+
+    pub(super) fn add_to(&self, key: &mut Key) {
+        key.add(&self.text);
+        key.add_all(self.headers.iter().flat_map(|header| [&header.name, &header.text]));
+        key.add_all(&self.options);
+        key.add_all(&self.instantiations);
+    }
+}
+
+/// Whether a compiler that writes headers to a folder would stay inside it.
+fn is_plain(name: &str) -> bool {
+    !name.is_empty()
+        && Path::new(name).is_relative()
+        && !name.starts_with(['/', '.'])
+        && !name.contains(['\0', ':'])
+}

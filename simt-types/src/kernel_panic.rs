@@ -1,0 +1,32 @@
+//! What a Rust kernel's panic reports.
+
+use std::fmt;
+
+/// A panic in a Rust kernel. Its thread ended there, and the others ran on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelPanic {
+    /// The kernel.
+    pub kernel: String,
+    /// The source file.
+    pub file: String,
+    /// The line in it.
+    pub line: u32,
+    /// The panic's message, which only the CPU back end keeps.
+    pub message: Option<String>,
+}
+
+/// The report of a panic in `kernel`, at this line of `file`.
+pub fn new(kernel: String, file: String, line: u32, message: Option<String>) -> KernelPanic {
+    KernelPanic { kernel, file, line, message }
+}
+
+impl fmt::Display for KernelPanic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel `{}` panicked at {}:{}", self.kernel, self.file, self.line)?;
+        match &self.message {
+            Some(message) => write!(f, ": {message}"),
+            None => f.write_str("; run it with SIMT_DEVICE=cpu to see the message"),
+        }
+    }
+}
