@@ -9,6 +9,7 @@ use simt_image::{KernelInfo, Target, checksum, inspect};
 
 use crate::cargo::{Cargo, write_if_changed};
 use crate::error::Result;
+use crate::rust::Dependency;
 use crate::targets;
 
 /// All that compiling gives, and so all that is committed.
@@ -23,6 +24,8 @@ pub(crate) struct Images {
     pub sources: Vec<PathBuf>,
     /// The package's features that were on and that `sources` name, sorted.
     pub features: Vec<String>,
+    /// The packages that went into Rust kernels. Manifests of kernel ABI 1 do not say.
+    pub dependencies: Option<Vec<Dependency>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

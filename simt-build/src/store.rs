@@ -13,6 +13,7 @@ use simt_image::{Target, checksum};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::{Image, Images};
+use crate::rust::Dependency;
 use crate::targets;
 
 const FORMAT: &str = "simt-images\t1";
@@ -86,6 +87,7 @@ impl Store<'_> {
                              has version {abi}"
                         )));
                     }
+                    images.dependencies = (version != "1").then(Vec::new);
                 }
                 ["inputs", hash] if hash == format!("{:032x}", self.fingerprint) => {}
                 ["inputs", _] => {
@@ -102,6 +104,10 @@ impl Store<'_> {
                         return Err(self.refuse(&format!("are stale: {file} has changed")));
                     }
                     images.sources.push(file.into());
+                }
+                ["dependency", name, rest] => {
+                    let dependency = Dependency::from_line(&format!("{name}\t{rest}"));
+                    images.dependencies.get_or_insert_default().push(dependency);
                 }
                 ["feature", name] => images.features.push(name.into()),
                 ["image", target, hash] => {
@@ -159,6 +165,8 @@ impl Store<'_> {
             ));
         }
         lines.extend(images.features.iter().map(|name| format!("feature\t{name}")));
+        let dependencies = images.dependencies.iter().flatten();
+        lines.extend(dependencies.map(|package| format!("dependency\t{}", package.to_line())));
         for Image { target, bytes } in &images.images {
             write_if_changed(&self.image_path(target), bytes)?;
             lines.push(format!("image\t{target}\t{}", hex(bytes)));

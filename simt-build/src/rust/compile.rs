@@ -10,8 +10,8 @@ use simt_types::ComputeApi;
 
 use super::library::Package;
 use super::link::Linker;
-use super::manifest::{Dependencies, Manifest};
-use super::system::{lock, short_hash, write};
+use super::manifest::Manifest;
+use super::system::{lock, relative, short_hash};
 use super::toolchain::{Toolchain, Vendor};
 use super::{RustKernels, features, module_name};
 use crate::cargo::{self, Cargo, write_if_changed};
@@ -38,13 +38,9 @@ pub(super) fn images(
     let crate_name = format!("kernels_{}", short_hash((origin, name)));
     let folder = work.join(&crate_name);
     let user_manifest = Manifest::read(origin)?;
-    let wanted = match &*kernels.modules {
-        [] => Dependencies::All,
-        _ => Dependencies::Named(&kernels.dependencies),
-    };
     let root =
         if kernels.modules.is_empty() { user_manifest.library() } else { folder.join("lib.rs") };
-    let manifest = user_manifest.for_device(&crate_name, &root, &wanted)?;
+    let manifest = user_manifest.for_device(&crate_name, &root, &kernels.wanted())?;
     let root_text = root_of_modules(origin, &kernels.modules)?;
 
     let caches = Vec::from_iter(
@@ -55,13 +51,7 @@ pub(super) fn images(
     let _lock = lock(&folder)?;
     write_if_changed(&folder.join("lib.rs"), root_text.as_bytes())?;
     write_if_changed(&folder.join("Cargo.toml"), manifest.to_string().as_bytes())?;
-    // The device then gets the host's version of each dependency.
-    let lock_file = user_manifest.lock_file(&cargo.out_dir);
-    if let Ok(versions) = fs::read(&lock_file) {
-        write(&folder.join("Cargo.lock"), versions)?;
-        cargo::watch(&lock_file);
-    }
-    cargo::watch(&origin.join("Cargo.toml"));
+    user_manifest.copy_lock_file(&cargo.out_dir, &folder)?;
 
     let (target_dir, features) = (work.join("target"), features(cargo));
     let package = Package {
@@ -129,14 +119,10 @@ fn root_of_modules(origin: &Path, modules: &[PathBuf]) -> Result<String> {
 
 /// A source's path from the package, unless it is generated or part of simt.
 fn users_source(origin: &Path, source: &Path, cargo: &Cargo) -> Option<PathBuf> {
-    let (origin, source) = (origin.canonicalize().ok()?, source.canonicalize().ok()?);
-    let common = origin.ancestors().find(|folder| source.starts_with(folder));
-    let Some(common) = common else { return Some(source) };
-    let (up, down) = (origin.strip_prefix(common).ok()?, source.strip_prefix(common).ok()?);
+    let (path, source) = (relative(origin, source)?, source.canonicalize().ok()?);
     let is_simt = |part: Component<'_>| {
         ["simt-abi", "simt-kernel", "simt-macros"].iter().any(|name| part.as_os_str() == *name)
     };
     let is_generated = cargo.out_dir.canonicalize().is_ok_and(|out| source.starts_with(out));
-    let path = || up.components().map(|_| Component::ParentDir).chain(down.components()).collect();
-    (!is_generated && !down.components().any(is_simt)).then(path)
+    (!is_generated && (path.is_absolute() || !path.components().any(is_simt))).then_some(path)
 }

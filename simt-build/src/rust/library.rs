@@ -36,14 +36,7 @@ pub(super) struct Library {
 
 impl Package<'_> {
     pub fn compile(&self, sysroot: &Sysroot) -> Result<Library, Error> {
-        // The first cargo has nearly always fetched all that is needed.
-        let mut result = run(&mut self.cargo(sysroot, true));
-        if result
-            .as_ref()
-            .is_err_and(|log| log.contains("offline") && !log.contains("could not compile"))
-        {
-            result = run(&mut self.cargo(sysroot, false));
-        }
+        let result = run_cargo(self.origin, |cargo| self.configure(cargo, sysroot));
         let triple = sysroot.vendor.triple();
         result.map_err(|log| {
             Error::new(format!("the kernels do not compile for {triple}:\n\n{log}{}", hint(&log)))
@@ -56,29 +49,18 @@ impl Package<'_> {
         Ok(Library { rlib, search, sources })
     }
 
-    fn cargo(&self, sysroot: &Sysroot, offline: bool) -> Command {
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        // These describe the host's build, to the build script that is running.
-        for (name, _) in env::vars_os() {
-            let is_hosts = |prefix| name.to_string_lossy().starts_with(prefix);
-            if ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_BUILD_DEP_INFO"].into_iter().any(is_hosts) {
-                cargo.env_remove(name);
-            }
-        }
+    fn configure(&self, cargo: &mut Command, sysroot: &Sysroot) {
         let flags = Vec::from_iter(sysroot.library_flags()).join(OsStr::new("\x1f"));
         let features = self.features.iter().filter(|feature| self.has_feature(feature));
         let mut remap = OsString::from("--remap-path-prefix=");
         remap.extend([self.origin.as_os_str(), "=".as_ref()]);
         cargo
-            .current_dir(self.origin)
             .env("RUSTC_BOOTSTRAP", "1")
             .env("CARGO_ENCODED_RUSTFLAGS", flags)
             .env("CARGO_BUILD_BUILD_DIR", self.target_dir)
-            .envs([("RUSTC_WRAPPER", ""), ("RUSTC_WORKSPACE_WRAPPER", "")])
             .args(["rustc", "--lib", "--quiet", "--color=never", "--profile", PROFILE])
             // Images, and so the places of panics, then hold no path of this machine.
             .args(["-Ztrim-paths", "--config", &format!("profile.{PROFILE}.trim-paths='object'")])
-            .args(offline.then_some("--offline"))
             .args(["--target", sysroot.vendor.triple(), "--no-default-features"])
             .args(features.map(|feature| format!("--features={feature}")))
             .arg("--target-dir")
@@ -88,7 +70,6 @@ impl Package<'_> {
             // The host's build of the same source gives the warnings.
             .args(["--", "--cap-lints=allow"])
             .arg(remap);
-        cargo
     }
 
     /// An optional dependency is a feature too.
@@ -96,6 +77,31 @@ impl Package<'_> {
         let find = |table| self.manifest.get(table)?.get(feature);
         find("features").is_some()
             || find("dependencies").is_some_and(|entry| entry.get("optional").is_some())
+    }
+}
+
+/// Runs a second cargo, with the configuration of the user's package in `origin`.
+pub(super) fn run_cargo(origin: &Path, configure: impl Fn(&mut Command)) -> Result<String, String> {
+    let attempt = |offline: bool| {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        // These describe the host's build, to the build script that is running.
+        for (name, _) in env::vars_os() {
+            let is_hosts = |prefix| name.to_string_lossy().starts_with(prefix);
+            if ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_BUILD_DEP_INFO"].into_iter().any(is_hosts) {
+                cargo.env_remove(name);
+            }
+        }
+        cargo
+            .current_dir(origin)
+            .envs([("RUSTC_WRAPPER", ""), ("RUSTC_WORKSPACE_WRAPPER", "")])
+            .args(offline.then_some("--offline"));
+        configure(&mut cargo);
+        run(&mut cargo)
+    };
+    // The first cargo has nearly always fetched all that is needed.
+    match attempt(true) {
+        Err(log) if log.contains("offline") && !log.contains("could not compile") => attempt(false),
+        result => result,
     }
 }
 

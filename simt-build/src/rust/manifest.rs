@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::system::read;
-use crate::Error;
+use super::system::{read, write};
+use crate::{Error, cargo};
 
 pub(super) const PROFILE: &str = "device";
 const KERNEL_CRATE: &str = "simt-kernel";
@@ -43,12 +43,30 @@ impl Manifest {
         Ok(Self { package, workspace, folder, workspace_folder })
     }
 
+    /// Reruns the script when the package or what it inherits changes.
+    pub fn watch(&self) {
+        for folder in [&self.folder, &self.workspace_folder] {
+            cargo::watch(&folder.join("Cargo.toml"));
+        }
+    }
+
+    /// Gives the package in `folder` the host's version of each dependency.
+    pub fn copy_lock_file(&self, out_dir: &Path, folder: &Path) -> Result<(), Error> {
+        let lock_file = self.lock_file(out_dir);
+        let Ok(versions) = fs::read(&lock_file) else { return Ok(()) };
+        cargo::watch(&lock_file);
+        write(&folder.join("Cargo.lock"), versions)
+    }
+
     /// The lock file of the build that is under way. If the package is a dependency from outside
-    /// that build's workspace, the way to it leads up from `out_dir`.
-    pub fn lock_file(&self, out_dir: &Path) -> PathBuf {
+    /// that build's workspace, the way to it leads up from `out_dir`, or from where cargo was run.
+    fn lock_file(&self, out_dir: &Path) -> PathBuf {
         let name = lookup(&self.package, &["package", "name"]).and_then(Value::as_str);
         let entry = format!("name = \"{}\"", name.unwrap_or_default());
-        let mut candidates = out_dir.ancestors().map(|folder| folder.join("Cargo.lock"));
+        let started_in = PathBuf::from(std::env::var_os("PWD").unwrap_or_default());
+        let folders = out_dir.ancestors().chain(started_in.ancestors());
+        let mut candidates =
+            folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join("Cargo.lock"));
         let found = candidates
             .find(|file| fs::read_to_string(file).is_ok_and(|text| text.contains(&entry)));
         found.unwrap_or_else(|| self.workspace_folder.join("Cargo.lock"))
@@ -177,6 +195,43 @@ impl Manifest {
     }
 }
 
+/// The device's manifest with only these features, and the dependencies that they leave in use. An
+/// optional one that is off may never have been fetched. `None` if nothing is left but `simt-kernel`.
+pub(super) fn only_in_use(device: &Table, features: &[String]) -> Option<Table> {
+    let mut manifest = device.clone();
+    let mut table = |name| manifest.remove(name).and_then(|value| value.try_into::<Table>().ok());
+    let (mut on, mut normal, mut platforms) =
+        (table("features")?, table("dependencies")?, table("target").unwrap_or_default());
+    on.retain(|name, _| features.iter().any(|feature| feature == name));
+    // An item is `NAME`, `dep:NAME`, `NAME/FEATURE` or `NAME?/FEATURE`. The last turns nothing on.
+    let subject = |item: &Value| {
+        let item = item.as_str().unwrap_or_default().trim_start_matches("dep:");
+        item.split('/').next().unwrap_or_default().to_owned()
+    };
+    let items = on.values().filter_map(Value::as_array).flatten().map(subject);
+    let named = Vec::from_iter(items.chain(features.iter().cloned()));
+
+    let of_platforms = platforms
+        .iter_mut()
+        .filter_map(|(_, platform)| platform.get_mut("dependencies")?.as_table_mut());
+    let mut kept = Vec::new();
+    for list in of_platforms.chain([&mut normal]) {
+        list.retain(|name, entry| {
+            let is_optional = entry.get("optional").and_then(Value::as_bool) == Some(true);
+            name != KERNEL_CRATE && (!is_optional || named.iter().any(|named| named == name))
+        });
+        kept.extend(list.keys().cloned());
+    }
+    for list in on.iter_mut().filter_map(|(_, list)| list.as_array_mut()) {
+        list.retain(|item| kept.iter().any(|name| name == subject(item).trim_end_matches('?')));
+        // Every feature that is left is on, so one need not name another.
+        list.retain(|item| item.as_str().is_some_and(|item| item.contains([':', '/'])));
+    }
+    let tables = [("features", on), ("dependencies", normal), ("target", platforms)];
+    manifest.extend(tables.map(|(name, table)| (name.to_owned(), table.into())));
+    (!kept.is_empty()).then_some(manifest)
+}
+
 fn parse(folder: &Path) -> Result<Table, Error> {
     let path = folder.join("Cargo.toml");
     let table = String::from_utf8_lossy(&read(&path)?).parse();
@@ -258,6 +313,11 @@ mod tests {
         };
         expected.iter().for_each(|(key, value)| assert_eq!(&device[key], value));
         assert_eq!(device["package"]["edition"].as_str(), Some("2021"));
+
+        assert_eq!(only_in_use(&device, &["fast".into()]), None);
+        let in_use = only_in_use(&device, &["fast".into(), "glam".into()]).unwrap();
+        assert_eq!(in_use["features"].to_string(), r#"{ fast = ["glam?/fast-math"] }"#);
+        assert!(in_use["dependencies"].as_table().unwrap().keys().eq(["glam"]));
 
         let named = ["serde".to_owned()];
         let error = manifest.for_device("k", &member, &Dependencies::Named(&named)).unwrap_err();

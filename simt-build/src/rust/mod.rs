@@ -7,6 +7,7 @@
 mod bitcode;
 mod bitstream;
 mod compile;
+mod dependencies;
 mod glue;
 mod ir;
 mod launch_argument;
@@ -23,6 +24,8 @@ use std::{env, fs};
 use simt_image::{Target, checksum};
 use simt_types::ComputeApi;
 
+pub(crate) use self::dependencies::Dependency;
+use self::manifest::{Dependencies, Manifest};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::Images;
@@ -149,6 +152,7 @@ impl RustKernels {
         let compile = || {
             let mut images = compile::images(self, cargo, name, &targets)?;
             images.features = features_in_use(cargo, &images.sources);
+            images.dependencies = Some(self.resolve_dependencies(cargo, name)?);
             Ok(images)
         };
         let images = match &self.committed {
@@ -168,12 +172,45 @@ impl RustKernels {
                     let problem = format!("need the features {stored:?}, and {now:?} are on");
                     return Err(store.refuse(&problem));
                 }
+                self.check_dependencies(&store, images.dependencies.as_deref())?;
                 images
             }
             None if cargo.docs_host => Images::default(),
             None => compile()?,
         };
         announce(cargo, name, &images)
+    }
+
+    fn wanted(&self) -> Dependencies<'_> {
+        if self.is_package { Dependencies::All } else { Dependencies::Named(&self.dependencies) }
+    }
+
+    fn resolve_dependencies(&self, cargo: &Cargo, name: &str) -> Result<Vec<Dependency>> {
+        let user = Manifest::read(&cargo.manifest_dir)?;
+        let device = user.for_device("simt-device", &user.library(), &self.wanted())?;
+        let folder = cargo.out_dir.join(format!("{name}-dependencies"));
+        dependencies::resolve(cargo, &user, (&device, &features(cargo)), &folder)
+    }
+
+    /// Refuses committed images that were made from other versions or features of a dependency.
+    fn check_dependencies(&self, store: &Store<'_>, stored: Option<&[Dependency]>) -> Result<()> {
+        let Some(stored) = stored else {
+            if self.is_package || !self.dependencies.is_empty() {
+                let problem = "do not say which dependencies they were made from, so an update of \
+                               one cannot be noticed";
+                cargo::warn(&store.refuse(problem).to_string());
+            }
+            return Ok(());
+        };
+        // Documentation runs no kernel, and its host has no network.
+        if store.cargo.docs_host {
+            return Ok(());
+        }
+        let now = self.resolve_dependencies(store.cargo, store.name)?;
+        match dependencies::difference(stored, &now, store.cargo) {
+            Some(difference) => Err(store.refuse(&format!("are stale: they {difference}"))),
+            None => Ok(()),
+        }
     }
 
     fn gpu_targets(&self) -> Result<Vec<Target>> {
@@ -204,7 +241,7 @@ impl RustKernels {
         Ok(format!("{stem}-rs"))
     }
 
-    /// What images depend on besides their sources, the features and [`KERNEL_ABI`].
+    /// What images depend on besides their sources, features, dependencies and [`KERNEL_ABI`].
     fn fingerprint(&self) -> u128 {
         let modules = self.modules.iter().map(|path| path.to_string_lossy().replace('\\', "/"));
         let settings = [Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];

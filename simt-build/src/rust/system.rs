@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use crate::Error;
@@ -36,6 +36,16 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
 
 pub(super) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error> {
     fs::write(path, contents).map_err(|error| Error::io("write", path, error))
+}
+
+/// The way from a folder to a path, which is absolute if they are on different drives.
+pub(super) fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
+    let (from, to) = (from.canonicalize().ok()?, to.canonicalize().ok()?);
+    let Some(common) = from.ancestors().find(|folder| to.starts_with(folder)) else {
+        return Some(to);
+    };
+    let (up, down) = (from.strip_prefix(common).ok()?, to.strip_prefix(common).ok()?);
+    Some(up.components().map(|_| Component::ParentDir).chain(down.components()).collect())
 }
 
 /// For names of folders on this machine; it may differ between compilers.

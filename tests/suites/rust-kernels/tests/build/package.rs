@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use simt_test_support::{Finished, Tool, run, workspace_root};
+use simt_test_support::{Finished, Rocm, Tool, run, workspace_root};
 
 /// The one package, which tests take in turn so that simt is built for it only once.
 struct Package {
@@ -56,7 +56,8 @@ impl Package {
     fn cargo(&self, command: &str, variables: &[(&str, &str)]) -> Finished {
         let mut cargo = Command::new(env!("CARGO"));
         cargo
-            .args([command, "--quiet"])
+            .args(command.split(' '))
+            .arg("--quiet")
             .current_dir(&self.folder)
             .env_remove("SIMT_REBUILD_KERNELS");
         cargo
@@ -140,6 +141,99 @@ fn committed_images_need_no_rust_src_until_they_are_stale() {
     package.cargo("build", &bare).success();
     package.edit("Cargo.toml", "default = ['big']", "");
     package.is_refused(&bare, &[r#"need the features ["big"], and [] are on"#]);
+}
+
+#[test]
+fn committed_images_are_stale_once_a_dependency_or_its_features_change() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""sm_80""#, r#".dependency("step").committed("images")"#);
+    // A folder stands in for the registry, so that a new version of `size` can appear.
+    let manifest = |name: &str, version: &str, rest: &str| {
+        format!("[package]\nname = '{name}'\nversion = '{version}'\nedition = '2024'\n{rest}")
+    };
+    let release = |version: &str| {
+        let folder = format!("registry/size-{version}");
+        package.write(&format!("{folder}/Cargo.toml"), &manifest("size", version, ""));
+        package.write(&format!("{folder}/src/lib.rs"), "#![no_std] pub const SIZE: u32 = 4;");
+        package.write(&format!("{folder}/.cargo-checksum.json"), r#"{"files": {}}"#);
+    };
+    release("1.0.0");
+    let sources = "registries.local.index = 'file:///unused'\n\
+                   source.local = { registry = 'file:///unused', replace-with = 'folder' }\n\
+                   source.folder.directory = 'registry'";
+    package.write(".cargo/config.toml", sources);
+    let step = "[features]\nbig = []\n[dependencies]\nsize = { version = '1', registry = 'local' }";
+    package.write("step/Cargo.toml", &manifest("step", "0.1.0", step));
+    let constant = r#"pub const STEP: u32 = size::SIZE << cfg!(feature = "big") as u32;"#;
+    package.write("step/src/lib.rs", &format!("#![no_std] {constant}"));
+    let added = "[features]\ndefault = []\nfast = ['step/big']\nunrelated = []\n\
+                 [dependencies]\nstep = { path = 'step' }";
+    package.edit("Cargo.toml", "[dependencies]", added);
+    package.edit("src/kernels.rs", "+ 4", "+ step::STEP");
+    package.cargo("build", &[("SIMT_REBUILD_KERNELS", "1")]).success();
+    let bare = [("SIMT_RUST_SRC", "nowhere")];
+    package.edit("Cargo.toml", "default = []", "default = ['unrelated']");
+    assert_eq!(package.cargo("run", &bare).success().stdout, "[5, 6, 7]\n");
+
+    for (file, before, after) in [
+        ("Cargo.toml", "['unrelated']", "['fast']"),
+        ("Cargo.toml", "path = 'step'", "path = 'step', features = ['big']"),
+        ("step/Cargo.toml", "big = []", "big = []\ndefault = ['big']"),
+    ] {
+        package.edit(file, before, after);
+        package.is_refused(&bare, &["stale", "has `step` 0.1.0 from step with the features [big"]);
+        package.edit(file, after, before);
+        package.cargo("build", &bare).success();
+    }
+
+    release("1.1.0");
+    package.cargo("build", &bare).success();
+    let locked = fs::read_to_string(package.folder.join("Cargo.lock")).unwrap();
+    package.cargo("update --offline size", &[]).success();
+    package.is_refused(&bare, &["stale: they were made from `size` 1.0.0", "has `size` 1.1.0"]);
+    package.write("Cargo.lock", &locked);
+    package.cargo("build", &bare).success();
+}
+
+#[test]
+fn a_parameter_that_amd_would_lay_out_differently_does_not_compile_for_it() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""gfx90a""#, "");
+    let types = "#[derive(Clone, Copy, KernelParam)] #[repr(C, align(16))] pub struct Gap(u64, u128);\n\
+                 #[derive(Clone, Copy, KernelParam)] #[repr(C)] pub struct Tail(i128, u64);\n\
+                 #[derive(Clone, Copy, KernelParam)] #[repr(C)] pub struct Outer<T>([T; 2]);\n\
+                 #[derive(Clone, Copy, KernelParam)] #[repr(C, packed)] pub struct Packed(u8, u128);\n\
+                 #[kernel] fn take(_: Packed) {}\n#[kernel]";
+    package.edit("src/kernels.rs", "#[kernel]", types);
+    package.cargo("check", &[]).success();
+    package.edit("src/kernels.rs", "_: Packed", "_: Gap, _: Outer<Tail>");
+    let causes = ["`Gap` has another layout on AMD", "`1` moves", "`Tail` has another", "shorter"];
+    package.is_refused(&[], &causes);
+}
+
+#[test]
+fn a_panic_in_a_recursive_or_indirect_call_finds_its_launch() {
+    let Some(package) = Package::from_manual() else { return };
+    package.configure(r#""sm_80", "gfx90a", "gfx1100""#, "");
+    package.write("src/kernels.rs", include_str!("programs/deep_panics.rs"));
+    package.write("src/main.rs", include_str!("programs/deep_panics_main.rs"));
+    package.cargo("build", &[]).success();
+    let ptx = package.folder.join("kernels.ptx");
+    let program = || {
+        let mut program = Command::new(package.folder.with_file_name("target/debug/first-kernel"));
+        program.arg(&ptx);
+        program
+    };
+    let limit = Duration::from_secs(120);
+    let on_amd = ["gfx1100", "gfx90a"].map(|gpu| Rocm::V6.command(program(), gpu));
+    for mut command in on_amd.into_iter().flatten().chain([program()]) {
+        assert_eq!(run(&mut command, limit).success().stdout, "7 recursive:6 1 indirect:9 ");
+    }
+    assert!(fs::read_to_string(&ptx).unwrap().contains(".callprototype"));
+    if let Some(toolkit) = Tool::Cuda12.find() {
+        let mut ptxas = Command::new(toolkit.join("bin/ptxas"));
+        run(ptxas.arg("-arch=sm_80").arg(&ptx).current_dir(&package.folder), limit).success();
+    }
 }
 
 #[test]

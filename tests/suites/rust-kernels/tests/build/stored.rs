@@ -10,7 +10,7 @@ use simt_test_support::{Rocm, run, workspace_root};
 const LIMIT: Duration = Duration::from_secs(900);
 
 /// Builds a copy of a stored package with no GPU compiler, and returns its program.
-fn build(package: &str) -> PathBuf {
+fn build(package: &str, more_programs: &[(&str, &str)]) -> PathBuf {
     let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-kernels");
     let (root, copy) = (workspace_root(), work.join(format!("stored-{package}")));
     _ = fs::remove_dir_all(&copy);
@@ -20,6 +20,10 @@ fn build(package: &str) -> PathBuf {
     let manifest = manifest.replace("../../../..", root.to_str().unwrap());
     fs::write(copy.join("Cargo.toml"), manifest).unwrap();
     fs::copy(root.join("Cargo.lock"), copy.join("Cargo.lock")).unwrap();
+    for (name, program) in more_programs {
+        fs::create_dir_all(copy.join("src/bin")).unwrap();
+        fs::write(copy.join(format!("src/bin/{name}.rs")), program).unwrap();
+    }
 
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--quiet"]).current_dir(&copy).env_remove("SIMT_REBUILD_KERNELS");
@@ -63,16 +67,24 @@ fn on_each_device(program: &Path) -> Vec<Command> {
 #[test]
 fn cpp_images_of_format_1_need_no_gpu_compiler() {
     let images = stored("cpp").join("kernels/images");
-    for mut program in on_each_device(&build("cpp")) {
+    for mut program in on_each_device(&build("cpp", &[])) {
         assert_eq!(results(&mut program, &images, 16), "[7.0, 7.0, 7.0]");
     }
 }
 
 #[test]
 fn rust_images_of_format_1_need_no_gpu_compiler() {
-    for mut program in on_each_device(&build("rust")) {
+    let program = build("rust", &[("stored-panics", include_str!("programs/stored_panics.rs"))]);
+    for mut program in on_each_device(&program) {
         let printed = results(&mut program, &stored("rust").join("images"), 11);
         assert!(printed.starts_with("[9, 10, 11] [30]\n"), "{printed}");
         assert!(printed.contains("`add_step` panicked at src/kernels.rs:8"), "{printed}");
+    }
+    // ROCm 5.2 cannot record a launch.
+    let panics = || Command::new(program.with_file_name("stored-panics"));
+    let on_amd = ["gfx1100", "gfx90a"].map(|card| Rocm::V6.command(panics(), card));
+    for mut panics in on_amd.into_iter().flatten().chain([panics()]) {
+        let printed = run(&mut panics, LIMIT).success().stdout;
+        assert_eq!(printed, "12 add_step:8 12 add_step:8 12\n12 12 add_step:8\n");
     }
 }

@@ -21,6 +21,8 @@ fn device() -> Device {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let gpu = Gpu::new(PhysicalGpu::any_or_cpu().unwrap()).unwrap();
+    // Another test may have left a panic for these waits.
+    drop((gpu.sync(), gpu.default_stream().sync()));
     Device { _scope: gpu.lock().unwrap(), gpu, _turn }
 }
 

@@ -229,8 +229,6 @@ fn a_buffer_is_good_again_once_all_of_it_is_overwritten() -> Result<()> {
     let device = device();
     let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
     let stream = gpu.stream()?;
-    // Another test may have left a panic there.
-    drop(gpu.default_stream().sync());
     // Uploads of each of these lengths take another path.
     for len in [4, 1 << 15, 1 << 23] {
         let (ones, mut buffer) = (vec![1; len], gpu.zeroed::<u32>(len)?);
@@ -290,7 +288,7 @@ fn each_replay_of_a_graph_has_its_own_panic() -> Result<()> {
     let copier = gpu.capture(|stream| stream.copy(&mut first, &second))?;
     copier.replay_on(&stream)?;
     assert_eq!(panic_of(first.to_vec()).kernel, "divide_by_first");
-    gpu.sync()
+    Ok(())
 }
 
 #[test]
