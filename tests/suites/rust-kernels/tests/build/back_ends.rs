@@ -1,9 +1,9 @@
-//! The `run` suite again, with warps of 64.
+//! The `run` suite again, with warps of 64 and on an AMD host that has no PCIe atomics.
 
 use std::process::Command;
 use std::time::Duration;
 
-use simt_test_support::{run, test_binary};
+use simt_test_support::{Rocm, run, test_binary};
 
 fn suite() -> Command {
     Command::new(test_binary(env!("CARGO_PKG_NAME"), "run"))
@@ -17,4 +17,11 @@ fn passes(command: &mut Command) {
 #[test]
 fn kernels_pass_with_warps_of_64() {
     passes(suite().env("SIMT_DEVICE", "cpu").env("SIMT_CPU_WARP_SIZE", "64"));
+}
+
+#[test]
+fn kernels_launch_on_amd_without_pcie_atomics() {
+    if let Some(mut command) = Rocm::V6.command(suite(), "gfx1100") {
+        passes(command.env("SIMT_MOCK_PCIE_ATOMICS", "0").arg("conformance::"));
+    }
 }

@@ -9,7 +9,7 @@ use simt::inspect;
 use simt_test_rust_kernels::{conformance, device_api, language, views};
 use simt_test_support::{Tool, run};
 
-const AMD_TARGETS: [&str; 3] = ["gfx90a", "gfx1030", "gfx1100"];
+const AMD_TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"];
 
 fn image_path(file: &str) -> String {
     format!("{}/images/lib-rs.{file}", env!("CARGO_MANIFEST_DIR"))
@@ -40,7 +40,9 @@ fn amd(kernel: &str) -> Vec<String> {
 fn a_barrier_between_branches_is_not_duplicated() {
     assert_eq!(ptx("barrier_between_branches").matches("barrier.sync").count(), 1);
     for code in amd("barrier_between_branches") {
-        assert_eq!(code.matches("s_barrier").count(), 1, "{code}");
+        // From gfx12 on, a barrier is a signal and a wait.
+        let barriers = code.matches("s_barrier").count() - code.matches("s_barrier_wait").count();
+        assert_eq!(barriers, 1, "{code}");
     }
 }
 
