@@ -11,6 +11,7 @@ mod mock;
 mod operations;
 #[cfg(target_os = "linux")]
 mod processes;
+mod rccl;
 mod rendezvous;
 
 use std::fmt::Debug;
