@@ -53,6 +53,17 @@ fn selftest(machine: Machine) {
     assert!(finished.stdout.contains(&format!("{} image: ok", machine.gpus)), "{finished}");
 }
 
+/// This runtime refuses generic targets, so simt must name the card's processor for it.
+#[test]
+fn generic_images_run_on_the_cards_that_have_no_other() {
+    for (gpus, image) in [("gfx1031", "gfx10-3-generic"), ("gfx1151", "gfx11-generic")] {
+        let mut simt = Command::new(binary("simt-cli", "simt"));
+        simt.arg("selftest");
+        let Some(finished) = passes(Machine { rocm: Rocm::V6, gpus }, simt, "") else { return };
+        assert!(finished.stdout.contains(&format!("{image} image: ok")), "{finished}");
+    }
+}
+
 /// With a second card, the test of copies between cards applies too.
 #[test]
 fn conformance_on_two_cards() {
