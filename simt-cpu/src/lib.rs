@@ -6,16 +6,16 @@
 //!
 //! A warp has 32 threads, or 64 where `SIMT_CPU_WARP_SIZE=64`, as on AMD's data-centre cards.
 //!
-//! A failed `assert` in C++, a write past the end of `extern __shared__` memory, a panic in a
-//! `host_kernel!`, and threads that wait for each other at different places are faults of the
-//! device, which the next wait returns. A fault unwinds the Rust threads that were waiting.
-//! A panic in a `#[kernel]`
-//! is not: it ends its own thread, and the device stays usable. Some things are beyond its reach:
+//! A failed `assert` in C++, an overrun of `extern __shared__` memory, a panic in a `host_kernel!`,
+//! and threads that wait for each other at different places are faults of the device, which the
+//! next wait returns. A fault unwinds the Rust threads that were waiting. A panic in a `#[kernel]`
+//! is not a fault: it ends its own thread, and the device stays usable. Some things are beyond its
+//! reach:
 //!
-//! - A wild pointer is a real one, and the overflow of a thread's 640 KiB of stack stops the process.
+//! - A wild pointer is a real one.
 //! - Under `panic = "abort"`, a panic in a kernel aborts.
-//! - A thread that spins until another of its block acts must let that one run: by a fence, an
-//!   atomic operation of the dialect or of `simt_kernel::Atomic`, `pause` or `__nanosleep`.
+//! - The overflow of a thread's 640 KiB of stack, and a spin that keeps the rest of its block from
+//!   running, stop the process. On Linux a message names the kernel and the cause.
 //! - It cannot see where a warp's branches join, so the order of shuffles and votes that name no
 //!   exact lanes is a guess. The repository's `docs/testing.md` says when it is wrong.
 

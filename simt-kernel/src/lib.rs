@@ -80,4 +80,10 @@ pub mod __private {
 
     pub use crate::param::*;
     pub use crate::{__entry as entry, __export as export, __on_host as on_host};
+
+    /// Starts each turn of a loop that may spin on something other than an `Atomic`.
+    #[inline(always)]
+    pub fn note_turn() {
+        crate::platform::note_step(true);
+    }
 }

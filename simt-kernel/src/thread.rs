@@ -131,9 +131,10 @@ pub fn fence_system() {
     platform::fence_system();
 }
 
-/// Lets the block's other threads run. On the CPU they take turns, and a loop that spins until one
-/// of them acts must call this, a fence, or a method of [`Atomic`](crate::Atomic). On a GPU it does
-/// nothing.
+/// Lets the block's other threads run, which on the CPU take turns. On a GPU it does nothing.
+///
+/// A loop that spins needs it only if it is outside the kernel's own function, and has neither a
+/// fence nor a method of [`Atomic`](crate::Atomic).
 ///
 /// AMD's cards run a warp's threads in step, so there a thread may only wait for another warp.
 ///

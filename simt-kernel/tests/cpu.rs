@@ -57,6 +57,49 @@ fn a_thread_that_spins_on_an_atomic_lets_the_rest_of_its_block_run() -> Result<(
     Ok(())
 }
 
+/// The same with `core`'s atomics and with volatile reads.
+#[kernel]
+fn spin_unseen(how: u32, flag: *mut u32) {
+    use core::sync::atomic::{AtomicU32, Ordering};
+    // SAFETY: the launch passes a word, which only the one host thread of this block uses.
+    let atomic = unsafe { AtomicU32::from_ptr(flag) };
+    let mut spins = 0..1_000_000;
+    let mut count = || assert!(spins.next().is_some(), "no other thread runs");
+    match (thread_rank(), how) {
+        (0, 0) => {
+            while atomic.load(Ordering::Acquire) == 0 {
+                count()
+            }
+        }
+        (0, 1) => {
+            // SAFETY: as above.
+            while unsafe { flag.read_volatile() } == 0 {
+                count()
+            }
+        }
+        (0, _) => loop {
+            count();
+            if atomic.compare_exchange(1, 1, Ordering::SeqCst, Ordering::SeqCst).is_ok() {
+                break;
+            }
+        },
+        (64, _) => atomic.store(1, Ordering::Release),
+        _ => {}
+    }
+}
+
+#[test]
+fn a_thread_may_spin_on_cores_atomics_and_on_a_volatile_read() -> Result<()> {
+    let gpu = cpu()?;
+    for how in 0..3 {
+        let mut flag = gpu.zeroed(1)?;
+        // SAFETY: the kernel uses the one word.
+        unsafe { spin_unseen::load_on(&gpu)?.launch(LaunchParams::new(1, 70), (how, &mut flag))? };
+        assert_eq!(flag.to_vec()?, [1]);
+    }
+    Ok(())
+}
+
 #[test]
 fn a_pause_outside_a_launch_returns_at_once() {
     pause();

@@ -43,8 +43,10 @@ pub fn derive_kernel_param(input: TokenStream) -> TokenStream {
 ///
 /// A generic kernel lists what to compile: `#[kernel(instances(<f32, 4>, <f64, 2>))]`.
 #[proc_macro_attribute]
-pub fn kernel(options: TokenStream, mut function: TokenStream) -> TokenStream {
+pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     let added = kernel::expand(options.into(), function.clone().into());
+    let mut function =
+        kernel::spins::with_turns(function.clone().into()).map_or(function, Into::into);
     function.extend(TokenStream::from(added.unwrap_or_else(syn::Error::into_compile_error)));
     function
 }

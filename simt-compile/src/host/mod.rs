@@ -6,6 +6,7 @@
 
 mod elf;
 mod linked;
+mod loops;
 mod object;
 mod rewrite;
 #[cfg(all(test, target_os = "linux"))]
@@ -38,6 +39,7 @@ const CODE_HASH: u64 = crate::key::hash_of_files![
     "mod.rs",
     "elf.rs",
     "linked.rs",
+    "loops.rs",
     "object.rs",
     "rewrite.rs",
     "toolchain.rs"

@@ -24,9 +24,12 @@ const NOT_NAMES: [&str; 6] =
 pub fn to_plain_cpp(text: &str) -> String {
     let mut rewriter = Rewriter::default();
     let all = tokens(text);
-    let mut in_system_header = false;
+    let (mut in_system_header, mut in_dialect, mut users_code) = (false, false, Vec::new());
     for line in all.chunk_by(|a, b| a.in_directive == b.in_directive && !opens_directive(b)) {
         let words: Vec<_> = line.iter().take(6).map(|token| token.text).collect();
+        if !(line[0].in_directive || in_system_header || in_dialect) {
+            users_code.extend_from_slice(line);
+        }
         match words[..] {
             _ if !line[0].in_directive => rewriter.code.extend(line.iter().map(|&token| {
                 // The system's headers label functions with `asm`, which is none of our business.
@@ -42,6 +45,7 @@ pub fn to_plain_cpp(text: &str) -> String {
             }
             [_, _, file, ref flags @ ..] if line[1].kind == TokenKind::Literal => {
                 in_system_header = flags.contains(&"3");
+                in_dialect = file.starts_with("\"<simt") || file.contains("/include/simt_");
                 if file.contains('\\') {
                     rewriter.edits.push((line[2].start..line[2].end(), unescape_accents(file)));
                 }
@@ -49,6 +53,7 @@ pub fn to_plain_cpp(text: &str) -> String {
             _ => {}
         }
     }
+    rewriter.edits.extend(super::loops::edits(&users_code));
     rewriter.find_edits();
     rewriter.apply(text)
 }

@@ -21,3 +21,14 @@ fn a_missing_compiler_says_what_to_do() {
         assert!(error.log().contains(advice), "{error}");
     }
 }
+
+#[test]
+fn loops_that_cannot_spin_are_left_alone() {
+    for text in [
+        "void f(int n) { while (n) n--; }",
+        "void f(volatile int* p) { for (int i = 0; i < 9; i++) p[i] = 0; for (int x : xs); }",
+        "# 1 \"<simt CPU>\"\nvolatile int x;\n# 1 \"k.cu\"\nvoid f(int n) { while (n) n--; }",
+    ] {
+        assert_eq!(rewrite::to_plain_cpp(text), text);
+    }
+}

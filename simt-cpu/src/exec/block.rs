@@ -17,6 +17,9 @@ use simt_abi::Dim3;
 use simt_abi::host::HostBlock;
 
 use super::services::{Context, SERVICES};
+use super::shared::Overrun;
+#[cfg(target_os = "linux")]
+use super::signals::Watch;
 use super::stack::{FiberStack, check_unguarded, new_stack};
 use super::waiting::{self, Wait, Waiter};
 use super::{Call, Grid, Job, position, volume};
@@ -86,6 +89,8 @@ fn panic_text(panic: &(dyn Any + Send)) -> &str {
 
 /// One host thread's share of a launch.
 pub struct Runner<'a> {
+    #[cfg(target_os = "linux")]
+    watch: Option<Watch>,
     program: Box<Program<'a>>,
     scratch: ManuallyDrop<Scratch>,
     /// Each thread of the block by rank. Both are empty until a thread waits.
@@ -117,10 +122,22 @@ impl<'a> Runner<'a> {
             context: ptr::null_mut(),
         };
         if job.call.function.has_extern_shared {
-            scratch.context.shared.mark_unused();
+            scratch.context.shared.set_traps();
         }
         let program = Box::new(Program { job, block: block.into(), blocks_left: 0.into() });
-        Self { program, scratch, waiters: Vec::new(), fibers: Vec::new(), live: 0, off_barrier: 0 }
+        // SAFETY: the call outlives the runner, whose drop ends the watch before either box.
+        #[cfg(target_os = "linux")]
+        let watch = Some(unsafe { Watch::start(&job.call, &program.block, &scratch.context) });
+        Self {
+            #[cfg(target_os = "linux")]
+            watch,
+            program,
+            scratch,
+            waiters: Vec::new(),
+            fibers: Vec::new(),
+            live: 0,
+            off_barrier: 0,
+        }
     }
 
     /// Runs the blocks with these ranks. After an error it must not be called again.
@@ -145,18 +162,19 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Fails if the blocks that ran wrote more dynamic shared memory than the launch gave them.
+    /// Fails if the blocks that ran used more dynamic shared memory than the launch gave them.
     pub fn check_shared(&self) -> Result<(), String> {
         let Call { function, grid, .. } = &*self.program.job.call;
-        let overrun =
-            function.has_extern_shared.then(|| self.scratch.context.shared.last_overrun());
-        let Some(offset) = overrun.flatten() else { return Ok(()) };
+        let overrun = function.has_extern_shared.then(|| self.scratch.context.shared.overrun());
+        let deed = match overrun.flatten() {
+            None => return Ok(()),
+            Some(Overrun::Write(last)) => format!("wrote {} bytes into", last + 1),
+            Some(Overrun::Read(offset)) => format!("read byte {offset} of"),
+        };
         Err(format!(
-            "kernel `{}` wrote {} bytes into its `extern __shared__` array, and the launch gave it \
-             {}; ask for more with `LaunchParams::with_shared_mem`",
-            function.name,
-            offset + 1,
-            grid.shared_bytes
+            "kernel `{}` {deed} its `extern __shared__` array, and the launch gave it {}; ask for \
+             more with `LaunchParams::with_shared_mem`",
+            function.name, grid.shared_bytes
         ))
     }
 
@@ -322,6 +340,9 @@ impl Drop for Runner<'_> {
         for fiber in mem::take(&mut self.fibers).into_iter().flatten() {
             self.cancel(fiber);
         }
+        self.scratch.context.shared.unprotect();
+        #[cfg(target_os = "linux")]
+        drop(self.watch.take());
         check_unguarded(&self.scratch.stacks, &self.program.job.call.function.name);
         // SAFETY: this is the field's last use.
         let scratch = unsafe { ManuallyDrop::take(&mut self.scratch) };

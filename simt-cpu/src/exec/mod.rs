@@ -2,6 +2,11 @@
 
 mod block;
 mod services;
+mod shared;
+#[cfg(target_os = "linux")]
+mod signals;
+#[cfg(target_os = "linux")]
+mod spin;
 mod stack;
 #[cfg(test)]
 mod tests;

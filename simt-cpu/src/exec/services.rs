@@ -1,13 +1,13 @@
 //! The back end's side of [`HostServices`]: what runs on a fiber when its kernel calls back.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::{panic, ptr, thread};
 
 use corosensei::Yielder;
 use simt_abi::host::{Cancelled, Claim, HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
 
+use super::shared::SharedMemory;
 use super::waiting::{Wait, Waiter};
 use super::{MAX_SHARED_BYTES, MAX_THREADS};
 
@@ -25,6 +25,8 @@ pub struct Context {
     pub failure: Cell<Option<(Option<u32>, String)>>,
     /// Whether any thread of the block has waited.
     pub has_waited: Cell<bool>,
+    /// Whether any thread has let another run, since the watch for spins last looked.
+    pub has_switched: Cell<bool>,
     /// Whether the launch has failed, so that a fiber is resumed only to unwind.
     pub is_cancelled: Cell<bool>,
     pub votes: Cell<Votes>,
@@ -41,6 +43,7 @@ impl Context {
             request: Cell::new(Waiter::ENDED),
             failure: Cell::new(None),
             has_waited: Cell::new(false),
+            has_switched: Cell::new(false),
             is_cancelled: Cell::new(false),
             votes: Cell::default(),
             warp_size: Cell::new(32),
@@ -55,6 +58,7 @@ impl Context {
         // SAFETY: services run on a fiber, which stored its own yielder when it last got control.
         unsafe { (*yielder).suspend(()) };
         self.yielder.set(yielder);
+        self.has_switched.set(true);
         if self.is_cancelled.get() {
             unwind();
         }
@@ -84,78 +88,6 @@ fn unwind() {
 
 // SAFETY: its pointers mean something only while a runner holds it, and a runner stays on a thread.
 unsafe impl Send for Context {}
-
-/// A block's shared memory: the dynamic part first, then each static variable as it is asked for.
-#[derive(Default)]
-pub struct SharedMemory {
-    memory: Cell<*mut u8>,
-    used: Cell<usize>,
-    /// The key, size and address of each static variable.
-    variables: RefCell<Vec<(usize, usize, *mut u8)>>,
-}
-
-/// Fills shared memory that a kernel must not touch. Kernels seldom write this byte.
-const UNUSED: u8 = 0xA5;
-
-#[repr(C, align(256))]
-struct SharedBytes([u8; MAX_SHARED_BYTES as usize]);
-
-thread_local! {
-    /// The ABI promises that a host thread's shared memory never moves.
-    static SHARED_BYTES: Box<UnsafeCell<MaybeUninit<SharedBytes>>> = {
-        // SAFETY: the contents are a `MaybeUninit`, which needs no initialising. They are zeroed
-        // all the same, since a Rust kernel may read an element before it writes one.
-        unsafe { Box::new_zeroed().assume_init() }
-    };
-}
-
-impl SharedMemory {
-    /// Lays it out anew for a launch on this host thread, and returns the dynamic part.
-    pub fn reset(&self, dynamic_bytes: u32) -> *mut u8 {
-        self.used.set(dynamic_bytes as usize);
-        self.variables.borrow_mut().clear();
-        self.memory.set(SHARED_BYTES.with(|bytes| bytes.get().cast()));
-        self.memory.get()
-    }
-
-    /// Marks the bytes that the launch did not ask for, so that a write to them shows.
-    pub fn mark_unused(&self) {
-        // SAFETY: the range is this host thread's own, and no kernel is running on it.
-        unsafe { &mut *self.unused() }.fill(UNUSED);
-    }
-
-    /// The offset of the last marked byte that a kernel has changed since.
-    pub fn last_overrun(&self) -> Option<usize> {
-        // SAFETY: as in `mark_unused`.
-        let unused = unsafe { &*self.unused() };
-        // Comparing slices is fast even in an unoptimised build.
-        let is_intact =
-            unused.first() == Some(&UNUSED) && unused[1..] == unused[..unused.len() - 1];
-        let last = (!is_intact).then(|| unused.iter().rposition(|&byte| byte != UNUSED))??;
-        Some(self.used.get() + last)
-    }
-
-    fn unused(&self) -> *mut [u8] {
-        let (start, used) = (self.memory.get(), self.used.get());
-        ptr::slice_from_raw_parts_mut(start.wrapping_add(used), size_of::<SharedBytes>() - used)
-    }
-
-    fn variable(&self, key: usize, bytes: usize, align: usize) -> Option<*mut u8> {
-        let mut variables = self.variables.borrow_mut();
-        let known = variables.iter().find(|&&(other, size, address)| {
-            (other, size) == (key, bytes) && address.addr() & (align - 1) == 0
-        });
-        if let Some(&(.., address)) = known {
-            return Some(address);
-        }
-        let start = self.memory.get().addr();
-        let offset = (start + self.used.get()).checked_next_multiple_of(align)? - start;
-        self.used.set(offset.checked_add(bytes).filter(|&end| end <= size_of::<SharedBytes>())?);
-        let address = self.memory.get().wrapping_add(offset);
-        variables.push((key, bytes, address));
-        Some(address)
-    }
-}
 
 /// # Safety
 ///

@@ -3,7 +3,23 @@
 
 /// A GPU thread may have 512 KiB of local memory; the rest is for printing a panic's backtrace.
 /// Only the pages that a kernel touches take memory.
-const STACK_BYTES: usize = 640 << 10;
+pub const STACK_BYTES: usize = 640 << 10;
+
+/// Prints what is wrong, and what to do.
+#[cfg(unix)]
+pub struct Overflow;
+
+#[cfg(unix)]
+impl std::fmt::Display for Overflow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "a thread has overflowed its stack of {} KiB; move large local arrays to a buffer, or \
+             make its recursion shallower",
+            STACK_BYTES >> 10
+        )
+    }
+}
 
 #[cfg(windows)]
 pub use corosensei::stack::DefaultStack as FiberStack;
@@ -18,6 +34,8 @@ pub fn new_stack(_index: usize) -> std::io::Result<FiberStack> {
 #[cfg(windows)]
 pub fn check_unguarded(_stacks: &[FiberStack], _kernel: &str) {}
 
+#[cfg(target_os = "linux")]
+pub use unix::is_guard;
 #[cfg(unix)]
 pub use unix::{FiberStack, check_unguarded, new_stack};
 
@@ -84,9 +102,16 @@ mod unix {
     /// then have written anywhere.
     pub fn check_unguarded(stacks: &[FiberStack], kernel: &str) {
         if stacks.iter().any(FiberStack::has_overflowed) {
-            eprintln!("simt: a thread of kernel `{kernel}` has overflowed its stack");
+            eprintln!("simt: kernel `{kernel}` failed: {}", super::Overflow);
             std::process::abort();
         }
+    }
+
+    /// Whether `address` is in the guard of the stack that has its first frame at `top`.
+    #[cfg(target_os = "linux")]
+    pub fn is_guard(top: usize, address: usize) -> bool {
+        // The stagger and the fiber's own record lie above `top`, and take under two pages.
+        (super::STACK_BYTES - 8192..MAPPED_BYTES).contains(&top.wrapping_sub(address))
     }
 
     /// Whether any page of the guard at `start` takes memory.

@@ -1,8 +1,9 @@
-//! `#[kernel]`: leaves the function as it is, and adds its entry points and its handle.
+//! `#[kernel]`: keeps the function, and adds its entry points and its handle.
 
 mod entry;
 mod handle;
 mod signature;
+pub(crate) mod spins;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};

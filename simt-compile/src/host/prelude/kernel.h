@@ -96,6 +96,11 @@ SIMT_INLINE void note_step(bool is_idle) {
     if ((steps_alone += is_idle ? 256 : 1) > 256 * 256) pause();
 }
 
+// `loops.rs` puts this in the loops that may spin on a volatile variable.
+SIMT_INLINE constexpr void note_turn() {
+    if (!__builtin_is_constant_evaluated()) note_step(false);
+}
+
 [[noreturn]] __attribute__((noinline, cold)) inline void fail(const char* message, Site site) {
     block->services->fail(block->context, rank(), site, message, __builtin_strlen(message));
     __builtin_unreachable();

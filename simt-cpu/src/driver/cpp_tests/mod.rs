@@ -144,6 +144,40 @@ fn a_loop_with_any_atomic_lets_other_threads_run() {
 }
 
 #[test]
+fn any_loop_over_a_volatile_lets_other_threads_run() {
+    let text = r#"
+        #define UNSET (assert(++spins < 1000000), !is_set(&flag))
+        __device__ bool is_set(volatile int* flag) { return *flag; }
+        constexpr int bits(int n) { int count = 0; while (n) n /= 2, count++; return count; }
+        extern "C" __global__ void spin(int how) {
+            static_assert(bits(5) == 3, "");
+            __shared__ int flag;
+            int spins = flag = 0;
+            __syncthreads();
+            if (threadIdx.x == 64) flag = 1;
+            if (threadIdx.x == 0) switch (how) {
+            case 0: while (UNSET); break;
+            case 1: while (bool unset = UNSET) { (void)unset; } break;
+            case 2: do {} while (UNSET); break;
+            case 3: for (;;) if (!UNSET) break; break;
+            case 4: for (int i = 0; i < 2000000 && UNSET; i++); break;
+            case 5: again: if (UNSET) goto again; else break;
+            case 6: if (how) while (UNSET) continue; else assert(false); break;
+            }
+            while (int none = 0);
+            assert(threadIdx.x != 0 || flag);
+        }
+    "#;
+    let builtin = text.replace("volatile", "").replace("*flag;", "__atomic_load_n(flag, 0);");
+    for text in [text, &builtin] {
+        let module = unsafe { load(&compile(&Source::new("k.cu", text)).unwrap().code) }.unwrap();
+        for how in 0..7_i32 {
+            assert_eq!(run(&module, "spin", grid(2, 70), &how.to_ne_bytes()), Ok(()), "{how}");
+        }
+    }
+}
+
+#[test]
 fn faults_name_the_source_line() {
     let module = sample();
     let expected = format!(
@@ -312,5 +346,24 @@ fn writing_past_the_dynamic_shared_memory_is_a_fault() {
         }
         // A kernel that declares the array and does not touch it needs no bytes.
         assert_eq!([with(1024, 1), with(0, 0), with(227 << 10, 1)], [Ok(()), Ok(()), Ok(())]);
+    }
+}
+
+#[test]
+fn reading_past_the_dynamic_shared_memory_is_a_fault() {
+    let text = r#"extern "C" __global__ void peek(int at) {
+        extern __shared__ char bytes[];
+        volatile char seen = bytes[at];
+    }"#;
+    let module = unsafe { load(&compile(&Source::new("k.cu", text)).unwrap().code) }.unwrap();
+    let peek = |shared_bytes, at: i32| {
+        run(&module, "peek", Grid { shared_bytes, ..grid(3, 64) }, &at.to_ne_bytes())
+    };
+    for (bytes, at) in [(0, 0), (0, 200_000), (256, 65_536), (65_536, 65_536)] {
+        let expected = format!(
+            "read byte {at} of its `extern __shared__` array, and the launch gave it {bytes};"
+        );
+        assert!(peek(bytes, at).unwrap_err().contains(&expected), "{at} of {bytes}");
+        assert_eq!(peek(at as u32 + 1, at), Ok(()));
     }
 }

@@ -153,7 +153,9 @@ extern "C" __global__ void spin_on(int operation) {
     __syncthreads();
     if (threadIdx.x == 1) atomicExch(&flag, 1), atomicExch(&real, 1.0f);
     volatile int& seen = flag;
-    for (int spins = 0; threadIdx.x == 0 && !seen; spins++) {
+    // The loop counts, so that only its atomic operation can let another thread run.
+    for (int spins = 0; spins < 1000000; spins++) {
+        if (threadIdx.x != 0 || seen) break;
         assert(spins < (operation < 7 ? 1000 : 100000));
         switch (operation) {
         case 0: atomicMax(&flag, 0); break;

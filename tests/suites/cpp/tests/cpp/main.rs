@@ -9,6 +9,6 @@ mod generated_code;
 mod limits;
 mod peers;
 mod printing;
-mod stacks;
 mod stale;
+mod stops;
 mod support;

@@ -1,0 +1,221 @@
+//! Names the cause when a kernel overflows its stack, divides by zero or spins without end, and
+//! catches its reads of shared memory that it was not given. Only a signal tells of these.
+//!
+//! The handlers are installed at the first launch, and pass on whatever is not a kernel's doing.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::io::Write;
+use std::sync::{Once, OnceLock};
+use std::{fmt, mem, process, ptr};
+
+use simt_abi::Dim3;
+use simt_abi::host::HostBlock;
+
+use super::services::Context;
+use super::{Call, spin, stack, volume};
+
+/// The timer's signal. It is ignored by default, and debuggers do not stop for it.
+const TICK: c_int = libc::SIGURG;
+const SIGNALS: [c_int; 3] = [libc::SIGSEGV, libc::SIGFPE, TICK];
+const HANDLER_STACK_BYTES: usize = 64 << 10;
+
+/// What the process did with each of `SIGNALS` before.
+static EARLIER: [OnceLock<libc::sigaction>; 3] = [const { OnceLock::new() }; 3];
+
+/// The launch that a host thread is running.
+#[derive(Clone, Copy)]
+struct Running {
+    call: *const Call,
+    block: *const HostBlock,
+    context: *const Context,
+    spins: *mut spin::Detector,
+}
+
+thread_local! {
+    static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
+    static EQUIPMENT: Equipment = Equipment::new();
+}
+
+/// Has the handlers watch this host thread until it is dropped.
+pub struct Watch {
+    outer: Option<Running>,
+}
+
+impl Watch {
+    /// # Safety
+    ///
+    /// All three must stay where they are until the watch is dropped, on this thread.
+    pub unsafe fn start(call: &Call, block: &Cell<HostBlock>, context: &Context) -> Self {
+        static INSTALL: Once = Once::new();
+        INSTALL.call_once(install);
+        let spins = EQUIPMENT.with(|equipment| equipment.spins.as_ptr());
+        context.has_switched.set(true);
+        let running = Running { call, block: block.as_ptr(), context, spins };
+        Self { outer: RUNNING.replace(Some(running)) }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        RUNNING.set(self.outer);
+    }
+}
+
+/// What a host thread needs to be watched, for as long as it lives.
+struct Equipment {
+    /// The handlers cannot run on a stack that has overflowed.
+    stack: Box<[mem::MaybeUninit<u8>]>,
+    /// It counts the thread's processor time, so an idle thread is never woken.
+    timer: Option<libc::timer_t>,
+    spins: Box<Cell<spin::Detector>>,
+}
+
+impl Equipment {
+    fn new() -> Self {
+        let mut stack = Box::new_uninit_slice(HANDLER_STACK_BYTES);
+        let place =
+            libc::stack_t { ss_sp: stack.as_mut_ptr().cast(), ss_flags: 0, ss_size: stack.len() };
+        let period = libc::timespec { tv_sec: 0, tv_nsec: spin::PERIOD.as_nanos() as _ };
+        let schedule = libc::itimerspec { it_interval: period, it_value: period };
+        // SAFETY: the drop withdraws the stack, zeros are a valid event, and each call writes only
+        // its output.
+        let timer = unsafe {
+            libc::sigaltstack(&place, ptr::null_mut());
+            let (mut event, mut timer) = (mem::zeroed::<libc::sigevent>(), ptr::null_mut());
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, TICK);
+            event.sigev_notify_thread_id = libc::syscall(libc::SYS_gettid) as c_int;
+            event.sigev_value.sival_ptr = timer_mark();
+            (libc::timer_create(libc::CLOCK_THREAD_CPUTIME_ID, &mut event, &mut timer) == 0).then(
+                || {
+                    libc::timer_settime(timer, 0, &schedule, ptr::null_mut());
+                    timer
+                },
+            )
+        };
+        Self { stack, timer, spins: Box::default() }
+    }
+}
+
+impl Drop for Equipment {
+    fn drop(&mut self) {
+        // SAFETY: the timer is this thread's own, and no handler is running on the stack.
+        unsafe {
+            if let Some(timer) = self.timer {
+                libc::timer_delete(timer);
+            }
+            let mut place = mem::zeroed::<libc::stack_t>();
+            libc::sigaltstack(ptr::null(), &mut place);
+            if place.ss_sp == self.stack.as_mut_ptr().cast() {
+                place.ss_flags = libc::SS_DISABLE;
+                libc::sigaltstack(&place, ptr::null_mut());
+            }
+        }
+    }
+}
+
+/// Tells the signals of our timers from those of any other.
+fn timer_mark() -> *mut c_void {
+    (&raw const EARLIER).cast_mut().cast()
+}
+
+fn install() {
+    for (signal, earlier) in SIGNALS.into_iter().zip(&EARLIER) {
+        // SAFETY: zeros are a valid action, and `handle` has the signature that `SA_SIGINFO` asks for.
+        unsafe {
+            let mut action = mem::zeroed::<libc::sigaction>();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            earlier.get_or_init(|| action);
+            action.sa_sigaction = handle as *const () as usize;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+    }
+}
+
+/// It takes no lock and allocates nothing, since the thread may be anywhere.
+unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, state: *mut c_void) {
+    // SAFETY: the system passes the details of this signal and the thread's state. What `RUNNING`
+    // points to is alive, and belongs to this thread, which the signal has stopped.
+    unsafe {
+        let (code, running) = ((*info).si_code, RUNNING.get());
+        if signal == TICK && code == libc::SI_TIMER && (*info).si_value().sival_ptr == timer_mark()
+        {
+            return running.into_iter().for_each(|running| running.sample(&*state.cast()));
+        }
+        // A signal that another process sent has a code of 0 or less.
+        if let Some(running) = running.filter(|_| code > 0) {
+            let (context, address) = (&*running.context, (*info).si_addr().addr());
+            match signal {
+                libc::SIGSEGV if context.shared.absorb_fault(address) => return,
+                libc::SIGSEGV if stack::is_guard(context.yielder.get().addr(), address) => {
+                    running.report(&stack::Overflow);
+                }
+                libc::SIGFPE => running.report(
+                    &"a thread divided an integer by zero, or the least one by -1, which on a GPU \
+                      gives an arbitrary value; test the divisor first",
+                ),
+                _ => {}
+            }
+        }
+        pass_on(signal, info, state);
+    }
+}
+
+/// Does what the process would have done without our handler.
+unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, state: *mut c_void) {
+    type Plain = unsafe extern "C" fn(c_int);
+    type Detailed = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    let earlier =
+        SIGNALS.iter().position(|&known| known == signal).and_then(|at| EARLIER[at].get());
+    let Some(earlier) = earlier else { return };
+    // SAFETY: an action's flags say which signature its handler has.
+    unsafe {
+        match earlier.sa_sigaction {
+            libc::SIG_DFL | libc::SIG_IGN if signal == TICK => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::sigaction(signal, earlier, ptr::null_mut());
+                libc::raise(signal);
+            }
+            handler if earlier.sa_flags & libc::SA_SIGINFO != 0 => {
+                mem::transmute::<usize, Detailed>(handler)(signal, info, state);
+            }
+            handler => mem::transmute::<usize, Plain>(handler)(signal),
+        }
+    }
+}
+
+impl Running {
+    /// Stops the process if the kernel's thread is waiting for something that cannot run.
+    unsafe fn sample(self, state: &libc::ucontext_t) {
+        // SAFETY: as in `handle`. Only this handler uses the detector, and it does not nest.
+        unsafe {
+            let (context, spins) = (&*self.context, &mut *self.spins);
+            let HostBlock { block_idx, block_dim, .. } = self.block.read_volatile();
+            if context.has_switched.replace(false) || volume(block_dim) == 1 {
+                spins.restart();
+            } else if let Some(hash) = spin::hash(state, context.yielder.get().addr(), block_idx)
+                && spins.is_stuck_after(hash)
+            {
+                self.report(&spin::Stuck);
+                process::abort();
+            }
+        }
+    }
+
+    unsafe fn report(self, problem: &dyn fmt::Display) {
+        let mut line = [0; 2048];
+        let mut rest = &mut line[..];
+        // SAFETY: as in `handle`, and the bytes to write are those that were filled.
+        unsafe {
+            let (call, Dim3 { x, y, z }) = (&*self.call, self.block.read_volatile().block_idx);
+            let name = &call.function.name;
+            let _ = writeln!(
+                rest,
+                "simt: kernel `{name:.1024}` failed in block ({x}, {y}, {z}): {problem}"
+            );
+            let unused = rest.len();
+            libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len() - unused);
+        }
+    }
+}
