@@ -30,6 +30,8 @@ pub(crate) struct Store<'a> {
     pub abi: Option<u32>,
     /// A hash of the user's inputs, and of nothing that differs between machines or versions.
     pub fingerprint: u128,
+    /// The hash that a manifest has if it leaves out the headers that a macro or an option names.
+    pub partial_fingerprint: Option<u128>,
     /// The GPU targets.
     pub targets: &'a [Target],
 }
@@ -90,6 +92,15 @@ impl Store<'_> {
                     images.dependencies = (version != "1").then(Vec::new);
                 }
                 ["inputs", hash] if hash == format!("{:032x}", self.fingerprint) => {}
+                ["inputs", hash]
+                    if self
+                        .partial_fingerprint
+                        .is_some_and(|old| hash == format!("{old:032x}")) =>
+                {
+                    let problem = "have no record of the headers that a macro or an option names, \
+                                   and may be stale";
+                    cargo::warn(&self.refuse(problem).to_string());
+                }
                 ["inputs", _] => {
                     return Err(
                         self.refuse("are stale: the source, a header or a setting has changed")

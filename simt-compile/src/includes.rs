@@ -11,7 +11,7 @@ use simt_image::KernelInfo;
 use simt_types::{CompileError, ComputeApi, sorting};
 
 use super::lexer::{Token, TokenKind, lex};
-use super::limits::{self, Budget};
+use super::limits::Budget;
 use super::text::{self, Text};
 use super::{Source, dialect, own_names, signatures};
 
@@ -29,10 +29,14 @@ pub struct Inputs {
     pub(super) names_headers_by_macro: bool,
     /// Whether the compiler may look for a header whose name is not known here.
     pub(super) has_unknown_names: bool,
+    /// The files that options have included before the source, once hidden files have been read.
+    pub(super) forced: Vec<usize>,
+    /// The place of an `#include` whose header even that search could not name.
+    pub(super) unfollowed: Option<String>,
     /// The folders in which a header was looked for in vain.
     missed: Vec<PathBuf>,
     /// It is set if the files are to be compiled, and not only listed or hashed.
-    budget: Option<Budget>,
+    pub(super) budget: Option<Budget>,
 }
 
 #[derive(Debug, Default)]
@@ -41,11 +45,11 @@ pub(super) struct File {
     pub text: Text,
     pub path: Option<PathBuf>,
     /// What tells two spellings of one file apart from two files.
-    real_path: Option<PathBuf>,
+    pub real_path: Option<PathBuf>,
     edits: Vec<(Range<usize>, Edit)>,
     pub has_pragma_once: bool,
-    /// The files that it includes outside any `#if`.
-    pub unconditional_includes: Vec<usize>,
+    /// The name and the index of each file that it may include.
+    pub includes: Vec<(String, usize)>,
 }
 
 #[derive(Debug)]
@@ -58,7 +62,7 @@ enum Edit {
     Insert(String),
 }
 
-enum Found {
+pub(super) enum Found {
     File(usize),
     StandIn(&'static str),
     Nowhere,
@@ -72,12 +76,10 @@ impl Inputs {
 
     /// As [`gather`](Self::gather), and refuses what no compiler should be given.
     pub(super) fn to_compile(source: &Source, api: ComputeApi) -> Result<Self, CompileError> {
-        let inputs = Self::gather_within(Some(Budget::default()), source, api)?;
-        limits::check_includes(&inputs.files)?;
-        Ok(inputs)
+        Self::gather_within(Some(Budget::default()), source, api)
     }
 
-    fn gather_within(
+    pub(super) fn gather_within(
         budget: Option<Budget>,
         source: &Source,
         api: ComputeApi,
@@ -87,11 +89,7 @@ impl Inputs {
         let has_unknown_names =
             source.defines.iter().any(|(_, text)| text.contains("__has_include"));
         let mut inputs = Self { files, has_unknown_names, budget, ..Self::default() };
-        let mut next = 0;
-        while next < inputs.files.len() {
-            inputs.scan(next, source, api)?;
-            next += 1;
-        }
+        inputs.scan_from(0, source, api)?;
         inputs.missed.extend(inputs.open_dirs(source));
         Ok(inputs)
     }
@@ -132,6 +130,20 @@ impl Inputs {
         self.files.iter().map(|file| (file.name.as_str(), &*file.text.plain))
     }
 
+    /// Scans the files from this one on, and those that they lead to.
+    pub(super) fn scan_from(
+        &mut self,
+        mut next: usize,
+        source: &Source,
+        api: ComputeApi,
+    ) -> Result<(), CompileError> {
+        while next < self.files.len() {
+            self.scan(next, source, api)?;
+            next += 1;
+        }
+        Ok(())
+    }
+
     fn scan(&mut self, index: usize, source: &Source, api: ComputeApi) -> Result<(), CompileError> {
         let text = self.files[index].text.plain.clone();
         if text.contains('\0') {
@@ -148,15 +160,8 @@ impl Inputs {
         let insertions = own_names::insertions(&tokens).into_iter();
         let mut edits: Vec<_> =
             insertions.map(|(at, lines)| (at..at, Edit::Insert(lines))).collect();
-        let mut open_conditions = 0_usize;
         for at in (0..tokens.len()).filter(|&at| tokens[at].in_directive) {
             match &tokens[at..] {
-                [hash, word, ..] if opens(hash, word, &["if", "ifdef", "ifndef"]) => {
-                    open_conditions += 1
-                }
-                [hash, word, ..] if opens(hash, word, &["endif"]) => {
-                    open_conditions = open_conditions.saturating_sub(1);
-                }
                 [hash, word, ..] if opens(hash, word, &["include_next", "import", "embed"]) => {
                     self.has_unknown_names = true;
                 }
@@ -169,9 +174,7 @@ impl Inputs {
                     match self.find(spelled, name.text != "<", index, source, api)? {
                         Found::File(file) => {
                             edits.push((range, Edit::Include(file)));
-                            if open_conditions == 0 {
-                                self.files[index].unconditional_includes.push(file);
-                            }
+                            self.files[index].includes.push((spelled.to_owned(), file));
                         }
                         Found::StandIn(name) => {
                             edits.push((range, Edit::Replace(format!("\"{name}\""))))
@@ -221,7 +224,7 @@ impl Inputs {
     }
 
     /// Looks in memory, beside the including file, and in the include folders, in that order.
-    fn find(
+    pub(super) fn find(
         &mut self,
         spelled: &str,
         quoted: bool,
@@ -335,7 +338,7 @@ fn opens(hash: &Token<'_>, word: &Token<'_>, directives: &[&str]) -> bool {
 }
 
 /// The name between the quotes or angle brackets at `start`, and the place of the whole.
-fn header_name(text: &str, start: usize) -> Option<(&str, Range<usize>)> {
+pub(super) fn header_name(text: &str, start: usize) -> Option<(&str, Range<usize>)> {
     let line = text[start..].lines().next()?;
     let (name, _) = match line.strip_prefix('<') {
         Some(rest) => rest.split_once('>')?,

@@ -6,6 +6,7 @@
 //! | Part | What it holds |
 //! |---|---|
 //! | `source`, `text`, `includes`, `limits` | What the user gave: decoded, gathered and checked |
+//! | `macros`, `condition`, `expansion`, `hidden` | Enough of a preprocessor to apply the limits to what macros make, and to find the headers that they name |
 //! | `dialect`, `unit` | The C++ that means the same everywhere, and the text that a compiler gets |
 //! | [`nvrtc`], [`hiprtc`], [`host`] | One compiler each, with the prelude that it needs |
 //! | [`rtc`], `installed` | What NVRTC and hiprtc have in common |
@@ -16,9 +17,12 @@
 //! release.
 
 mod cache;
+mod condition;
 mod dialect;
 mod error;
+mod expansion;
 mod fingerprint;
+mod hidden;
 pub mod hiprtc;
 pub mod host;
 mod includes;
@@ -26,6 +30,7 @@ mod installed;
 mod key;
 mod lexer;
 mod limits;
+mod macros;
 mod names;
 pub mod nvrtc;
 pub mod outside;
@@ -45,7 +50,7 @@ use simt_image::{KernelInfo, Target};
 use simt_types::{CompileError, ComputeApi, Version};
 
 pub use cache::{Cache, DiskCache, Usage, cache_root};
-pub use fingerprint::fingerprint;
+pub use fingerprint::{Fingerprint, fingerprint};
 pub use includes::Inputs;
 pub use installed::Installed;
 pub use key::file_stamp;

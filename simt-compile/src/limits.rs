@@ -8,17 +8,13 @@ use super::lexer::{Token, TokenKind, directive, lex, runs};
 
 /// The limits on a source and its headers together. Only the first counts comments and spaces.
 pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
-const MAX_CODE_BYTES: usize = 32 << 20;
-const MAX_TOKENS: usize = 4_000_000;
+pub(super) const MAX_CODE_BYTES: usize = 32 << 20;
+pub(super) const MAX_TOKENS: usize = 4_000_000;
 
 /// How deeply brackets may nest.
 pub const MAX_BRACKET_DEPTH: usize = 1000;
 /// The operators of one expression, and the branches of one `if`, each cost the compiler a frame.
 const MAX_CHAIN: usize = 20_000;
-
-/// GCC and Clang stop at this depth too.
-const MAX_INCLUDE_DEPTH: usize = 200;
-const MAX_INCLUSIONS: usize = 100_000;
 
 /// How much of the limits the files of one source have used.
 #[derive(Debug, Default)]
@@ -104,73 +100,47 @@ fn check_tokens(tokens: &[Token<'_>], is_malformed: bool) -> Result<(), Flaw> {
 
 /// An estimate of how deeply a compiler recurses at some place in the code.
 #[derive(Default)]
-struct Nesting {
+pub(super) struct Nesting {
     /// For each open bracket, the chain before it and whether a comma is an operator in it.
     open: Vec<(usize, bool)>,
     /// The operators and branches that the place is under.
     chain: usize,
+    /// Whether the last token ended a statement, unless an `else` follows.
+    may_have_ended: bool,
 }
 
 impl Nesting {
     fn follow(&mut self, run: &[Token<'_>]) -> Result<(), Flaw> {
-        for (at, token) in run.iter().enumerate() {
-            let (outer_chain, has_comma_operator) = self.open.last().copied().unwrap_or_default();
-            let goes_on = || run.get(at + 1).is_some_and(|next| next.text == "else");
-            match token.text {
-                "(" | "[" | "{" => self.open.push((self.chain, token.text == "(")),
-                ")" | "]" | "}" => {
-                    self.open.pop();
-                    self.chain = match token.text {
-                        "}" if !goes_on() => self.open.last().map_or(0, |&(chain, _)| chain),
-                        _ => outer_chain + usize::from(token.text == "]"),
-                    };
-                }
-                ";" if goes_on() => {}
-                ";" => self.chain = outer_chain,
-                "," if !has_comma_operator => self.chain = outer_chain,
-                "if" | "for" | "while" | "do" | "sizeof" => self.chain += 1,
-                _ => self.chain += usize::from(token.kind == TokenKind::Punct),
-            }
-            let why = if self.open.len() > MAX_BRACKET_DEPTH {
-                format!("brackets nest more deeply than the limit of {MAX_BRACKET_DEPTH}")
-            } else if self.chain > MAX_CHAIN {
-                format!("a statement has more than the limit of {MAX_CHAIN} operators and branches")
-            } else {
-                continue;
-            };
-            return Err((token.start, why + "; split it into several statements"));
-        }
-        Ok(())
+        run.iter().try_for_each(|token| {
+            self.add(token.text, token.kind).map_err(|why| (token.start, why))
+        })
     }
-}
 
-/// Follows the includes that no condition guards, as the compiler is bound to.
-pub(super) fn check_includes(files: &[File]) -> Result<(), CompileError> {
-    let (mut is_done, mut inclusions) = (vec![false; files.len()], 0);
-    let mut stack = vec![(0, files[0].unconditional_includes.iter())];
-    while let Some((_, includes)) = stack.last_mut() {
-        let Some(&next) = includes.next() else {
-            stack.pop();
-            continue;
-        };
-        if std::mem::replace(&mut is_done[next], files[next].has_pragma_once) {
-            continue;
+    /// Moves past one token. The error says which limit that passes.
+    pub fn add(&mut self, text: &str, kind: TokenKind) -> Result<(), String> {
+        let (outer_chain, has_comma_operator) = self.open.last().copied().unwrap_or_default();
+        if std::mem::replace(&mut self.may_have_ended, matches!(text, ";" | "}")) && text != "else"
+        {
+            self.chain = outer_chain;
         }
-        stack.push((next, files[next].unconditional_includes.iter()));
-        inclusions += 1;
-        let excess = if stack.len() > MAX_INCLUDE_DEPTH {
-            format!("includes nest more deeply than the limit of {MAX_INCLUDE_DEPTH}")
-        } else if inclusions > MAX_INCLUSIONS {
-            format!("headers are included more often than the limit of {MAX_INCLUSIONS} times")
+        match text {
+            "(" | "[" | "{" => self.open.push((self.chain, text == "(")),
+            ")" | "]" | "}" => {
+                self.open.pop();
+                self.chain = outer_chain + usize::from(text == "]");
+            }
+            ";" => {}
+            "," if !has_comma_operator => self.chain = outer_chain,
+            "if" | "for" | "while" | "do" | "sizeof" => self.chain += 1,
+            _ => self.chain += usize::from(kind == TokenKind::Punct),
+        }
+        let why = if self.open.len() > MAX_BRACKET_DEPTH {
+            format!("brackets nest more deeply than the limit of {MAX_BRACKET_DEPTH}")
+        } else if self.chain > MAX_CHAIN {
+            format!("a statement has more than the limit of {MAX_CHAIN} operators and branches")
         } else {
-            continue;
+            return Ok(());
         };
-        let last = stack[stack.len().saturating_sub(4)..].iter();
-        let last = Vec::from_iter(last.map(|&(file, _)| format!("`{}`", files[file].name)));
-        return Err(CompileError::invalid_input(format!(
-            "{excess}, as {}; give each header `#pragma once` or an include guard",
-            last.join(" includes ")
-        )));
+        Err(why + "; split it into several statements")
     }
-    Ok(())
 }

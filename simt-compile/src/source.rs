@@ -133,6 +133,18 @@ impl Source {
         self
     }
 
+    /// The defines, as directives.
+    pub(super) fn define_lines(&self) -> String {
+        let mut text = String::new();
+        for (name, value) in &self.defines {
+            let bare = name.split('(').next().unwrap_or_default();
+            let value = value.trim_end_matches(['\\', '\n', '\r']).replace(['\n', '\r'], " ");
+            text +=
+                &format!("#line 1 \"<define {bare}>\"\n#undef {bare}\n#define {name} {value}\n");
+        }
+        text
+    }
+
     /// Refuses what would reach the compiler as something else than was meant.
     pub(super) fn check(&self) -> Result<(), CompileError> {
         let refuse = |why: String| Err(CompileError::invalid_input(why));

@@ -6,7 +6,7 @@ use simt_types::CompileError;
 
 use super::includes::header_file_name;
 use super::key::Key;
-use super::{Compiler, Inputs, Source, dialect, outside};
+use super::{Compiler, Inputs, Source, dialect, expansion, outside};
 
 /// Everything that a [`Compiler`] is given. All text is UTF-8 without NULs, and `#line` marks lead
 /// messages back to the user's files.
@@ -40,23 +40,28 @@ pub struct Header {
 impl Unit {
     /// Reads what `source` includes, and puts it together for `compiler`.
     pub fn new(source: &Source, compiler: &dyn Compiler) -> Result<(Self, Inputs), CompileError> {
+        let (unit, inputs) = Self::unexpanded(source, compiler)?;
+        expansion::check(source, &inputs, compiler.api())?;
+        Ok((unit, inputs))
+    }
+
+    /// As [`new`](Self::new), with no check of what the macros make. That is enough for a key.
+    pub(super) fn unexpanded(
+        source: &Source,
+        compiler: &dyn Compiler,
+    ) -> Result<(Self, Inputs), CompileError> {
         let inputs = Inputs::to_compile(source, compiler.api())?;
         if !inputs.unresolved.is_empty() {
             let has_one =
                 |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
             let dir = compiler.toolkit_include_dirs().into_iter().find(has_one);
             if let Some(dir) = dir.filter(|dir| !source.include_dirs.contains(dir)) {
-                return Self::new(&source.clone().include_dir(dir), compiler);
+                return Self::unexpanded(&source.clone().include_dir(dir), compiler);
             }
         }
 
         let mut text = dialect::front(compiler.api(), compiler.prelude());
-        for (name, value) in &source.defines {
-            let bare = name.split('(').next().unwrap_or_default();
-            let value = value.trim_end_matches(['\\', '\n', '\r']).replace(['\n', '\r'], " ");
-            text +=
-                &format!("#line 1 \"<define {bare}>\"\n#undef {bare}\n#define {name} {value}\n");
-        }
+        text += &source.define_lines();
         text += dialect::AFTER_DEFINES;
         text += &inputs.render(0);
 

@@ -5,7 +5,8 @@ mod handles;
 mod host;
 mod signature;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use simt_compile::{Inputs, Source, fingerprint};
@@ -195,12 +196,8 @@ impl CppKernels {
             self.chosen_targets()?.into_iter().partition(|target| target.api() == ComputeApi::Cpu);
         // Even where it is no target, the host's compiler may be asked for the signatures.
         self.watch(cargo, &[gpus.clone(), targets::parse(&["cpu"])?].concat())?;
-        let fingerprint = self.fingerprint(&gpus)?;
         let mut images = match &self.committed {
-            Some(dir) => {
-                Store { cargo, dir, name: &self.name, abi: None, fingerprint, targets: &gpus }
-                    .obtain(|| gpu::compile(self, cargo, &gpus, false))?
-            }
+            Some(dir) => self.committed_images(cargo, dir, &gpus)?,
             None if cargo.docs_host => Images::default(),
             None => gpu::compile(self, cargo, &gpus, self.targets.is_none())?,
         };
@@ -259,19 +256,46 @@ impl CppKernels {
         Ok(options.fold(self.source.clone()?, |source, (_, option)| source.option(option)))
     }
 
-    /// Hashes the inputs of the GPU targets, in whatever order those are named.
-    fn fingerprint(&self, gpus: &[Target]) -> Result<u128> {
-        let hash = |source: &Source| {
-            fingerprint(source).map(|(hash, _)| hash).map_err(|e| e.about(source.name(), ""))
+    fn committed_images(&self, cargo: &Cargo, dir: &Path, gpus: &[Target]) -> Result<Images> {
+        let mut prints = HashMap::new();
+        let sources = gpus.iter().map(|target| self.source_for(target));
+        for source in sources.chain([self.source.clone()]) {
+            if let Entry::Vacant(place) = prints.entry(source?) {
+                let print =
+                    fingerprint(place.key()).map_err(|e| e.about(place.key().name(), ""))?;
+                place.insert(print);
+            }
+        }
+        let store = Store {
+            cargo,
+            dir,
+            name: &self.name,
+            abi: None,
+            fingerprint: self.fingerprint(gpus, |source| prints[source].whole)?,
+            partial_fingerprint: Some(
+                self.fingerprint(gpus, |source| prints[source].without_hidden)?,
+            ),
+            targets: gpus,
         };
+        store.obtain(|| match prints.values().find_map(|print| print.unfollowed.as_ref()) {
+            None => gpu::compile(self, cargo, gpus, false),
+            Some(place) => Err(Error::new(format!(
+                "{place}: only the compiler can tell which header this includes, so a change to it \
+                 would leave the committed images stale; name each header in a branch of an `#if`"
+            ))),
+        })
+    }
+
+    /// Hashes the inputs of the GPU targets, in whatever order those are named.
+    fn fingerprint(&self, gpus: &[Target], hash: impl Fn(&Source) -> u128) -> Result<u128> {
         let common = self.source.clone()?;
-        let mut all = (u128::from(!self.has_handles) << 1) ^ hash(&common)?;
+        let mut all = (u128::from(!self.has_handles) << 1) ^ hash(&common);
         for target in gpus {
             let source = self.source_for(target)?;
             // An optional target counts only with an option of its own, since a folder may lack it.
             let has_own = self.target_options.iter().any(|(scope, _)| is_named(scope, target));
             if source != common && (has_own || !targets::is_optional(target, gpus)) {
-                all ^= u128::from(checksum(format!("{target} {:032x}", hash(&source)?).as_bytes()));
+                all ^= u128::from(checksum(format!("{target} {:032x}", hash(&source)).as_bytes()));
             }
         }
         Ok(all)
@@ -284,8 +308,9 @@ impl CppKernels {
         for target in targets {
             let source = self.source_for(target)?;
             if seen.insert((source.clone(), target.api())) {
-                let inputs = Inputs::gather(&source, target.api())
-                    .map_err(|error| error.about(source.name(), ""))?;
+                let about = |error: CompileError| error.about(source.name(), "");
+                let inputs = Inputs::gather(&source, target.api()).map_err(about)?;
+                files.extend(fingerprint(&source).map_err(about)?.hidden_files);
                 files.extend(inputs.paths().map(Path::to_owned));
                 folders.extend(inputs.folders_searched().iter().cloned());
             }

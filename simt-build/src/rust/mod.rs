@@ -164,6 +164,7 @@ impl RustKernels {
                     name,
                     abi: Some(KERNEL_ABI),
                     fingerprint,
+                    partial_fingerprint: None,
                     targets: &targets,
                 };
                 let images = store.obtain(compile)?;

@@ -95,9 +95,10 @@ impl Cache {
         goal: Goal<'_>,
     ) -> Result<Arc<Output>, CompileError> {
         let about = |error: CompileError| error.about(source.name(), goal.target);
-        let (unit, inputs) = Unit::new(source, compiler).map_err(about)?;
+        let (unit, inputs) = Unit::unexpanded(source, compiler).map_err(about)?;
         let compile = || {
             simt_types::note!("compiling {} for {}", unit.name, goal.target);
+            crate::expansion::check(source, &inputs, compiler.api()).map_err(about)?;
             let mut output = run(compiler, source, (&unit, &inputs), goal).map_err(about)?;
             output.log = own_names::tidy_log(&output.log);
             let kernels = compiler.kernels(&output.code);

@@ -197,6 +197,62 @@ fn committed_images_need_no_compiler_until_they_are_stale() {
 }
 
 #[test]
+fn committed_images_follow_headers_that_only_the_compiler_is_told_of() {
+    let script = |kernels: CppKernels| {
+        let kernels = kernels.targets(["compute_75"]).committed("images").without_handles();
+        kernels.define("KIND", "f32").option("-include").option("forced.h")
+    };
+    let Some(package) = Package::new(script) else { return };
+    let source = r#"#define QUOTE(x) #x
+        #define NAME(x) QUOTE(x.h)
+        #if __CUDA_ARCH__ == 750
+        #define TUNING <tuning.h>
+        #else
+        #define TUNING "absent.h"
+        #endif
+        #include NAME(KIND)
+        #include TUNING
+        #include "in_root.h"
+        extern "C" __global__ void k(int* out) { *out = FORCED + NAMED + NESTED + TUNED + IN_ROOT; }"#;
+    package.write("kernels/k.cu", source);
+    let headers = [
+        ("forced.h", "#define FORCED 1"),
+        ("kernels/f32.h", "#define NAMED 1\n#include \"nested.h\""),
+        ("kernels/nested.h", "#define NESTED 1"),
+        ("second/tuning.h", "#define TUNED 1"),
+        ("in_root.h", "#define IN_ROOT 1"),
+    ];
+    headers.iter().for_each(|(file, text)| package.write(file, text));
+    package.build(&REBUILD).success();
+    for (file, text) in headers {
+        package.write(file, &text.replace('1', "2"));
+        package.assert_fails(&NO_COMPILERS, "are stale");
+        package.write(file, &format!("{text}\r\n"));
+        let built = package.build(&NO_COMPILERS).success();
+        assert!(watched(&built).iter().any(|path| path.ends_with(file)), "{file}: {built}");
+        assert!(!built.stdout.contains("cargo::warning"), "{built}");
+    }
+    package.write("first/tuning.h", "#define TUNED 2");
+    package.assert_fails(&NO_COMPILERS, "are stale");
+
+    package.write("kernels/k.cu", &source.replace("NAME(KIND)", "NAME(__CUDA_ARCH__)"));
+    package.assert_fails(&REBUILD, "k.cu:8: only the compiler can tell which header");
+}
+
+#[test]
+fn a_manifest_with_no_record_of_such_headers_opens_with_a_warning() {
+    let script = |kernels: CppKernels| kernels.targets(["compute_75"]).committed("images");
+    let Some(package) = Package::new(script) else { return };
+    let unused = "#define EXTRA \"extra.h\"\n#if 0\n#include EXTRA\n#endif\n";
+    package.write("kernels/k.cu", &format!("{unused}{SOURCE}"));
+    // While there is no such header, the manifest is as it would be if none were recorded.
+    package.build(&REBUILD).success();
+    package.write("kernels/extra.h", "");
+    let built = package.build(&NO_COMPILERS).success();
+    assert!(built.stdout.contains("have no record of the headers that a macro"), "{built}");
+}
+
+#[test]
 fn no_target_is_dropped_silently() {
     let Some(package) = Package::new(|kernels| kernels) else { return };
     let warnings = package.build(&NO_GPU_COMPILERS).success().stdout;

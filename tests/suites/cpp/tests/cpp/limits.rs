@@ -31,8 +31,8 @@ fn check_statement(statement: &str, refusal: Option<&str>) {
 fn headers_that_include_each_other() {
     for (guard, end, refusal) in [
         ("", "", Some("give each header `#pragma once`")),
-        // Only the compiler can tell that these guards do nothing.
-        ("#ifndef NAME_H\n#define NAME_HH\n", "#endif", Some("error")),
+        // These guards do nothing.
+        ("#ifndef NAME_H\n#define NAME_HH\n", "#endif", Some("give each header `#pragma once`")),
         ("#ifndef NAME_H\n#define NAME_H\n", "#endif", None),
         ("#pragma once\n", "", None),
     ] {
@@ -57,6 +57,41 @@ fn deep_statements() {
     for link in ["~", "x + ", "if (x) {} else "] {
         check_statement(&(link.repeat(20_001) + "x"), Some("limit of 20000 operators"));
     }
+}
+
+/// Defines `{name}{levels}`, which is `2^levels` times `text`.
+fn doubling(name: &str, text: &str, levels: u32) -> String {
+    let level = |n| format!("#define {name}{} {name}{n} {name}{n}\n", n + 1);
+    format!("#define {name}0 {text}\n{}", String::from_iter((0..levels).map(level)))
+}
+
+#[test]
+fn what_macros_make_is_held_to_the_limits() {
+    let brackets = doubling("L", "(", 17) + &doubling("R", ")", 17);
+    let deep = "once its macros are expanded, brackets nest more deeply";
+    for (statement, refusal) in [
+        (format!("{brackets}*out = L9 x R9"), None),
+        (format!("{brackets}*out = L17 x R17"), Some(&*format!("k.cu:38: {deep}"))),
+        (format!("{brackets}#if L17 1 R17\n#endif\n"), Some(deep)),
+        (doubling("N", "~", 60) + "*out = N60 x", Some("limit of 20000 operators")),
+        (doubling("S", &format!("\"{}\"", "x".repeat(9999)), 60) + "S60", Some("or 32 MiB")),
+        (format!("{brackets}#if defined(L0) && 2 > 1\n#else\nL17\n#endif\n"), None),
+    ] {
+        check_statement(&statement, refusal);
+    }
+    let source = b"#define H \"a.h\"\n#include H\nint x = L17 1 R17;";
+    check(&[("k.cu", source), ("a.h", brackets.as_bytes())], Some(deep));
+}
+
+#[test]
+fn a_macro_that_expands_without_end_to_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("k.cu"), doubling("E", "", 60) + "E60").unwrap();
+    let Some(mut command) = simt(dir.path(), &["compile", "k.cu", "--target", "sm_90"]) else {
+        return;
+    };
+    let finished = run(&mut command, LIMIT);
+    assert!(finished.stderr.contains("limit of 16000000 tokens"), "{finished}");
 }
 
 #[test]

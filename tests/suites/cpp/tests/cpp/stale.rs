@@ -49,6 +49,23 @@ fn a_header_that_a_macro_names_by_its_absolute_path() {
 }
 
 #[test]
+fn a_source_that_may_read_unknown_files_is_never_cached() {
+    let unused = [
+        "include H",
+        "include_next <a.h>",
+        "import <a.h>",
+        "embed <a.bin>",
+        "if __has_include(H)\n#endif",
+    ];
+    for directive in unused {
+        assert_ne!(
+            follows(&format!("#if 0\n#{directive}\n#endif"), "sm_90", &[], &[""]),
+            Some(true)
+        );
+    }
+}
+
+#[test]
 fn a_header_in_a_folder_that_only_the_compiler_searches() {
     // The header appears, changes, and is then shadowed.
     let headers = ["", "se cond/mine.h", "se cond/mine.h", "first/mine.h"];
