@@ -114,3 +114,28 @@ fn a_spin_that_nothing_can_see() -> Result<()> {
     static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) };
     stops(SIGABRT, Some("a thread has been spinning for 10 s"), |gpu| gpu.load(&BUNDLE))
 }
+
+#[test]
+fn a_computation_that_takes_as_long_is_not_stopped() -> Result<()> {
+    /// This host thread's processor time, in hundredths of a second.
+    fn ticks() -> u64 {
+        let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+        stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+    }
+    static HOST: [HostKernel; 1] = [host_kernel!("long", |thread| {
+        let (start, mut sum) = (ticks(), 0_u64);
+        while thread.rank() == 0 && ticks() < start + 1100 {
+            (0..1_000_000).for_each(|term| sum += black_box(term));
+        }
+    })];
+    // SAFETY: there is only the one kernel.
+    static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) };
+    if !is_child() {
+        run(&mut this_test(), LIMIT).success();
+        return Ok(());
+    }
+    let gpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
+    // SAFETY: it touches no buffer.
+    unsafe { Kernel::<()>::new(&gpu.load(&BUNDLE)?, "long")?.launch(LaunchParams::new(1, 2), ())? };
+    gpu.sync()
+}
