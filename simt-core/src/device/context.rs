@@ -51,13 +51,13 @@ impl Context {
     }
 
     /// Checks the device, and makes it current until the result is dropped.
-    #[inline]
+    #[inline(always)]
     pub fn bind(&self) -> Result<Bound> {
         self.check()?;
         self.make_current().map_err(|failure| self.error(&"make the device current", failure))
     }
 
-    #[inline]
+    #[inline(always)]
     fn make_current(&self) -> DriverResult<Bound> {
         let driver = self.driver();
         let current = driver.current()?;

@@ -120,8 +120,11 @@ pub(crate) fn note<'a>(
 #[inline]
 pub(crate) fn trim_if_long() {
     #[cold]
+    #[inline(never)]
     fn trim() {
-        settle(true, Ledger::put_off_trimming);
+        if process::check().is_ok() {
+            settle(true, Ledger::put_off_trimming);
+        }
     }
     if IS_LONG.load(Relaxed) {
         trim();

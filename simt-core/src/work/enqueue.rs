@@ -44,6 +44,19 @@ impl<'a> Work<'a> {
     }
 }
 
+/// Kept apart, so that a program with no Rust kernel under way has the shortest path.
+#[cold]
+#[inline(never)]
+fn call_and_note(
+    call: impl FnOnce(StreamHandle) -> Result<()>,
+    timeline: &Arc<Timeline>,
+    uses: &[Use<'_>],
+) -> Result<()> {
+    call(timeline.queue().handle)?;
+    panics::note(timeline, timeline.latest(), uses.iter().copied().map(Use::flow));
+    Ok(())
+}
+
 impl Device {
     /// The checks of `enqueue`, for work that turns out to be empty.
     #[inline]
@@ -65,20 +78,22 @@ impl Device {
         self.enqueue_across(work, uses, call)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check_buffers(&self, uses: &[Use<'_>]) -> Result<()> {
-        uses.iter().try_for_each(|used| self.check_owns("buffer", &used.allocation.device))
+        for used in uses {
+            self.check_owns("buffer", &used.allocation.device)?;
+        }
+        Ok(())
     }
 
     /// What comes before any work is submitted. The device is current until the result is dropped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn bind_for(&self, work: &Work<'_>) -> Result<Bound> {
         if let Some(stream) = work.stream {
             self.check_owns("stream", stream.device())?;
         }
-        let bound = self.context.bind()?;
         panics::trim_if_long();
-        Ok(bound)
+        self.context.bind()
     }
 
     /// As `enqueue`, where a buffer may be on another device of the same driver.
@@ -100,13 +115,15 @@ impl Device {
         }
         let timeline = self.timeline_of(work.stream);
         let records = uses.iter().copied().map(Use::tracked);
-        order::submit(timeline, records, move || {
-            call(timeline.queue().handle)?;
-            if panics::is_active() {
-                panics::note(timeline, timeline.latest(), uses.iter().copied().map(Use::flow));
-            }
-            Ok(())
-        })
+        order::submit(
+            timeline,
+            records,
+            #[inline(always)]
+            move || match panics::is_active() {
+                false => call(timeline.queue().handle),
+                true => call_and_note(call, timeline, uses),
+            },
+        )
     }
 
     #[inline]
