@@ -94,6 +94,15 @@ impl Unit {
         inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
     }
 
+    /// Whether it may include the dialect's 16-bit floating-point types.
+    pub fn has_float16(&self) -> bool {
+        let headers = self.headers.iter().filter(|header| !dialect::is_float16(&header.name));
+        headers
+            .map(|header| &header.text)
+            .chain([&self.text])
+            .any(|text| dialect::names_float16(text))
+    }
+
     pub(super) fn add_to(&self, key: &mut Key) {
         key.add(&self.text);
         key.add_all(self.headers.iter().flat_map(|header| [&header.name, &header.text]));

@@ -8,11 +8,6 @@
 #define SIMT_NAME(before, after) before##bfloat16##after
 #define SIMT_NAME_TWICE(between, after) __bfloat16##between##bfloat16##after
 
-#ifdef _HIP_INCLUDE_HIP_AMD_DETAIL_HIP_BF16_H_
-#define SIMT_BUILT_IN
-typedef __hip_bfloat16 __nv_bfloat16;
-typedef __hip_bfloat162 __nv_bfloat162;
-#else
 #if SIMT_CUDA && __CUDA_ARCH__ >= 800
 #define SIMT_PTX_FMA "bf16"
 #endif
@@ -29,11 +24,13 @@ __device__ __forceinline__ unsigned short simt_narrow_bfloat16(float __f) {
     return (__bits & 0x7fffffff) > 0x7f800000 ? 0x7fff : (__bits + 0x7fff + (__bits >> 16 & 1)) >> 16;
 #endif
 }
-#endif
 
 #include "simt_float16.h"
 
-typedef __nv_bfloat16 nv_bfloat16, __hip_bfloat16;
-typedef __nv_bfloat162 nv_bfloat162, __hip_bfloat162;
+typedef __nv_bfloat16 nv_bfloat16;
+typedef __nv_bfloat162 nv_bfloat162;
+// From ROCm 7.13 on hiprtc has types of these names built in, which lack a part of the dialect.
+#define __hip_bfloat16 __nv_bfloat16
+#define __hip_bfloat162 __nv_bfloat162
 
 #endif

@@ -8,7 +8,14 @@
 #define SIMT_NAME_TWICE(between, after) __half##between##half##after
 
 #if SIMT_HIP
-#define SIMT_BUILT_IN
+#define SIMT_NATIVE _Float16
+__device__ __forceinline__ float simt_widen_half(unsigned short __h) { return __builtin_bit_cast(_Float16, __h); }
+__device__ __forceinline__ unsigned short simt_narrow_half(float __f) {
+    // LLVM would merge the rounding with a product, in an instruction that makes +0 of -0, and with a
+    // quotient, in one that is not correctly rounded.
+    if (!__builtin_constant_p(__f)) asm("" : "+v"(__f));
+    return __builtin_bit_cast(unsigned short, (_Float16)__f);
+}
 #elif SIMT_CUDA
 #if __CUDA_ARCH__ >= 530
 #define SIMT_PTX_ARITHMETIC "f16"
@@ -45,6 +52,15 @@ inline unsigned short simt_narrow_half(float __f) {
 #endif
 
 #include "simt_float16.h"
+
+#if SIMT_HIP
+// AMD's other functions take these types by conversion, which a pointer lacks.
+#define SIMT_FORWARD(type, amds) \
+    template <class _Amds = amds> __device__ __forceinline__ type unsafeAtomicAdd(type* __at, type __a) { \
+        return unsafeAtomicAdd((_Amds*)__at, __builtin_bit_cast(_Amds, __a)); \
+    }
+SIMT_FORWARD(__half, __hip_half) SIMT_FORWARD(__half2, __hip_half2)
+#endif
 
 typedef __half half;
 typedef __half2 half2;

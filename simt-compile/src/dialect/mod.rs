@@ -6,18 +6,24 @@ use simt_types::ComputeApi;
 use super::Header;
 
 const CONSTANTS: &str = include_str!("constants.h");
+/// What NVRTC has built in, and is written once for the other compilers.
+const PORTABLE: &str = include_str!("conversions.h");
 
 const EMPTY: &str = "simt_empty.h";
 const MATH: &str = "simt_cmath.h";
 const HALF: &str = "simt_fp16.h";
 const BFLOAT: &str = "simt_bf16.h";
 
-const HEADERS: [(&str, &str); 5] = [
+const HEADERS: [(&str, &str); 9] = [
     (EMPTY, "\n"),
     (MATH, include_str!("cmath.h")),
     (HALF, include_str!("fp16.h")),
     (BFLOAT, include_str!("bf16.h")),
     ("simt_float16.h", include_str!("float16.h")),
+    ("simt_float16_types.h", include_str!("float16_types.h")),
+    ("simt_float16_math.h", include_str!("float16_math.h")),
+    ("simt_float16_compare.h", include_str!("float16_compare.h")),
+    ("simt_float16_memory.h", include_str!("float16_memory.h")),
 ];
 
 /// Each of our headers, with the names that lead to it.
@@ -41,10 +47,11 @@ pub(super) const AFTER_DEFINES: &str =
 
 /// What comes before every source: the back end's built-ins, then what all of them share.
 pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
-    let api = api.name().to_uppercase();
     let common = include_str!("common.h");
+    let portable = if api == ComputeApi::Cuda { "" } else { PORTABLE };
+    let api = api.name().to_uppercase();
     format!(
-        "#define SIMT_{api} 1\n#line 1 \"<simt {api}>\"\n{prelude}\n#line 1 \"<simt>\"\n{common}{CONSTANTS}"
+        "#define SIMT_{api} 1\n#line 1 \"<simt {api}>\"\n{prelude}\n#line 1 \"<simt>\"\n{common}{CONSTANTS}{portable}"
     )
 }
 
@@ -57,6 +64,11 @@ pub(super) fn stand_in(name: &str) -> Option<&'static str> {
 /// Whether this header of ours has a 16-bit floating-point type.
 pub(super) fn is_float16(header: &str) -> bool {
     header == HALF || header == BFLOAT
+}
+
+/// Whether a text of a unit names one of those headers.
+pub(super) fn names_float16(text: &str) -> bool {
+    text.contains(HALF) || text.contains(BFLOAT)
 }
 
 /// Whether a file in an include folder is preferred to the stand-in. Users have their own `math.h`,

@@ -25,6 +25,19 @@ const OPTION_VARIABLES: [&str; 3] = [
     "AMD_COMGR_DRIVER_OPTIONS_APPEND",
 ];
 
+/// What NVRTC means by fast math. Clang's own would also reorder sums, approximate doubles, and
+/// assume that there are no infinities and NaNs.
+const FAST_MATH: [&str; 3] = [
+    "-fgpu-flush-denormals-to-zero",
+    "-fno-hip-fp32-correctly-rounded-divide-sqrt",
+    "-DSIMT_FAST_MATH",
+];
+
+/// hiprtc has its own `__half` built in, which rounds and compares otherwise than CUDA's. These give
+/// it other names, which the prelude takes back, so that the dialect's type can have CUDA's.
+const RENAME_HALVES: [&str; 4] =
+    ["-D__half=__hip_half", "-D__half2=__hip_half2", "-Dhalf=hip_half", "-Dhalf2=hip_half2"];
+
 /// The oldest version of code object that suits a target: 4 for the cards that ROCm 5.2 knows.
 pub fn code_object_version(target: &Target) -> u32 {
     match target.capability() {
@@ -70,7 +83,12 @@ impl Compiler for Hiprtc {
     }
 
     fn prelude(&self) -> &'static str {
-        include_str!("prelude.h")
+        concat!(
+            include_str!("prelude/base.h"),
+            include_str!("prelude/warp.h"),
+            include_str!("prelude/atomics.h"),
+            include_str!("prelude/math.h"),
+        )
     }
 
     fn identity(&self) -> Result<String, CompileError> {
@@ -96,11 +114,17 @@ impl Compiler for Hiprtc {
             // The dialect's macros add a few levels to those of the source.
             format!("-fbracket-depth={}", MAX_BRACKET_DEPTH + 100),
         ]);
-        options.extend(unit.options.iter().map(|option| match option.as_str() {
-            // Clang's -ffast-math would also assume away infinities and NaNs, which CUDA's does not.
-            "--use_fast_math" | "-use_fast_math" => "-funsafe-math-optimizations".to_owned(),
-            _ => option.clone(),
-        }));
+        if unit.has_float16() {
+            options.extend(RENAME_HALVES.map(str::to_owned));
+        }
+        for option in &unit.options {
+            match option.as_str() {
+                "--use_fast_math" | "-use_fast_math" | "-ffast-math" => {
+                    options.extend(FAST_MATH.map(str::to_owned));
+                }
+                _ => options.push(option.clone()),
+            }
+        }
         // Only a header that is not in the unit sends Clang to the system's folders.
         let scratch = (!unit.unresolved.is_empty()).then(ScratchFolder::new).transpose();
         let scratch = scratch.map_err(CompileError::unavailable)?;

@@ -32,7 +32,7 @@ const LINK_FLAGS: &str = "-shared -nostdlib -Wl,-z,defs,--gc-sections -lm -lc -l
 
 /// Options that only tune a GPU's code, without their dashes and values. One source serves all back
 /// ends, so they mean nothing here.
-const GPU_OPTIONS: &str = "use_fast_math fmad ftz prec-div prec-sqrt maxrregcount lineinfo \
+const GPU_OPTIONS: &str = "use_fast_math ffast-math fmad ftz prec-div prec-sqrt maxrregcount lineinfo \
     generate-line-info device-debug G dopt extra-device-vectorization restrict default-device \
     device-as-default-execution-space expt-relaxed-constexpr ptxas-options Xptxas diag-suppress \
     device-int128 munsafe-fp-atomics mwavefrontsize64 mno-wavefrontsize64 mcumode";

@@ -64,7 +64,7 @@ impl Compiler for Nvrtc {
     }
 
     fn prelude(&self) -> &'static str {
-        include_str!("prelude.h")
+        concat!(include_str!("prelude/warp.h"), include_str!("prelude/math.h"))
     }
 
     fn identity(&self) -> Result<String, CompileError> {

@@ -6,7 +6,6 @@ SIMT_FAST(sinf) SIMT_FAST(cosf) SIMT_FAST(tanf)
 inline void __sincosf(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 inline float __powf(float x, float y) { return powf(x, y); }
 inline float __fdividef(float x, float y) { return x / y; }
-inline float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1) : 0; }
 inline float __frsqrt_rn(float x) { return rsqrt(double(x)); }
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 inline double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
@@ -20,23 +19,14 @@ inline double __fma_rn(double x, double y, double z) { return fma(x, y, z); }
     inline T __##letter##sqrt_rn(T x) { return sqrt(x); }
 SIMT_ROUNDED(f, float) SIMT_ROUNDED(d, double)
 
-namespace simt_host {
-// A whole number as an integer, which saturates as on a GPU. NaN gives 0.
-template <class T> T saturate(double whole) {
-    constexpr T most = T(-1) < 0 ? T(~0ull >> (65 - 8 * sizeof(T))) : T(-1), least = ~most;
-    return whole != whole ? 0 : whole >= double(most) ? most : whole <= double(least) ? least : T(whole);
-}
-}
+// How the dialect's own headers define a built-in function. Conversions to integers are there.
+#define SIMT_OVERRIDE inline
 
-#define SIMT_CONVERT(Real, name, T) \
-    inline T __##Real##2##name##_rn(Real x) { return simt_host::saturate<T>(rint(x)); } \
-    inline T __##Real##2##name##_rz(Real x) { return simt_host::saturate<T>(trunc(x)); } \
-    inline T __##Real##2##name##_ru(Real x) { return simt_host::saturate<T>(ceil(x)); } \
-    inline T __##Real##2##name##_rd(Real x) { return simt_host::saturate<T>(floor(x)); } \
-    inline Real __##name##2##Real##_rn(T x) { return x; }
-#define SIMT_CONVERSIONS(name, T) SIMT_CONVERT(float, name, T) SIMT_CONVERT(double, name, T)
-SIMT_CONVERSIONS(int, int) SIMT_CONVERSIONS(uint, unsigned)
-SIMT_CONVERSIONS(ll, long long) SIMT_CONVERSIONS(ull, unsigned long long)
+#define SIMT_TO_REAL(name, T) \
+    inline float __##name##2float_rn(T x) { return x; } \
+    inline double __##name##2double_rn(T x) { return x; }
+SIMT_TO_REAL(int, int) SIMT_TO_REAL(uint, unsigned)
+SIMT_TO_REAL(ll, long long) SIMT_TO_REAL(ull, unsigned long long)
 inline float __double2float_rn(double x) { return x; }
 
 #define SIMT_BITS(Real, name, T) \

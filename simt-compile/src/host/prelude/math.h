@@ -53,11 +53,22 @@ SIMT_LIBM_1(tgamma) SIMT_LIBM_1(fabs) SIMT_LIBM_1(floor) SIMT_LIBM_1(ceil) SIMT_
 SIMT_LIBM_1(round) SIMT_LIBM_1(rint) SIMT_LIBM_1(nearbyint) SIMT_LIBM_1(exp10)
 SIMT_LIBM_TO(lround, long, long) SIMT_LIBM_TO(llround, long long, long long)
 SIMT_LIBM_TO(lrint, long, long) SIMT_LIBM_TO(llrint, long long, long long)
-SIMT_LIBM_TO(ilogb, int, int)
 SIMT_LIBM_2(pow) SIMT_LIBM_2(atan2) SIMT_LIBM_2(hypot) SIMT_LIBM_2(fmod) SIMT_LIBM_2(remainder)
-SIMT_LIBM_2(fmin) SIMT_LIBM_2(fmax) SIMT_LIBM_2(fdim) SIMT_LIBM_2(copysign) SIMT_LIBM_2(nextafter)
+SIMT_LIBM_2(fdim) SIMT_LIBM_2(copysign) SIMT_LIBM_2(nextafter)
 SIMT_LIBM_WITH(ldexp, int, int) SIMT_LIBM_WITH(scalbn, int, int) SIMT_LIBM_WITH(scalbln, long, long)
 SIMT_LIBM_WITH(frexp, int*, int*) SIMT_LIBM_WITH(modf, double*, float*)
+
+// The C library may give either of two zeros, where GPUs take -0 to be the lesser.
+#define SIMT_EXTREME(name, op, wins) \
+    inline double name(double x, double y) { return y != y || x op y || (x == y && wins) ? x : y; } \
+    inline float name##f(float x, float y) { return y != y || x op y || (x == y && wins) ? x : y; } \
+    SIMT_OVERLOADS_2(name)
+SIMT_EXTREME(fmin, <, __builtin_signbit(x)) SIMT_EXTREME(fmax, >, !__builtin_signbit(x))
+
+// The C library's answers for zero and NaN depend on the processor.
+inline int ilogb(double x) { return !(fabs(x) > 0) ? ~__INT_MAX__ : __builtin_isinf(x) ? __INT_MAX__ : int(logb(x)); }
+inline int ilogbf(float x) { return ilogb(double(x)); }
+SIMT_OVERLOADS_1(ilogb)
 
 extern "C" {
 double fma(double, double, double) noexcept;
@@ -79,7 +90,8 @@ template <class T, class U, class V, class R = simt_host::real<T, U, V>> R fma(T
 }
 inline float remquo(float x, float y, int* quotient) { return remquof(x, y, quotient); }
 inline void sincos(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
-inline float pow(float x, int y) { return powf(x, y); }
+template <class T, class R = simt_host::real<T>> R ldexp(T x, int n) { return ldexp(R(x), n); }
+inline float pow(float x, int y) { return pow(double(x), double(y)); }
 inline long abs(long x) { return labs(x); }
 inline long long abs(long long x) { return llabs(x); }
 inline float abs(float x) { return fabsf(x); }
@@ -102,7 +114,7 @@ template <class Error> double invert_erf(double log_tail, Error error) {
     double middle = 2 / (PI * 0.147) + log_tail / 2;
     double x = sqrt(fmax(0.0, sqrt(middle * middle - log_tail / 0.147) - middle));
     for (int step = 0; step < 5; step++) {
-        double slope = 2 / sqrt(PI) * exp(-x * x), newton = slope > 0 ? error(x) / slope : 0;
+        double newton = error(x) / (2 / sqrt(PI) * __builtin_expl(-x * x));
         x -= newton / (1 + x * newton);
     }
     return x;
@@ -111,7 +123,8 @@ template <class Error> double invert_erf(double log_tail, Error error) {
 inline double inverse_erfc(double y) {
     if (!(y > 0 && y < 2)) return y == 0 || y == 2 ? (1 - y) * __builtin_inf() : __builtin_nan("");
     double tail = fmin(y, 2 - y);
-    auto error = [=](double x) { return tail > 0.5 ? erf(x) - (1 - tail) : tail - erfc(x); };
+    // A `long double` keeps its precision where the tail is subnormal.
+    auto error = [=](double x) { return tail > 0.5 ? erf(x) - (1 - tail) : tail - __builtin_erfcl(x); };
     return copysign(invert_erf(log(tail * (2 - tail)), error), 1 - y);
 }
 
@@ -130,17 +143,17 @@ SIMT_BEYOND_LIBM(sinpi, simt_host::sine_of_half_turns(x))
 SIMT_BEYOND_LIBM(cospi, simt_host::sine_of_half_turns(0.5 - fabs(remainder(x, 2.0))))
 SIMT_BEYOND_LIBM(erfinv, simt_host::inverse_erf(x))
 SIMT_BEYOND_LIBM(erfcinv, simt_host::inverse_erfc(x))
-SIMT_BEYOND_LIBM(normcdf, erfc(-x / simt_host::SQRT2) / 2)
+SIMT_BEYOND_LIBM(normcdf, __builtin_erfcl(x * -0.707106781186547524401L) / 2)
 SIMT_BEYOND_LIBM(normcdfinv, -simt_host::SQRT2 * simt_host::inverse_erfc(2 * x))
 
 inline void sincospi(double x, double* sine, double* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
 inline void sincospif(float x, float* sine, float* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
 inline void sincospi(float x, float* sine, float* cosine) { sincospif(x, sine, cosine); }
-inline double rhypot(double x, double y) { return 1 / hypot(x, y); }
+inline double rhypot(double x, double y) { return 1 / __builtin_hypotl(x, y); }
 inline float rhypotf(float x, float y) { return rhypot(double(x), double(y)); }
 inline double norm3d(double x, double y, double z) { return hypot(hypot(x, y), z); }
 inline float norm3df(float x, float y, float z) { return norm3d(x, y, z); }
-inline double rnorm3d(double x, double y, double z) { return 1 / norm3d(x, y, z); }
+inline double rnorm3d(double x, double y, double z) { return 1 / __builtin_hypotl(__builtin_hypotl(x, y), z); }
 inline float rnorm3df(float x, float y, float z) { return rnorm3d(x, y, z); }
 inline double norm4d(double x, double y, double z, double w) { return hypot(norm3d(x, y, z), w); }
 inline float norm4df(float x, float y, float z, float w) { return norm4d(x, y, z, w); }

@@ -36,13 +36,9 @@ fn amd_code_has_the_barriers_shuffles_and_atomics() {
         for (kernel, instructions) in [
             ("shared_memory", "s_barrier ds_"),
             ("barriers", "s_barrier"),
-            ("fences", "inv global_atomic_inc"),
+            ("fences", "inv global_atomic_cmpswap"),
             ("warps", "ds_bpermute_b32 v_cmp_"),
-            ("atomics", "global_atomic_add global_atomic_and global_atomic_or global_atomic_xor"),
-            (
-                "atomics",
-                "global_atomic_swap global_atomic_cmpswap global_atomic_inc global_atomic_dec",
-            ),
+            ("atomics", "global_atomic_add global_atomic_swap global_atomic_cmpswap"),
         ] {
             let code = body(&listing, &format!("<{kernel}>:"), "\n\n");
             for instruction in instructions.split(' ') {

@@ -1,5 +1,5 @@
-// What hiprtc lacks of the dialect. Macros lead to our own names, because later versions declare
-// some of these too, and then refuse the 32-bit masks that CUDA sources pass.
+// Shuffles and votes. Macros lead to our own names, because later versions of hiprtc declare some of
+// these too, and then refuse the 32-bit masks that CUDA sources pass.
 
 // CUDA's full mask means the whole wave, however wide that is.
 template <class Mask> __device__ __forceinline__ unsigned long long simt_lanes(Mask mask) {
@@ -39,7 +39,3 @@ __device__ __forceinline__ void simt_syncwarp(unsigned long long = 0) {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 #define __syncwarp simt_syncwarp
-
-#define __trap() __builtin_trap()
-#undef assert
-#define assert(...) ((__VA_ARGS__) ? (void)0 : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, __PRETTY_FUNCTION__))
