@@ -77,6 +77,10 @@ macro_rules! float_trait {
         }
     };
     (@$float:ident (libm $function:ident)) => { Libm::<$float>::$function };
+    // `libm` gives numbers for some arguments below the domain.
+    (@$float:ident (libm $function:ident from $least:literal)) => {
+        (|x| if x < $least { $float::NAN } else { Libm::<$float>::$function(x) })
+    };
     (@$float:ident (core $function:ident)) => { $float::$function };
     (@$float:ident (instruction $function:ident)) => { platform::$float::$function };
 }
@@ -102,7 +106,7 @@ float_trait! {
     fn round_ties_even() = (instruction round_ties_even);
     /// Rounds to the nearest whole number, and halves away from zero.
     fn round() = (libm round);
-    /// What `self % divisor` is on the host. On NVIDIA's cards the operator is inexact.
+    /// `self % divisor`, which is exact.
     fn fmod(divisor) = (libm fmod);
     /// The cube root.
     fn cbrt() = (libm cbrt);
@@ -147,7 +151,7 @@ float_trait! {
     /// The inverse hyperbolic sine.
     fn asinh() = (libm asinh);
     /// The inverse hyperbolic cosine.
-    fn acosh() = (libm acosh);
+    fn acosh() = (libm acosh from 1.0);
     /// The inverse hyperbolic tangent.
     fn atanh() = (libm atanh);
 }

@@ -1,12 +1,14 @@
 //! LLVM's bitstream container: nested blocks of records, packed bit by bit.
 
+use super::bitreader::Entry;
+
 /// The width of an entry's id inside every block written here; at the top level it is 2.
 const ID_BITS: u32 = 3;
-const END_BLOCK: u64 = 0;
-const ENTER_BLOCK: u64 = 1;
-const DEFINE_ABBREVIATION: u64 = 2;
-const RECORD: u64 = 3;
-const FIRST_ABBREVIATION: u64 = 4;
+pub(super) const END_BLOCK: u64 = 0;
+pub(super) const ENTER_BLOCK: u64 = 1;
+pub(super) const DEFINE_ABBREVIATION: u64 = 2;
+pub(super) const RECORD: u64 = 3;
+pub(super) const FIRST_ABBREVIATION: u64 = 4;
 
 pub(super) struct Bitstream {
     bytes: Vec<u8>,
@@ -23,19 +25,37 @@ impl Bitstream {
         self.bytes
     }
 
-    pub fn block(&mut self, id: u64, contents: impl FnOnce(&mut Self)) {
-        self.fixed(ENTER_BLOCK, self.id_bits);
-        self.variable(id, 8);
-        self.variable(ID_BITS.into(), 4);
-        self.align();
-        self.fixed(0, 32);
+    pub fn block<R>(&mut self, id: u64, contents: impl FnOnce(&mut Self) -> R) -> R {
+        self.enter(id, ID_BITS, 0);
         let (start, outer) = (self.bytes.len(), std::mem::replace(&mut self.id_bits, ID_BITS));
-        contents(self);
+        let result = contents(self);
         self.fixed(END_BLOCK, ID_BITS);
         self.align();
         self.id_bits = outer;
         let words = (self.bytes.len() - start) as u32 / 4;
         self.bytes[start - 4..start].copy_from_slice(&words.to_le_bytes());
+        result
+    }
+
+    /// Writes what was read. Records are written in full, so they need no abbreviations.
+    pub fn copy(&mut self, entry: &Entry<'_>) {
+        match entry {
+            Entry::Block(block) => {
+                self.enter(block.id, block.id_bits, block.bytes.len() / 4);
+                self.bytes.extend(block.bytes);
+                self.align();
+            }
+            Entry::Record { code, operands } => self.record(*code, operands),
+            Entry::Abbreviation(_) => {}
+        }
+    }
+
+    fn enter(&mut self, id: u64, id_bits: u32, words: usize) {
+        self.fixed(ENTER_BLOCK, self.id_bits);
+        self.variable(id, 8);
+        self.variable(id_bits.into(), 4);
+        self.align();
+        self.fixed(words as u64, 32);
     }
 
     pub fn record(&mut self, code: u64, operands: &[u64]) {

@@ -10,6 +10,13 @@ pub(super) fn functions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
+/// The name of the function or variable that a line defines or declares.
+pub(super) fn symbol(line: &str) -> Option<&str> {
+    let (_, rest) = line.split_once('@')?;
+    rest.strip_prefix('"')
+        .map_or_else(|| rest.split(['(', ' ']).next(), |quoted| quoted.split('"').next())
+}
+
 /// A kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports them.
 pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     let (name, rest) = line.strip_prefix("@__simt_params.")?.split_once(' ')?;

@@ -1,7 +1,7 @@
 //! Links the kernels' bitcode with the glue, optimises it as a whole, and makes images of it.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use simt_image::Target;
@@ -9,13 +9,19 @@ use simt_image::Target;
 use super::glue::{self, Entry};
 use super::ir::{self, quoted_after};
 use super::library::Library;
-use super::ptx;
 use super::system::{read, run, write};
 use super::toolchain::{Sysroot, Toolchain};
+use super::{ptx, remainder};
 use crate::Error;
 
 /// The one NVIDIA image. The driver finishes it for the card that it finds.
 pub(super) const PTX_TARGET: &str = "compute_70";
+
+const PTX_VERSION: &str = "-Ctarget-feature=+ptx70";
+const PTX_OPTIONS: [&str; 2] = ["--emit=asm,llvm-ir", PTX_VERSION];
+
+/// The root of a program that has only the kernels.
+const ROOT: &str = "#![no_std] extern crate kernels;";
 
 const NO_KERNELS: &str = "the source that build.rs names has no `#[kernel]` function";
 
@@ -44,22 +50,11 @@ impl Linker<'_> {
         let spec = run(self.toolchain.rustc(self.sysroot.vendor).args(spec)).map_err(Error::new)?;
         let glue = glue::for_nvidia().write(triple, quoted_after(&spec, "\"data-layout\":"));
 
-        // No linker takes PTX, so the glue goes where rustc's own link-time optimiser finds it.
-        let mut archive = read(&self.library.rlib)?;
-        let header = format!(
-            "{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n",
-            "glue.0.rcgu.o/",
-            0,
-            0,
-            0,
-            644,
-            glue.len()
-        );
-        archive.extend(header.bytes().chain(glue));
-        let rlib = self.folder.join("libkernels.rlib");
-        write(&rlib, archive)?;
-
-        let ir = self.merge(&rlib, &["--emit=asm,llvm-ir", "-Ctarget-feature=+ptx70"])?;
+        let rlib = self.with_module(&self.library.rlib, &glue)?;
+        let mut ir = self.merge(ROOT, &rlib, &PTX_OPTIONS)?;
+        if remainder::is_needed(&ir) {
+            ir = self.with_exact_remainders(&rlib)?;
+        }
         let ptx = read(&self.folder.join("program.s"))?;
         let ptx = String::from_utf8_lossy(&ptx);
         match ptx::undefined_function(&ptx) {
@@ -68,8 +63,33 @@ impl Linker<'_> {
         }
     }
 
+    /// No linker takes PTX, so bitcode goes where rustc's own link-time optimiser finds it.
+    fn with_module(&self, rlib: &Path, bitcode: &[u8]) -> Result<PathBuf, Error> {
+        let (name, len) = ("glue.0.rcgu.o/", bitcode.len());
+        let header = format!("{name:<16}{:<12}{:<6}{:<6}{:<8}{len:<10}`\n", 0, 0, 0, 644);
+        let extended = self.folder.join("libkernels.rlib");
+        write(&extended, [&read(rlib)?, header.as_bytes(), bitcode].concat())?;
+        Ok(extended)
+    }
+
+    /// Makes the PTX again, with a call for each `%` of floats. Returns its IR.
+    fn with_exact_remainders(&self, rlib: &Path) -> Result<String, Error> {
+        let triple = self.sysroot.vendor.triple();
+        let ir = self.merge(remainder::ROOT, rlib, &["--emit=llvm-bc,llvm-ir", PTX_VERSION])?;
+        let unknown = || back_end_failure(triple, "`%` of floats has an unknown form; use `fmod`");
+        let module =
+            remainder::rewrite(&read(&self.folder.join("program.bc"))?, &ir).ok_or_else(unknown)?;
+
+        write(&self.folder.join("exports.rs"), remainder::exports(&ir))?;
+        let mut rustc = self.toolchain.rustc(self.sysroot.vendor);
+        rustc.current_dir(self.folder).args(self.sysroot.library_flags());
+        finish(rustc.args(["exports.rs", "--edition=2024", "--crate-type=rlib"]), triple)?;
+        let rlib = self.with_module(&self.folder.join("libexports.rlib"), &module)?;
+        self.merge(ROOT, &rlib, &PTX_OPTIONS)
+    }
+
     pub fn amd_program(&self) -> Result<AmdProgram<'_>, Error> {
-        let ir = self.merge(&self.library.rlib, &["--emit=llvm-bc,llvm-ir"])?;
+        let ir = self.merge(ROOT, &self.library.rlib, &["--emit=llvm-bc,llvm-ir"])?;
         let functions = ir::functions(&ir).map(|(name, _)| name.to_owned()).collect();
         let panics_in_calls = ir::functions(&ir).any(|(name, body)| {
             !name.starts_with("__simt_body.") && body.contains("@__simt_end_thread(")
@@ -81,9 +101,8 @@ impl Linker<'_> {
     }
 
     /// Has rustc merge the library with all that it uses. Returns the IR, which `options` must emit.
-    fn merge(&self, rlib: &Path, options: &[&str]) -> Result<String, Error> {
-        let root = self.folder.join("program.rs");
-        write(&root, "#![no_std] extern crate kernels;")?;
+    fn merge(&self, root: &str, rlib: &Path, options: &[&str]) -> Result<String, Error> {
+        write(&self.folder.join("program.rs"), root)?;
         let flag = |name: &str, path: &Path| OsString::from_iter([name.as_ref(), path.as_os_str()]);
         let mut rustc = self.toolchain.rustc(self.sysroot.vendor);
         rustc

@@ -5,6 +5,7 @@
 //! listing whose path is in the environment.
 
 mod bitcode;
+mod bitreader;
 mod bitstream;
 mod compile;
 mod dependencies;
@@ -15,6 +16,7 @@ mod library;
 mod link;
 mod manifest;
 mod ptx;
+mod remainder;
 mod system;
 mod toolchain;
 

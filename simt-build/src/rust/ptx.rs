@@ -4,13 +4,9 @@ use std::collections::HashMap;
 use std::fmt::Write as _;
 
 use super::{ir, launch_argument};
-use crate::cargo;
 
 /// `ir` is what `ptx` was compiled from.
 pub(super) fn finish(ptx: &str, ir: &str) -> String {
-    if ir.contains(" = frem ") {
-        cargo::warn("a kernel takes `%` of floats, which is inexact on NVIDIA's cards; use `fmod`");
-    }
     launch_argument::pass_down(&rename_symbols(&order_atomics(ptx, ir)))
 }
 

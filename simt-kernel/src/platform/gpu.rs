@@ -91,7 +91,10 @@ pub(crate) fn f16_to_f32(x: crate::f16) -> f32 {
 
 #[inline]
 pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
-    crate::f16::from_bits((x as f16).to_bits())
+    let bits = (x as f16).to_bits();
+    // For AMD, LLVM merges this with a product before it, in an instruction that makes +0 of -0.
+    let sign = if cfg!(target_arch = "amdgpu") { (x.to_bits() >> 16) as u16 & 0x8000 } else { 0 };
+    crate::f16::from_bits(bits | sign)
 }
 
 /// The card switches between warps by itself.
