@@ -8,6 +8,7 @@ mod pytorch;
 mod reductions;
 mod reference;
 mod refusals;
+mod sweep;
 mod values;
 
 use std::sync::LazyLock;

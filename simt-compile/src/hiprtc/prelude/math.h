@@ -22,7 +22,7 @@ SIMT_OVERRIDE float __frsqrt_rn(float x) { return rsqrt((double)x); }
     template <class T, class = decltype(T() % T())> SIMT_OVERRIDE auto name(T x) { return name((double)x); }
 #define SIMT_FOR_FLOAT(name) SIMT_OVERRIDE float name(float x) { return name##f(x); } SIMT_FOR_INTEGERS(name)
 SIMT_FOR_FLOAT(rsqrt) SIMT_FOR_FLOAT(rcbrt) SIMT_FOR_FLOAT(exp10) SIMT_FOR_FLOAT(erfinv)
-SIMT_FOR_FLOAT(erfcinv) SIMT_FOR_FLOAT(normcdf) SIMT_FOR_FLOAT(normcdfinv)
+SIMT_FOR_FLOAT(erfcinv) SIMT_FOR_FLOAT(normcdf)
 SIMT_OVERRIDE void sincos(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 
 // Gives a function of one real number the value `result`, in which `y` is what hiprtc's gives.
@@ -33,12 +33,13 @@ SIMT_OVERRIDE void sincos(float x, float* sine, float* cosine) { sincosf(x, sine
     SIMT_OVERRIDE auto name(double x) { return simt_##name(x); }
 SIMT_MEND(expm1, copysign(y, x)) SIMT_MEND(log1p, copysign(y, x))
 SIMT_MEND(sinpi, y == 0 ? copysign(y, x) : y) SIMT_MEND(cospi, y == 0 ? fabs(y) : y)
-SIMT_MEND(ilogb, x != x ? ~__INT_MAX__ : y)
-SIMT_FOR_INTEGERS(sinpi) SIMT_FOR_INTEGERS(cospi)
+SIMT_MEND(normcdfinv, y == 0 ? fabs(y) : y) SIMT_MEND(ilogb, x != x ? ~__INT_MAX__ : y)
+SIMT_FOR_INTEGERS(sinpi) SIMT_FOR_INTEGERS(cospi) SIMT_FOR_INTEGERS(normcdfinv)
 #define expm1f simt_expm1f
 #define log1pf simt_log1pf
 #define sinpif simt_sinpif
 #define cospif simt_cospif
+#define normcdfinvf simt_normcdfinvf
 #define ilogbf simt_ilogbf
 SIMT_OVERRIDE void sincospif(float x, float* sine, float* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
 SIMT_OVERRIDE void sincospi(float x, float* sine, float* cosine) { *sine = sinpi(x), *cosine = cospi(x); }

@@ -144,7 +144,7 @@ SIMT_BEYOND_LIBM(cospi, simt_host::sine_of_half_turns(0.5 - fabs(remainder(x, 2.
 SIMT_BEYOND_LIBM(erfinv, simt_host::inverse_erf(x))
 SIMT_BEYOND_LIBM(erfcinv, simt_host::inverse_erfc(x))
 SIMT_BEYOND_LIBM(normcdf, __builtin_erfcl(x * -0.707106781186547524401L) / 2)
-SIMT_BEYOND_LIBM(normcdfinv, -simt_host::SQRT2 * simt_host::inverse_erfc(2 * x))
+SIMT_BEYOND_LIBM(normcdfinv, 0 - simt_host::SQRT2 * simt_host::inverse_erfc(2 * x))
 
 inline void sincospi(double x, double* sine, double* cosine) { *sine = sinpi(x), *cosine = cospi(x); }
 inline void sincospif(float x, float* sine, float* cosine) { *sine = sinpi(x), *cosine = cospi(x); }

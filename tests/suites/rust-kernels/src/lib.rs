@@ -5,4 +5,5 @@
 pub mod conformance;
 pub mod device_api;
 pub mod language;
+pub mod sweep;
 pub mod views;

@@ -6,6 +6,7 @@
 mod artifact;
 mod child;
 mod rocm;
+pub mod sweep;
 mod tool;
 
 pub use artifact::{binary, cdylib, example, test_binary, workspace_root};

@@ -5,6 +5,7 @@ mod device_api;
 mod language;
 mod launches;
 mod panics;
+mod sweep;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -3,7 +3,9 @@
 mod classics;
 mod compiling;
 mod dialect;
+mod fast_math;
 mod halves;
+pub mod sweep;
 
 use std::sync::LazyLock;
 

@@ -1,0 +1,80 @@
+//! No function can join the dialect without joining the corner sweep.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+use simt_test_support::{run, workspace_root};
+
+use crate::device::sweep::groups;
+use crate::support::LIMIT;
+
+/// The starts of the names that compute no number, and have tests of their own in `dialect.cu`.
+const OTHERS: &str = "simt_ operator make_ __threadfence __syncwarp __nanosleep __trap __cxa_ \
+    memcpy memset malloc free printf clock";
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+}
+
+/// The functions that preprocessed C++ declares outside all namespaces and types.
+fn global_functions(text: &str) -> BTreeSet<&str> {
+    // For each open bracket, whether it hides what is in it: that of `extern "C" {` does not.
+    let (mut names, mut brackets) = (BTreeSet::new(), Vec::new());
+    for (at, bracket) in text.match_indices(['{', '}', '(', ')']) {
+        let before = text[..at].trim_end();
+        let name = before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
+        let keywords =
+            ["", "__attribute__", "alignas", "decltype", "static_assert", "new", "delete"];
+        if bracket == "(" && !brackets.contains(&true) && !keywords.contains(&name) {
+            names.insert(name);
+        }
+        match bracket {
+            "{" | "(" => brackets.push(!before.ends_with("extern \"C\"")),
+            _ => drop(brackets.pop()),
+        }
+    }
+    names
+}
+
+/// The host's compiler has nothing built in, so what simt gives it is the whole dialect.
+#[test]
+fn the_sweep_has_every_function_of_the_hosts_prelude() {
+    let dir = tempfile::tempdir().unwrap();
+    let read = |folder: &str| {
+        let files =
+            fs::read_dir(workspace_root().join(folder)).unwrap().map(|file| file.unwrap().path());
+        let headers = files.filter(|path| path.extension().is_some_and(|end| end == "h"));
+        headers.map(|path| {
+            (path.file_name().unwrap().display().to_string(), fs::read_to_string(path).unwrap())
+        })
+    };
+    let mut headers = Vec::from_iter(
+        read("simt-compile/src/host/prelude").chain(read("simt-compile/src/dialect")),
+    );
+    // Only macros make the order matter, and the parts of the 16-bit types come with those types.
+    headers
+        .sort_by_key(|(name, _)| name != "kernel.h" && name != "intrinsics.h" && name != "math.h");
+    let mut all = String::new();
+    for (name, text) in headers {
+        fs::write(dir.path().join(format!("simt_{name}")), text).unwrap();
+        if !name.starts_with("float16") {
+            all += &format!("#include \"simt_{name}\"\n");
+        }
+    }
+    fs::write(dir.path().join("all.cpp"), all).unwrap();
+    let mut preprocess = Command::new("c++");
+    let text = run(preprocess.args(["-E", "-P", "all.cpp"]).current_dir(dir.path()), LIMIT)
+        .success()
+        .stdout;
+
+    let (declared, groups) = (global_functions(&text), groups());
+    assert!(
+        ["sinf", "atomicOr", "__float2ll_rd", "h2exp"].iter().all(|name| declared.contains(name))
+    );
+    let swept = groups.iter().flat_map(|group| &group.functions).flat_map(|(text, _)| words(text));
+    let swept = BTreeSet::from_iter(swept);
+    let is_other = |name: &&&str| OTHERS.split_whitespace().any(|start| name.starts_with(start));
+    let missing = Vec::from_iter(declared.difference(&swept).filter(|name| !is_other(name)));
+    assert!(missing.is_empty(), "add {missing:?} to sweep/functions.txt");
+}
