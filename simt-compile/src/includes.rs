@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use simt_image::KernelInfo;
-use simt_types::{CompileError, ComputeApi, sorting};
+use simt_types::{CompileError, ComputeApi};
 
 use super::lexer::{Token, TokenKind, lex};
 use super::limits::Budget;
@@ -204,7 +204,7 @@ impl Inputs {
                 _ => {}
             }
         }
-        sorting::sort_by_key(&mut edits, |(range, _)| (range.start, range.end));
+        edits.sort_by_key(|(range, _)| (range.start, range.end));
         self.files[index].edits = edits;
         Ok(())
     }

@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use simt_types::threads;
 
 use crate::process;
 
@@ -99,7 +98,7 @@ impl Worker {
         if !state.started {
             // If there is no thread to be had, the job stays queued and the next one tries again.
             let thread = std::thread::Builder::new().name(self.name.to_owned());
-            state.started = threads::spawn(thread, Box::new(|| self.run())).is_ok();
+            state.started = thread.spawn(|| self.run()).is_ok();
             process::watch_for_exit();
         }
         self.job_added.notify_one();

@@ -22,10 +22,7 @@ static WAKE: Condvar = Condvar::new();
 
 /// Starts `task` on a thread of its own.
 pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    start(Box::new(task))
-}
-
-fn start(task: Task) -> io::Result<()> {
+    let task: Task = Box::new(task);
     let mut idle = IDLE.lock();
     if idle.tasks.len() < idle.threads {
         idle.tasks.push_back(task);
@@ -35,8 +32,7 @@ fn start(task: Task) -> io::Result<()> {
     }
     drop(idle);
     let work = move || std::iter::once(task).chain(std::iter::from_fn(next_task)).for_each(|t| t());
-    let thread = std::thread::Builder::new().name("simt-cpu".into());
-    simt_types::threads::spawn(thread, Box::new(work)).map(drop)
+    std::thread::Builder::new().name("simt-cpu".into()).spawn(work).map(drop)
 }
 
 fn next_task() -> Option<Task> {

@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use simt_types::{ComputeApi, Result, Version, sorting};
+use simt_types::{ComputeApi, Result, Version};
 
 use super::container::{Container, Entry, Listing};
 use super::decompress::Budget;
@@ -66,7 +66,7 @@ impl Wanted {
             }
         }
         if !fitting.is_empty() {
-            sorting::sort_by_key(&mut fitting, |entry| self.order(entry));
+            fitting.sort_by_key(|entry| self.order(entry));
             return Ok(fitting);
         }
         held.extend(listing.others);
@@ -130,7 +130,7 @@ struct Candidate<'a> {
 /// or an image whose name is no target, goes by what it holds.
 pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choice<'a> {
     let mut images = images.to_vec();
-    sorting::sort_by(&mut images, Ord::cmp);
+    images.sort_unstable();
     images.dedup();
 
     let (mut candidates, mut unfit) = (Vec::new(), Vec::new());
@@ -143,9 +143,8 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
             Err(flaw) => add(Err(flaw)),
         }
     }
-    sorting::sort_by_key(&mut candidates, |next| {
-        next.entry.as_ref().map(|entry| wanted.order(entry)).map_err(drop)
-    });
+    candidates
+        .sort_by_key(|next| next.entry.as_ref().map(|entry| wanted.order(entry)).map_err(drop));
     Choice { wanted, candidates: candidates.into_iter(), unfit, budget: Budget::default() }
 }
 

@@ -2,7 +2,6 @@
 //! compilers are seen to write, and anything else is a version that cannot be checked.
 
 use simt_abi::{Dim3, ParamLayout};
-use simt_types::sorting;
 
 use super::elf::{Elf, STT_FUNC, Section};
 use super::fields::Fields;
@@ -43,7 +42,7 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
             infos.push((elf.text(function)?, Some(records)));
         }
     }
-    sorting::sort_by_key(&mut infos, |&(function, _)| function);
+    infos.sort_by_key(|&(function, _)| function);
 
     let mut kernels = Vec::new();
     for symbol in &elf.symbols {
@@ -134,7 +133,7 @@ fn kernel(name: &str, records: &[Record]) -> Read<KernelInfo> {
         return Err(Flaw::Unknown("its parameters are described in an unknown way".into()));
     }
 
-    sorting::sort_by(&mut params, Ord::cmp);
+    params.sort_unstable();
     let mut end = 0;
     for (index, (ordinal, offset, size)) in params.into_iter().enumerate() {
         require!(index == usize::from(ordinal), "parameter {index} is missing or repeated");

@@ -1,7 +1,6 @@
 //! Reads AMD code objects of versions 4 to 6, as LLVM's "User Guide for AMDGPU Backend" has them.
 
 use simt_abi::{Dim3, ParamLayout};
-use simt_types::sorting;
 
 use super::elf::{ET_DYN, ET_REL, Elf, Header, SHT_SYMTAB, STT_OBJECT, Symbol};
 use super::fields::Fields;
@@ -110,7 +109,7 @@ fn constant_bytes(elf: &Elf) -> Read<u32> {
         }
     }
     // A variable may be in both tables of symbols.
-    sorting::sort_by_key(&mut variables, |&variable| variable);
+    variables.sort_unstable();
     variables.dedup();
     Ok(variables.iter().fold(0, |sum, &(_, bytes)| sum.saturating_add(bytes)))
 }
@@ -196,7 +195,7 @@ fn check_descriptors(elf: &Elf, kernels: &[Described]) -> Read<()> {
     for symbol in elf.symbols.iter().filter(|symbol| symbol.size == DESCRIPTOR_BYTES as u64) {
         symbols.push((elf.text(symbol.name)?, symbol));
     }
-    sorting::sort_by_key(&mut symbols, |&(name, _)| name);
+    symbols.sort_by_key(|&(name, _)| name);
     for kernel in kernels {
         let found = symbols.binary_search_by_key(&kernel.descriptor, |&(name, _)| name);
         require!(found.is_ok(), "kernel {} has no descriptor", quoted(&kernel.info.name));

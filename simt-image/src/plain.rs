@@ -1,6 +1,6 @@
 //! Tells the formats of plain images apart, and holds what all their readers give back.
 
-use simt_types::{Version, sorting};
+use simt_types::Version;
 
 use super::elf::{self, Elf, Header};
 use super::flaw::{Read, invalid, quoted, require};
@@ -37,7 +37,7 @@ impl Parsed {
         const CALLERS: [&str; 4] =
             ["amdgcn.device.init", "amdgcn.device.fini", "nvptx$device$init", "nvptx$device$fini"];
 
-        sorting::sort_by(&mut kernels, |a, b| a.name.cmp(&b.name));
+        kernels.sort_by(|a, b| a.name.cmp(&b.name));
         for (index, KernelInfo { name, .. }) in kernels.iter().enumerate() {
             require!(!name.is_empty() && !name.contains('\0'), "a kernel has no usable name");
             let repeated = index > 0 && kernels[index - 1].name == *name;

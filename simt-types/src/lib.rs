@@ -19,8 +19,6 @@ mod failure;
 mod handles;
 pub mod kernel_panic;
 pub mod report;
-pub mod sorting;
-pub mod threads;
 mod version;
 mod wording;
 

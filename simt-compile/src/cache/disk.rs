@@ -9,8 +9,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use simt_types::sorting;
-
 use super::entry::{Entry, MARK};
 
 /// A file with one byte for each block of the entries. Appending is atomic, so it tells any process
@@ -128,7 +126,7 @@ impl DiskCache {
     /// Goes down to three quarters of the limit, so that the next few entries need no eviction.
     fn evict(&self, newest: &Path) -> io::Result<()> {
         let mut entries = self.entries()?;
-        sorting::sort_by_key(&mut entries, |(_, metadata)| metadata.modified().ok());
+        entries.sort_by_key(|(_, metadata)| metadata.modified().ok());
         let mut total: u64 = entries.iter().map(|(_, metadata)| blocks(metadata.len())).sum();
         let limit = self.limit_bytes / BLOCK_BYTES;
         let goal = if total > limit { limit * 3 / 4 } else { limit };

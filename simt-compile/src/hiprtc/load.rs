@@ -12,7 +12,7 @@ use std::{mem, ptr};
 
 use parking_lot::Mutex;
 use simt_loader::{Declarations, Library, below, structs, symbols};
-use simt_types::{CompileError, threads};
+use simt_types::CompileError;
 
 use crate::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use crate::{Output, Unit};
@@ -81,7 +81,9 @@ impl Worker {
             }
         };
         let thread = thread::Builder::new().name("simt-hiprtc".into()).stack_size(STACK_BYTES);
-        let thread = threads::spawn(thread, Box::new(work))
+        let thread = thread
+            .spawn(work)
+            .map(|handle| handle.thread().clone())
             .map_err(|error| format!("no thread can be started for it: {error}"))?;
         started.wait().clone()?;
         Ok(Self { jobs, thread })

@@ -8,8 +8,6 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use simt_types::sorting;
-
 use crate::{Token, TokenKind, tokens};
 
 /// The name of each kernel's descriptor.
@@ -111,7 +109,7 @@ impl Rewriter<'_> {
     }
 
     fn apply(mut self, text: &str) -> String {
-        sorting::sort_by_key(&mut self.edits, |(range, _)| (range.start, range.end));
+        self.edits.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut result, mut done) = (String::with_capacity(text.len()), 0);
         for (range, replacement) in self.edits {
             // Edits overlap only in code that is wrong anyway.

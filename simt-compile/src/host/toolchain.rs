@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs};
 
-use simt_types::{CompileError, sorting};
+use simt_types::CompileError;
 
 use super::object::{self, Linkable};
 use super::rewrite;
@@ -164,7 +164,7 @@ impl<'a> Build<'a> {
                 Some(format!("{source}: error: {}\n", &line[at..]))
             };
             let mut lines: Vec<_> = error.log().lines().filter_map(undefined).collect();
-            sorting::sort_by(&mut lines, Ord::cmp);
+            lines.sort_unstable();
             lines.dedup();
             if lines.is_empty() { error } else { CompileError::rejected(String::from_iter(lines)) }
         })

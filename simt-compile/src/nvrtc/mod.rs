@@ -7,7 +7,7 @@ use std::thread;
 
 use simt_image::Target;
 use simt_loader::{Declarations, Library, NVRTC, symbols};
-use simt_types::{CompileError, ComputeApi, Version, threads};
+use simt_types::{CompileError, ComputeApi, Version};
 
 use crate::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use crate::{Compiler, Goal, Installed, Output, Unit};
@@ -104,8 +104,11 @@ impl Compiler for Nvrtc {
         let compile = || unsafe {
             nvrtc.calls.compile(unit, options, if is_ptx { nvrtc.ptx } else { nvrtc.cubin })
         };
-        let mut output = threads::run_on(thread::Builder::new().stack_size(STACK_BYTES), compile)
-            .map_err(|e| CompileError::unavailable(format!("no thread can be started: {e}")))??;
+        let thread = thread::Builder::new().stack_size(STACK_BYTES);
+        let mut output =
+            thread::scope(|scope| thread.spawn_scoped(scope, compile).map(|t| t.join()))
+                .map_err(|e| CompileError::unavailable(format!("no thread can be started: {e}")))?
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         if is_ptx {
             output.code.pop_if(|last| *last == 0);
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use simt_abi::{Bundle, HostKernel};
 use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
-use simt_types::{errors, sorting};
+use simt_types::errors;
 
 use crate::device::{Device, Disposal, Outlast};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
@@ -156,7 +156,7 @@ impl Module {
         mut kernels: Vec<KernelInfo>,
         names: Names,
     ) -> Result<Arc<Self>> {
-        sorting::sort_by(&mut kernels, |a, b| a.name.cmp(&b.name));
+        kernels.sort_by(|a, b| a.name.cmp(&b.name));
         let handle = device.context.create(&"load host code", load)?;
         let (device, target) = (Arc::clone(device), "cpu".to_owned());
         crate::note!("loaded host code on {device}");
