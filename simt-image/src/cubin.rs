@@ -1,9 +1,11 @@
 //! Reads NVIDIA's machine code. NVIDIA does not document it: these layouts are those that its
 //! compilers are seen to write, and anything else is a version that cannot be checked.
 
+use object::LittleEndian as LE;
+use object::elf::STT_FUNC;
 use simt_abi::{Dim3, ParamLayout};
 
-use super::elf::{Elf, STT_FUNC, Section};
+use super::elf::{Elf, Section};
 use super::fields::Fields;
 use super::flaw::{Flaw, Read, invalid, quoted, require, span};
 use super::plain::Parsed;
@@ -64,8 +66,8 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
 }
 
 fn target(elf: &Elf) -> Read<Target> {
-    let flags = elf.header.flags;
-    let (sm, mut exact) = match elf.header.abi_version {
+    let flags = elf.header.e_flags.get(LE);
+    let (sm, mut exact) = match elf.header.e_ident.abi_version {
         7 => (flags & 0xff, flags & 0x800 != 0),
         8 => (flags >> 8 & 0xff, flags & 0x8 != 0),
         other => return Err(Flaw::Unknown(format!("it has the unknown ABI version {other}"))),

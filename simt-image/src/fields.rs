@@ -1,36 +1,28 @@
-//! The bounds-checked view of a header that the readers of binary formats share.
+//! The bounds-checked view of a header that the readers of the vendors' own formats share.
 
 use super::flaw::{Read, span};
 
 /// A little-endian header of `N` bytes. Each field's place is a constant, checked against `N` at
 /// compile time.
-#[derive(Clone, Copy, Debug)]
-pub struct Fields<'a, const N: usize>(pub &'a [u8; N]);
+#[derive(Clone, Copy)]
+pub(super) struct Fields<'a, const N: usize>(pub &'a [u8; N]);
 
 impl<'a, const N: usize> Fields<'a, N> {
     /// The header at `offset`.
-    pub(super) fn at(bytes: &'a [u8], offset: u64, what: &str) -> Read<Self> {
+    pub fn at(bytes: &'a [u8], offset: u64, what: &str) -> Read<Self> {
         Ok(Self(&span(bytes, offset, N as u64, what)?.as_chunks().0[0]))
     }
 
-    /// The headers that make up a table.
-    pub fn table(bytes: &'a [u8]) -> impl ExactSizeIterator<Item = Self> {
-        bytes.as_chunks().0.iter().map(Self)
-    }
-
-    /// The two bytes at `AT`.
     pub fn u16<const AT: usize>(self) -> u16 {
         const { assert!(AT + 2 <= N) };
         u16::from_le_bytes(field(self.0, AT))
     }
 
-    /// The four bytes at `AT`.
     pub fn u32<const AT: usize>(self) -> u32 {
         const { assert!(AT + 4 <= N) };
         u32::from_le_bytes(field(self.0, AT))
     }
 
-    /// The eight bytes at `AT`.
     pub fn u64<const AT: usize>(self) -> u64 {
         const { assert!(AT + 8 <= N) };
         u64::from_le_bytes(field(self.0, AT))

@@ -9,7 +9,7 @@ pub(super) type Read<T> = Result<T, Flaw>;
 
 /// Each variant holds a clause that names the cause.
 #[derive(Clone, Debug)]
-pub(super) enum Flaw {
+pub enum Flaw {
     /// No driver should see these bytes.
     Invalid(String),
     /// The image is whole as far as can be told, but of a version that is not understood.

@@ -1,8 +1,10 @@
 //! Reads AMD code objects of versions 4 to 6, as LLVM's "User Guide for AMDGPU Backend" has them.
 
+use object::LittleEndian as LE;
+use object::elf::{ET_DYN, ET_REL, SHT_SYMTAB, STT_OBJECT};
 use simt_abi::{Dim3, ParamLayout};
 
-use super::elf::{ET_DYN, ET_REL, Elf, Header, SHT_SYMTAB, STT_OBJECT, Symbol};
+use super::elf::{Elf, Header, Symbol};
 use super::fields::Fields;
 use super::flaw::{Flaw, Read, invalid, quoted, require};
 use super::msgpack::Reader;
@@ -35,13 +37,13 @@ struct Described<'a> {
     runs_unasked: bool,
 }
 
-fn version(header: Header) -> u32 {
-    u32::from(header.abi_version) + 2
+fn version(header: &Header) -> u32 {
+    u32::from(header.e_ident.abi_version) + 2
 }
 
-pub(super) fn format_version(header: Header) -> FormatVersion {
+pub(super) fn format_version(header: &Header) -> FormatVersion {
     // The top byte of the flags is the version of a generic target.
-    match (version(header), header.flags >> 24) {
+    match (version(header), header.e_flags.get(LE) >> 24) {
         (6, 1..) => FormatVersion::GenericCodeObject,
         (version, _) => FormatVersion::CodeObject(version),
     }
@@ -62,10 +64,10 @@ pub(super) fn target_in(id: &str) -> Option<Target> {
 }
 
 pub(super) fn read(elf: &Elf) -> Read<Parsed> {
-    let header = elf.header;
-    require!(header.os_abi == ELFOSABI_AMDGPU_HSA, "it was not built for the amdhsa system");
-    require!(header.kind != ET_REL, "it is not linked; link it with `ld.lld -shared`");
-    require!(header.kind == ET_DYN, "it is not a shared object");
+    let (header, os_abi, kind) = (elf.header, elf.header.e_ident.os_abi, elf.header.e_type.get(LE));
+    require!(os_abi == ELFOSABI_AMDGPU_HSA, "it was not built for the amdhsa system");
+    require!(kind != ET_REL, "it is not linked; link it with `ld.lld -shared`");
+    require!(kind == ET_DYN, "it is not a shared object");
     if !(4..=6).contains(&version(header)) {
         return Err(Flaw::Unknown(format!("it has code object version {}", version(header))));
     }
@@ -115,12 +117,13 @@ fn constant_bytes(elf: &Elf) -> Read<u32> {
 }
 
 /// The runtime goes by the header, so its features are the ones that count.
-fn target(header: Header, named: Option<&str>) -> Read<Target> {
+fn target(header: &Header, named: Option<&str>) -> Read<Target> {
     let processor = |target: Target| match target.0 {
         Kind::Amd(amd) => Some(amd.processor),
         _ => None,
     };
-    let number = header.flags as u8;
+    let flags = header.e_flags.get(LE);
+    let number = flags as u8;
     let listed = PROCESSORS.iter().find(|(known, _)| *known == number);
     let listed = listed.and_then(|(_, name)| processor(name.parse().ok()?));
     let processor = match (listed, named.and_then(target_in).and_then(processor)) {
@@ -131,7 +134,7 @@ fn target(header: Header, named: Option<&str>) -> Read<Target> {
         (None, None) => return Err(Flaw::Unknown(format!("it is for processor {number:#x}"))),
     };
     // Each feature has two bits: unsupported, either way, off, on.
-    let features = [("sramecc", header.flags >> 10 & 3), ("xnack", header.flags >> 8 & 3)];
+    let features = [("sramecc", flags >> 10 & 3), ("xnack", flags >> 8 & 3)];
     let pinned = features.into_iter().filter(|&(_, bits)| bits >= 2);
     let features = pinned.map(|(name, bits)| (name.to_owned(), bits == 3)).collect();
     Ok(Target(Kind::Amd(Amd { processor, features })))

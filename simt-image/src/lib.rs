@@ -8,7 +8,7 @@
 //! | `target` | The names of architectures, and which code runs on which device |
 //! | `ptx`, `cubin`, `hsaco`, [`host`] | One reader for each kind of code |
 //! | `container`, `decompress` | Fatbins and offload bundles |
-//! | `elf`, `msgpack`, `fields` | The formats that those are written in |
+//! | [`elf`], `msgpack`, `fields` | The formats that those are written in |
 //! | `choice`, `loadable` | The best images for a device, as its driver takes them |
 //! | [`written`] | The parameters that a kernel may write through |
 //!
@@ -20,7 +20,7 @@ mod choice;
 mod container;
 mod cubin;
 mod decompress;
-mod elf;
+pub mod elf;
 mod fields;
 mod flaw;
 pub mod host;
@@ -35,7 +35,6 @@ mod target;
 pub mod written;
 
 pub use choice::{Choice, Wanted, choose, prepare};
-pub use fields::Fields;
 pub use info::{ImageFormat, ImageInfo, KernelInfo, constant_bytes};
 pub use loadable::Loadable;
 pub use target::Target;

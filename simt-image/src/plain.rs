@@ -1,8 +1,10 @@
 //! Tells the formats of plain images apart, and holds what all their readers give back.
 
+use object::LittleEndian as LE;
+use object::elf::{ELFMAG, EM_AMDGPU};
 use simt_types::Version;
 
-use super::elf::{self, Elf, Header};
+use super::elf::{self, Elf};
 use super::flaw::{Read, invalid, quoted, require};
 use super::{ImageFormat, KernelInfo, Target, cubin, hsaco, ptx};
 
@@ -54,7 +56,7 @@ impl FormatVersion {
     pub fn peek(bytes: &[u8]) -> Option<Self> {
         match format(bytes).ok()? {
             ImageFormat::Ptx => ptx::peek_version(bytes).map(Self::Ptx),
-            ImageFormat::Hsaco => Header::parse(bytes).ok().map(hsaco::format_version),
+            ImageFormat::Hsaco => elf::header(bytes).ok().map(hsaco::format_version),
             _ => None,
         }
     }
@@ -91,10 +93,10 @@ impl FormatVersion {
 
 /// The format of a plain image, by its first bytes.
 pub(super) fn format(bytes: &[u8]) -> Read<ImageFormat> {
-    if bytes.starts_with(elf::MAGIC) {
-        return match Header::parse(bytes)?.machine {
+    if bytes.starts_with(&ELFMAG) {
+        return match elf::header(bytes)?.e_machine.get(LE) {
             elf::EM_CUDA => Ok(ImageFormat::Cubin),
-            elf::EM_AMDGPU => Ok(ImageFormat::Hsaco),
+            EM_AMDGPU => Ok(ImageFormat::Hsaco),
             other => Err(invalid!("it is host code (ELF machine {other}), not a GPU image")),
         };
     }

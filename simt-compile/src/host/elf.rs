@@ -1,40 +1,9 @@
 //! The symbols and relocations of the object file that the C++ compiler wrote, which has a section
 //! for each function and each variable.
 
-use std::ffi::CStr;
-
-use simt_image::Fields;
-
-pub const STT_OBJECT: u8 = 1;
-const STT_SECTION: u8 = 3;
-pub const STT_TLS: u8 = 6;
-pub const STT_GNU_IFUNC: u8 = 10;
-const STB_LOCAL: u8 = 0;
-const STB_GLOBAL: u8 = 1;
-const STV_DEFAULT: u8 = 0;
-
-const SHT_SYMTAB: u32 = 2;
-const SHT_RELA: u32 = 4;
-const SHT_NOBITS: u32 = 8;
-const SHF_WRITE: u64 = 1;
-const SHN_LORESERVE: usize = 0xff00;
-
-/// The start of a 64-bit little-endian ELF file.
-const MAGIC: &[u8] = b"\x7fELF\x02\x01\x01";
-const HEADER_BYTES: usize = 64;
-
-type Header<'a> = Fields<'a, HEADER_BYTES>;
-/// A symbol or a relocation.
-type Entry<'a> = Fields<'a, 24>;
-
-#[derive(Debug)]
-pub struct Section<'a> {
-    pub name: &'a str,
-    pub is_writable: bool,
-    pub data: &'a [u8],
-    /// What it points to: each target's symbol, and the offset from that symbol.
-    references: Vec<(usize, i64)>,
-}
+use object::LittleEndian as LE;
+use object::elf::*;
+use simt_image::elf::{Name, Section, sections};
 
 #[derive(Debug)]
 pub struct Symbol<'a> {
@@ -46,7 +15,7 @@ pub struct Symbol<'a> {
     pub section: Option<usize>,
     pub offset: usize,
     pub size: usize,
-    raw: Entry<'a>,
+    raw: Sym64<LE>,
 }
 
 #[derive(Debug)]
@@ -54,63 +23,43 @@ pub struct Object<'a> {
     pub sections: Vec<Section<'a>>,
     pub symbols: Vec<Symbol<'a>>,
     bytes: &'a [u8],
-    /// Where the section headers are, and the indices of the symbols' and their names' sections.
-    headers_offset: usize,
-    symbol_table: usize,
-    name_table: usize,
+    /// What each section points to.
+    relocations: Vec<&'a [Rela64<LE>]>,
+    /// The indices of the symbols' section, and of their names'.
+    tables: [usize; 2],
 }
 
 impl<'a> Object<'a> {
     /// `None` unless it is a 64-bit little-endian ELF object with fewer than 65,280 sections.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let file = Fields::<64>(bytes.first_chunk().filter(|_| bytes.starts_with(MAGIC))?);
-        let (headers_offset, count) = (file.u64::<40>() as usize, usize::from(file.u16::<60>()));
-        if count >= SHN_LORESERVE || usize::from(file.u16::<58>()) != HEADER_BYTES {
-            return None;
-        }
-        let headers = bytes.get(headers_offset..)?.get(..count * HEADER_BYTES)?;
-        let headers = Vec::from_iter(Header::table(headers));
-        let kind = |header: &Header<'_>| header.u32::<4>();
-        let data = |header: &Header<'_>| match kind(header) {
-            SHT_NOBITS => Some(&[][..]),
-            _ => bytes.get(header.u64::<24>() as usize..)?.get(..header.u64::<32>() as usize),
-        };
-
-        let section_names = data(headers.get(usize::from(file.u16::<62>()))?)?;
-        let mut sections = Vec::new();
-        for header in &headers {
-            sections.push(Section {
-                name: name_at(section_names, header.u32::<0>())?,
-                is_writable: header.u64::<8>() & SHF_WRITE != 0,
-                data: data(header)?,
-                references: Vec::new(),
-            });
-        }
-        for header in headers.iter().filter(|header| kind(header) == SHT_RELA) {
-            let target = |entry: Entry<'_>| (entry.u32::<12>() as usize, entry.u64::<16>() as i64);
-            let patched = sections.get_mut(header.u32::<44>() as usize)?;
-            patched.references.extend(Entry::table(data(header)?).map(target));
+        let sections = sections(bytes).ok().filter(|all| all.len() < SHN_LORESERVE.into())?;
+        let mut relocations = vec![&[][..]; sections.len()];
+        for table in sections.iter().filter(|section| section.kind == SHT_RELA) {
+            let patched = relocations.get_mut(table.header.sh_info.get(LE) as usize)?;
+            *patched = object::slice_from_all_bytes(table.data).ok()?;
         }
 
-        let symbol_table = headers.iter().position(|header| kind(header) == SHT_SYMTAB)?;
-        let name_table = headers[symbol_table].u32::<40>() as usize;
-        let names = sections.get(name_table)?.data;
-        let mut symbols = Vec::new();
-        for raw in Entry::table(sections[symbol_table].data) {
+        let symbol_table = sections.iter().position(|section| section.kind == SHT_SYMTAB)?;
+        let name_table = sections[symbol_table].header.sh_link.get(LE) as usize;
+        let (names, mut symbols) = (sections.get(name_table)?.data, Vec::new());
+        for &raw in object::slice_from_all_bytes::<Sym64<LE>>(sections[symbol_table].data).ok()? {
             symbols.push(Symbol {
-                name: name_at(names, raw.u32::<0>())?,
-                kind: raw.0[4] & 0xf,
-                is_local: raw.0[4] >> 4 == STB_LOCAL,
-                section: Some(raw.u16::<6>().into()).filter(|at| (1..count).contains(at)),
-                offset: raw.u64::<8>() as usize,
-                size: raw.u64::<16>() as usize,
+                name: Name::at(names, raw.st_name.get(LE))?.to_str()?,
+                kind: raw.st_type(),
+                is_local: raw.st_bind() == STB_LOCAL,
+                section: Some(raw.st_shndx.get(LE).into())
+                    .filter(|at| (1..sections.len()).contains(at)),
+                offset: raw.st_value.get(LE) as usize,
+                size: raw.st_size.get(LE) as usize,
                 raw,
             });
         }
-        if symbols.is_empty() {
-            return None;
-        }
-        Some(Self { sections, symbols, bytes, headers_offset, symbol_table, name_table })
+        let tables = [symbol_table, name_table];
+        (!symbols.is_empty()).then_some(Self { sections, symbols, bytes, relocations, tables })
+    }
+
+    fn target(&self, relocation: &Rela64<LE>) -> Option<&Symbol<'a>> {
+        self.symbols.get(relocation.r_sym(LE, false) as usize)
     }
 
     /// A variable's initial bytes.
@@ -120,8 +69,8 @@ impl<'a> Object<'a> {
 
     /// The function or variable that `pointer`, a variable itself, points to.
     pub fn pointee(&self, pointer: &Symbol<'_>) -> Option<&Symbol<'a>> {
-        let &(target, offset) = self.sections[pointer.section?].references.first()?;
-        let target = self.symbols.get(target)?;
+        let relocation = self.relocations[pointer.section?].first()?;
+        let (target, offset) = (self.target(relocation)?, relocation.r_addend.get(LE));
         if target.kind != STT_SECTION {
             return Some(target);
         }
@@ -136,8 +85,8 @@ impl<'a> Object<'a> {
         let (mut seen, mut pending) = (vec![false; self.sections.len()], vec![root]);
         while let Some(section) = pending.pop() {
             if !std::mem::replace(&mut seen[section], true) {
-                let targets = self.sections[section].references.iter();
-                pending.extend(targets.filter_map(|&(to, _)| self.symbols.get(to)?.section));
+                let targets = self.relocations[section].iter();
+                pending.extend(targets.filter_map(|to| self.target(to)?.section));
             }
         }
         self.symbols.iter().filter(move |symbol| symbol.section.is_some_and(|at| seen[at]))
@@ -146,15 +95,15 @@ impl<'a> Object<'a> {
     /// A copy in which each symbol that it defines starts with `prefix`, so that none clashes with
     /// another object's, and which also exports these symbols under these names.
     pub fn isolated(&self, prefix: &str, exports: &[(String, &Symbol<'_>)]) -> Vec<u8> {
-        let mut names = self.sections[self.name_table].data.to_vec();
-        let mut rename = |entry: &mut [u8; 24], name: &str| {
-            entry[..4].copy_from_slice(&(names.len() as u32).to_le_bytes());
+        let mut names = self.sections[self.tables[1]].data.to_vec();
+        let mut rename = |entry: &mut Sym64<LE>, name: &str| {
+            entry.st_name.set(LE, names.len() as u32);
             names.extend_from_slice(name.as_bytes());
             names.push(0);
         };
         let mut symbols = Vec::new();
         for symbol in &self.symbols {
-            let mut entry = *symbol.raw.0;
+            let mut entry = symbol.raw;
             // Names with a `$` mark code and data for Arm's linkers.
             if symbol.section.is_some() && !symbol.name.is_empty() && !symbol.name.starts_with('$')
             {
@@ -163,27 +112,27 @@ impl<'a> Object<'a> {
             symbols.push(entry);
         }
         for (name, target) in exports {
-            let mut entry = *target.raw.0;
+            let mut entry = target.raw;
             rename(&mut entry, name);
-            (entry[4], entry[5]) = (STB_GLOBAL << 4 | STT_OBJECT, STV_DEFAULT);
+            entry.set_st_info(STB_GLOBAL, STT_OBJECT);
+            entry.st_other = STV_DEFAULT;
             symbols.push(entry);
         }
 
         // The two tables grow, so they move to the end of the file.
         let mut bytes = self.bytes.to_vec();
-        let tables = [(self.symbol_table, symbols.as_flattened()), (self.name_table, &names)];
-        for (index, table) in tables {
-            let start = bytes.len().next_multiple_of(8);
+        for (index, table) in
+            self.tables.into_iter().zip([object::bytes_of_slice(&symbols), &names])
+        {
+            let (old, start) = (self.sections[index].header, bytes.len().next_multiple_of(8));
+            let mut header = *old;
+            header.sh_offset.set(LE, start as u64);
+            header.sh_size.set(LE, table.len() as u64);
+            let at = std::ptr::from_ref(old).addr() - self.bytes.as_ptr().addr();
+            bytes[at..][..size_of_val(old)].copy_from_slice(object::bytes_of(&header));
             bytes.resize(start, 0);
             bytes.extend_from_slice(table);
-            let header = &mut bytes[self.headers_offset + index * HEADER_BYTES..];
-            header[24..32].copy_from_slice(&(start as u64).to_le_bytes());
-            header[32..40].copy_from_slice(&(table.len() as u64).to_le_bytes());
         }
         bytes
     }
-}
-
-fn name_at(table: &[u8], offset: u32) -> Option<&str> {
-    CStr::from_bytes_until_nul(table.get(offset as usize..)?).ok()?.to_str().ok()
 }

@@ -1,11 +1,13 @@
 //! Finds the kernels and globals in a compiled source, and refuses one that would run code by
 //! being loaded. Nothing is run to find out, so the object may be for another machine.
 
+use object::elf::{SHF_WRITE, STT_GNU_IFUNC, STT_OBJECT, STT_TLS};
 use simt_abi::ParamLayout;
+use simt_image::elf::Name;
 use simt_image::host::{Kernel, MAX_THREADS, Manifest, global_export, kernel_export};
 use simt_types::CompileError;
 
-use super::elf::{Object, STT_GNU_IFUNC, STT_OBJECT, STT_TLS, Symbol};
+use super::elf::{Object, Symbol};
 use super::rewrite::{DESCRIPTOR, OWN_MARK};
 use crate::Unit;
 
@@ -139,7 +141,8 @@ fn shared_bytes<'a>(symbols: impl Iterator<Item = &'a Symbol<'a>>) -> usize {
 /// Whether the host may read and write it by name. The loader protects `.data.rel.ro`.
 fn is_global(object: &Object<'_>, symbol: &Symbol<'_>) -> bool {
     let section = symbol.section.map(|index| &object.sections[index]);
-    section.is_some_and(|section| section.is_writable && !section.name.starts_with(".data.rel.ro"))
+    section
+        .is_some_and(|section| section.has(SHF_WRITE) && !section.name.starts_with(".data.rel.ro"))
         && symbol.kind == STT_OBJECT
         && !symbol.is_local
         && !symbol.name.starts_with("_ZZ")
@@ -147,7 +150,7 @@ fn is_global(object: &Object<'_>, symbol: &Symbol<'_>) -> bool {
 }
 
 fn refuse_startup_code(object: &Object<'_>, source: &str) -> Result<(), CompileError> {
-    let is_startup = |name: &str| STARTUP_SECTIONS.iter().any(|start| name.starts_with(start));
+    let is_startup = |name: Name<'_>| STARTUP_SECTIONS.iter().any(|start| name.starts_with(start));
     let sections = (0..object.sections.len()).filter(|&at| is_startup(object.sections[at].name));
     let sections: Vec<_> = sections.collect();
     let is_culprit = |symbol: &&Symbol<'_>| {

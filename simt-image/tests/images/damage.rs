@@ -310,3 +310,23 @@ fn tables_that_share_their_bytes_are_not_read_over_and_over() {
     let first_place = twice[32..48].to_vec();
     assert_refused(inspect(&patched(&twice, 64, &first_place)), "its entries overlap");
 }
+
+#[test]
+fn metadata_that_simt_has_no_use_for_may_be_of_any_type() {
+    let hsaco = sample("signatures.gfx942.hsaco");
+    // Each of these starts a value of nine bytes, as long as the string that it replaces.
+    let with = |value: &[u8]| inspect(&patched(&hsaco, find(&hsaco, b"\xa8OpenCL C"), value));
+    for value in [
+        &b"\xc4\x07"[..],
+        b"\xc7\x06",
+        b"\xcb",
+        b"\xd3",
+        b"\x92\xd6.....\xcc",
+        b"\x82\xc0\xff\xd0.\xa3",
+    ] {
+        assert_eq!(with(value).unwrap(), inspect(&hsaco).unwrap(), "{value:x?}");
+    }
+    assert_refused(with(b"\xc1"), "it is not MessagePack");
+    assert_refused(with(b"\xdd\xff"), "it ends too early");
+    assert_refused(with(b"\xc9\xff"), "it ends too early");
+}
