@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::json;
 use simt_compile::{Cache, Usage};
 
-use crate::Outcome;
+use crate::CommandResult;
 
 /// Show or clear the cache of compiled kernels
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ enum Action {
     Clear,
 }
 
-pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
+pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let cache =
         Cache::global().disk().ok_or("this user has no cache folder; set SIMT_CACHE_DIR")?;
     let (dir, limit) = (cache.dir().display().to_string(), cache.limit_bytes());

@@ -7,7 +7,7 @@ use std::{fs, thread};
 use simt_compile::{Goal, Source, compile, compiler, file_name, parallel};
 use simt_image::Target;
 
-use crate::Outcome;
+use crate::CommandResult;
 
 /// Compile a CUDA or HIP C++ source for named targets; no GPU is needed
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub struct Args {
     option: Vec<String>,
 }
 
-pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
+pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let mut targets = Vec::new();
     for name in &args.target {
         let target: Target = name.parse()?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Map, Value, json};
 use simt::{ComputeApi, Dim3, DriverReport, PhysicalGpu, Properties};
 
-use crate::Outcome;
+use crate::CommandResult;
 
 /// List the devices, and where each vendor's driver was looked for
 #[derive(clap::Args)]
@@ -15,8 +15,9 @@ pub struct Args {
     json: bool,
 }
 
-/// Describes a broken machine as readily as a working one, so it fails only if it cannot print.
-pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
+/// This describes a broken machine as readily as a working one, so it fails only if it cannot
+/// print.
+pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let (devices, default) = (PhysicalGpu::all(), PhysicalGpu::any_or_cpu());
     let vendors = [ComputeApi::Cuda, ComputeApi::Hip].map(PhysicalGpu::driver_report);
     if args.json {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use simt::KernelInfo;
 
-use crate::Outcome;
+use crate::CommandResult;
 
 /// Stops a file without an end, such as a device, from using up all memory.
 const MAX_FILE_BYTES: u64 = 1 << 30;
@@ -28,7 +28,7 @@ struct Image {
     kernels: Vec<KernelInfo>,
 }
 
-pub fn run(args: &Args, out: &mut dyn Write) -> Outcome {
+pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let name = args.file.display();
     let bytes = read(&args.file).map_err(|error| format!("cannot read {name}: {error}"))?;
     let images = images(&bytes).map_err(|error| format!("{name}: {error}"))?;

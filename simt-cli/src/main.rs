@@ -11,8 +11,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// What a subcommand gives back. An error is printed after `simt: `, and the exit status is 1.
-type Outcome = Result<(), Box<dyn std::error::Error>>;
+/// The result of a subcommand. An error is printed after `simt: `, and the exit status is 1.
+type CommandResult = Result<(), Box<dyn std::error::Error>>;
 
 /// Lists and tests GPUs, and inspects and compiles their kernels.
 #[derive(Parser)]
@@ -42,8 +42,8 @@ fn main() -> ExitCode {
     };
     match outcome.and_then(|()| Ok(out.flush()?)) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader has seen enough, as `head` does. So a subcommand may pass on a failure to print
-        // only once its work is done.
+        // The reader closed the pipe, as `head` does. So a subcommand may pass on a failure to
+        // print only once its work is done.
         Err(error) if is_broken_pipe(&*error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "simt: {error}");

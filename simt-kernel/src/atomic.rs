@@ -48,21 +48,22 @@ pub struct Atomic<T>(Cell<T>);
 pub trait AtomicValue: Number {}
 
 impl<T: AtomicValue> Atomic<T> {
-    /// An element of [`Shared`](crate::Shared) memory, for threads that update it at once.
+    /// Views an element of [`Shared`](crate::Shared) memory as an atomic, for threads that update
+    /// it at once.
     #[inline]
     pub fn from_cell(cell: &Cell<T>) -> &Self {
         // SAFETY: the layout is the same, and like the cell it cannot leave this host thread.
         unsafe { Self::from_ptr(cell.as_ptr()) }
     }
 
-    /// A view of `values`, for calling a kernel as a plain function.
+    /// Returns a view of `values`, for calling a kernel as a plain function.
     #[inline]
     pub fn from_mut_slice(values: &mut [T]) -> &[Self] {
         // SAFETY: the layout is the same, and the borrow is exclusive.
         unsafe { core::slice::from_raw_parts(values.as_mut_ptr().cast(), values.len()) }
     }
 
-    /// The number at `address`.
+    /// Views the number at `address` as an atomic.
     ///
     /// # Safety
     ///
@@ -74,7 +75,7 @@ impl<T: AtomicValue> Atomic<T> {
         unsafe { &*address.cast() }
     }
 
-    /// The value.
+    /// Returns the value.
     #[inline]
     pub fn load(&self) -> T {
         platform::note_step(true);
@@ -99,7 +100,7 @@ impl<T: AtomicValue> Atomic<T> {
     ///
     /// # Errors
     ///
-    /// If it has others. Both outcomes hold the earlier value.
+    /// If the value has other bits. Both `Ok` and `Err` hold the earlier value.
     #[inline]
     pub fn compare_exchange(&self, current: T, new: T) -> Result<T, T> {
         // SAFETY: as in `load`.

@@ -31,6 +31,12 @@
 //!
 //! A panic ends its own thread. The launch's stream, its outputs and whatever is computed from them
 //! then return `Error::KernelPanic`.
+//!
+//! # Source layout
+//!
+//! `thread`, [`warp`], [`math`], `atomic`, `out` and `shared` are the device API. They are written
+//! once over `platform`, which has a file for NVIDIA, AMD and the host. What `#[kernel]` generates
+//! calls `param` on the device, and `launch` on the host.
 
 #![no_std]
 #![cfg_attr(
@@ -81,9 +87,9 @@ pub mod __private {
     pub use crate::param::*;
     pub use crate::{__entry as entry, __export as export, __on_host as on_host};
 
-    /// Starts each turn of a loop that may spin on something other than an `Atomic`.
+    /// Starts each iteration of a loop that may spin on something other than an `Atomic`.
     #[inline(always)]
-    pub fn note_turn() {
+    pub fn maybe_yield() {
         crate::platform::note_step(true);
     }
 }

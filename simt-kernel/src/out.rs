@@ -66,14 +66,14 @@ pub struct Out<'a, T> {
 }
 
 impl<'a, T> Out<'a, T> {
-    /// A view of `elements`, for calling a kernel as a plain function.
+    /// Returns a view of `elements`, for calling a kernel as a plain function.
     #[inline]
     pub fn new(elements: &'a mut [T]) -> Self {
         // SAFETY: the borrow is exclusive.
         unsafe { Self::from_raw_parts(elements.as_mut_ptr(), elements.len()) }
     }
 
-    /// A view of the `len` elements at `start`.
+    /// Returns a view of the `len` elements at `start`.
     ///
     /// # Safety
     ///
@@ -84,19 +84,19 @@ impl<'a, T> Out<'a, T> {
         Self { start, len, borrow: PhantomData }
     }
 
-    /// The number of elements, those of all threads together.
+    /// Returns the number of elements, those of all threads together.
     #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether there are none.
+    /// Returns whether the output has no elements.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The element at [`global_index`], unless this thread lies beyond the end.
+    /// Returns the element at [`global_index`], unless this thread lies beyond the end.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut T> {
         let index = global_index();
@@ -104,8 +104,8 @@ impl<'a, T> Out<'a, T> {
         (index < self.len).then(|| unsafe { &mut *self.start.add(index) })
     }
 
-    /// Each element that this thread owns, with its index. A kernel that writes them all fills the
-    /// output, however small the grid.
+    /// Returns each element that this thread owns, with its index. A kernel that writes them all
+    /// fills the output, however small the grid.
     #[inline]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
         let start = self.start;
@@ -148,6 +148,23 @@ impl<T> IndexMut<usize> for Out<'_, T> {
 /// A launch passes it as `(&mut buffer, width)`.
 ///
 /// It is indexed by `(x, y)`. Indexing an element of another thread panics.
+///
+/// ```
+/// use simt_kernel::prelude::*;
+///
+/// #[kernel]
+/// pub fn ramp(mut image: Out2d<u32>) {
+///     for ((x, y), pixel) in image.iter_mut() {
+///         *pixel = (10 * y + x) as u32;
+///     }
+/// }
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let mut image = gpu.zeroed::<u32>(4)?;
+/// ramp::load_on(&gpu)?.launch(simt::LaunchParams::new(1, (2, 2)), ((&mut image, 2),))?;
+/// assert_eq!(image.to_vec()?, [0, 1, 10, 11]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Out2d<'a, T> {
     start: *mut T,
@@ -157,7 +174,7 @@ pub struct Out2d<'a, T> {
 }
 
 impl<'a, T> Out2d<'a, T> {
-    /// A view of `elements`, for calling a kernel as a plain function.
+    /// Returns a view of `elements`, for calling a kernel as a plain function.
     ///
     /// # Panics
     ///
@@ -171,7 +188,7 @@ impl<'a, T> Out2d<'a, T> {
         unsafe { Self::from_raw_parts(elements.as_mut_ptr(), width, height) }
     }
 
-    /// A view of the `height` rows of `width` elements at `start`.
+    /// Returns a view of the `height` rows of `width` elements at `start`.
     ///
     /// # Safety
     ///
@@ -181,19 +198,19 @@ impl<'a, T> Out2d<'a, T> {
         Self { start, width, height, borrow: PhantomData }
     }
 
-    /// The number of elements in a row.
+    /// Returns the number of elements in a row.
     #[inline]
     pub fn width(&self) -> usize {
         self.width
     }
 
-    /// The number of rows.
+    /// Returns the number of rows.
     #[inline]
     pub fn height(&self) -> usize {
         self.height
     }
 
-    /// The element at [`global_position`], unless this thread lies outside the output.
+    /// Returns the element at [`global_position`], unless this thread lies outside the output.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut T> {
         let (x, y, z) = global_position();
@@ -202,7 +219,7 @@ impl<'a, T> Out2d<'a, T> {
         inside.then(|| unsafe { &mut *self.start.add(y * self.width + x) })
     }
 
-    /// Each element that this thread owns, with its `(x, y)`.
+    /// Returns each element that this thread owns, with its `(x, y)`.
     #[inline]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = ((usize, usize), &mut T)> {
         let (start, width) = (self.start, self.width);
@@ -255,13 +272,30 @@ impl<T> IndexMut<(usize, usize)> for Out2d<'_, T> {
     }
 }
 
-/// An output cut into chunks of one length, which threads own as they own an [`Out`]'s elements.
-/// A launch passes it as `(&mut buffer, chunk_len)`.
+/// An output cut into chunks of one length, which threads own as they own an [`Out`]'s elements. A
+/// launch passes it as `(&mut buffer, chunk_len)`.
+///
+/// ```
+/// use simt_kernel::prelude::*;
+///
+/// #[kernel]
+/// pub fn number_rows(mut rows: OutChunks<u32>) {
+///     for (index, row) in rows.iter_mut() {
+///         row.fill(index as u32);
+///     }
+/// }
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let mut rows = gpu.zeroed::<u32>(6)?;
+/// number_rows::load_on(&gpu)?.launch(simt::LaunchParams::for_elements(2), ((&mut rows, 3),))?;
+/// assert_eq!(rows.to_vec()?, [0, 0, 0, 1, 1, 1]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct OutChunks<'a, T>(Out2d<'a, T>);
 
 impl<'a, T> OutChunks<'a, T> {
-    /// A view of `elements`, for calling a kernel as a plain function.
+    /// Returns a view of `elements`, for calling a kernel as a plain function.
     ///
     /// # Panics
     ///
@@ -272,7 +306,7 @@ impl<'a, T> OutChunks<'a, T> {
         Self(Out2d::new(elements, chunk_len))
     }
 
-    /// A view of the `count` chunks of `chunk_len` elements at `start`.
+    /// Returns a view of the `count` chunks of `chunk_len` elements at `start`.
     ///
     /// # Safety
     ///
@@ -283,25 +317,25 @@ impl<'a, T> OutChunks<'a, T> {
         Self(unsafe { Out2d::from_raw_parts(start, chunk_len, count) })
     }
 
-    /// The number of elements in a chunk.
+    /// Returns the number of elements in a chunk.
     #[inline]
     pub fn chunk_len(&self) -> usize {
         self.0.width
     }
 
-    /// The number of chunks, those of all threads together.
+    /// Returns the number of chunks, those of all threads together.
     #[inline]
     pub fn chunk_count(&self) -> usize {
         self.0.height
     }
 
-    /// The chunk at [`global_index`], unless this thread lies beyond the last.
+    /// Returns the chunk at [`global_index`], unless this thread lies beyond the last.
     #[inline]
     pub fn get_mut(&mut self) -> Option<&mut [T]> {
         self.iter_mut().next().map(|(_, chunk)| chunk)
     }
 
-    /// Each chunk that this thread owns, with its index among the chunks.
+    /// Returns each chunk that this thread owns, with its index among the chunks.
     #[inline]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut [T])> {
         let (start, len) = (self.0.start, self.0.width);

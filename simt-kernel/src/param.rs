@@ -13,7 +13,7 @@ const SHARED_ALIGN: usize = 16;
 /// The largest alignment at which all back ends lay parameters out alike.
 const MAX_ALIGN: usize = 16;
 
-/// The life of one thread.
+/// A token that lives as long as one thread, and that the thread's views borrow from.
 ///
 /// # Safety
 ///
@@ -88,7 +88,7 @@ pub const fn signature(mut facts: &[usize]) -> u64 {
     hash
 }
 
-/// The room that a shared variable takes.
+/// Returns the room that a shared variable takes.
 pub const fn shared_bytes<T>() -> usize {
     size_of::<T>().next_multiple_of(SHARED_ALIGN)
 }

@@ -28,7 +28,7 @@ use core::ops::Deref;
 pub struct Shared<'a, T: ?Sized>(pub(crate) &'a Cell<T>);
 
 impl<'a, T: ?Sized> Shared<'a, T> {
-    /// A view of `elements`, for calling a kernel as a plain function.
+    /// Returns a view of `elements`, for calling a kernel as a plain function.
     #[inline]
     pub fn new(elements: &'a mut T) -> Self {
         Self(Cell::from_mut(elements))

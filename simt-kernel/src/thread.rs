@@ -1,51 +1,52 @@
-//! Where a thread stands in its launch, and how it keeps in step with the others.
+//! A thread's position in its launch, and the barriers and fences that synchronise it with others.
 
 use crate::{Dim3, platform};
 
-/// The thread's position in its block.
+/// Returns the thread's position in its block.
 #[doc(alias = "threadIdx")]
 #[inline]
 pub fn thread_idx() -> Dim3 {
     platform::thread_idx()
 }
 
-/// The block's position in the grid.
+/// Returns the block's position in the grid.
 #[doc(alias = "blockIdx")]
 #[inline]
 pub fn block_idx() -> Dim3 {
     platform::block_idx()
 }
 
-/// The threads in a block.
+/// Returns the number of threads in a block, along each axis.
 #[doc(alias = "blockDim")]
 #[inline]
 pub fn block_dim() -> Dim3 {
     platform::block_dim()
 }
 
-/// The blocks in the grid.
+/// Returns the number of blocks in the grid, along each axis.
 #[doc(alias = "gridDim")]
 #[inline]
 pub fn grid_dim() -> Dim3 {
     platform::grid_dim()
 }
 
-/// The thread's position in its block as one number, with x varying fastest.
+/// Returns the thread's position in its block as one number, with x varying fastest.
 #[inline]
 pub fn thread_rank() -> usize {
     let (thread, block) = (thread_idx(), block_dim());
     ((thread.z * block.y + thread.y) * block.x + thread.x) as usize
 }
 
-/// The number of threads in a block.
+/// Returns the number of threads in a block.
 #[inline]
 pub fn block_threads() -> usize {
     let block = block_dim();
     (block.x * block.y * block.z) as usize
 }
 
-/// The thread's position among all of the launch, below [`grid_threads`]. No two threads have the
-/// same, whatever the grid's shape: blocks are counted with x fastest, and so are their threads.
+/// Returns the thread's position among all of the launch, below [`grid_threads`]. No two threads
+/// have the same, whatever the grid's shape: blocks are counted with x fastest, and so are their
+/// threads.
 #[inline]
 pub fn global_index() -> usize {
     let (block, grid) = (block_idx(), grid_dim());
@@ -53,14 +54,14 @@ pub fn global_index() -> usize {
     (row * grid.x as usize + block.x as usize) * block_threads() + thread_rank()
 }
 
-/// The number of threads in the launch.
+/// Returns the number of threads in the launch.
 #[inline]
 pub fn grid_threads() -> usize {
     let grid = grid_dim();
     grid.x as usize * grid.y as usize * grid.z as usize * block_threads()
 }
 
-/// The thread's position in the whole grid, along x, y and z.
+/// Returns the thread's position in the whole grid, along x, y and z.
 #[inline]
 pub fn global_position() -> (usize, usize, usize) {
     let (thread, block, size) = (thread_idx(), block_idx(), block_dim());
@@ -72,8 +73,8 @@ pub fn global_position() -> (usize, usize, usize) {
     )
 }
 
-/// This thread's share of `0..len`: [`global_index`], then every [`grid_threads`]th index after it.
-/// Between them, the threads of any launch visit each index once.
+/// Returns this thread's share of `0..len`: [`global_index`], then every [`grid_threads`]th index
+/// after it. Between them, the threads of any launch visit each index once.
 #[inline]
 pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> + Clone {
     crate::out::Stride::over_grid(len.min(isize::MAX as usize))

@@ -7,27 +7,27 @@
 
 use crate::{Pod, platform};
 
-/// The threads in a warp: 32 or 64.
+/// Returns the number of threads in a warp: 32 or 64.
 #[doc(alias = "warpSize")]
 #[inline]
 pub fn size() -> u32 {
     platform::warp_size()
 }
 
-/// The thread's position in its warp.
+/// Returns the thread's position in its warp.
 #[inline]
 pub fn lane() -> u32 {
     platform::lane()
 }
 
-/// The position of the thread's warp in its block.
+/// Returns the position of the thread's warp in its block.
 #[inline]
 pub fn index() -> usize {
     crate::thread_rank() / size() as usize
 }
 
-/// The `value` of the thread at `lane`, which is taken modulo the warp's size; its own if that
-/// thread has ended.
+/// Returns the `value` of the thread at `lane`, which is taken modulo the warp's size; its own if
+/// that thread has ended.
 #[doc(alias = "__shfl_sync")]
 #[inline]
 #[track_caller]
@@ -50,7 +50,7 @@ fn shuffle_live<T: Pod>(mut value: T, lane: u32) -> T {
     value
 }
 
-/// The `value` of the thread whose lane differs from this one's in the bits of `mask`.
+/// Returns the `value` of the thread whose lane differs from this one's in the bits of `mask`.
 #[doc(alias = "__shfl_xor_sync")]
 #[inline]
 #[track_caller]
@@ -58,7 +58,8 @@ pub fn shuffle_xor<T: Pod>(value: T, mask: u32) -> T {
     shuffle(value, lane() ^ mask)
 }
 
-/// The `value` of the thread `distance` lanes below; its own for the first `distance` lanes.
+/// Returns the `value` of the thread `distance` lanes below; its own for the first `distance`
+/// lanes.
 #[doc(alias = "__shfl_up_sync")]
 #[inline]
 #[track_caller]
@@ -66,7 +67,7 @@ pub fn shuffle_up<T: Pod>(value: T, distance: u32) -> T {
     shuffle(value, lane().checked_sub(distance).unwrap_or(lane()))
 }
 
-/// The `value` of the thread `distance` lanes above; its own for the last `distance` lanes.
+/// Returns the `value` of the thread `distance` lanes above; its own for the last `distance` lanes.
 #[doc(alias = "__shfl_down_sync")]
 #[inline]
 #[track_caller]
@@ -74,7 +75,7 @@ pub fn shuffle_down<T: Pod>(value: T, distance: u32) -> T {
     shuffle(value, if distance < size() - lane() { lane() + distance } else { lane() })
 }
 
-/// A bit for each lane that passes `true`.
+/// Returns a bit for each lane that passes `true`.
 #[doc(alias = "__ballot_sync")]
 #[inline]
 #[track_caller]
@@ -82,7 +83,7 @@ pub fn ballot(vote: bool) -> u64 {
     platform::ballot(vote)
 }
 
-/// Whether any lane passes `true`.
+/// Returns whether any lane passes `true`.
 #[doc(alias = "__any_sync")]
 #[inline]
 #[track_caller]
@@ -90,7 +91,7 @@ pub fn any(vote: bool) -> bool {
     ballot(vote) != 0
 }
 
-/// Whether every lane passes `true`.
+/// Returns whether every lane passes `true`.
 #[doc(alias = "__all_sync")]
 #[inline]
 #[track_caller]
@@ -98,9 +99,9 @@ pub fn all(vote: bool) -> bool {
     !any(!vote)
 }
 
-/// The values of all lanes that have not ended, put together by an associative and commutative
-/// `combine`. Each of them gets the same result. Lane 0 may be among those that have ended, so to
-/// choose one thread, compare [`lane`] with `ballot(true).trailing_zeros()`.
+/// Returns the values of all lanes that have not ended, put together by an associative and
+/// commutative `combine`. Each of them gets the same result. Lane 0 may be among those that have
+/// ended, so to choose one thread, compare [`lane`] with `ballot(true).trailing_zeros()`.
 #[inline]
 #[track_caller]
 pub fn reduce<T: Pod>(mut value: T, combine: impl Fn(T, T) -> T) -> T {

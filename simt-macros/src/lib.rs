@@ -1,4 +1,7 @@
 //! simt's procedural macros. Use them through `simt` or `simt-kernel`.
+//!
+//! `param` derives `KernelParam`. `kernel` reads a function's signature, and generates its entry
+//! points and its handle.
 
 #![forbid(unsafe_code)]
 
@@ -46,7 +49,7 @@ pub fn derive_kernel_param(input: TokenStream) -> TokenStream {
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     let added = kernel::expand(options.into(), function.clone().into());
     let mut function =
-        kernel::spins::with_turns(function.clone().into()).map_or(function, Into::into);
+        kernel::spins::with_yields(function.clone().into()).map_or(function, Into::into);
     function.extend(TokenStream::from(added.unwrap_or_else(syn::Error::into_compile_error)));
     function
 }

@@ -83,7 +83,7 @@ fn host_align(input: &DeriveInput, fields: &Fields, kernel_param: &Path) -> Toke
     }
 }
 
-/// The most that a field is aligned to, if `repr(packed)` limits that.
+/// Returns the most that a field is aligned to, if `repr(packed)` limits that.
 fn packing(input: &DeriveInput) -> Option<TokenStream> {
     let reprs = input.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
     let lists = reprs.filter_map(|attribute| attribute.meta.require_list().ok());
@@ -95,7 +95,7 @@ fn packing(input: &DeriveInput) -> Option<TokenStream> {
     })
 }
 
-/// Whether this is a `repr` attribute that names `C` or `transparent`.
+/// Returns whether this is a `repr` attribute that names `C` or `transparent`.
 fn fixes_layout(attribute: &Attribute) -> bool {
     let names_layout =
         |token| matches!(token, TokenTree::Ident(word) if word == "C" || word == "transparent");

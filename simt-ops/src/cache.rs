@@ -1,4 +1,5 @@
-//! A launcher's kernels, each found or compiled once, and then looked up with no lock.
+//! The cache of a launcher's kernels. Each is loaded or compiled once, and then looked up with no
+//! lock.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -13,48 +14,50 @@ use crate::gpu::{Flat, Variant, kernel_name, source_of};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CachedKernel {
-    /// What it computes. An operation has several kernels, for different kinds of layout.
+    /// The operation that the kernel computes. An operation has a kernel for each kind of layout.
     pub operation: Operation,
-    /// Its name, as a profiler shows it.
+    /// The kernel's name, as a profiler shows it.
     pub name: String,
-    /// Whether it came from the launcher's bundle or module, and not from the run-time compiler.
+    /// Whether the kernel came from the launcher's bundle or module, and not from the run-time
+    /// compiler.
     pub is_precompiled: bool,
 }
 
 #[derive(Debug)]
 struct Entry {
     operation: Operation,
-    /// Which of its kernels the launcher's module has.
+    /// Which of the operation's kernels the launcher's module has.
     is_precompiled: [bool; Variant::COUNT],
     flat: OnceLock<Kernel<(Flat,)>>,
-    /// By variant, so the place of the flat one stays empty.
+    /// The general kernels, indexed by variant. The slot of the flat variant stays empty.
     general: [OnceLock<Kernel<Untyped>>; Variant::COUNT],
     /// Held while a kernel compiles, so that threads that want the same one wait for it.
     compiling: [Mutex<()>; Variant::COUNT],
 }
 
-type Shelf = Box<[OnceLock<Box<Entry>>]>;
+type Segment = Box<[OnceLock<Box<Entry>>]>;
 
 #[derive(Debug)]
 pub(crate) struct Cache {
     pub gpu: Gpu,
     precompiled: Option<GpuModule>,
-    /// By the operation's number. Each shelf is twice as long as the one before, and never moves.
-    shelves: [OnceLock<Shelf>; usize::BITS as usize],
+    /// The entries, indexed by operation id. Each segment is twice as long as the last, and never
+    /// moves.
+    segments: [OnceLock<Segment>; usize::BITS as usize],
 }
 
 impl Cache {
     pub fn new(gpu: Gpu, precompiled: Option<GpuModule>) -> Self {
-        Self { gpu, precompiled, shelves: [const { OnceLock::new() }; _] }
+        Self { gpu, precompiled, segments: [const { OnceLock::new() }; _] }
     }
 
     #[inline]
     pub fn kernels(&self, operation: Operation) -> Kernels<'_> {
         let place = operation.id() + 1;
         let len = 1 << place.ilog2();
-        let shelf = self.shelves[place.ilog2() as usize]
+        let segment = self.segments[place.ilog2() as usize]
             .get_or_init(|| (0..len).map(|_| OnceLock::new()).collect());
-        Kernels { cache: self, entry: shelf[place - len].get_or_init(|| self.entry(operation)) }
+        Kernels { cache: self, entry: segment[place - len].get_or_init(|| self.entry(operation)) }
     }
 
     /// With no module this makes no entry, so an operation that is interpreted takes no room here.
@@ -95,7 +98,7 @@ impl Cache {
 
     pub fn list(&self) -> Vec<CachedKernel> {
         let entries =
-            self.shelves.iter().filter_map(OnceLock::get).flatten().filter_map(OnceLock::get);
+            self.segments.iter().filter_map(OnceLock::get).flatten().filter_map(OnceLock::get);
         let mut list = Vec::new();
         for entry in entries {
             let mut names = entry.general.each_ref().map(|kernel| kernel.get().map(Kernel::name));

@@ -24,7 +24,7 @@ impl DType {
     pub const ALL: &[Self] =
         &[Self::F16, Self::BF16, Self::F32, Self::F64, Self::U8, Self::I32, Self::U32, Self::I64];
 
-    /// The size of an element in bytes.
+    /// Returns the size of an element in bytes.
     #[inline]
     pub const fn size(self) -> usize {
         match self {
@@ -35,13 +35,13 @@ impl DType {
         }
     }
 
-    /// Whether it is one of the four floating-point types.
+    /// Returns whether the type is one of the four floating-point types.
     #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// The type that its arithmetic is done in.
+    /// Returns the type that its arithmetic is done in.
     pub(crate) const fn widened(self) -> Self {
         match self {
             Self::F16 | Self::BF16 => Self::F32,
@@ -68,7 +68,7 @@ impl fmt::Display for DType {
     note = "the element types are f16, bf16, f32, f64, u8, i32, u32 and i64"
 )]
 pub trait Element: Pod + sealed::Sealed {
-    /// Which one it is.
+    /// The `DType` of this Rust type.
     const DTYPE: DType;
 }
 
@@ -114,7 +114,8 @@ elements! {
 }
 
 impl Scalar {
-    /// The bits of this value after a cast: rounded once to a float, or saturated to an integer.
+    /// Returns the bits of this value after a cast: rounded once to a float, or saturated to an
+    /// integer.
     #[inline]
     pub(crate) fn cast(self, to: DType) -> u64 {
         let integer = |low: i64, high: i64| match self {

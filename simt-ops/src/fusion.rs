@@ -39,12 +39,12 @@ struct Record {
 }
 
 impl Fusion {
-    /// A fusion with no inputs yet.
+    /// Makes a fusion with no inputs.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// One for an operation of this crate's own. Those are few, and so count against no limit.
+    /// Makes a fusion for a built-in operation. Those are few, and so count against no limit.
     pub(crate) fn built_in() -> Self {
         Self(RefCell::new(Record { is_built_in: true, ..Record::default() }))
     }
@@ -65,7 +65,7 @@ impl Fusion {
         self.declare(Parameter { dtype, is_scalar: true })
     }
 
-    /// A value that is compiled into the kernel. A plain number beside an [`Expr`] is one too. For
+    /// Makes a value that is compiled into the kernel, as a plain number beside an [`Expr`] is. For
     /// f16 and bf16 it has an f32's precision, and an integer type must hold it exactly.
     pub fn constant(&self, dtype: DType, value: impl Element) -> Expr<'_> {
         self.literal(dtype, value.to_scalar())
@@ -154,7 +154,7 @@ macro_rules! shorthands {
 }
 
 impl<'f> Expr<'f> {
-    /// Its type.
+    /// Returns the value's type.
     pub fn dtype(self) -> DType {
         self.dtype
     }
@@ -179,7 +179,7 @@ impl<'f> Expr<'f> {
         self.fusion.push(Node::Compare(op, [self.step, other.beside(self).step]), DType::U8)
     }
 
-    /// `if_true` where this `u8` is not 0, else `if_false`.
+    /// Gives `if_true` where this `u8` is not 0, and `if_false` elsewhere.
     #[doc(alias = "where")]
     pub fn select(self, if_true: Self, if_false: impl Term<'f>) -> Self {
         if self.dtype != DType::U8 {
@@ -206,7 +206,7 @@ impl<'f> Expr<'f> {
         matches!(record.steps[self.step].node, Node::Input(index) if record.inputs[index].is_scalar)
     }
 
-    /// Itself where it is positive, else `alpha * (exp(x) - 1)`.
+    /// Gives `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
     pub fn elu(self, alpha: impl Term<'f>) -> Self {
         self.gt(0).select(self, self.unary(UnaryOp::Elu) * alpha)
     }

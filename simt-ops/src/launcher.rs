@@ -19,8 +19,20 @@ use crate::{
 /// Runs operations on one device, and keeps their kernels. Clones are cheap, and share them.
 ///
 /// Each call checks its operands, enqueues one kernel on the stream, and returns. It allocates
-/// nothing on the device, so it can be [captured](Gpu::capture). On a GPU, the first call that needs
-/// a kernel compiles it, unless it was [warmed](Self::warm) or [precompiled](Self::with_bundle).
+/// nothing on the device, so it can be [captured](Gpu::capture). On a GPU, the first call that
+/// needs a kernel compiles it, unless it was [warmed](Self::warm) or
+/// [precompiled](Self::with_bundle).
+///
+/// ```
+/// use simt_ops::{OpLauncher, UnaryOp};
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+/// let (x, mut y) = (gpu.buffer_from_slice(&[1f32, 4.0, 9.0])?, gpu.zeroed::<f32>(3)?);
+/// ops.launch_unary(&stream, UnaryOp::Sqrt, &mut y, &x)?;
+/// assert_eq!(y.to_vec()?, [1.0, 2.0, 3.0]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 ///
 /// # Errors
 ///
@@ -37,12 +49,12 @@ pub struct OpLauncher(Arc<Inner>);
 struct Inner {
     cache: Cache,
     scratch: Scratch,
-    /// On the CPU, it runs what is not precompiled.
+    /// The interpreter runs, on the CPU, whatever is not precompiled.
     interpreter: Option<Interpreter>,
 }
 
 impl OpLauncher {
-    /// A launcher with no kernels yet.
+    /// Makes a launcher with no kernels loaded yet.
     ///
     /// It takes 4 MiB of the device's memory, for the partial results of long reductions. Those of
     /// one launcher therefore run one at a time, even on several streams.
@@ -50,8 +62,8 @@ impl OpLauncher {
         Self::with(gpu, None)
     }
 
-    /// A launcher that needs no compiler for the operations in a bundle, which a build script made
-    /// of [`source`](crate::source). The CPU ignores a bundle that has no host code.
+    /// Makes a launcher that needs no compiler for the operations in a bundle, which a build script
+    /// compiled from [`source`](crate::source). The CPU ignores a bundle that has no host code.
     ///
     /// # Errors
     ///
@@ -82,7 +94,7 @@ impl OpLauncher {
         Ok(Self(Arc::new(Inner { cache, scratch, interpreter })))
     }
 
-    /// Its device.
+    /// Returns the launcher's device.
     pub fn gpu(&self) -> Gpu {
         self.0.cache.gpu.clone()
     }
@@ -97,7 +109,8 @@ impl OpLauncher {
         cache.warm(&kernels)
     }
 
-    /// The kernels that it has loaded. The CPU interprets operations, and needs none.
+    /// Returns the kernels that the launcher has loaded. The CPU interprets operations, and needs
+    /// none.
     pub fn cached_kernels(&self) -> Vec<CachedKernel> {
         self.0.cache.list()
     }

@@ -36,7 +36,7 @@ fn refuse(reason: String) -> Error {
     Error::invalid_argument("make a layout", reason)
 }
 
-/// The number of elements, if that of the extents that are not 0 fits in an `isize`.
+/// Returns the number of elements, if that of the extents that are not 0 fits in an `isize`.
 pub(crate) fn volume(shape: &[usize]) -> Option<usize> {
     let product = shape.iter().try_fold(1, |len: usize, &extent| len.checked_mul(extent.max(1)));
     let product = product.filter(|&len| isize::try_from(len).is_ok())?;
@@ -44,7 +44,8 @@ pub(crate) fn volume(shape: &[usize]) -> Option<usize> {
 }
 
 impl Layout {
-    /// Row-major, from the start of the buffer. An empty shape has one element.
+    /// Makes a row-major layout that starts at the start of the buffer. An empty shape has one
+    /// element.
     ///
     /// # Errors
     ///
@@ -58,7 +59,8 @@ impl Layout {
         Self::new(shape, &strides, 0)
     }
 
-    /// The element at `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1] + ..`.
+    /// Makes a layout whose element `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1]
+    /// + ..`.
     ///
     /// # Errors
     ///
@@ -90,43 +92,43 @@ impl Layout {
         Ok(Self { shape, strides, offset, len, reach, is_contiguous: is_contiguous || len == 0 })
     }
 
-    /// The extent of each axis.
+    /// Returns the extent of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
-    /// The distance between neighbours along each axis.
+    /// Returns the distance between neighbours along each axis.
     #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.strides
     }
 
-    /// Where the first element lies.
+    /// Returns where the first element lies.
     #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
-    /// The number of elements.
+    /// Returns the number of elements.
     #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether some extent is 0.
+    /// Returns whether some extent is 0.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// Whether the elements follow each other in row-major order, from the offset on.
+    /// Returns whether the elements follow each other in row-major order, from the offset on.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.is_contiguous
     }
 
-    /// The same elements, where axis `i` is this layout's `axes[i]`.
+    /// Returns the same elements, where axis `i` is this layout's `axes[i]`.
     ///
     /// # Errors
     ///
@@ -141,7 +143,7 @@ impl Layout {
         Self::new(&shape, &strides, self.offset)
     }
 
-    /// The same elements, with two axes swapped.
+    /// Returns the same elements, with two axes swapped.
     ///
     /// # Errors
     ///
@@ -153,7 +155,7 @@ impl Layout {
         self.permute(&axes)
     }
 
-    /// The elements within a range along one axis.
+    /// Returns the elements within a range along one axis.
     ///
     /// # Errors
     ///

@@ -25,6 +25,12 @@
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
 //! | Make several steps one kernel | [`Fusion`], [`Expr`], [`Operation::fused`] |
 //! | Compile ahead of the first call | [`OpLauncher::warm`]; at build time, [`source`] |
+//!
+//! # Source layout
+//!
+//! A call goes from `launcher` through `plan`, which checks its operands and merges their
+//! dimensions, to `gpu`, which writes C++ and picks a kernel, or to `cpu`, which interprets. Both
+//! read the same `program`, which `fusion` records.
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("simt-ops needs a 64-bit host, since it plans a device's 64-bit offsets in `usize`");

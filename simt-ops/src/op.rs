@@ -88,8 +88,8 @@ operations! {
 }
 
 impl UnaryOp {
-    /// Whether the type has it. Floats have all; integers have `Copy`, `Neg`, `Abs`, `Sign`, `Sqr`,
-    /// `Ceil`, `Floor`, `Round` and `Relu`.
+    /// Returns whether the type has it. Floats have all; integers have `Copy`, `Neg`, `Abs`,
+    /// `Sign`, `Sqr`, `Ceil`, `Floor`, `Round` and `Relu`.
     pub const fn supports(self, dtype: DType) -> bool {
         use UnaryOp::{Abs, Ceil, Copy, Floor, Neg, Relu, Round, Sign, Sqr};
         dtype.is_float()

@@ -17,7 +17,7 @@ pub(crate) struct View<'a> {
     pub dtype: DType,
     /// The buffer's length, which the layout has not been checked against.
     pub buffer_len: usize,
-    /// With none, it is the whole buffer.
+    /// `None` stands for the whole buffer.
     pub layout: Option<&'a Layout>,
 }
 
@@ -50,19 +50,20 @@ impl<'a> View<'a> {
         self.layout.map_or(self.buffer_len, Layout::len)
     }
 
-    /// The buffer's elements from the lowest that it has to just past the highest.
+    /// Returns the range of the buffer that the view spans, from its lowest element to just past
+    /// its highest.
     #[inline]
     pub fn reach(&self) -> Range<usize> {
         self.layout.map_or(0..self.buffer_len, Layout::reach)
     }
 
-    /// The address of the buffer's element at this index.
+    /// Returns the address of the buffer's element at this index.
     #[inline]
     pub fn address(&self, index: usize) -> usize {
         self.used.as_ptr().expose_provenance().wrapping_add(index.wrapping_mul(self.dtype.size()))
     }
 
-    /// The address of the element at `[0, 0, ..]`.
+    /// Returns the address of the element at `[0, 0, ..]`.
     #[inline]
     pub fn first(&self) -> usize {
         self.address(self.layout.map_or(0, Layout::offset))
@@ -70,6 +71,17 @@ impl<'a> View<'a> {
 }
 
 /// What an operation reads: a tensor, a scalar, or [its own output](Self::IN_PLACE).
+///
+/// ```
+/// use simt_ops::{BinaryOp, Input, OpLauncher};
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+/// let mut x = gpu.buffer_from_slice(&[1f32, 2.0])?;
+/// ops.launch_binary(&stream, BinaryOp::Mul, &mut x, Input::IN_PLACE, 10f32)?;
+/// assert_eq!(x.to_vec()?, [10.0, 20.0]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 ///
 /// | From | It is |
 /// |---|---|
@@ -90,7 +102,7 @@ impl<'a> Input<'a> {
     /// The output's own elements, as they are before the operation.
     pub const IN_PLACE: Self = Self(Source::Output);
 
-    /// A tensor within a buffer. The launch checks that it fits.
+    /// Makes a tensor within a buffer. The launch checks that it fits.
     #[inline]
     pub fn new<T: Element>(buffer: impl Into<GpuSlice<'a, T>>, layout: &'a Layout) -> Self {
         Self::of(buffer.into(), Some(layout))
@@ -136,14 +148,26 @@ impl<T: Element> From<T> for Input<'_> {
 /// Where an operation writes: a `&mut` of any buffer, a view, or a tensor from [`Output::new`].
 ///
 /// The inputs are broadcast to its shape. A buffer with no layout is contiguous: it takes the shape
-/// of the inputs if that has as many elements, and is otherwise one-dimensional. For a
-/// [fused reduction](crate::Operation::fused_reduce) it is always one-dimensional.
+/// of the inputs if that has as many elements, and is otherwise one-dimensional. For a [fused
+/// reduction](crate::Operation::fused_reduce) it is always one-dimensional.
+///
+/// ```
+/// use simt_ops::{Layout, OpLauncher, Output, UnaryOp};
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+/// let mut matrix = gpu.zeroed::<f32>(4)?;
+/// let diagonal = Layout::new(&[2], &[3], 0)?;
+/// ops.launch_unary(&stream, UnaryOp::Copy, Output::new(&mut matrix, &diagonal), 1f32)?;
+/// assert_eq!(matrix.to_vec()?, [1.0, 0.0, 0.0, 1.0]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Output<'a>(pub(crate) View<'a>);
 
 impl<'a> Output<'a> {
-    /// A tensor within a buffer. The launch checks that it fits, and that no two of its elements
-    /// are in one place.
+    /// Makes a tensor within a buffer. The launch checks that it fits, and that no two of its
+    /// elements share an address.
     #[inline]
     pub fn new<T: Element>(buffer: impl Into<GpuSliceMut<'a, T>>, layout: &'a Layout) -> Self {
         Self::of(buffer.into(), Some(layout))

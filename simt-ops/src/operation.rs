@@ -14,13 +14,28 @@ use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
 ///
 /// Two with the same steps in the same order, their inputs' declarations included, are equal and
 /// share their kernels. It is `Copy` because each distinct one is kept until the process ends, so
-/// their number is [limited](Self::fused). A value that keeps changing belongs in a
-/// [scalar input](Fusion::scalar), and not in a constant.
+/// their number is [limited](Self::fused). A value that keeps changing belongs in a [scalar
+/// input](Fusion::scalar), and not in a constant.
+///
+/// ```
+/// use simt_ops::{DType, Fusion, OpLauncher, Operation};
+///
+/// let fusion = Fusion::new();
+/// let x = fusion.input(DType::F32);
+/// let square_plus_one = Operation::fused(x * x + 1.0)?;
+///
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+/// let (x, mut y) = (gpu.buffer_from_slice(&[2f32, 3.0])?, gpu.zeroed::<f32>(2)?);
+/// ops.launch(&stream, square_plus_one, &mut y, &[(&x).into()])?;
+/// assert_eq!(y.to_vec()?, [5.0, 10.0]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Operation(&'static Interned);
 
 struct Interned {
-    /// Counted from 0, so that a launcher finds its kernels with no hashing.
+    /// Ids count from 0, so that a launcher finds its kernels with no hashing.
     id: usize,
     program: Program,
     name: String,
@@ -36,7 +51,7 @@ const MAX_FUSED_STEPS: usize = 1 << 20;
 #[derive(Default)]
 struct Table {
     operations: HashMap<&'static Program, Operation>,
-    /// How many are not built in, and their steps.
+    /// The number of operations that are not built in, and of their steps.
     fused: usize,
     fused_steps: usize,
 }
@@ -64,7 +79,7 @@ fn remember(
 }
 
 impl Operation {
-    /// The value of a fused expression, for every element.
+    /// Makes an operation that computes a fused expression for every element.
     ///
     /// # Errors
     ///
@@ -75,15 +90,15 @@ impl Operation {
         Self::intern(value.program(None)?, value.is_built_in())
     }
 
-    /// A reduction of a fused expression, such as `sum(a * b)`. Its launch folds the axes along
-    /// which the output would be broadcast: those that it lacks, or has with an extent of 1. It is
-    /// refused if an output that lacks axes would fit others too. An input that the expression does
-    /// not use has no say in the shape.
+    /// Makes a reduction of a fused expression, such as `sum(a * b)`. Its launch folds the axes
+    /// along which the output would be broadcast: those that it lacks, or has with an extent of 1.
+    /// The launch is refused if an output that lacks axes would fit others too. An input that the
+    /// expression does not use has no effect on the shape.
     pub fn fused_reduce(op: ReduceOp, value: Expr<'_>) -> Result<Self> {
         Self::intern(value.program(Some(op))?, value.is_built_in())
     }
 
-    /// What [`launch_unary`](crate::OpLauncher::launch_unary) runs.
+    /// Returns what [`launch_unary`](crate::OpLauncher::launch_unary) runs.
     ///
     /// # Errors
     ///
@@ -94,7 +109,7 @@ impl Operation {
         })
     }
 
-    /// What [`launch_binary`](crate::OpLauncher::launch_binary) runs, and with `Pow`
+    /// Returns what [`launch_binary`](crate::OpLauncher::launch_binary) runs, and with `Pow`
     /// [`launch_pow`](crate::OpLauncher::launch_pow).
     pub fn binary(op: BinaryOp, dtype: DType) -> Result<Self> {
         built_in!([op as usize; BinaryOp::ALL.len()], dtype, |fusion| {
@@ -102,28 +117,29 @@ impl Operation {
         })
     }
 
-    /// What [`launch_compare`](crate::OpLauncher::launch_compare) runs, on inputs of this type.
+    /// Returns what [`launch_compare`](crate::OpLauncher::launch_compare) runs, on inputs of this
+    /// type.
     pub fn compare(op: CompareOp, dtype: DType) -> Result<Self> {
         built_in!([op as usize; CompareOp::ALL.len()], dtype, |fusion| {
             Self::fused(fusion.input(dtype).compare(op, fusion.input(dtype)))
         })
     }
 
-    /// What [`launch_select`](crate::OpLauncher::launch_select) runs.
+    /// Returns what [`launch_select`](crate::OpLauncher::launch_select) runs.
     pub fn select(dtype: DType) -> Result<Self> {
         built_in!([0; 1], dtype, |fusion| {
             Self::fused(fusion.input(DType::U8).select(fusion.input(dtype), fusion.input(dtype)))
         })
     }
 
-    /// What [`launch_affine`](crate::OpLauncher::launch_affine) runs.
+    /// Returns what [`launch_affine`](crate::OpLauncher::launch_affine) runs.
     pub fn affine(dtype: DType) -> Result<Self> {
         built_in!([0; 1], dtype, |fusion| {
             Self::fused(fusion.input(dtype) * fusion.scalar(dtype) + fusion.scalar(dtype))
         })
     }
 
-    /// What [`launch_elu`](crate::OpLauncher::launch_elu) runs.
+    /// Returns what [`launch_elu`](crate::OpLauncher::launch_elu) runs.
     ///
     /// # Errors
     ///
@@ -134,13 +150,13 @@ impl Operation {
         ))
     }
 
-    /// What [`launch_cast`](crate::OpLauncher::launch_cast) runs.
+    /// Returns what [`launch_cast`](crate::OpLauncher::launch_cast) runs.
     pub fn cast(from: DType, to: DType) -> Result<Self> {
         built_in!([from as usize; TYPES], to, |fusion| Self::fused(fusion.input(from).cast(to)))
     }
 
-    /// What [`launch_reduce`](crate::OpLauncher::launch_reduce) runs, from the input's type to the
-    /// output's.
+    /// Returns what [`launch_reduce`](crate::OpLauncher::launch_reduce) runs, from the input's type
+    /// to the output's.
     pub fn reduce(op: ReduceOp, from: DType, to: DType) -> Result<Self> {
         built_in!(
             [op as usize * TYPES + from as usize; ReduceOp::ALL.len() * TYPES],
@@ -149,12 +165,12 @@ impl Operation {
         )
     }
 
-    /// The types of its inputs, in order.
+    /// Returns the types of the operation's inputs, in order.
     pub fn input_types(self) -> impl ExactSizeIterator<Item = DType> {
         self.program().inputs.iter().map(|input| input.dtype)
     }
 
-    /// The type of its output.
+    /// Returns the type of the operation's output.
     pub fn output_type(self) -> DType {
         self.program().output()
     }
@@ -199,13 +215,14 @@ impl Operation {
         &self.0.program
     }
 
-    /// How many neighbouring elements a GPU thread takes at once: 16 bytes of the widest type.
+    /// Returns how many neighbouring elements a GPU thread takes at once: 16 bytes of the widest
+    /// type.
     #[inline]
     pub(crate) fn run(self) -> usize {
         self.0.run
     }
 
-    /// How many elements of its widest tensor input are 16 bytes.
+    /// Returns how many elements of its widest tensor input are 16 bytes.
     #[inline]
     pub(crate) fn input_run(self) -> usize {
         self.0.input_run

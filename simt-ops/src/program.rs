@@ -97,7 +97,7 @@ impl Program {
         self.steps[self.steps.len() - 1].dtype
     }
 
-    /// Whether it only moves elements, which must then keep their bits, NaNs too.
+    /// Returns whether it only moves elements, which must then keep their bits, NaNs too.
     pub fn is_copy(&self) -> bool {
         matches!(
             (&self.inputs[..], &self.steps[..], self.reduce),
@@ -105,7 +105,7 @@ impl Program {
         )
     }
 
-    /// Its first few functions and its type, as in `mul_add_gelu_tanh_f32`.
+    /// Returns its first few functions and its type, as in `mul_add_gelu_tanh_f32`.
     pub fn describe(&self) -> String {
         let functions = self.steps.iter().filter_map(|step| match step.node {
             Node::Input(_) | Node::Constant(_) => None,

@@ -26,12 +26,14 @@ impl Scratch {
         Ok(Self { memory, multiprocessors: gpu.properties().multiprocessors as usize })
     }
 
-    /// A handle to declare as written, so that the launches that use it run one after another.
+    /// Returns a handle to declare as written, so that the launches that use it run one after
+    /// another.
     pub fn share(&self) -> Result<GpuBuffer<u32>> {
         self.memory.owned_slice(..)
     }
 
-    /// As many of the splits that are wanted as there is room for, and at least 1, which needs none.
+    /// Returns as many of the wanted splits as there is room for. It is at least 1, which needs no
+    /// room.
     pub fn fit_splits(wanted: usize, tiles: usize, tile_len: usize) -> usize {
         let results = tiles * tile_len;
         let room = if results <= COUNTERS / 2 { PARTIALS / results } else { 1 };

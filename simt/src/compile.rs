@@ -63,15 +63,15 @@ impl GpuModule {
         Gpu::current()?.compile(source)
     }
 
-    /// The warnings of the compiler that [`compile`](Self::compile) ran. It is empty if there were
-    /// none, or if the module was loaded in another way.
+    /// Returns the warnings of the compiler that [`compile`](Self::compile) ran. It is empty if
+    /// there were none, or if the module was loaded in another way.
     #[doc(alias("nvrtcGetProgramLog", "hiprtcGetProgramLog"))]
     pub fn log(&self) -> &str {
         self.core().log()
     }
 
-    /// The symbol of an [instantiated](Source::instantiate) expression, or of a kernel that is not
-    /// `extern "C"`. [`Kernel::new`](crate::Kernel::new) takes either name.
+    /// Returns the symbol of an [instantiated](Source::instantiate) expression, or of a kernel that
+    /// is not `extern "C"`. [`Kernel::new`](crate::Kernel::new) takes either name.
     #[doc(alias("nvrtcGetLoweredName", "hiprtcGetLoweredName"))]
     pub fn lowered_name(&self, expression: &str) -> Option<&str> {
         self.core().lowered_name(expression)

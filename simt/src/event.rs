@@ -1,4 +1,4 @@
-//! Events: places in a stream, to wait for and to time.
+//! Events, which mark points in a stream to wait for and to time.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use simt_core::work::Event;
 
 use crate::{Completion, Gpu, Ownership, Result};
 
-/// The work that a stream had when [`GpuStream::record`](crate::GpuStream::record) was called.
+/// A point in a stream: the work that it had when [`GpuStream::record`](crate::GpuStream::record)
+/// was called. An event is recorded once, so it always stands for the same work.
 ///
 /// ```
 /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
@@ -25,7 +26,7 @@ use crate::{Completion, Gpu, Ownership, Result};
 pub struct GpuEvent(pub(crate) Event);
 
 impl GpuEvent {
-    /// A `CUevent` or `hipEvent_t` that another library made.
+    /// Wraps a `CUevent` or `hipEvent_t` that another library made.
     ///
     /// # Safety
     ///
@@ -36,30 +37,30 @@ impl GpuEvent {
         Self(unsafe { Event::from_raw(gpu.core(), EventHandle::from_ptr(event), ownership) })
     }
 
-    /// Its device.
+    /// Returns the device that the event belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.0.device()))
     }
 
-    /// The `CUevent` or `hipEvent_t`. If it was recorded on a borrowed stream, HIP can be asked about
-    /// it only while that stream is alive.
+    /// Returns the `CUevent` or `hipEvent_t`. If it was recorded on a borrowed stream, HIP can be
+    /// asked about it only while that stream is alive.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().as_ptr()
     }
 
-    /// Waits for it, spinning. To sleep instead, use `completion()?.wait()`.
+    /// Waits for the event, spinning. To sleep instead, use `completion()?.wait()`.
     #[doc(alias("cuEventSynchronize", "hipEventSynchronize"))]
     pub fn sync(&self) -> Result<()> {
         self.0.sync()
     }
 
-    /// Whether it has happened.
+    /// Returns whether the event has completed.
     #[doc(alias("cuEventQuery", "hipEventQuery"))]
     pub fn is_done(&self) -> Result<bool> {
         self.0.is_done()
     }
 
-    /// A future for it.
+    /// Returns a future that completes with the event.
     pub fn completion(&self) -> Result<Completion> {
         self.0.completion()
     }

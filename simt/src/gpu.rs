@@ -39,14 +39,14 @@ impl Gpu {
         Device::open(*physical.core()).map(Self::of)
     }
 
-    /// A CPU device that shares no streams, memory or faults with any other, as a second card would
-    /// not. It stands in for one of several GPUs, or keeps one test's failure from the others.
+    /// Opens a CPU device that shares no streams, memory or faults with any other, like a second
+    /// card. It stands in for one of several GPUs, or keeps one test's failure from the others.
     pub fn isolated_cpu() -> Result<Self> {
         Device::open_isolated(*PhysicalGpu::get(ComputeApi::Cpu, 0)?.core()).map(Self::of)
     }
 
-    /// The device on a context that another library has: a `CUcontext`, or for HIP the device's
-    /// index. For a primary context, which most libraries use, [`new`](Self::new) is enough.
+    /// Opens the device on another library's context: a `CUcontext`, or for HIP the device's index.
+    /// For a primary context, which most libraries use, [`new`](Self::new) is enough.
     ///
     /// If the device is open on that context, it is shared. A later `new` does not share a borrowed
     /// one: it makes a second `Gpu`, and the two do not take each other's buffers.
@@ -66,7 +66,7 @@ impl Gpu {
             .map(Self::of)
     }
 
-    /// The device of this thread's innermost scope.
+    /// Returns the device of this thread's innermost scope.
     ///
     /// # Errors
     ///
@@ -95,9 +95,10 @@ impl Gpu {
         self.core().sync()
     }
 
-    /// For a library that gives up on work that it has enqueued: every wait on this device, those
-    /// under way included, returns `error` until it is [taken](Self::take_failure), so that nobody
-    /// reads what that work left behind. This never blocks, and may be called in a host callback.
+    /// Reports work that a library has enqueued and then abandoned. Every wait on this device,
+    /// those under way included, returns `error` until it is [taken](Self::take_failure), so that
+    /// nobody reads what that work left behind. This never blocks, and may be called in a host
+    /// callback.
     pub fn report_failure(&self, error: crate::Error) {
         self.core().report_failure(error);
     }
@@ -108,34 +109,34 @@ impl Gpu {
         self.core().take_failure()
     }
 
-    /// Its back end.
+    /// Returns the device's back end.
     pub fn api(&self) -> ComputeApi {
         self.core().api()
     }
 
-    /// The physical device.
+    /// Returns the physical device.
     pub fn physical(&self) -> PhysicalGpu {
         PhysicalGpu::wrap(self.api(), self.core().physical())
     }
 
-    /// Its limits, warp size, memory and identity.
+    /// Returns the device's limits, warp size, memory and identity.
     pub fn properties(&self) -> &Properties {
         self.core().properties()
     }
 
-    /// The `CUcontext`, or for HIP the device's index.
+    /// Returns the `CUcontext`, or for HIP the device's index.
     pub fn as_raw(&self) -> *mut c_void {
         self.core().raw().as_ptr()
     }
 
-    /// The device's free and total memory.
+    /// Returns the device's free and total memory.
     #[doc(alias("cuMemGetInfo", "hipMemGetInfo"))]
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         self.core().memory_info()
     }
 
-    /// What the pool of device memory holds. A dropped buffer's memory goes there, for the next
-    /// buffer of about its size.
+    /// Returns what the pool of device memory holds. A dropped buffer's memory goes there, for the
+    /// next buffer of about its size.
     pub fn pool_stats(&self) -> PoolStats {
         self.core().pool_stats()
     }
@@ -151,7 +152,7 @@ impl Gpu {
         self.core().trim()
     }
 
-    /// The threads and pinned memory that large copies from and to slices may use.
+    /// Returns the threads and pinned memory that large copies from and to slices may use.
     pub fn transfer_limits(&self) -> TransferLimits {
         self.core().transfer_limits()
     }
@@ -211,7 +212,7 @@ variants! {
 }
 
 impl ScopedGpu {
-    /// The back end of this thread's innermost scope.
+    /// Returns the back end of this thread's innermost scope.
     pub fn current_api() -> Option<ComputeApi> {
         Scope::current().ok().map(|device| device.api())
     }

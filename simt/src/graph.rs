@@ -72,12 +72,12 @@ impl GpuGraph {
         self.0.replay(Some(stream.core()))
     }
 
-    /// Its device.
+    /// Returns the device that the graph belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.0.device()))
     }
 
-    /// The `CUgraphExec` or `hipGraphExec_t`.
+    /// Returns the `CUgraphExec` or `hipGraphExec_t`.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().as_ptr()
     }

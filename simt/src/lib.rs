@@ -45,6 +45,11 @@
 //! | `SIMT_CPU_WARP_SIZE` | 32 (the default) or 64 |
 //! | `SIMT_LOG=1` | Prints libraries tried, images chosen and cache hits; they also go to the `log` facade |
 //! | `SIMT_SYNC_LAUNCHES=1` | Waits after each launch, so that a fault names its kernel |
+//!
+//! # Source layout
+//!
+//! Each type here adds element types and tuples to a type of `simt-core`, which works in bytes, and
+//! has a file or folder of its own. `back_ends` is the table that gives each enum its variants.
 
 mod buffer;
 mod compile;

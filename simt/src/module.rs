@@ -1,4 +1,4 @@
-//! Loading code.
+//! Modules, and the ways to load one.
 
 use std::ffi::c_void;
 use std::path::Path;
@@ -10,7 +10,8 @@ use crate::variants::variants;
 use crate::{Bundle, Error, Gpu, GpuBuffer, JitOptions, KernelInfo, Pod, Result};
 
 variants! {
-    /// Kernels and global variables, loaded on a device. Clones are cheap.
+    /// A set of kernels and global variables, loaded on a device. Load it once, and look up each
+    /// [`Kernel`](crate::Kernel) by name. Clones are cheap.
     ///
     /// ```
     /// # use simt::{Gpu, GpuModule, PhysicalGpu};
@@ -126,29 +127,29 @@ impl GpuModule {
         Self::wrap(module.device().api(), module)
     }
 
-    /// Its device.
+    /// Returns the device that the module belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.core().device()))
     }
 
-    /// The target of the image that was chosen, such as `sm_90`; `cpu` for host code.
+    /// Returns the target of the image that was chosen, such as `sm_90`; `cpu` for host code.
     pub fn target(&self) -> &str {
         self.core().target()
     }
 
-    /// Whether simt could read the image, and so checks each kernel's parameters. Only
+    /// Returns whether simt could read the image, and so checks each kernel's parameters. Only
     /// [`new`](Self::new) and its kin load one that it cannot.
     pub fn is_checked(&self) -> bool {
         self.core().kernels().is_some()
     }
 
-    /// Its kernels, by name; none if it is not [checked](Self::is_checked).
+    /// Returns the module's kernels, sorted by name; none if it is not [checked](Self::is_checked).
     pub fn kernels(&self) -> &[KernelInfo] {
         self.core().kernels().unwrap_or_default()
     }
 
-    /// A `__device__` or `__constant__` variable, as a buffer that keeps the module loaded. Kernels
-    /// use it without naming it, so it is [outside tracking](GpuBuffer::as_ptr).
+    /// Returns a `__device__` or `__constant__` variable, as a buffer that keeps the module loaded.
+    /// Kernels use it without naming it, so it is [outside tracking](GpuBuffer::as_ptr).
     ///
     /// # Errors
     ///
@@ -158,7 +159,7 @@ impl GpuModule {
         GpuBuffer::<u8>::of(self.core().global(name)?).cast()
     }
 
-    /// The `CUmodule` or `hipModule_t`.
+    /// Returns the `CUmodule` or `hipModule_t`.
     pub fn as_raw(&self) -> *mut c_void {
         self.core().raw().as_ptr()
     }

@@ -35,10 +35,10 @@ pub(crate) fn runtime(api: ComputeApi) -> &'static Runtime {
 }
 
 impl PhysicalGpu {
-    /// The device that `SIMT_DEVICE` names, or else the best GPU: discrete before integrated, then
-    /// CUDA before HIP. It is the CPU only if the variable says so.
+    /// Returns the device that `SIMT_DEVICE` names, or else the best GPU: discrete before
+    /// integrated, then CUDA before HIP. It is the CPU only if the variable says so.
     ///
-    /// `None` if there is no GPU, or the variable cannot be honoured.
+    /// It returns `None` if there is no GPU, or the variable cannot be honoured.
     /// [`driver_report`](Self::driver_report) and [`any_or_cpu`](Self::any_or_cpu) say why.
     pub fn any() -> Option<Self> {
         Self::named().ok()?.or_else(Self::best)
@@ -53,12 +53,13 @@ impl PhysicalGpu {
         Self::named()?.or_else(Self::best).map_or_else(|| Self::get(ComputeApi::Cpu, 0), Ok)
     }
 
-    /// Every device of every back end that works, whatever `SIMT_DEVICE` says. The CPU is last.
+    /// Returns every device of every back end that works, whatever `SIMT_DEVICE` says. The CPU is
+    /// last.
     pub fn all() -> Vec<Self> {
         ComputeApi::ALL.iter().flat_map(|&api| Self::of(api)).collect()
     }
 
-    /// The number of devices that a back end has.
+    /// Returns the number of devices that a back end has.
     ///
     /// # Errors
     ///
@@ -69,7 +70,7 @@ impl PhysicalGpu {
         PhysicalDevice::count(runtime(api))
     }
 
-    /// A back end's device with this index.
+    /// Returns a back end's device with this index.
     ///
     /// # Errors
     ///
@@ -78,38 +79,38 @@ impl PhysicalGpu {
         PhysicalDevice::get(runtime(api), index).map(|device| Self::wrap(api, device))
     }
 
-    /// Where a back end's driver was found, or each place that was tried and why it failed.
+    /// Returns where a back end's driver was found, or each place that was tried and why it failed.
     pub fn driver_report(api: ComputeApi) -> &'static DriverReport {
         &runtime(api).report
     }
 
-    /// Its back end.
+    /// Returns the device's back end.
     pub fn api(&self) -> ComputeApi {
         self.core().api()
     }
 
-    /// Its index within that back end.
+    /// Returns the device's index within its back end.
     pub fn index(&self) -> i32 {
         self.core().index()
     }
 
-    /// Its product name.
+    /// Returns the device's product name.
     pub fn name(&self) -> Result<String> {
         Ok(self.properties()?.name)
     }
 
-    /// Its architecture as a number: 90 for `sm_90`, 90010 for `gfx90a` (10000 × major + 100 ×
-    /// minor + stepping), and 0 for the CPU.
+    /// Returns the device's architecture as a number: 90 for `sm_90`, 90010 for `gfx90a` (10000 ×
+    /// major + 100 × minor + stepping), and 0 for the CPU.
     pub fn capability(&self) -> Result<i32> {
         Ok(self.target()?.capability())
     }
 
-    /// Its architecture, such as `sm_90` or `gfx90a:sramecc+:xnack-`.
+    /// Returns the device's architecture, such as `sm_90` or `gfx90a:sramecc+:xnack-`.
     pub fn target(&self) -> Result<Target> {
         Ok(self.properties()?.target)
     }
 
-    /// Its limits, warp size, memory and identity.
+    /// Returns the device's limits, warp size, memory and identity.
     #[doc(alias("cuDeviceGetAttribute", "hipGetDeviceProperties"))]
     pub fn properties(&self) -> Result<Properties> {
         self.core().properties()
@@ -132,7 +133,7 @@ impl PhysicalGpu {
         integrated
     }
 
-    /// The device that `SIMT_DEVICE` names, if it is set.
+    /// Returns the device that `SIMT_DEVICE` names, if it is set.
     fn named() -> Result<Option<Self>> {
         let Some(value) = std::env::var_os(VARIABLE) else { return Ok(None) };
         let value = value.to_string_lossy();

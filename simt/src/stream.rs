@@ -58,7 +58,7 @@ impl Gpu {
         Stream::new(self.core(), priority).map(GpuStream::of)
     }
 
-    /// The stream that work goes to when none is named: the driver's null stream.
+    /// Returns the stream that work goes to when none is named: the driver's null stream.
     pub fn default_stream(&self) -> GpuStream {
         GpuStream::of(Stream::default_of(self.core()))
     }
@@ -76,7 +76,7 @@ impl GpuStream {
         Gpu::current()?.stream_with_priority(priority)
     }
 
-    /// A `CUstream` or `hipStream_t` that another library made. Null is the default stream.
+    /// Wraps a `CUstream` or `hipStream_t` that another library made. Null is the default stream.
     ///
     /// # Safety
     ///
@@ -91,17 +91,17 @@ impl GpuStream {
         Self::wrap(stream.device().api(), stream)
     }
 
-    /// Its device.
+    /// Returns the device that the stream belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.core().device()))
     }
 
-    /// The `CUstream` or `hipStream_t`.
+    /// Returns the `CUstream` or `hipStream_t`.
     pub fn as_raw(&self) -> *mut c_void {
         self.core().raw().as_ptr()
     }
 
-    /// Waits for its work, spinning. To sleep instead, use `completion()?.wait()`.
+    /// Waits for the stream's work, spinning. To sleep instead, use `completion()?.wait()`.
     ///
     /// # Errors
     ///
@@ -112,13 +112,13 @@ impl GpuStream {
         self.core().sync()
     }
 
-    /// Whether its work is done.
+    /// Returns whether the stream's work is done.
     #[doc(alias("cuStreamQuery", "hipStreamQuery"))]
     pub fn is_done(&self) -> Result<bool> {
         self.core().is_done()
     }
 
-    /// A future for its work so far.
+    /// Returns a future for the stream's work so far.
     pub fn completion(&self) -> Result<Completion> {
         Completion::after(self.core(), None)
     }
@@ -133,13 +133,13 @@ impl GpuStream {
         Completion::after(self.core(), Some(Box::new(callback)))
     }
 
-    /// An event for its work so far.
+    /// Records an event for the stream's work so far.
     #[doc(alias("cuEventRecord", "hipEventRecord"))]
     pub fn record(&self) -> Result<GpuEvent> {
         Event::record(self.core()).map(GpuEvent)
     }
 
-    /// Makes its later work wait for an event of any device of the same vendor.
+    /// Makes the stream's later work wait for an event of any device of the same vendor.
     #[doc(alias("cuStreamWaitEvent", "hipStreamWaitEvent"))]
     pub fn wait_for(&self, event: &GpuEvent) -> Result<()> {
         self.core().wait_for(&event.0)

@@ -5,9 +5,9 @@ use std::fmt::Debug;
 use simt::{GpuModule, LaunchParams};
 
 use super::kernels;
-use crate::Outcome;
+use crate::CommandResult;
 
-type Check = fn(&GpuModule) -> Outcome;
+type Check = fn(&GpuModule) -> CommandResult;
 
 pub const ALL: [(&str, Check); 4] = [
     ("copies", copies),
@@ -23,7 +23,7 @@ fn input() -> Vec<u32> {
     (1..=LEN).map(|index| index.wrapping_mul(0x9e37_79b9)).collect()
 }
 
-fn compare<T: PartialEq + Debug>(found: &[T], expected: &[T]) -> Outcome {
+fn compare<T: PartialEq + Debug>(found: &[T], expected: &[T]) -> CommandResult {
     match found.iter().zip(expected).position(|(found, expected)| found != expected) {
         Some(at) => {
             Err(format!("element {at} is {:?}, and should be {:?}", found[at], expected[at]).into())
@@ -32,7 +32,7 @@ fn compare<T: PartialEq + Debug>(found: &[T], expected: &[T]) -> Outcome {
     }
 }
 
-fn copies(module: &GpuModule) -> Outcome {
+fn copies(module: &GpuModule) -> CommandResult {
     let (gpu, mut expected) = (module.gpu(), input());
     let source = gpu.buffer_from_slice(&expected)?;
     let mut copy = gpu.zeroed(expected.len())?;
@@ -43,7 +43,7 @@ fn copies(module: &GpuModule) -> Outcome {
     compare(&copy.to_vec()?, &expected)
 }
 
-fn arguments(module: &GpuModule) -> Outcome {
+fn arguments(module: &GpuModule) -> CommandResult {
     let (width, height) = (100, 24);
     let mut out = module.gpu().zeroed((width * height) as usize)?;
     let params = LaunchParams::new((u32::div_ceil(width, 16), height / 8), (16, 8));
@@ -57,7 +57,7 @@ fn reversal<'a>() -> LaunchParams<'a> {
     LaunchParams::new(LEN / BLOCK, BLOCK).with_shared_mem(4 * BLOCK)
 }
 
-fn shared_memory(module: &GpuModule) -> Outcome {
+fn shared_memory(module: &GpuModule) -> CommandResult {
     let (gpu, mut expected) = (module.gpu(), input());
     let source = gpu.buffer_from_slice(&expected)?;
     let (mut out, mut total) = (gpu.zeroed(expected.len())?, gpu.zeroed(1)?);
@@ -70,7 +70,7 @@ fn shared_memory(module: &GpuModule) -> Outcome {
 }
 
 /// Hands the data from stream to stream, and never waits until the end.
-fn streams(module: &GpuModule) -> Outcome {
+fn streams(module: &GpuModule) -> CommandResult {
     let (gpu, mut expected, reverse) = (module.gpu(), input(), kernels::reverse(module)?);
     let streams = [gpu.stream()?, gpu.stream()?];
     let mut host = gpu.pinned_from_slice(&expected)?;

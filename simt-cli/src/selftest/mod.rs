@@ -10,7 +10,7 @@ use std::io::Write;
 
 use simt::{ComputeApi, Error, Gpu, GpuModule, PhysicalGpu, Source};
 
-use crate::Outcome;
+use crate::CommandResult;
 
 /// Run copies and kernels on each device, and check the results
 ///
@@ -18,7 +18,7 @@ use crate::Outcome;
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_args: &Args, out: &mut dyn Write) -> Outcome {
+pub fn run(_args: &Args, out: &mut dyn Write) -> CommandResult {
     let one_is_named = std::env::var_os("SIMT_DEVICE")
         .is_some_and(|name| !name.to_string_lossy().trim().is_empty());
     // The exit status is the result, so output that nobody reads must not end the test.
@@ -48,7 +48,7 @@ pub fn run(_args: &Args, out: &mut dyn Write) -> Outcome {
     }
 }
 
-/// Either way, what to print about the device.
+/// Tests a device. Both results hold the text to print about it.
 fn test(device: PhysicalGpu) -> Result<String, String> {
     let module = load(device).map_err(|error| format!("{device}: FAILED: {error}"))?;
     let subject = format!("{} with the {} image", module.gpu(), module.target());

@@ -28,12 +28,13 @@ pub struct Descriptor {
     pub bundle: Bundle,
     /// The images' variable that holds its signature, and the host's value of that.
     pub signature: (&'static str, u64),
-    /// The room of its shared arrays, which lie at the start of a block's dynamic shared memory.
+    /// The bytes that the kernel's shared arrays take, at the start of a block's dynamic shared
+    /// memory.
     pub shared_bytes: usize,
 }
 
 impl Descriptor {
-    /// The room of its shared arrays as a launch counts it. Too much for that is too much to launch.
+    /// Returns the bytes of the kernel's shared arrays, saturated to a size that no launch allows.
     #[inline]
     pub fn shared_array_bytes(&self) -> u32 {
         self.shared_bytes.try_into().unwrap_or(u32::MAX)

@@ -60,8 +60,8 @@ unsafe extern "C" {
     pub(crate) safe fn fast_rsqrt(x: f32) -> f32;
 }
 
-/// Whether the runtime adds [`HiddenArguments`]. An `Option` of them would leave a test for null,
-/// after which LLVM no longer knows which are used, and asks the runtime for all.
+/// Returns whether the runtime adds [`HiddenArguments`]. An `Option` of them would leave a test for
+/// null, after which LLVM no longer knows which are used, and asks the runtime for all.
 #[inline]
 fn has_hidden_arguments() -> bool {
     by_version(0, 1) == 1

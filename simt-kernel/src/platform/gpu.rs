@@ -97,7 +97,7 @@ pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
     crate::f16::from_bits(bits | sign)
 }
 
-/// The card switches between warps by itself.
+/// A GPU switches between warps by itself, so this does nothing.
 #[inline]
 pub(crate) fn pause() {}
 
@@ -105,7 +105,7 @@ pub(crate) fn pause() {}
 #[inline(always)]
 pub(crate) fn note_step(_is_idle: bool) {}
 
-/// The second is the kernel's number, which the host writes as it loads the module.
+/// The second element is the kernel's number, which the host writes as it loads the module.
 #[unsafe(export_name = "__simt_status")]
 static mut STATUS: [u64; 2] = [0; 2];
 
@@ -122,8 +122,8 @@ fn panic(info: &PanicInfo<'_>) -> ! {
 #[cold]
 #[unsafe(export_name = "__simt_report")]
 extern "C" fn report(location: &Location<'_>, launch: u64) {
-    // The word is across the bus. While one thread is there, a million others of its launch need
-    // not queue. Those of other launches have words of their own to write.
+    // The status word is across the bus, so while one thread writes it, the others of its launch
+    // skip it. Threads of other launches have words of their own to write.
     static REPORTING: AtomicU64 = AtomicU64::new(0);
     if launch == 0 || REPORTING.load(Relaxed) == launch || REPORTING.swap(launch, Relaxed) == launch
     {

@@ -13,7 +13,7 @@ use crate::atomic::Update;
 std::thread_local! {
     /// The kernel's thread that runs on this host thread now.
     static LAUNCHED: Cell<Option<NonNull<BlockThread<'static>>>> = const { Cell::new(None) };
-    /// Who a kernel thinks it is outside a launch.
+    /// The thread that a kernel runs as outside a launch.
     static CHOSEN: Cell<TestThread> = const { Cell::new(TestThread::ALONE) };
 }
 
@@ -51,8 +51,8 @@ fn launched<'a>() -> Option<&'a BlockThread<'a>> {
     LAUNCHED.get().map(|thread| unsafe { thread.cast().as_ref() })
 }
 
-/// The launched thread, for a call that lets others of its block run on this host thread. Until the
-/// guard is dropped no thread is named, since a wait may never come back.
+/// Returns the launched thread, for a call that yields to others of its block. No thread is current
+/// until the guard is dropped, since a wait may never return.
 #[inline]
 fn waiting<'a>() -> Option<(&'a BlockThread<'a>, impl Drop)> {
     Some((launched()?, Restore::after_setting(&LAUNCHED, None)))
@@ -89,7 +89,7 @@ impl TestThread {
         Self { position, warp_size: 32 }
     };
 
-    /// The first thread of the first block, in a launch of this shape with warps of 32.
+    /// Makes the first thread of the first block, in a launch of this shape with warps of 32.
     pub fn new(blocks: impl Into<Dim3>, threads: impl Into<Dim3>) -> Self {
         let (grid_dim, block_dim) = (blocks.into(), threads.into());
         Self { position: HostThread { grid_dim, block_dim, ..Self::ALONE.position }, ..Self::ALONE }
@@ -153,7 +153,7 @@ impl TestThread {
     }
 }
 
-/// The threads of a launch, unless they are too many to number.
+/// Counts the threads of a launch, or returns `None` if the count overflows.
 #[inline]
 pub(crate) fn count_threads(blocks: Dim3, threads: Dim3) -> Option<isize> {
     [blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z]

@@ -17,11 +17,11 @@ use super::signature::{Kind, Param, Signature};
 /// file that includes the images, then one for each file that they were compiled from.
 const IMAGES_VARIABLE: &str = "SIMT_RUST_KERNELS_";
 
-/// How a parameter crosses.
+/// How a parameter is passed from the host to the device.
 struct Crossing {
-    /// The plain values that it is sent as.
+    /// The plain values that the parameter is passed as.
     values: Vec<(Ident, TokenStream)>,
-    /// The argument, made from them.
+    /// The expression that makes the argument from them.
     argument: TokenStream,
 }
 
@@ -115,8 +115,8 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
     }
 }
 
-/// Whether a parameter can lead to device memory. Only an `unsafe fn` takes a value that holds a
-/// pointer, and there any value but a number may.
+/// Returns whether a parameter can lead to device memory. Only an `unsafe fn` takes a value that
+/// holds a pointer, and there any value but a number may.
 fn can_point(Param { kind, ty, .. }: &Param, is_unsafe_fn: bool) -> bool {
     let is_number = || {
         let name = quote!(#ty).to_string();
@@ -160,14 +160,14 @@ fn cross(params: &[Param], index: usize) -> Crossing {
     }
 }
 
-/// The room that the shared arrays among `params` take, as an expression.
+/// Returns an expression for the bytes that the shared arrays among `params` take.
 fn shared_bytes(params: &[Param]) -> TokenStream {
     let arrays = params.iter().filter(|param| param.kind == Kind::SharedArray);
     let types = arrays.map(|param| &param.ty);
     quote!(const { 0 #(+ __simt::shared_bytes::<#types>())* })
 }
 
-/// A constant that fails to compile, at the user's type, if the parameter cannot cross.
+/// Returns a constant that fails to compile, at the user's type, if the parameter cannot be passed.
 fn check(Param { kind, ty, .. }: &Param, has_unsafe_launch: bool) -> Option<TokenStream> {
     let check = match kind {
         Kind::Value if !has_unsafe_launch => "check_safe_value",
@@ -179,7 +179,8 @@ fn check(Param { kind, ty, .. }: &Param, has_unsafe_launch: bool) -> Option<Toke
     Some(quote_spanned!(ty.span()=> const _: () = ::simt_kernel::__private::#check::<#ty>();))
 }
 
-/// The images that hold the kernels of this source file. With none, the kernel runs on the CPU only.
+/// Returns the images that hold the kernels of this source file. With none, the kernel runs on the
+/// CPU only.
 fn images(span: Span) -> TokenStream {
     let source = span.unwrap().local_file().and_then(|file| file.canonicalize().ok());
     let found = env::vars_os().find_map(|(name, value)| {

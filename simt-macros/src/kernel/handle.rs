@@ -67,18 +67,19 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
                         ::core::result::Result::Ok(Self { handle, generics: ::core::marker::PhantomData })
                     }
 
-                    /// Its images and its host code.
+                    /// Returns the kernel's images and its host code.
                     pub fn bundle() -> &'static __host::Bundle {
                         &<Self as __simt::Instance>::DESCRIPTOR.bundle
                     }
 
-                    /// The room that its `Shared<[T; N]>` parameters take, in bytes. `launch` adds
-                    /// it to the dynamic shared memory, so the kernel's attributes leave it out.
+                    /// Returns the bytes that the kernel's `Shared<[T; N]>` parameters take.
+                    /// `launch` adds them to the dynamic shared memory, so the kernel's attributes
+                    /// leave them out.
                     pub fn shared_array_bytes() -> u32 {
                         <Self as __simt::Instance>::DESCRIPTOR.shared_array_bytes()
                     }
 
-                    /// The loaded kernel, for its device, attributes and occupancy. Add
+                    /// Returns the loaded kernel, for its device, attributes and occupancy. Add
                     /// [`shared_array_bytes`](Self::shared_array_bytes) to any `shared_mem` that
                     /// you pass to it.
                     pub fn kernel(&self) -> &__host::Kernel<__host::Untyped> {

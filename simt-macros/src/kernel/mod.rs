@@ -41,7 +41,7 @@ pub(crate) fn expand(options: TokenStream, function: TokenStream) -> Result<Toke
     Ok(quote!(#handle #(#entries)*))
 }
 
-/// Nothing, or `instances(<A, B>, ..)`.
+/// Parses the attribute's options: nothing, or `instances(<A, B>, ..)`.
 fn parse_instances(input: ParseStream<'_>) -> Result<Vec<AngleBracketedGenericArguments>> {
     if input.is_empty() {
         return Ok(Vec::new());
@@ -56,7 +56,7 @@ fn parse_instances(input: ParseStream<'_>) -> Result<Vec<AngleBracketedGenericAr
 }
 
 impl Instance {
-    /// Its name for people: `fill<f32, 4>`.
+    /// Returns the instance's name for people: `fill<f32, 4>`.
     fn title(&self, name: &Ident) -> String {
         let text =
             |argument: &GenericArgument| argument.to_token_stream().to_string().replace(' ', "");
@@ -69,7 +69,8 @@ impl Instance {
         }
     }
 
-    /// Its name in the images, in the few characters that PTX allows: `fill_f32_4`.
+    /// Returns the instance's name in the images, in the few characters that PTX allows:
+    /// `fill_f32_4`.
     fn symbol(&self, name: &Ident) -> String {
         let mut symbol = String::new();
         for character in self.title(name).chars() {

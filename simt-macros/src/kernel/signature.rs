@@ -1,4 +1,4 @@
-//! Reads a kernel's signature, and decides how each parameter crosses to the device.
+//! Reads a kernel's signature, and decides how each parameter is passed to the device.
 //!
 //! The body is never parsed, which spares every user of `simt` the build of syn's full grammar.
 
@@ -38,7 +38,7 @@ pub(super) enum Kind {
 }
 
 impl Signature {
-    /// Whether a launch owes the kernel something that cannot be checked.
+    /// Returns whether a launch must meet conditions that cannot be checked.
     pub fn has_unsafe_launch(&self) -> bool {
         let unchecked = [Kind::Pointer, Kind::SharedArray, Kind::SharedSlice];
         self.is_unsafe || self.params.iter().any(|param| unchecked.contains(&param.kind))
@@ -120,7 +120,7 @@ fn skip_pattern(input: ParseStream<'_>) -> Result<()> {
     }
 }
 
-/// Views are told by their spelling. A wrong guess cannot go unnoticed, since the entry point
+/// Views are recognised by their spelling. A wrong guess cannot go unnoticed, since the entry point
 /// passes the real view to the function.
 fn classify(ty: &Type) -> Result<(Kind, &Type)> {
     let refuse = |why: &str| Err(Error::new_spanned(ty.to_token_stream(), why));
@@ -150,7 +150,7 @@ fn classify(ty: &Type) -> Result<(Kind, &Type)> {
     }
 }
 
-/// The `Name` and the `T` of `path::Name<'_, T>`.
+/// Returns the `Name` and the `T` of `path::Name<'_, T>`.
 fn wrapped(ty: &Type) -> Option<(&Ident, &Type)> {
     let Type::Path(path) = bare(ty) else { return None };
     let last = path.path.segments.last()?;
@@ -161,7 +161,7 @@ fn wrapped(ty: &Type) -> Option<(&Ident, &Type)> {
     }
 }
 
-/// The type inside any parentheses, those that `macro_rules!` adds unseen included.
+/// Returns the type inside any parentheses, those that `macro_rules!` adds unseen included.
 fn bare(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => bare(&group.elem),

@@ -1,15 +1,15 @@
 //! Lets a kernel spin on `core`'s atomics and on volatile reads.
 //!
-//! On the CPU a block's threads take turns, and those operations do not end a turn. So each loop
-//! that names one starts with a call that can. On a GPU the call is empty.
+//! On the CPU a block's threads are fibers, and those operations do not yield. So each loop that
+//! names one starts with a call that can. On a GPU the call is empty.
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::quote;
 
 const SIGNS: [&str; 6] = ["Relaxed", "Acquire", "AcqRel", "SeqCst", "read_volatile", "spin_loop"];
 
-/// `code` with those calls, or `None` if it needs none.
-pub(crate) fn with_turns(code: TokenStream) -> Option<TokenStream> {
+/// Returns `code` with those calls added, or `None` if it needs none.
+pub(crate) fn with_yields(code: TokenStream) -> Option<TokenStream> {
     let mut tokens = Vec::from_iter(code);
     if !may_spin(&tokens) {
         return None;
@@ -19,18 +19,18 @@ pub(crate) fn with_turns(code: TokenStream) -> Option<TokenStream> {
         // A macro's arguments need not be Rust.
         let is_arguments = at > 0 && is_punct(&tokens[at - 1], '!');
         let (TokenTree::Group(group), false) = (&mut tokens[at], is_arguments) else { continue };
-        let (inside, is_body) = (with_turns(group.stream()), bodies.contains(&at));
+        let (inside, is_body) = (with_yields(group.stream()), bodies.contains(&at));
         if inside.is_some() || is_body {
-            let turn = is_body.then(|| quote!(::simt_kernel::__private::note_turn();));
+            let call = is_body.then(|| quote!(::simt_kernel::__private::maybe_yield();));
             let (inside, span) = (inside.unwrap_or_else(|| group.stream()), group.span());
-            *group = Group::new(group.delimiter(), quote!(#turn #inside));
+            *group = Group::new(group.delimiter(), quote!(#call #inside));
             group.set_span(span);
         }
     }
     Some(TokenStream::from_iter(tokens))
 }
 
-/// Where the body is, if a loop that may spin starts at `at`.
+/// Returns where the body is, if a loop that may spin starts at `at`.
 fn spinning_body(tokens: &[TokenTree], at: usize) -> Option<usize> {
     if !is_word(&tokens[at], "while") && !is_word(&tokens[at], "loop") {
         return None;
@@ -66,21 +66,21 @@ fn is_punct(token: &TokenTree, character: char) -> bool {
 }
 
 #[test]
-fn only_the_bodies_of_loops_that_may_spin_get_a_turn() {
+fn only_the_bodies_of_loops_that_may_spin_yield() {
     for code in [
-        "while a.load(Relaxed) == 0 { TURN }",
-        "while unsafe { p.read_volatile() } == 0 { TURN f(); }",
-        "if x { 'outer: loop { TURN if a.load(Ordering::Acquire) { break } } }",
-        "while let Err(_) = a.compare_exchange(0, 1, SeqCst, SeqCst) { TURN }",
+        "while a.load(Relaxed) == 0 { CALL }",
+        "while unsafe { p.read_volatile() } == 0 { CALL f(); }",
+        "if x { 'outer: loop { CALL if a.load(Ordering::Acquire) { break } } }",
+        "while let Err(_) = a.compare_exchange(0, 1, SeqCst, SeqCst) { CALL }",
         "while i < n { i += 1 } a.load(Relaxed);",
         "while match a.load(Relaxed) { 0 => true, _ => false } {}",
         "while let Pair { a: 0, .. } = p.read_volatile() {}",
         "loop { #![allow(unused)] a.load(Relaxed); }",
         "other!(loop { Relaxed })",
     ] {
-        let with = |turn| code.replace("TURN", turn).parse::<TokenStream>().unwrap();
+        let with = |call| code.replace("CALL", call).parse::<TokenStream>().unwrap();
         let bare = |code: TokenStream| code.to_string().replace(' ', "");
-        let expected = with("::simt_kernel::__private::note_turn();");
-        assert_eq!(bare(with_turns(with("")).unwrap()), bare(expected));
+        let expected = with("::simt_kernel::__private::maybe_yield();");
+        assert_eq!(bare(with_yields(with("")).unwrap()), bare(expected));
     }
 }

@@ -58,7 +58,7 @@ pub(super) struct Machine<'a> {
     program: &'a Program,
     space: &'a Space,
     operands: &'a [Operand],
-    /// One for each step.
+    /// There is one register for each step.
     registers: Vec<Register>,
 }
 
@@ -81,7 +81,7 @@ impl<'a> Machine<'a> {
         Self { program, space, operands, registers }
     }
 
-    /// The program's values for a batch.
+    /// Evaluates the program for a batch.
     ///
     /// # Safety
     ///
@@ -127,7 +127,7 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// The bits of an element, as those of its value in the type that arithmetic is done in.
+/// Converts an element's bits to those of its value in the type that arithmetic is done in.
 #[inline(always)]
 fn widen(dtype: DType, bits: u64) -> u64 {
     match dtype {
@@ -142,7 +142,7 @@ fn fill(register: &mut Register, dtype: DType, bits: u64) {
 }
 
 fn cast<From: Number>(out: &mut Register, x: &[From], to: DType) {
-    // A loop for each type, in which the conversion is known.
+    // Each type gets a loop of its own, in which the conversion is known.
     macro_rules! loops {
         ($($dtype:ident $number:ty),*) => {
             match to {

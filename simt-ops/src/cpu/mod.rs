@@ -33,7 +33,7 @@ const WANTED_BLOCKS: usize = 256;
 
 #[derive(Clone, Copy, KernelParam)]
 #[repr(C)]
-struct Job {
+struct InterpreterArgs {
     program: *const Program,
     space: Space,
     operands: [Operand; MAX_OPERANDS],
@@ -45,7 +45,7 @@ struct Job {
     scratch: *mut u32,
 }
 
-static KERNELS: [HostKernel; 1] = [host_kernel!("interpret", |thread, job: Job| {
+static KERNELS: [HostKernel; 1] = [host_kernel!("interpret", |thread, job: InterpreterArgs| {
     let (index, width) = (thread.block_idx, thread.grid_dim.x);
     // SAFETY: only `Interpreter::launch` launches this kernel.
     unsafe { job.run(u64::from(index.y) * u64::from(width) + u64::from(index.x)) }
@@ -54,7 +54,7 @@ static KERNELS: [HostKernel; 1] = [host_kernel!("interpret", |thread, job: Job| 
 // SAFETY: it has no images to disagree with.
 static BUNDLE: Bundle = unsafe { Bundle::new(&[], &KERNELS) };
 
-pub(crate) struct Interpreter(Kernel<(Job,)>);
+pub(crate) struct Interpreter(Kernel<(InterpreterArgs,)>);
 
 impl Interpreter {
     pub fn new(gpu: &Gpu) -> Result<Self> {
@@ -90,7 +90,7 @@ impl Interpreter {
         uses.extend((program.reduce.is_some() && blocks[1 - kept] > 1).then_some(partials));
         let mut operands = [Operand::default(); MAX_OPERANDS];
         (0..nest.operands).for_each(|index| operands[index] = Operand::new(nest, &axes, index));
-        let job = Job {
+        let job = InterpreterArgs {
             program,
             space: Space::new(nest, &axes, 64),
             operands,
@@ -126,10 +126,10 @@ fn batches(xs: &Range<u64>, y: u64) -> impl Iterator<Item = Batch> {
     xs.clone().step_by(BATCH).map(batch)
 }
 
-impl Job {
+impl InterpreterArgs {
     /// # Safety
     ///
-    /// It must be a job of `Interpreter::launch`, and each block must be run once.
+    /// `self` must come from `Interpreter::launch`, and each block must be run once.
     unsafe fn run(&self, block: u64) {
         let place = [block % self.blocks[X], block / self.blocks[X]];
         if place[Y] >= self.blocks[Y] {
@@ -169,7 +169,7 @@ impl Job {
         }
     }
 
-    /// The totals of a block, one for each of its kept positions.
+    /// Returns a block's totals, one for each of its kept positions.
     ///
     /// # Safety
     ///
@@ -180,24 +180,25 @@ impl Job {
         machine: &mut Machine<'_>,
         ranges: &[Range<u64>; 2],
     ) -> Totals<T::Total> {
-        let (mut lanes, mut rows) = (Totals::new(op), Totals::new(op));
-        let mut widened = lanes.values;
+        let (mut columns, mut rows) = (Totals::new(op), Totals::new(op));
+        let mut widened = columns.values;
         for (row, y) in ranges[Y].clone().enumerate() {
             for batch in batches(&ranges[X], y) {
                 // SAFETY: the caller's promise.
                 let values = unsafe { machine.evaluate(batch) }.values::<T>(batch.len);
                 number::map(&mut widened, values, T::Total::from);
-                lanes.absorb(&widened[..batch.len]);
+                columns.absorb(&widened[..batch.len]);
             }
             if self.kept == Y {
                 let used = (ranges[X].end - ranges[X].start).min(BATCH as u64);
-                rows.values[row] = lanes.take_total(used as usize);
+                rows.values[row] = columns.take_total(used as usize);
             }
         }
-        if self.kept == Y { rows } else { lanes }
+        if self.kept == Y { rows } else { columns }
     }
 
-    /// Whether this is the last block of its tile to finish. `totals` are then those of them all.
+    /// Returns whether this is the last block of its tile to finish. If so, `totals` now cover them
+    /// all.
     ///
     /// # Safety
     ///

@@ -150,7 +150,7 @@ macro_rules! integers {
                     UnaryOp::Sign => map(out, x, |x| i64::from(x).signum() as Self),
                     UnaryOp::Sqr => map(out, x, |x| x.wrapping_mul(x)),
                     UnaryOp::Relu => map(out, x, |x| i64::from(x).max(0) as Self),
-                    // The others that integers have change nothing.
+                    // The remaining operations leave integers unchanged.
                     _ => map(out, x, |x| x),
                 }
             }

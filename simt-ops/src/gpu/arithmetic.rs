@@ -7,7 +7,7 @@
 use crate::program::{Node, Program, Step};
 use crate::{BinaryOp, DType, UnaryOp};
 
-/// About how many instructions the longer functions have, where the short ones have one.
+/// The approximate instruction count of a long function. A short one counts as 1.
 const LONG_STEP: usize = 32;
 /// The most that a kernel inlines, over all its copies of an expression.
 const MAX_INLINED: usize = 128 * LONG_STEP;
@@ -16,8 +16,8 @@ const MAX_FLAT: usize = 48 * LONG_STEP;
 
 const CALLED: &str = "__device__ __noinline__";
 
-/// The member function `apply`, with these parameters, and any that it calls. A thread uses it for
-/// this many elements at once.
+/// Writes the member function `apply` with these parameters, and the functions that it calls. A
+/// thread applies it to `elements` elements at once.
 pub(super) fn apply(program: &Program, parameters: &str, elements: usize) -> String {
     let length: usize = program.steps.iter().map(|step| length(program, step)).sum();
     let (mut functions, mut body) = (Vec::new(), String::new());
@@ -56,7 +56,7 @@ fn length(program: &Program, &Step { node, dtype }: &Step) -> usize {
     }
 }
 
-/// The parameters and body of a function that computes a step. Like steps give the same text.
+/// Writes the parameters and body of a function that computes a step. Equal steps give equal text.
 fn function(program: &Program, step: &Step, arguments: &[usize]) -> String {
     let names = Vec::from_iter((0..arguments.len()).map(|index| format!("x{index}")));
     let declare = |(&argument, name): (&usize, _)| {
@@ -66,7 +66,7 @@ fn function(program: &Program, step: &Step, arguments: &[usize]) -> String {
     format!("({parameters}) {{ return {}; }}", value(program, step, &names))
 }
 
-/// A step's expression, where its arguments have these names.
+/// Writes a step's expression, with these names for its arguments.
 fn value(program: &Program, &Step { node, dtype }: &Step, names: &[String]) -> String {
     use UnaryOp::{GeluErf, GeluTanh, NormCdf, Sigmoid, Silu};
     let (all, wrap) = (names.join(", "), if dtype == DType::U8 { " & 255u" } else { "" });

@@ -17,12 +17,12 @@ const MAX_GRID_WIDTH: usize = 1 << 22;
 const MAX_BLOCKS: usize = u32::MAX as usize - MAX_GRID_WIDTH;
 /// Threads take chunks in groups of this size, whatever the size of a warp.
 const CHUNK_THREADS: usize = 32;
-/// At most so many distant parts of an output take turns.
-const MAX_TURNS: usize = 32;
+/// Blocks interleave at most this many distant parts of an output.
+const MAX_INTERLEAVED: usize = 32;
 /// A reduction is split only while each block has this many steps to take.
 const MIN_STEPS: usize = 4;
 
-/// All that a flat kernel takes. It is one parameter, which is the quickest to launch.
+/// The arguments of a flat kernel. They are one parameter, which is the quickest to launch.
 #[derive(Clone, Copy, Debug, KernelParam)]
 #[repr(C)]
 pub(crate) struct Flat {
@@ -113,13 +113,13 @@ fn params(blocks: usize, block: Block, stream: &GpuStream) -> Result<LaunchParam
     Ok(LaunchParams::new((width, rows), block.threads).on(stream))
 }
 
-/// The kernel that [`launch`] would take.
+/// Returns the kernel that [`launch`] would take.
 pub(crate) fn variant_for(operation: Operation, nest: &Nest<'_>) -> Variant {
     flat_count(operation, nest)
         .map_or_else(|| Choice::new(operation, nest).variant(), |_| Variant::Flat)
 }
 
-/// The number of elements, if the flat kernel can do the call.
+/// Returns the number of elements, if the flat kernel can do the call.
 #[inline]
 fn flat_count(operation: Operation, nest: &Nest<'_>) -> Option<usize> {
     let (count, strides) = match &nest.dims[..] {
@@ -176,13 +176,14 @@ impl<'a> Choice<'a> {
             }
     }
 
-    /// How many elements an operand's first lies after an address that is aligned for a run.
+    /// Returns how many elements an operand's first lies after an address that is aligned for a
+    /// run.
     fn misalignment(&self, operand: usize) -> usize {
         let size = self.nest.views[operand].map_or(1, |view| view.dtype.size());
         (self.nest.bases[operand] >> size.ilog2()) & (self.operation.run() - 1)
     }
 
-    /// Whether all of an operand's rows along an axis are aligned alike.
+    /// Returns whether all of an operand's rows along an axis are aligned alike.
     fn rows_agree(&self, operand: usize, axis: usize) -> bool {
         let mut outer = self.axes.dims[axis].iter().skip(1).chain(&self.axes.dims[1 - axis]);
         outer.all(|&dim| {
@@ -190,7 +191,7 @@ impl<'a> Choice<'a> {
         })
     }
 
-    /// The grid's parameters, and the number of blocks.
+    /// Returns the grid's parameters, and the number of blocks.
     fn grid(&self, multiprocessors: usize) -> (Grid, usize) {
         let block = self.variant().block(self.operation);
         match self.axes.walk {
@@ -206,7 +207,7 @@ impl<'a> Choice<'a> {
         let lead = if self.axes.inner_stride(nest, X, 0) == 1 { self.misalignment(0) } else { 0 };
         let chunks = (self.axes.count[X] + lead).div_ceil(CHUNK_THREADS * block.unroll * block.run);
         let splits = match &nest.dims[..] {
-            [inner, .., outer] if outer.extent <= MAX_TURNS => {
+            [inner, .., outer] if outer.extent <= MAX_INTERLEAVED => {
                 let is_shared = |(input, _): (usize, _)| {
                     outer.strides[input].unsigned_abs() < inner.strides[input].unsigned_abs()
                 };

@@ -44,9 +44,9 @@ impl Coverage {
     }
 }
 
-/// The C++ of these operations' kernels, for a build script to compile. A program that passes the
-/// result to [`OpLauncher::with_bundle`](crate::OpLauncher::with_bundle) runs them with no compiler.
-/// Its name is `simt_ops.cu`.
+/// Returns the C++ of these operations' kernels, named `simt_ops.cu`, for a build script to
+/// compile. A program that passes the result to
+/// [`OpLauncher::with_bundle`](crate::OpLauncher::with_bundle) runs them with no compiler.
 pub fn source(operations: &[Operation], coverage: Coverage) -> Source {
     source_of(coverage.kernels(operations))
 }
@@ -62,7 +62,8 @@ pub(crate) fn source_of(kernels: impl IntoIterator<Item = (Operation, Variant)>)
     HEADERS.iter().fold(source, |source, (name, text)| source.header(*name, text))
 }
 
-/// It ends in a hash of all the kernel's C++, so no other version's kernel is taken for it.
+/// The name ends in a hash of the kernel's C++, so that no other version's kernel is mistaken for
+/// it.
 pub(crate) fn kernel_name(operation: Operation, variant: Variant) -> String {
     const FNV_BASIS: u128 = 0x6c62272e_07bb0142_62b82175_6295c58d;
     const FNV_PRIME: u128 = (1 << 88) + 0x13b;

@@ -12,7 +12,7 @@ pub(crate) enum Fit {
     Regular,
     /// Positions and offsets fit in 31 bits.
     Narrow,
-    /// Nothing.
+    /// The kernel assumes nothing.
     Wide,
 }
 
@@ -46,7 +46,7 @@ impl Variant {
     /// One more than the largest [`index`](Self::index).
     pub const COUNT: usize = 7;
 
-    /// All that an operation has.
+    /// Returns all variants of an operation.
     pub fn all(operation: Operation) -> impl Iterator<Item = Self> {
         let (flat, walks) = match operation.program().reduce {
             None => (Some(Self::Flat), [Walk::Strided, Walk::Tiled]),
@@ -57,7 +57,7 @@ impl Variant {
         flat.into_iter().chain(walks.into_iter().flat_map(fits))
     }
 
-    /// Tells it from the other variants of its operation.
+    /// Returns an index that is unique among an operation's variants.
     #[inline]
     pub fn index(self) -> usize {
         match self {

@@ -36,7 +36,8 @@ pub(crate) struct Axes {
     pub dims: [SmallVec<[usize; SLOTS]>; 2],
     /// The positions along each axis.
     pub count: [usize; 2],
-    /// In tiles, the few elements that stay together in both orders, as a pixel's channels do; or 1.
+    /// In a tiled walk, how many elements stay together in both orders, as a pixel's channels do;
+    /// or 1.
     pixel: usize,
 }
 
@@ -50,7 +51,7 @@ impl Axes {
         self.count[axis] *= nest.dims[dim].extent;
     }
 
-    /// The axes of an elementwise operation.
+    /// Chooses the axes of an elementwise operation.
     pub fn for_map(nest: &Nest<'_>) -> Self {
         let tiled = nest.inputs().find_map(|(input, _)| Self::tiled_for(nest, input));
         tiled.unwrap_or_else(|| {
@@ -94,7 +95,7 @@ impl Axes {
         (is_worthwhile && axes.of_operand(nest, input) == Y).then_some(axes)
     }
 
-    /// The axes of a reduction, for a kernel that wants at least `run` positions along x.
+    /// Chooses the axes of a reduction, for a kernel that wants at least `run` positions along x.
     pub fn for_reduction(nest: &Nest<'_>, run: usize) -> Self {
         let mut axes = Self::new(Walk::FoldX);
         for (index, dim) in nest.dims.iter().enumerate() {
@@ -110,17 +111,17 @@ impl Axes {
         axes
     }
 
-    /// An operand's stride in the innermost dimension of an axis.
+    /// Returns an operand's stride in the innermost dimension of an axis.
     pub fn inner_stride(&self, nest: &Nest<'_>, axis: usize, operand: usize) -> isize {
         self.dims[axis].first().map_or(0, |&dim| nest.dims[dim].strides[operand])
     }
 
-    /// The extent of the innermost dimension of an axis.
+    /// Returns the extent of the innermost dimension of an axis.
     pub fn inner(&self, nest: &Nest<'_>, axis: usize) -> usize {
         self.dims[axis].first().map_or(1, |&dim| nest.dims[dim].extent)
     }
 
-    /// The axis along which an operand is loaded.
+    /// Returns the axis along which an operand is loaded.
     pub fn of_operand(&self, nest: &Nest<'_>, operand: usize) -> usize {
         let between_pixels = self.dims[X].get(usize::from(self.pixel > 1));
         let is_transposed = self.walk == Walk::Tiled

@@ -27,7 +27,7 @@ pub(super) fn check(output: &View<'_>, inputs: &[usize]) -> Result<(), String> {
     ))
 }
 
-/// Whether some of these extents multiply to `len`.
+/// Returns whether some of these extents multiply to `len`.
 fn has_product(extents: &[usize], len: usize) -> bool {
     let mut divisors = Dims::from_slice(&[1_usize]);
     for &extent in extents {
@@ -41,7 +41,8 @@ fn has_product(extents: &[usize], len: usize) -> bool {
     divisors.contains(&len)
 }
 
-/// Whether the output's axes, in their order, can be matched so that one that is kept comes earlier.
+/// Returns whether the output's axes, in their order, can be matched so that one that is kept comes
+/// earlier.
 fn fits_earlier_axes(output: &[usize], inputs: &[usize]) -> bool {
     let Some(lacking) = inputs.len().checked_sub(output.len()) else { return false };
     let mut next = 0;

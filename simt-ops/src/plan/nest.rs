@@ -18,12 +18,12 @@ use crate::{Input, ReduceOp};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dim {
     pub extent: usize,
-    /// For each operand; 0 where it is broadcast or a scalar.
+    /// Each operand's stride, which is 0 where it is broadcast or a scalar.
     pub strides: [isize; MAX_OPERANDS],
 }
 
 impl Dim {
-    /// Whether a reduction folds it.
+    /// Returns whether a reduction folds it.
     #[inline]
     pub fn is_folded(&self) -> bool {
         self.strides[0] == 0
@@ -60,7 +60,7 @@ impl fmt::Display for Named {
     }
 }
 
-/// The shape that NumPy broadcasts these to.
+/// Returns the shape that NumPy broadcasts these to.
 fn broadcast_shape<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Result<Dims<usize>, String> {
     let mut common = Dims::new();
     for shape in shapes {
@@ -98,14 +98,14 @@ impl<'a> Nest<'a> {
         if self.is_empty { Ok(()) } else { overlap::check_inputs(self) }
     }
 
-    /// The tensors among the operands, from the output on.
+    /// Returns the tensors among the operands, from the output on.
     #[inline]
     pub fn tensors(&self) -> impl Iterator<Item = (usize, &'a View<'a>)> {
         let views = self.views[..self.operands].iter().enumerate();
         views.filter_map(|(operand, view)| Some((operand, (*view)?)))
     }
 
-    /// The tensors among the inputs.
+    /// Returns the tensors among the inputs.
     #[inline]
     pub fn inputs(&self) -> impl Iterator<Item = (usize, &'a View<'a>)> {
         let views = (1..).zip(&self.views[1..self.operands]);
@@ -149,7 +149,8 @@ impl<'a> Nest<'a> {
             };
             self.bind_tensor(operand, view, parameter.dtype)?;
             if program.reduce.is_some() && !program.is_read[operand - 1] {
-                // Its shape would repeat the other inputs, so a scalar takes its place.
+                // Broadcasting to this input's shape would repeat the others, so a scalar takes its
+                // place.
                 (self.views[operand], self.bases[operand]) = (None, 0);
                 self.scalars |= 1 << operand;
             }
@@ -178,7 +179,7 @@ impl<'a> Nest<'a> {
         Ok(())
     }
 
-    /// Whether all tensors are contiguous and of one shape, as in most calls.
+    /// Returns whether all tensors are contiguous and of one shape, as in most calls.
     #[inline]
     fn is_one_row(&self, output: &View<'_>) -> bool {
         let mut shape = output.layout.map(|layout| layout.shape());
@@ -255,7 +256,8 @@ impl<'a> Nest<'a> {
         Ok(())
     }
 
-    /// Orders the dimensions as the leader lies in memory, and joins those that are one for all.
+    /// Sorts the dimensions by the leader's strides, and merges those that are contiguous in every
+    /// operand.
     fn merge(&mut self) -> Result<(), String> {
         let (leader, operands) = (self.leader, self.operands);
         for dim in self.dims.iter_mut().filter(|dim| dim.strides[leader] < 0) {
@@ -267,7 +269,7 @@ impl<'a> Nest<'a> {
                 *stride = -*stride;
             }
         }
-        // A stride of 0 wraps to the outside.
+        // A stride of 0 wraps around, and so sorts outermost.
         self.dims.sort_unstable_by_key(|dim| (dim.strides[leader] as usize).wrapping_sub(1));
         self.dims.dedup_by(|outer, inner| {
             let mut pairs = inner.strides[..operands].iter().zip(&outer.strides);

@@ -1,4 +1,4 @@
-//! Refuses calls in which two threads could meet at one place in memory.
+//! Refuses calls in which two threads could race on one address.
 //!
 //! Strides and address ranges settle nearly every call. The rest, such as the even and the odd
 //! elements of one buffer, are a bounded linear equation in integers, which is searched.
@@ -27,7 +27,8 @@ pub(super) fn check_output(nest: &Nest<'_>) -> Result<(), String> {
     dims.sort_unstable();
     let mut inner_reach = 0;
     for (index, &(stride, last)) in dims.iter().enumerate() {
-        // Two positions that meet differ first in some dimension; here, in this one.
+        // Two positions with one address first differ in some dimension. This tests the current
+        // one.
         if stride <= inner_reach {
             let mut equation = Equation::default();
             equation.add(stride as i128, 1, last as i128);

@@ -42,7 +42,8 @@ pub(crate) struct Operand {
     pub access: u32,
 }
 
-/// The magic number and shift that divide any position below `2^(bits - 1)` by `extent`, from 2 up.
+/// Returns the magic number and shift that divide any position below `2^(bits - 1)` by `extent`,
+/// from 2 up.
 fn reciprocal(extent: u64, bits: u32) -> (u64, u32) {
     let shift = (extent - 1).ilog2();
     let magic = match bits {
@@ -53,7 +54,7 @@ fn reciprocal(extent: u64, bits: u32) -> (u64, u32) {
 }
 
 impl Space {
-    /// For a kernel whose positions have 32 or 64 bits.
+    /// Describes a nest for a kernel whose positions have 32 or 64 bits.
     pub fn new(nest: &Nest<'_>, axes: &Axes, bits: u32) -> Self {
         let mut space = Self::default();
         for axis in [X, Y] {
@@ -69,7 +70,7 @@ impl Space {
         space
     }
 
-    /// In a space of 64 bits, what a position along an axis adds to an operand's offset.
+    /// Returns in a space of 64 bits, what a position along an axis adds to an operand's offset.
     #[inline]
     pub fn offset(&self, operand: &Operand, axis: usize, mut position: u64) -> i64 {
         let mut offset = operand.step(axis).wrapping_mul(position as i64);
@@ -105,13 +106,13 @@ impl Operand {
         Self { access: if axes.of_operand(nest, index) == Y { ALONG_Y } else { 0 }, ..operand }
     }
 
-    /// The distance between neighbours along an axis.
+    /// Returns the distance between neighbours along an axis.
     #[inline]
     pub fn step(&self, axis: usize) -> i64 {
         self.step[slot(axis, 0)]
     }
 
-    /// Whether it is one contiguous row all along an axis.
+    /// Returns whether it is one contiguous row all along an axis.
     pub fn is_dense(&self, axis: usize) -> bool {
         self.rank[axis] == 1 && self.step(axis) == 1
     }

@@ -79,7 +79,7 @@ impl Bench {
         Self::download(dtype, &output)
     }
 
-    /// Whether it has used a kernel with these words before the hash in its name.
+    /// Returns whether it has used a kernel with these words before the hash in its name.
     fn has_used(&self, variant: &str) -> bool {
         let kernels = self.ops.cached_kernels();
         kernels.iter().any(|kernel| kernel.name.rsplit_once('_').unwrap().0.ends_with(variant))

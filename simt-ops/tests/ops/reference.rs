@@ -95,7 +95,8 @@ impl Value {
         }
     }
 
-    /// Whether it is `exact` rounded to the type, sign of zero and all, or else within the bound.
+    /// Returns whether it is `exact` rounded to the type, sign of zero and all, or else within the
+    /// bound.
     pub fn is_within(self, dtype: DType, exact: Self, Bound { ulps, absolute }: Bound) -> bool {
         let (Float(got), Float(exact)) = (self, exact) else { return self == exact };
         if got.is_nan() || exact.is_nan() {

@@ -34,21 +34,21 @@ pub struct BufferUse<'a> {
 }
 
 impl<'a> BufferUse<'a> {
-    /// The work only reads this.
+    /// Declares that the work only reads this buffer.
     #[inline]
     pub fn read<T: Pod>(buffer: impl Into<GpuSlice<'a, T>>) -> Self {
         let span = buffer.into().span();
         Self { used: span.read(), address: span.address() }
     }
 
-    /// The work may read and write this.
+    /// Declares that the work may read and write this buffer.
     #[inline]
     pub fn write<T: Pod>(buffer: impl Into<GpuSliceMut<'a, T>>) -> Self {
         let span = buffer.into().span();
         Self { used: span.write(), address: span.address() }
     }
 
-    /// The address of the first element; null if the buffer is empty.
+    /// Returns the address of the first element; null if the buffer is empty.
     #[inline]
     pub fn as_ptr(&self) -> *mut c_void {
         self.address.as_ptr()

@@ -83,7 +83,7 @@ impl<T: Pod> GpuBuffer<T> {
         Gpu::current()?.buffer_from_slice(src)
     }
 
-    /// Device memory that another library allocated. It is [outside tracking](Self::as_ptr).
+    /// Wraps device memory that another library allocated. It is [outside tracking](Self::as_ptr).
     ///
     /// # Safety
     ///
@@ -118,14 +118,14 @@ impl<T: Pod> GpuBuffer<T> {
     read_methods!('_);
     write_methods!();
 
-    /// A view that owns a share of the memory, and so has no lifetime. A write through either handle
-    /// shows in the other, in program order.
+    /// Returns a view that owns a share of the memory, and so has no lifetime. A write through
+    /// either handle shows in the other, in program order.
     pub fn owned_slice(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(Self::of(self.slice(range)?.span().to_region()))
     }
 
-    /// The same bytes as elements of another type. To keep this handle too, or to keep it after an
-    /// error, cast a [view](Self::as_slice) or an [owned view](Self::owned_slice).
+    /// Returns the same bytes as elements of another type. To keep this handle too, or to keep it
+    /// after an error, cast a [view](Self::as_slice) or an [owned view](Self::owned_slice).
     ///
     /// # Errors
     ///
@@ -182,7 +182,8 @@ impl GpuBuffer<u8> {
         unsafe { self.prefix(bytes).download(dst.cast(), bytes) }
     }
 
-    /// The first `bytes` bytes, or if there are fewer all of them, which a copy then refuses.
+    /// Returns the first `bytes` bytes. If there are fewer it returns them all, and the copy then
+    /// refuses.
     fn prefix(&self, bytes: usize) -> Span<'_> {
         self.slice(..bytes).map_or(self.span(), |prefix| prefix.span())
     }

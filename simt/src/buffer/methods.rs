@@ -30,30 +30,30 @@ pub(super) fn to_vec<T: Pod>(span: Span<'_>) -> Result<Vec<T>> {
 /// The methods that only read. Views that they return live for `$view`.
 macro_rules! read_methods {
     ($view:lifetime) => {
-        /// The number of elements.
+        /// Returns the number of elements.
         #[inline]
         pub fn len(&self) -> usize {
             self.span().bytes() / size_of::<T>()
         }
 
-        /// Whether it has no elements.
+        /// Returns whether the buffer has no elements.
         #[inline]
         pub fn is_empty(&self) -> bool {
             self.span().bytes() == 0
         }
 
-        /// Its device.
+        /// Returns the device that the buffer belongs to.
         pub fn gpu(&self) -> $crate::Gpu {
             $crate::Gpu::of(std::sync::Arc::clone(self.span().device()))
         }
 
-        /// A view of all of it.
+        /// Returns a view of all the elements.
         #[inline]
         pub fn as_slice(&self) -> $crate::GpuSlice<$view, T> {
             $crate::GpuSlice::of(self.span())
         }
 
-        /// A view of a range of elements.
+        /// Returns a view of a range of elements.
         ///
         /// # Errors
         ///
@@ -77,7 +77,8 @@ macro_rules! read_methods {
             unsafe { self.span().download(dst.as_mut_ptr().cast(), size_of_val(dst)) }
         }
 
-        /// Its address, for work that simt will not hear of; null if the buffer is empty.
+        /// Returns the buffer's address, for work that simt does not track. It is null if the
+        /// buffer is empty.
         ///
         /// This waits for the buffer's pending work, and the memory **leaves tracking** for the rest
         /// of its life: copies and fills that name no stream, and the memory's next owner, wait for the whole
@@ -92,16 +93,17 @@ macro_rules! read_methods {
 /// The methods that write.
 macro_rules! write_methods {
     () => {
-        /// A view of all of it, for writing.
+        /// Returns a view of all the elements, for writing.
         #[inline]
         pub fn as_slice_mut(&mut self) -> $crate::GpuSliceMut<'_, T> {
             $crate::GpuSliceMut::of(self.span())
         }
 
-        /// Waits for its work, and accepts its contents as they are, even if a Rust kernel's panic
-        /// has spoiled them. It returns that panic, and the buffer can be read again.
+        /// Waits for the buffer's work, and accepts its contents as they are, even if a Rust
+        /// kernel's panic has poisoned them. It returns that panic, and the buffer can be read
+        /// again.
         ///
-        /// All views count as the one buffer. Buffers that were computed from it stay spoiled.
+        /// All views count as the one buffer. Buffers that were computed from it stay poisoned.
         pub fn take_panic(&mut self) -> $crate::Result<Option<$crate::KernelPanic>> {
             self.span().take_panic()
         }
@@ -114,8 +116,8 @@ macro_rules! write_methods {
             $crate::buffer::methods::slice::<T>(self.span(), range).map($crate::GpuSliceMut::of)
         }
 
-        /// Views of the elements before `mid`, and of the rest. Both count as the one buffer when
-        /// work is ordered, so writes to them on two streams do not overlap in time.
+        /// Returns views of the elements before `mid`, and of the rest. Both count as the one
+        /// buffer when work is ordered, so writes to them on two streams do not overlap in time.
         pub fn split_at_mut(
             &mut self,
             mid: usize,

@@ -1,4 +1,4 @@
-//! Element types over the safe layer's bytes.
+//! Typed buffers and views, over the bytes that `simt-core` manages.
 
 mod declared;
 mod device;

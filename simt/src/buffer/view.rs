@@ -10,6 +10,16 @@ use super::methods::{read_methods, write_methods};
 use crate::{GpuBuffer, ManagedBuffer, PinnedBuffer, Pod, Result};
 
 /// A range of a buffer, for reading. A `&` of any buffer or view converts into one.
+///
+/// It is to a buffer what `&[T]` is to a `Vec<T>`, and copies nothing. Work on a view is ordered as
+/// work on its whole buffer is.
+///
+/// ```
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let buffer = gpu.buffer_from_slice(&[1u32, 2, 3, 4])?;
+/// assert_eq!(buffer.slice(1..3)?.to_vec()?, [2, 3]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct GpuSlice<'a, T> {
     span: Span<'a>,
@@ -17,6 +27,14 @@ pub struct GpuSlice<'a, T> {
 }
 
 /// A range of a buffer, for writing. A `&mut` of any buffer, or of one of these, converts into one.
+///
+/// ```
+/// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+/// let mut buffer = gpu.zeroed::<u32>(4)?;
+/// buffer.slice_mut(2..)?.fill(7)?;
+/// assert_eq!(buffer.to_vec()?, [0, 0, 7, 7]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 pub struct GpuSliceMut<'a, T> {
     span: Span<'a>,
     elements: PhantomData<fn() -> T>,
@@ -34,7 +52,7 @@ macro_rules! view_methods {
             self.span
         }
 
-        /// The same bytes as elements of another type.
+        /// Returns the same bytes as elements of another type.
         ///
         /// # Errors
         ///
@@ -43,7 +61,7 @@ macro_rules! view_methods {
             self.span.check_holds(Layout::new::<U>()).map(|()| $view::of(self.span))
         }
 
-        /// Whether the two share a byte, as [owned views](GpuBuffer::owned_slice) can.
+        /// Returns whether the two share a byte, as [owned views](GpuBuffer::owned_slice) can.
         #[inline]
         pub fn overlaps<U: Pod>(&self, other: GpuSlice<'_, U>) -> bool {
             self.span.overlaps(other.span)

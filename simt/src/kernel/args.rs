@@ -33,14 +33,15 @@ pub enum Untyped {}
 pub struct KernelArgs<'a>(Arguments<'a>);
 
 impl<'a> KernelArgs<'a> {
-    /// An empty list.
+    /// Makes an empty list.
     #[inline]
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A list that is already laid out as the kernel's [parameters](crate::Kernel::params) are. Only
-    /// its length can be checked. [Declare](Self::declare) each buffer that it points to.
+    /// Makes a list from bytes that are already laid out as the kernel's
+    /// [parameters](crate::Kernel::params) are. Only their length can be checked.
+    /// [Declare](Self::declare) each buffer that they point to.
     pub fn packed(bytes: &[u8]) -> Self {
         Self(Arguments::packed(bytes))
     }

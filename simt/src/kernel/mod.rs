@@ -60,8 +60,8 @@ impl<P> Kernel<P> {
         Function::new(module.core(), name, P::LAYOUT).map(Self::of)
     }
 
-    /// A `CUfunction` or `hipFunction_t` that another library loaded. `name` is for messages. A
-    /// function belongs to its module, so it is always borrowed.
+    /// Wraps a `CUfunction` or `hipFunction_t` that another library loaded. `name` is for messages.
+    /// A function belongs to its module, so it is always borrowed.
     ///
     /// # Safety
     ///
@@ -73,9 +73,10 @@ impl<P> Kernel<P> {
         unsafe { Function::from_raw(gpu.core(), name, handle, None) }.map(Self::of)
     }
 
-    /// A kernel that nvcc or hipcc linked into the program, by the address of its `__global__`
-    /// function. `launcher` is `cudaLaunchKernel` or `hipLaunchKernel` from the runtime that the
-    /// program links, since only that copy knows the kernel. It has no attributes or occupancy.
+    /// Wraps a kernel that nvcc or hipcc linked into the program, by the address of its
+    /// `__global__` function. `launcher` is `cudaLaunchKernel` or `hipLaunchKernel` from the
+    /// runtime that the program links, since only that copy knows the kernel. It has no attributes
+    /// or occupancy.
     ///
     /// # Safety
     ///
@@ -164,34 +165,35 @@ impl<P> Kernel<P> {
         Self::of(function)
     }
 
-    /// Its device.
+    /// Returns the device that the kernel belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.core().device()))
     }
 
-    /// The name that it was found by.
+    /// Returns the name that the kernel was found by.
     pub fn name(&self) -> &str {
         self.core().name()
     }
 
-    /// Whether its parameters could be read from its image, and so are checked.
+    /// Returns whether the kernel's parameters could be read from its image, and so are checked.
     pub fn is_checked(&self) -> bool {
         self.params().is_some()
     }
 
-    /// Its parameters as its image states them, if it is [checked](Self::is_checked).
+    /// Returns the kernel's parameters as its image states them, if it is
+    /// [checked](Self::is_checked).
     pub fn params(&self) -> Option<&[ParamLayout]> {
         self.core().params()
     }
 
-    /// Its registers, its memory and its largest block.
+    /// Returns the kernel's register count, memory use and largest block.
     #[doc(alias("cuFuncGetAttribute", "hipFuncGetAttribute"))]
     pub fn attributes(&self) -> Result<KernelAttributes> {
         self.core().attributes()
     }
 
-    /// How many blocks of this size, with this much dynamic shared memory, one multiprocessor holds
-    /// at once; 0 if such a block cannot run.
+    /// Returns how many blocks of this size, with this much dynamic shared memory, one
+    /// multiprocessor holds at once; 0 if such a block cannot run.
     #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn occupancy(&self, threads: u32, shared_mem: u32) -> Result<u32> {
         self.core().occupancy(threads, shared_mem)
@@ -204,7 +206,7 @@ impl<P> Kernel<P> {
         Ok(LaunchParams::covering(len, self.core().best_block()?))
     }
 
-    /// The `CUfunction` or `hipFunction_t`.
+    /// Returns the `CUfunction` or `hipFunction_t`.
     pub fn as_raw(&self) -> *mut c_void {
         self.core().raw().as_ptr()
     }

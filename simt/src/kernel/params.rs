@@ -25,20 +25,20 @@ pub struct LaunchParams<'a> {
     pub threads: (u32, u32, u32),
     /// Each block's dynamic shared memory, in bytes.
     pub shared_mem: u32,
-    /// Where it runs; the default stream if none.
+    /// The stream to launch on, or `None` for the default stream.
     pub stream: Option<&'a GpuStream>,
 }
 
 impl<'a> LaunchParams<'a> {
-    /// A grid of `blocks` blocks of `threads` threads, each a number, a pair or a triple. A
+    /// Makes a grid of `blocks` blocks of `threads` threads, each a number, a pair or a triple. A
     /// `usize` needs no cast, and never wraps: where a number does not fit, the launch is refused.
     #[inline]
     pub fn new(blocks: impl Into<Dim3>, threads: impl Into<Dim3>) -> Self {
         Self { blocks: blocks.into().into(), threads: threads.into().into(), ..Self::default() }
     }
 
-    /// At least `len` threads along x, in blocks of 256. It never wraps: where no grid is that
-    /// large, the launch is refused.
+    /// Makes a grid of at least `len` threads along x, in blocks of 256. It never wraps: where no
+    /// grid is that large, the launch is refused.
     #[inline]
     pub fn for_elements(len: usize) -> Self {
         Self::covering(len, DEFAULT_BLOCK)
@@ -49,14 +49,14 @@ impl<'a> LaunchParams<'a> {
         Self::new(len.div_ceil(threads as usize), threads)
     }
 
-    /// The same, on this stream.
+    /// Sets the stream to launch on.
     #[inline]
     #[must_use]
     pub fn on(self, stream: &'a GpuStream) -> Self {
         Self { stream: Some(stream), ..self }
     }
 
-    /// The same, with this many bytes of dynamic shared memory.
+    /// Sets each block's dynamic shared memory, in bytes.
     #[inline]
     #[must_use]
     pub fn with_shared_mem(self, shared_mem: u32) -> Self {
