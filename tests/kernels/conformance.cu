@@ -33,6 +33,7 @@ __global__ void saxpy(unsigned n, float a, const float* x, float* y) {
 
 // dst = src + amount, after a delay of some nanoseconds for each round.
 __global__ void slow_add(unsigned n, unsigned rounds, unsigned amount, const unsigned* src, unsigned* dst) {
+    if (thread_index() >= n) return;
     unsigned state = 1;
     for (unsigned round = 0; round < rounds; round++) state = (state * state + 2) | 1;
     // The state is odd, which adds nothing, but only the loop shows that.

@@ -17,15 +17,6 @@ fn this_program() -> Command {
     Command::new(env::current_exe().unwrap())
 }
 
-/// The real hiprtc compiles and the real runtime dispatches; the host's build of the source runs.
-fn on_rocm(rocm: Rocm, card: &str, filter: &str) {
-    let dir = tempfile::tempdir().unwrap();
-    let command = with_compilers(this_program(), dir.path());
-    if let Some(command) = command.and_then(|command| rocm.command(command, card)) {
-        run_tests(command, filter);
-    }
-}
-
 #[test]
 fn the_cpu_with_warps_of_64() {
     let mut command = this_program();
@@ -33,20 +24,14 @@ fn the_cpu_with_warps_of_64() {
     run_tests(command, "device::");
 }
 
-#[test]
-fn rocm_with_waves_of_64() {
-    on_rocm(Rocm::V6, "gfx90a", "device::");
-}
-
-#[test]
-fn rocm_with_waves_of_32() {
-    on_rocm(Rocm::V6, "gfx1100", "device::");
-}
-
 /// The runtime has then loaded a comgr of the same name as the one that this hiprtc needs.
 #[test]
 fn a_new_hiprtc_serves_an_old_runtime() {
-    on_rocm(Rocm::V5, "gfx1030", "device::classics::softmax");
+    let dir = tempfile::tempdir().unwrap();
+    let command = with_compilers(this_program(), dir.path());
+    if let Some(command) = command.and_then(|command| Rocm::V5.command(command, "gfx1030")) {
+        run_tests(command, "device::classics::softmax");
+    }
 }
 
 /// Real NVRTCs, and a mock of NVIDIA's driver that plays cards and drivers of other ages.

@@ -1,4 +1,4 @@
-//! The mock's memory, and its twins of the runtime's copy and fill kernels. Sizes and offsets
+//! The mock's memory, and the runtime's copy and fill kernels. Sizes and offsets
 //! choose among those kernels, so each is compared with the host over many of both.
 
 use simt_core::driver::{
@@ -128,4 +128,7 @@ fn copies_and_fills_match_the_host(machine: Machine) {
     child.map(Finished::success);
 }
 
-on_each_machine!(copies_and_fills_match_the_host);
+on_machines!(copies_and_fills_match_the_host:
+    rocm_5_wave_32 V5 "gfx1030", rocm_5_wave_64 V5 "gfx90a",
+    rocm_6_wave_32 V6 "gfx1100", rocm_6_wave_64 V6 "gfx90a"
+);
