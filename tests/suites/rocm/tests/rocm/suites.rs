@@ -141,7 +141,8 @@ fn a_wrong_lane_in_one_shuffle_fails_the_run() {
 
 #[test]
 fn a_dropped_barrier_fails_the_run() {
-    let edit = "/<softmax>:/,/s_barrier/ s/s_barrier/s_nop 0/";
+    // This is the barrier between the store of each warp's result and the loads of them.
+    let edit = "/<softmax>:/,/s_endpgm/ { /ds_write/,/s_barrier/ s/s_barrier/s_nop 0/ }";
     let Some(child) = with_planted_fault("gfx942", edit, "classics::softmax") else { return };
     assert!(child.stdout.contains("classics::softmax ... FAILED"), "{child}");
 }
