@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What a stranger gets: every crate packages, a program outside the checkout runs from those packages
-# and from a git URL alike, and `cargo install` gives a working `simt`.
+# What a stranger gets: every crate packages, a program outside the checkout runs from those packages,
+# the tutorial works from a git URL, and `cargo install` gives a working `simt`.
 #
 # All builds share one target folder, so other people's crates are compiled once.
 set -euo pipefail
@@ -23,7 +23,7 @@ repository=$work/simt-release-$$
 trap 'rm -rf "$work" "${CARGO_HOME:-$HOME/.cargo}"/git/{db,checkouts}/simt-release-$$-*' EXIT
 
 # Cargo assumes that its git checkouts never change, so `cargo install` would reuse the last run's.
-rm -rf "$CARGO_TARGET_DIR"/debug/{.fingerprint,build,deps}/{lib,}simt*
+rm -rf "$CARGO_TARGET_DIR"/{debug,release}/{.fingerprint,build,deps}/{lib,}simt*
 
 fail() { echo "release: $*" >&2 && exit 1; }
 passed() { echo "$* ($SECONDS s)"; }
@@ -85,9 +85,23 @@ git init --quiet "$repository"
 git --git-dir "$repository/.git" --work-tree "$root" add --all
 git -C "$repository" -c user.name=simt -c user.email=simt@localhost -c commit.gpgSign=false \
   commit --quiet --no-verify --message "The working tree"
-write_program cloned "git = \"file://$repository\""
-run_program cloned
-passed "the program runs from a git URL"
+
+# The tutorial as a script: its shell blocks as they are, and each block that names a file as that file.
+awk '
+  /^```/ { if (file) print "END_OF_FILE"; file = ""; language = language ? "" : substr($0, 4); first = 1; next }
+  language == "sh" { print }
+  language && first && $1 == "//" { file = $2; print "cat >" file " <<\"END_OF_FILE\"" }
+  file { print }
+  { first = 0 }
+' docs/tutorial.md >"$work/tutorial.sh"
+# Without the compilers, the steps after the one that commits the images show that they need none.
+sed -i '/^SIMT_REBUILD_KERNELS=1/a export SIMT_{NVRTC,HIPRTC}_LIBRARY=/missing SIMT_RUST_SRC=/missing' "$work/tutorial.sh"
+(cd "$work" && SIMT=file://$repository CARGO_PROFILE_RELEASE_OPT_LEVEL=0 bash -e tutorial.sh) >"$work/tutorial.log" 2>&1 ||
+  fail "the tutorial failed: $(tail -n 40 "$work/tutorial.log")"
+answer=$(sed -n '/^```text/{n;p}' docs/tutorial.md)
+[[ $(grep -cF "$answer" "$work/tutorial.log") == 2 ]] && grep -q 'large_sums_are_clamped ... ok' "$work/tutorial.log" ||
+  fail "the tutorial did not print '$answer' twice and pass its test: $(tail -n 40 "$work/tutorial.log")"
+passed "the tutorial works from a git URL"
 
 (cd "$work" && cargo install --quiet --debug --locked --root installed --git "file://$repository" simt-cli)
 run_command "$work/installed/bin/simt"
