@@ -135,10 +135,10 @@ fn overhead(bench: &Bench) -> Outcome {
     const LAUNCHES: u32 = 20_000;
     if std::env::var_os("SIMT_MOCK_CUDA").is_none() {
         let this = std::env::current_exe()?;
-        let mock = this.with_file_name(libloading::library_filename("simt_mock_driver"));
+        let mock = this.with_file_name(libloading::library_filename("simt_test_mock_driver"));
         if !mock.exists() {
             return Err(
-                "the idle driver is missing; run `cargo build --release -p simt-mock-driver`"
+                "the idle driver is missing; run `cargo build --release -p simt-test-mock-driver`"
                     .into(),
             );
         }

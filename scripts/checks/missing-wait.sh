@@ -31,13 +31,13 @@ touch started
 trap 'find "$CARGO_TARGET_DIR/debug/deps" -name "libsimt-*.rlib" -newer started -delete' EXIT
 
 must_report() {
-  local package=$1 race=$2 output
-  if output=$(SIMT_DEVICE=cpu cargo test --quiet --package "$package" 2>&1); then
-    echo "$package passed without the wait" && return 1
+  local suite=$1 race=$2 output
+  if output=$(SIMT_DEVICE=cpu cargo test --quiet --package simt-test-conformance --test "$suite" 2>&1); then
+    echo "$suite passed without the wait" && return 1
   fi
   grep -m1 "$race" <<<"$output" || { echo "$output" && return 1; }
 }
 
 # Whether one program races is up to the scheduler, so they go on until one does.
-SIMT_RANDOM_SECONDS=900 must_report simt-random-tests 'and the model has'
-must_report simt-model-tests 'races with'
+SIMT_RANDOM_SECONDS=900 must_report random 'and the model has'
+must_report model 'races with'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The public API of the crates that users import is the one in tests/suites/public-api/recorded.
+# The public API of the crates that users import is the one in tests/suites/api/recorded.
 #
 #   scripts/checks/public-api.sh           fail on any difference, and say whether it is a break
 #   scripts/checks/public-api.sh --bless   record the API as it is now
@@ -16,4 +16,4 @@ crates=(simt*/)
 crates=("${crates[@]%/}")
 RUSTDOC=$target/unstable-rustdoc RUSTDOCFLAGS="-Zunstable-options --output-format json" \
   cargo doc --quiet --no-deps --lib "${crates[@]/#/--package=}"
-cargo run --quiet --package simt-public-api -- "$target/doc" "$@"
+cargo run --quiet --package simt-test-api -- "$target/doc" "$@"

@@ -3,7 +3,7 @@
 //!
 //! ```
 //! use simt::{Gpu, GpuBuffer, GpuModule, Kernel, LaunchParams, PhysicalGpu};
-//! # use simt_tests::KERNELS;
+//! # use simt_test_conformance::KERNELS;
 //!
 //! let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
 //! let _scope = gpu.lock()?;

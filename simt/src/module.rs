@@ -15,7 +15,7 @@ variants! {
     ///
     /// ```
     /// # use simt::{Gpu, GpuModule, PhysicalGpu};
-    /// # use simt_tests::KERNELS;
+    /// # use simt_test_conformance::KERNELS;
     /// # let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
     /// # let _scope = gpu.lock()?;
     /// let module = GpuModule::load(&KERNELS)?;

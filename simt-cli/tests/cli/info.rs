@@ -27,7 +27,7 @@ fn it_lists_each_card_and_the_library() {
     let lines: Vec<_> = text.lines().collect();
     assert_has(lines[1], &["cuda:0", "sm_87, 1.0 GiB", "integrated"]);
     assert_has(lines[2], &["cuda:1", "sm_90", "[default]"]);
-    assert_has(&text, &["libsimt_mock_driver.so, version 12.4"]);
+    assert_has(&text, &["libsimt_test_mock_driver.so, version 12.4"]);
 
     let info = json(&mut simt_on_mock(&["info", "--json"], settings));
     let facts = ["api", "index", "target", "capability", "memory_bytes"]

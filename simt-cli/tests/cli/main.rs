@@ -24,7 +24,9 @@ fn simt(args: &[&str]) -> Command {
 /// The command on a mock of NVIDIA's driver, with the machine that `settings` describes.
 fn simt_on_mock(args: &[&str], settings: &str) -> Command {
     let mut command = simt(args);
-    command.env("SIMT_CUDA_LIBRARY", cdylib("simt-mock-driver")).env("SIMT_MOCK_CUDA", settings);
+    command
+        .env("SIMT_CUDA_LIBRARY", cdylib("simt-test-mock-driver"))
+        .env("SIMT_MOCK_CUDA", settings);
     command
 }
 

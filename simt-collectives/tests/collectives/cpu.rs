@@ -7,7 +7,7 @@ use simt::{Error, Gpu, GpuBuffer, GpuModule, GpuStream, LaunchParams, Result};
 use simt_collectives::CollectiveErrorKind::{Mismatch, RankLost, TimedOut};
 use simt_collectives::ReduceOp::{Average, Max, Product, Sum};
 use simt_collectives::{Communicator, Group, UniqueId};
-use simt_tests::{KERNELS, Kernels};
+use simt_test_conformance::{KERNELS, Kernels};
 
 use crate::{PATIENT, assert_fails, assert_says, failure, operations};
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, thread};
 
 use simt_collectives::{Communicator, Rendezvous};
-use simt_test_support::{Finished, cdylib, run, this_test};
+use simt_test_support::{Finished, cdylib, mock_nccl, run, this_test};
 
 use crate::PATIENT;
 use crate::rendezvous::free_address;
@@ -14,9 +14,9 @@ use crate::rendezvous::free_address;
 /// A command for this test on a mock driver, `cuda` or `hip`, with the mock NCCL.
 pub fn on_mock(api: &str) -> Command {
     let mut command = this_test();
-    let driver = cdylib("simt-mock-driver");
+    let driver = cdylib("simt-test-mock-driver");
     command.env("SIMT_CUDA_LIBRARY", &driver).env("SIMT_HIP_LIBRARY", &driver);
-    command.env("SIMT_NCCL_LIBRARY", cdylib("simt-mock-nccl")).env("SIMT_DEVICE", api);
+    command.env("SIMT_NCCL_LIBRARY", mock_nccl()).env("SIMT_DEVICE", api);
     command.env_remove("CUDA_VISIBLE_DEVICES").env_remove("HIP_VISIBLE_DEVICES");
     command
 }

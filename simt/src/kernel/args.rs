@@ -19,7 +19,7 @@ pub enum Untyped {}
 /// ```
 /// # use simt::{Kernel, KernelArgs, LaunchParams, Untyped};
 /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
-/// # let module = gpu.load(&simt_tests::KERNELS)?;
+/// # let module = gpu.load(&simt_test_conformance::KERNELS)?;
 /// let saxpy = Kernel::<Untyped>::new(&module, "saxpy")?;
 /// let (x, mut y) = (gpu.buffer_from_slice(&[1f32, 2.0])?, gpu.zeroed::<f32>(2)?);
 ///

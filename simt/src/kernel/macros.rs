@@ -8,7 +8,7 @@
 /// ```
 /// # use simt::{Kernel, launch};
 /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
-/// # let module = gpu.load(&simt_tests::KERNELS)?;
+/// # let module = gpu.load(&simt_test_conformance::KERNELS)?;
 /// # let saxpy = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
 /// let (stream, x, mut y) = (gpu.stream()?, gpu.buffer_from_slice(&[1.0])?, gpu.zeroed(1)?);
 /// // SAFETY: saxpy touches the first element of x and y.
@@ -51,7 +51,7 @@ macro_rules! launch {
 /// }
 ///
 /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
-/// # let module = gpu.load(&simt_tests::KERNELS)?;
+/// # let module = gpu.load(&simt_test_conformance::KERNELS)?;
 /// let kernels = Kernels::new(&module)?;
 /// let (x, mut y) = (gpu.buffer_from_slice(&[1.0])?, gpu.zeroed(1)?);
 /// // SAFETY: saxpy touches the first element of x and y.

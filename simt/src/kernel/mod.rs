@@ -29,7 +29,7 @@ variants! {
     /// ```
     /// # use simt::{Gpu, Kernel, LaunchParams, PhysicalGpu};
     /// # let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
-    /// # let module = gpu.load(&simt_tests::KERNELS)?;
+    /// # let module = gpu.load(&simt_test_conformance::KERNELS)?;
     /// // __global__ void saxpy(unsigned n, float a, const float* x, float* y)
     /// let saxpy = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
     /// assert!(Kernel::<(u64, f32, *const f32, *mut f32)>::new(&module, "saxpy").is_err());

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use simt_test_support::{Rocm, cdylib, run};
+use simt_test_support::{Rocm, mock_nccl, run};
 
 fn example(ranks: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_data-parallel"));
@@ -29,7 +29,7 @@ fn as_threads_on_the_cpu() {
 fn as_processes_on_amds_runtime_with_a_mock_rccl() {
     let Some(mut command) = Rocm::V6.command(example("2"), "gfx90a,gfx90a") else { return };
     let folder = tempfile::tempdir().unwrap();
-    command.env("SIMT_NCCL_LIBRARY", cdylib("simt-mock-nccl")).env("TMPDIR", folder.path());
+    command.env("SIMT_NCCL_LIBRARY", mock_nccl()).env("TMPDIR", folder.path());
     let output = output(&mut command);
     assert!(
         output.starts_with("2 ranks on hip:0") && output.contains("all 16 weights"),

@@ -7,7 +7,7 @@ use object::elf::{PF_W, PT_LOAD};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol};
 use parking_lot::Mutex;
-use simt_mock_amdgpu::{Program, Target};
+use simt_test_mock_amdgpu::{Program, Target};
 
 use crate::fail;
 use crate::memory::View;

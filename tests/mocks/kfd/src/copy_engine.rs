@@ -2,7 +2,7 @@
 //! kernels of its own. They are assembled into that library, so no code object holds them for LLVM
 //! to read, and they have no names. Their arguments tell them apart.
 
-use simt_mock_amdgpu::Packet;
+use simt_test_mock_amdgpu::Packet;
 
 use crate::fail;
 use crate::memory::View;

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::{env, mem};
 
-use simt_mock_amdgpu::{Dispatch, Packet, Target};
+use simt_test_mock_amdgpu::{Dispatch, Packet, Target};
 
 use crate::code_object::{self, LoadedKernel};
 use crate::memory::View;

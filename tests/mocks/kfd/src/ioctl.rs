@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::slice;
 use std::time::Duration;
 
-use simt_mock_amdgpu::{PRIVATE_APERTURE, SHARED_APERTURE};
+use simt_test_mock_amdgpu::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 use crate::topology::GPUS;
 use crate::{event, fail, memory, queue};

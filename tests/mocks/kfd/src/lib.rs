@@ -2,7 +2,7 @@
 //!
 //! Preloaded into a process, it answers for `/dev/kfd` and its sysfs folder, backs device memory
 //! with host memory, and works through each hardware queue on a thread of its own. A dispatch
-//! goes to the interpreter of AMD's instructions, `simt_mock_amdgpu`.
+//! goes to the interpreter of AMD's instructions, `simt_test_mock_amdgpu`.
 //!
 //! | Variable | Meaning |
 //! |---|---|

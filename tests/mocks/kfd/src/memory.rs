@@ -17,7 +17,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{io, ptr};
 
 use parking_lot::Mutex;
-use simt_mock_amdgpu::{Card, Region};
+use simt_test_mock_amdgpu::{Card, Region};
 
 use crate::ioctl::Answer;
 use crate::topology::VRAM_BYTES;
@@ -41,7 +41,8 @@ static DEVICE: LazyLock<File> = LazyLock::new(|| {
     file
 });
 
-/// Counts the times that a card has lost memory.
+/// Counts the times that a card has lost memory. It rises under the lock of [`MEMORY`], so that no
+/// region that is going away can be looked up in the new generation.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
 static MEMORY: Mutex<Memory> = Mutex::new(Memory {
@@ -173,8 +174,8 @@ pub(crate) fn limit(address: u64, bytes: u64) {
 }
 
 pub(crate) fn free(handle: u64) -> Answer {
-    GENERATION.fetch_add(1, Release);
     let mut memory = MEMORY.lock();
+    GENERATION.fetch_add(1, Release);
     let freed = memory.allocations.remove(&handle).ok_or(libc::EINVAL)?;
     memory.handles.retain(|_, mapped| *mapped != handle);
     let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
@@ -203,8 +204,8 @@ pub(crate) fn map(handle: u64, gpu_ids: &[u32]) -> Answer {
 }
 
 pub(crate) fn unmap(handle: u64, gpu_ids: &[u32]) -> Answer {
-    GENERATION.fetch_add(1, Release);
     let mut memory = MEMORY.lock();
+    GENERATION.fetch_add(1, Release);
     let found = memory.allocations.get_mut(&handle).ok_or(libc::EINVAL)?;
     found.mapped_to.retain(|id| !gpu_ids.contains(id));
     Ok(())
@@ -224,7 +225,8 @@ pub(crate) struct View {
 }
 
 // SAFETY: a region is mapped in this process until the runtime unmaps it from the card or frees it,
-// and both of those start a new generation.
+// and both of those start a new generation. The driver is not told when a shared range is unmapped, so
+// there the program must keep what its kernels use, or a segmentation fault takes the place of a report.
 unsafe impl Card for View {
     fn region(&self, address: u64) -> Option<Region> {
         MEMORY.lock().region(self.gpu_id, address)

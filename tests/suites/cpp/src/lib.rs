@@ -4,7 +4,7 @@
 //!
 //! ```
 //! fn launch(module: &simt::GpuModule, out: &mut simt::GpuBuffer<u32>) -> simt::Result<()> {
-//!     let kernel = simt_suite_cpp::dialect::bounded(module)?;
+//!     let kernel = simt_test_cpp::dialect::bounded(module)?;
 //!     unsafe { kernel.launch(simt::LaunchParams::new(1, 1), (out,)) }
 //! }
 //! ```
@@ -13,13 +13,14 @@
 //!
 //! ```compile_fail,E0277
 //! fn launch(module: &simt::GpuModule, out: &mut simt::GpuBuffer<f32>) -> simt::Result<()> {
-//!     let kernel = simt_suite_cpp::dialect::bounded(module)?;
+//!     let kernel = simt_test_cpp::dialect::bounded(module)?;
 //!     unsafe { kernel.launch(simt::LaunchParams::new(1, 1), (out,)) }
 //! }
 //! ```
 
 use simt::Source;
 
+pub mod operations;
 pub mod sources;
 
 /// The kernels of `conformance.cu`.

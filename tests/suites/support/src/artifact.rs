@@ -3,7 +3,7 @@
 use std::env::{self, consts};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use crate::{Finished, run};
@@ -19,6 +19,12 @@ pub fn cdylib(package: &str) -> PathBuf {
     built(&format!("{}{name}{}", consts::DLL_PREFIX, consts::DLL_SUFFIX), package, &["--lib"])
 }
 
+/// The mock of NCCL and RCCL.
+pub fn mock_nccl() -> PathBuf {
+    let file = format!("examples/{}mock_nccl{}", consts::DLL_PREFIX, consts::DLL_SUFFIX);
+    built(&file, "simt-test-mock-driver", &["--example", "mock_nccl"])
+}
+
 /// A program of a package.
 pub fn binary(package: &str, name: &str) -> PathBuf {
     built(&format!("{name}{}", consts::EXE_SUFFIX), package, &["--bin", name])
@@ -29,12 +35,17 @@ pub fn example(package: &str, name: &str) -> PathBuf {
     built(&format!("examples/{name}{}", consts::EXE_SUFFIX), package, &["--example", name])
 }
 
-/// The program of a package's integration test, or of the unit tests of the library of this name.
+/// The program of a package's integration test.
 pub fn test_binary(package: &str, name: &str) -> PathBuf {
     // Its file name has a hash that only cargo knows. Selecting what was built rebuilds nothing.
-    let scope: &[_] = if is_prebuilt() { &["--workspace"] } else { &["--package", package] };
-    let built = cargo(&[scope, &["--tests", "--message-format=json"]].concat());
-    let named = built.stdout.lines().filter(|line| line.contains(&format!(r#""name":"{name}""#)));
+    static WORKSPACE: OnceLock<String> = OnceLock::new();
+    let list = |scope: &[&str]| cargo(&[scope, &["--message-format=json"]].concat()).stdout;
+    let messages = if is_prebuilt() {
+        WORKSPACE.get_or_init(|| list(&["--workspace", "--all-targets"]))
+    } else {
+        &list(&["--package", package, "--test", name])
+    };
+    let named = messages.lines().filter(|line| line.contains(&format!(r#""name":"{name}""#)));
     let ids = [format!("#{package}@"), format!("/{package}#")];
     let mut own = named.filter(|line| ids.iter().any(|id| line.contains(id)));
     let path = own.find_map(|line| line.split(r#""executable":""#).nth(1)?.split('"').next());

@@ -9,7 +9,7 @@ mod rocm;
 pub mod sweep;
 mod tool;
 
-pub use artifact::{binary, cdylib, example, test_binary, workspace_root};
+pub use artifact::{binary, cdylib, example, mock_nccl, test_binary, workspace_root};
 pub use child::{Finished, is_child, run, this_test};
 pub use rocm::Rocm;
 pub use tool::{Tool, skip};

@@ -34,7 +34,7 @@ impl Rocm {
         if let Some(folder) = command.get_current_dir() {
             on_amd.current_dir(folder);
         }
-        on_amd.env("SIMT_ROCM", release).env("SIMT_MOCK_KFD", cdylib("simt-mock-kfd"));
+        on_amd.env("SIMT_ROCM", release).env("SIMT_MOCK_KFD", cdylib("simt-test-mock-kfd"));
         Some(on_amd)
     }
 }

@@ -1,4 +1,4 @@
-//! Tests of single instructions. Whole kernels test the rest, in `tests/suites/rocm`.
+//! Tests of single instructions. Whole kernels test the rest, in `tests/suites/machines`.
 
 mod errata;
 mod evaluate;

@@ -53,7 +53,9 @@ fn the_compiler_and_the_target_suit_the_card_and_its_driver() {
     let cache = tempfile::tempdir().unwrap();
     let on = |machine: &str| {
         let mut command = this_test();
-        command.env("SIMT_DEVICE", "cuda").env("SIMT_CUDA_LIBRARY", cdylib("simt-mock-driver"));
+        command
+            .env("SIMT_DEVICE", "cuda")
+            .env("SIMT_CUDA_LIBRARY", cdylib("simt-test-mock-driver"));
         command.env("SIMT_MOCK_CUDA", machine).env("SIMT_CACHE_DIR", cache.path());
         command.env("CUDA_PATH", &thirteen).env("CUDA_HOME", &twelve);
         command.env_remove("SIMT_NVRTC_LIBRARY").env_remove("CUDA_VISIBLE_DEVICES");

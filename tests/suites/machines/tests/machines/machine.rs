@@ -17,7 +17,8 @@ pub use Vendor::{Cuda, Hip};
 /// Which of a test's cases a child is to run.
 const CASE: &str = "SIMT_TEST_CASE";
 
-static MOCK: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(cdylib("simt-mock-driver")).unwrap());
+static MOCK: LazyLock<Vec<u8>> =
+    LazyLock::new(|| fs::read(cdylib("simt-test-mock-driver")).unwrap());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {

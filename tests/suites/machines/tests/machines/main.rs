@@ -1,5 +1,5 @@
 //! Broken and unusual machines of both vendors. Each test lays a machine out of copies of
-//! `simt-mock-driver`, and runs itself again there, where simt finds them by its ordinary search.
+//! `simt-test-mock-driver`, and runs itself again there, where simt finds them by its ordinary search.
 
 #![cfg(target_os = "linux")]
 

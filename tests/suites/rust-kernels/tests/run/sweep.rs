@@ -69,7 +69,7 @@ fn the_remainder_of_any_floats_is_the_hosts() -> Result<()> {
 
 #[test]
 fn the_sweep_has_every_function_of_the_recorded_api() {
-    let api = include_str!("../../../public-api/recorded/simt_kernel.txt");
+    let api = include_str!("../../../api/recorded/simt_kernel.txt");
     // These compute nothing, or are how the sweep reaches the rest.
     let others = ["from_cell", "from_mut_slice", "load", "store", "index", "sync"];
     let paths = api.lines().filter_map(|line| line.strip_prefix("pub fn simt_kernel::"));

@@ -1,7 +1,7 @@
 //! The seven conformance kernels against host results, at sizes that leave partial blocks.
 
 use simt::{GpuModule, LaunchParams, Result};
-use simt_suite_cpp::{conformance as kernels, sources};
+use simt_test_cpp::{conformance as kernels, sources};
 
 use super::{GPU, assert_close, scattered, upload};
 

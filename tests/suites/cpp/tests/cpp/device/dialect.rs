@@ -3,8 +3,8 @@
 use std::f64::consts::PI;
 
 use simt::{ComputeApi, GpuModule, LaunchParams, Result};
-use simt_suite_cpp::dialect::{self as kernels, F32x4, Totals, U8x2};
-use simt_suite_cpp::{bare, sources};
+use simt_test_cpp::dialect::{self as kernels, F32x4, Totals, U8x2};
+use simt_test_cpp::{bare, sources};
 use simt_test_support::{is_child, run, this_test};
 
 use super::{GPU, assert_close, self_check, upload};

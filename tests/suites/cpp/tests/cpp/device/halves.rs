@@ -1,7 +1,7 @@
 //! `__half` and bf16, bit for bit against the `half` crate.
 
 use simt::{GpuModule, Kernel, KernelParam, LaunchParams, Pod, Result, bf16, f16};
-use simt_suite_cpp::{halves as kernels, sources};
+use simt_test_cpp::{halves as kernels, sources};
 
 use super::{GPU, assert_report, scattered, upload};
 
