@@ -19,13 +19,14 @@ pub struct Args {
 /// print.
 pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let (devices, default) = (PhysicalGpu::all(), PhysicalGpu::any_or_cpu());
-    let vendors = [ComputeApi::Cuda, ComputeApi::Hip].map(PhysicalGpu::driver_report);
+    let vendors = ComputeApi::ALL.iter().copied().filter(|&api| api != ComputeApi::Cpu);
+    let vendors = vendors.map(PhysicalGpu::driver_report);
     if args.json {
         let info = json!({
             "devices": Value::from_iter(devices.into_iter().map(device_json)),
             "default": default.as_ref().ok().map(ToString::to_string),
             "default_problem": default.as_ref().err().map(ToString::to_string),
-            "drivers": vendors.map(driver_json),
+            "drivers": Value::from_iter(vendors.map(driver_json)),
         });
         return Ok(writeln!(out, "{info}")?);
     }

@@ -90,6 +90,9 @@ pub trait Compiler: std::fmt::Debug + Send + Sync {
     /// Compiles the unit.
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError>;
 
+    /// How the name of a file of its code for `target` ends.
+    fn extension(&self, target: &Target) -> &'static str;
+
     /// The kernels in [`Output::code`].
     fn kernels(&self, code: &[u8]) -> Vec<KernelInfo> {
         let images = simt_image::inspect(code).unwrap_or_default();
@@ -131,13 +134,19 @@ pub struct Output {
     pub written_params: Vec<(String, u64)>,
 }
 
-/// The compiler whose output a back end runs. It is looked for on first use.
+/// Every compiler: one for each family of [`Target`]s. Each is looked for on first use.
+pub const COMPILERS: [&dyn Compiler; 3] = [&nvrtc::Nvrtc, &hiprtc::Hiprtc, &host::HostCompiler];
+
+/// The compiler for the targets of which [`Target::api`] gives `api`.
+///
+/// # Panics
+///
+/// If there is no such target.
 pub fn compiler(api: ComputeApi) -> &'static dyn Compiler {
-    match api {
-        ComputeApi::Cuda => &nvrtc::Nvrtc,
-        ComputeApi::Hip => &hiprtc::Hiprtc,
-        _ => &host::HostCompiler,
-    }
+    COMPILERS
+        .into_iter()
+        .find(|compiler| compiler.api() == api)
+        .expect("each target has a compiler")
 }
 
 /// Compiles `source`, through the process's [`Cache`].
@@ -151,12 +160,7 @@ pub fn compile(
 
 /// The name of the file for the code of `stem` for `target`, such as `saxpy.sm_90.cubin`.
 pub fn file_name(stem: &str, target: &Target) -> String {
-    let extension = match target.api() {
-        ComputeApi::Cuda if target.is_ptx() => "ptx",
-        ComputeApi::Cuda => "cubin",
-        ComputeApi::Hip => "hsaco",
-        _ => std::env::consts::DLL_EXTENSION,
-    };
+    let extension = compiler(target.api()).extension(target);
     // Windows has no colons in names.
     format!("{stem}.{}.{extension}", target.to_string().replace(':', "_"))
 }

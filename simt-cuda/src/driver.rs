@@ -5,7 +5,9 @@ use std::ptr;
 
 use simt_abi::Dim3;
 use simt_core::driver::*;
-use simt_core::vendor::{Candidate, VendorDriver, call, shared_methods, status_failure, text_in};
+use simt_core::vendor::{
+    Calls, Candidate, VendorApi, VendorDriver, if_available, status_failure, text_in,
+};
 use simt_loader::{Constant, Library};
 use simt_types::ComputeApi;
 
@@ -32,8 +34,12 @@ pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     let mut cuda = Cuda { symbols, version: Version::default(), devices: Vec::new() };
     let mut number = 0;
     // SAFETY: both calls may be made at any time, and only `number` is written.
-    let (initialised, versioned) =
-        unsafe { (call!(cuda.cuInit(0)), call!(cuda.cuDriverGetVersion(&mut number))) };
+    let (initialised, versioned) = unsafe {
+        (
+            cuda.call(&cuda.symbols.cuInit, |f| f(0)),
+            cuda.call(&cuda.symbols.cuDriverGetVersion, |f| f(&mut number)),
+        )
+    };
     if let Err(failure) = &initialised {
         match failure.code {
             CUDA_ERROR_STUB_LIBRARY => return Err(format!("it is the toolkit's stub ({failure})")),
@@ -50,7 +56,7 @@ pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     let number = number.unsigned_abs();
     cuda.version = Version { major: number / 1000, minor: number % 1000 / 10 };
     let initialised = initialised.and(versioned).and_then(|()| cuda.list_devices());
-    Ok(Candidate { driver: Box::new(cuda), initialised })
+    Ok(Candidate { driver: Box::new(VendorDriver::new(cuda)), initialised })
 }
 
 /// What to do when the driver starts with this status and has no device.
@@ -66,13 +72,14 @@ pub(crate) fn advice(code: i32) -> &'static str {
 }
 
 impl Cuda {
-    const MAX_GRID_THREADS: Option<u64> = None;
-
     fn list_devices(&mut self) -> DriverResult {
-        for index in 0..self.device_count()? {
+        let mut count = 0;
+        // SAFETY: the call only writes `count`.
+        unsafe { self.call(&self.symbols.cuDeviceGetCount, |f| f(&mut count)) }?;
+        for index in 0..count {
             let mut device = 0;
             // SAFETY: the call only writes `device`.
-            unsafe { call!(self.cuDeviceGet(&mut device, index)) }?;
+            unsafe { self.call(&self.symbols.cuDeviceGet, |f| f(&mut device, index)) }?;
             self.devices.push(device);
         }
         Ok(())
@@ -84,19 +91,18 @@ impl Cuda {
         // SAFETY: the call only writes `value`.
         unsafe {
             if attribute >= CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH {
-                call!(self.cuDeviceGetAttribute(&mut value, attribute, device)
-                    or CUDA_ERROR_INVALID_VALUE)?;
+                self.call_unless(
+                    CUDA_ERROR_INVALID_VALUE,
+                    &self.symbols.cuDeviceGetAttribute,
+                    |f| f(&mut value, attribute, device),
+                )?;
             } else {
-                call!(self.cuDeviceGetAttribute(&mut value, attribute, device))?;
+                self.call(&self.symbols.cuDeviceGetAttribute, |f| {
+                    f(&mut value, attribute, device)
+                })?;
             }
         }
         Ok(value)
-    }
-
-    fn target(&self, index: i32) -> DriverResult<String> {
-        let major = self.number(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = self.number(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        Ok(format!("sm_{major}{minor}"))
     }
 
     fn status_name(&self, code: i32) -> Option<String> {
@@ -113,52 +119,81 @@ impl Cuda {
     }
 }
 
-impl VendorDriver for Cuda {
+// SAFETY: each method makes the call that NVIDIA documents to do what the contract says.
+unsafe impl VendorApi for Cuda {
+    const PINNED_FLAGS: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+    const MANAGED_FLAGS: u32 = CU_MEM_ATTACH_GLOBAL;
+    const NON_BLOCKING: u32 = CU_STREAM_NON_BLOCKING;
+    const NOT_READY: i32 = CUDA_ERROR_NOT_READY;
+    const MAX_GRID_THREADS: Option<u64> = None;
+
+    fn calls(&self) -> Calls {
+        let symbols = &self.symbols;
+        Calls {
+            device_count: symbols.cuDeviceGetCount,
+            name: symbols.cuDeviceGetName,
+            total_memory: symbols.cuDeviceTotalMem_v2,
+            pci_id: symbols.cuDeviceGetPCIBusId,
+            can_access_peer: symbols.cuDeviceCanAccessPeer,
+            sync_device: symbols.cuCtxSynchronize,
+            memory_info: symbols.cuMemGetInfo_v2,
+            allocate: symbols.cuMemAlloc_v2,
+            allocate_pinned: symbols.cuMemHostAlloc,
+            allocate_managed: symbols.cuMemAllocManaged,
+            free: symbols.cuMemFree_v2,
+            free_pinned: symbols.cuMemFreeHost,
+            to_device: symbols.cuMemcpyHtoDAsync_v2,
+            to_host: symbols.cuMemcpyDtoHAsync_v2,
+            on_device: symbols.cuMemcpyDtoDAsync_v2,
+            fill_8: symbols.cuMemsetD8Async,
+            fill_16: symbols.cuMemsetD16Async,
+            fill_32: symbols.cuMemsetD32Async,
+            priority_range: symbols.cuCtxGetStreamPriorityRange,
+            create_stream: symbols.cuStreamCreateWithPriority,
+            destroy_stream: symbols.cuStreamDestroy_v2,
+            sync_stream: symbols.cuStreamSynchronize,
+            query_stream: symbols.cuStreamQuery,
+            wait_event: symbols.cuStreamWaitEvent,
+            add_callback: symbols.cuStreamAddCallback,
+            create_event: symbols.cuEventCreate,
+            destroy_event: symbols.cuEventDestroy_v2,
+            record_event: symbols.cuEventRecord,
+            sync_event: symbols.cuEventSynchronize,
+            query_event: symbols.cuEventQuery,
+            elapsed_ms: symbols.cuEventElapsedTime,
+            unload_module: symbols.cuModuleUnload,
+            function: symbols.cuModuleGetFunction,
+            global: symbols.cuModuleGetGlobal_v2,
+            function_attribute: symbols.cuFuncGetAttribute,
+            active_blocks: symbols.cuOccupancyMaxActiveBlocksPerMultiprocessor,
+            launch: symbols.cuLaunchKernel,
+            launch_cooperative: symbols.cuLaunchCooperativeKernel,
+            end_capture: symbols.cuStreamEndCapture,
+            instantiate: symbols.cuGraphInstantiateWithFlags,
+            destroy_recording: symbols.cuGraphDestroy,
+            launch_graph: symbols.cuGraphLaunch,
+            destroy_graph: symbols.cuGraphExecDestroy,
+        }
+    }
+
+    fn target(&self, index: i32) -> DriverResult<String> {
+        let major = self.number(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = self.number(index, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(format!("sm_{major}{minor}"))
+    }
+
+    fn uuid(&self, device: i32) -> DriverResult<[u8; 16]> {
+        let mut uuid = CUuuid::default();
+        // SAFETY: the call only writes `uuid`.
+        if_available(unsafe {
+            self.call(&self.symbols.cuDeviceGetUuid_v2, |f| f(&mut uuid, device))
+        })?;
+        Ok(uuid.bytes)
+    }
+
     fn device(&self, index: i32) -> DriverResult<i32> {
         let device = usize::try_from(index).ok().and_then(|index| self.devices.get(index));
         device.copied().ok_or_else(|| self.failure("cuDeviceGet", CUDA_ERROR_INVALID_DEVICE))
-    }
-}
-
-// SAFETY: each method makes the call that NVIDIA documents to do what the contract says, and every
-// stream is made non-blocking.
-unsafe impl Driver for Cuda {
-    shared_methods! {
-        device_count: cuDeviceGetCount,
-        identity: cuDeviceGetName + cuDeviceTotalMem_v2 + cuDeviceGetUuid_v2(CUuuid)
-            + cuDeviceGetPCIBusId,
-        can_access_peer: cuDeviceCanAccessPeer,
-        sync_device: cuCtxSynchronize,
-        memory_info: cuMemGetInfo_v2,
-        allocate: cuMemAlloc_v2
-            + cuMemHostAlloc(CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
-            + cuMemAllocManaged(CU_MEM_ATTACH_GLOBAL),
-        free: cuMemFree_v2 + cuMemFreeHost,
-        copy: cuMemcpyHtoDAsync_v2 + cuMemcpyDtoHAsync_v2 + cuMemcpyDtoDAsync_v2,
-        fill: cuMemsetD8Async + cuMemsetD16Async + cuMemsetD32Async,
-        priority_range: cuCtxGetStreamPriorityRange,
-        create_stream: cuStreamCreateWithPriority(CU_STREAM_NON_BLOCKING),
-        destroy_stream: cuStreamDestroy_v2,
-        sync_stream: cuStreamSynchronize,
-        query_stream: cuStreamQuery or CUDA_ERROR_NOT_READY,
-        wait_event: cuStreamWaitEvent,
-        add_callback: cuStreamAddCallback,
-        create_event: cuEventCreate,
-        destroy_event: cuEventDestroy_v2,
-        record_event: cuEventRecord,
-        sync_event: cuEventSynchronize,
-        query_event: cuEventQuery,
-        elapsed_ms: cuEventElapsedTime,
-        unload_module: cuModuleUnload,
-        function: cuModuleGetFunction,
-        global: cuModuleGetGlobal_v2,
-        function_attribute: cuFuncGetAttribute,
-        active_blocks: cuOccupancyMaxActiveBlocksPerMultiprocessor,
-        launch: cuLaunchKernel,
-        launch_cooperative: cuLaunchCooperativeKernel,
-        end_capture: cuStreamEndCapture + cuGraphInstantiateWithFlags + cuGraphDestroy,
-        launch_graph: cuGraphLaunch,
-        destroy_graph: cuGraphExecDestroy,
     }
 
     fn api(&self) -> ComputeApi {
@@ -167,6 +202,14 @@ unsafe impl Driver for Cuda {
 
     fn version(&self) -> Version {
         self.version
+    }
+
+    fn quirks(&self) -> Quirks {
+        Quirks {
+            queues_small_uploads: true,
+            linked_launch_call: Some("cudaLaunchKernel"),
+            ..Quirks::default()
+        }
     }
 
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure> {
@@ -207,42 +250,47 @@ unsafe impl Driver for Cuda {
     fn open(&self, index: i32) -> DriverResult<ContextHandle> {
         let (mut context, device) = (ContextHandle(0), self.device(index)?);
         // SAFETY: the call only writes `context`.
-        unsafe { call!(self.cuDevicePrimaryCtxRetain(&mut context, device)) }.map(|()| context)
+        unsafe { self.call(&self.symbols.cuDevicePrimaryCtxRetain, |f| f(&mut context, device)) }
+            .map(|()| context)
     }
 
     unsafe fn close(&self, index: i32, _context: ContextHandle) -> DriverResult {
         let device = self.device(index)?;
         // SAFETY: the caller holds the share that this gives up.
-        unsafe { call!(self.cuDevicePrimaryCtxRelease_v2(device)) }
+        unsafe { self.call(&self.symbols.cuDevicePrimaryCtxRelease_v2, |f| f(device)) }
     }
 
     fn current(&self) -> DriverResult<ContextHandle> {
         let mut context = ContextHandle(0);
         // SAFETY: the call only writes `context`.
-        unsafe { call!(self.cuCtxGetCurrent(&mut context)) }.map(|()| context)
+        unsafe { self.call(&self.symbols.cuCtxGetCurrent, |f| f(&mut context)) }.map(|()| context)
     }
 
     unsafe fn set_current(&self, context: ContextHandle) -> DriverResult {
         // SAFETY: the caller's context is alive, or null, which unbinds the thread.
-        unsafe { call!(self.cuCtxSetCurrent(context)) }
+        unsafe { self.call(&self.symbols.cuCtxSetCurrent, |f| f(context)) }
     }
 
     unsafe fn enable_peer_access(&self, peer: ContextHandle) -> DriverResult {
         // SAFETY: the caller's context is alive.
         unsafe {
-            call!(self.cuCtxEnablePeerAccess(peer, 0) or CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+            self.call_unless(
+                CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED,
+                &self.symbols.cuCtxEnablePeerAccess,
+                |f| f(peer, 0),
+            )
         }
         .map(drop)
     }
 
     unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
         // SAFETY: the caller's ranges are valid, and the call has read `src` when it returns.
-        unsafe { call!(self.cuMemcpyHtoD_v2(dst, src, bytes)) }
+        unsafe { self.call(&self.symbols.cuMemcpyHtoD_v2, |f| f(dst, src, bytes)) }
     }
 
     unsafe fn download(&self, dst: *mut c_void, src: Address, bytes: usize) -> DriverResult {
         // SAFETY: the caller's ranges are valid, and the call has written `dst` when it returns.
-        unsafe { call!(self.cuMemcpyDtoH_v2(dst, src, bytes)) }
+        unsafe { self.call(&self.symbols.cuMemcpyDtoH_v2, |f| f(dst, src, bytes)) }
     }
 
     unsafe fn copy_rows(&self, copy: &RowCopy, stream: StreamHandle) -> DriverResult {
@@ -259,7 +307,7 @@ unsafe impl Driver for Cuda {
             ..Default::default()
         };
         // SAFETY: the caller keeps both ranges allocated.
-        unsafe { call!(self.cuMemcpy2DAsync_v2(&copy, stream)) }
+        unsafe { self.call(&self.symbols.cuMemcpy2DAsync_v2, |f| f(&copy, stream)) }
     }
 
     unsafe fn copy_peer(
@@ -271,7 +319,11 @@ unsafe impl Driver for Cuda {
     ) -> DriverResult {
         let (to, from) = (dst.context, src.context);
         // SAFETY: the caller keeps both ranges allocated, and so both contexts alive.
-        unsafe { call!(self.cuMemcpyPeerAsync(dst.address, to, src.address, from, bytes, stream)) }
+        unsafe {
+            self.call(&self.symbols.cuMemcpyPeerAsync, |f| {
+                f(dst.address, to, src.address, from, bytes, stream)
+            })
+        }
     }
 
     unsafe fn load_image(&self, image: &[u8], options: &JitOptions) -> DriverResult<ModuleHandle> {
@@ -291,7 +343,11 @@ unsafe impl Driver for Cuda {
         let (mut module, image) = (ModuleHandle(0), image.as_ptr().cast());
         let (count, keys, values) = (keys.len() as u32, keys.as_mut_ptr(), values.as_mut_ptr());
         // SAFETY: the caller vouches for the image, and the log is as long as its option says.
-        match unsafe { call!(self.cuModuleLoadDataEx(&mut module, image, count, keys, values)) } {
+        match unsafe {
+            self.call(&self.symbols.cuModuleLoadDataEx, |f| {
+                f(&mut module, image, count, keys, values)
+            })
+        } {
             Ok(()) => Ok(module),
             Err(failure) => Err(Box::new(Failure { detail: text_in(&log), ..*failure })),
         }
@@ -301,12 +357,16 @@ unsafe impl Driver for Cuda {
         let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
         // SAFETY: the caller's function is alive.
-        unsafe { call!(self.cuFuncSetAttribute(function, attribute, bytes)) }
+        unsafe { self.call(&self.symbols.cuFuncSetAttribute, |f| f(function, attribute, bytes)) }
     }
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
         // SAFETY: the caller's stream is alive.
-        unsafe { call!(self.cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED)) }
+        unsafe {
+            self.call(&self.symbols.cuStreamBeginCapture_v2, |f| {
+                f(stream, CU_STREAM_CAPTURE_MODE_RELAXED)
+            })
+        }
     }
 
     unsafe fn launch_clusters(
@@ -321,7 +381,7 @@ unsafe impl Driver for Cuda {
         if sides.map(u64::from).into_iter().fold(1, u64::saturating_mul) > PORTABLE_CLUSTER_BLOCKS {
             let attribute = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
             // SAFETY: the caller's function is alive.
-            unsafe { call!(self.cuFuncSetAttribute(function, attribute, 1)) }?;
+            unsafe { self.call(&self.symbols.cuFuncSetAttribute, |f| f(function, attribute, 1)) }?;
         }
         let mut attributes = [
             launch_attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &sides),
@@ -340,7 +400,11 @@ unsafe impl Driver for Cuda {
             numAttrs: if cooperative { 2 } else { 1 },
         };
         // SAFETY: the caller vouches for the launch, and the driver copies `config` at once.
-        unsafe { call!(self.cuLaunchKernelEx(&config, function, args, ptr::null_mut())) }
+        unsafe {
+            self.call(&self.symbols.cuLaunchKernelEx, |f| {
+                f(&config, function, args, ptr::null_mut())
+            })
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_void};
 
 use simt_core::driver::*;
 use simt_core::vendor::{
-    Candidate, VendorDriver, call, if_available, shared_methods, status_failure, text_in,
+    Calls, Candidate, VendorApi, VendorDriver, if_available, status_failure, text_in,
 };
 use simt_loader::{Constant, Library};
 use simt_types::ComputeApi;
@@ -21,6 +21,8 @@ const CAPTURES_COOPERATIVE_LAUNCHES: Version = Version { major: 7, minor: 0 };
 /// Older releases abort the process on a fault. From this one, every later call fails instead.
 const SURVIVES_FAULTS: Version = Version { major: 7, minor: 0 };
 
+const NULL_STREAM: StreamHandle = StreamHandle(0);
+
 #[derive(Debug)]
 struct Hip {
     symbols: Symbols,
@@ -32,17 +34,23 @@ struct Hip {
 pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     // SAFETY: the signatures are those of `hip_runtime_api.h`, and alike from HIP 5 to 7.
     let symbols = unsafe { Symbols::load(library) }?;
-    if symbols.hipGetDevicePropertiesR0600.is_none() && symbols.hipGetDeviceProperties.is_none() {
+    if symbols.hipGetDevicePropertiesR0600.function.is_none()
+        && symbols.hipGetDeviceProperties.function.is_none()
+    {
         return Err("it lacks hipGetDeviceProperties".to_owned());
     }
     let mut hip = Hip { symbols, version: Version::default() };
     let mut packed = 0;
     // SAFETY: both calls may be made at any time, and only `packed` is written.
-    let (started, versioned) =
-        unsafe { (call!(hip.hipInit(0)), call!(hip.hipRuntimeGetVersion(&mut packed))) };
+    let (started, versioned) = unsafe {
+        (
+            hip.call(&hip.symbols.hipInit, |f| f(0)),
+            hip.call(&hip.symbols.hipRuntimeGetVersion, |f| f(&mut packed)),
+        )
+    };
     let release = packed.unsigned_abs() / 100_000;
     hip.version = Version { major: release / 100, minor: release % 100 };
-    Ok(Candidate { driver: Box::new(hip), initialised: started.and(versioned) })
+    Ok(Candidate { driver: Box::new(VendorDriver::new(hip)), initialised: started.and(versioned) })
 }
 
 /// What to do when the runtime starts with this status and has no device.
@@ -62,45 +70,13 @@ fn index(context: ContextHandle) -> i32 {
 }
 
 impl Hip {
-    /// A dispatch packet counts a grid in threads, in 32 bits.
-    const MAX_GRID_THREADS: Option<u64> = Some(u32::MAX as u64);
-
-    /// The only place with the stepping and the features is the struct of properties.
-    fn target(&self, device: i32) -> DriverResult<String> {
-        // SAFETY: each call writes the layout that goes with its name.
-        unsafe {
-            if self.symbols.hipGetDevicePropertiesR0600.is_some() {
-                let mut properties = hipDeviceProp_tR0600::default();
-                call!(self.hipGetDevicePropertiesR0600(&mut properties, device))?;
-                Ok(text_in(&properties.gcnArchName))
-            } else {
-                let mut properties = hipDeviceProp_tR0000::default();
-                call!(self.hipGetDeviceProperties(&mut properties, device))?;
-                Ok(text_in(&properties.gcnArchName))
-            }
-        }
-    }
-
-    /// A blocking copy. In HIP 6 the runtime's own fail while any stream in the process captures,
-    /// and ruin that capture.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Driver::copy`], but the host's side may be any memory.
-    unsafe fn copy_and_wait(
-        &self,
-        direction: Direction,
-        dst: Address,
-        src: Address,
-        bytes: usize,
-    ) -> DriverResult {
-        let null = StreamHandle::default();
-        // SAFETY: HIP takes pageable memory too, and has finished with it after the wait.
-        unsafe {
-            self.copy(direction, dst, src, bytes, null)?;
-            // The caller frees its memory next, so a wait that fails is made again.
-            self.sync_stream(null).inspect_err(|_| drop(self.sync_stream(null)))
-        }
+    /// Waits for a copy on the null stream. In HIP 6 the runtime's own blocking copies fail while
+    /// any stream in the process captures, and ruin that capture.
+    fn finish_copy(&self) -> DriverResult {
+        // SAFETY: the null stream is always alive.
+        let wait = || unsafe { self.call(&self.symbols.hipStreamSynchronize, |f| f(NULL_STREAM)) };
+        // The caller frees its memory next, so a wait that fails is made again.
+        wait().inspect_err(|_| drop(wait()))
     }
 
     /// Whether a fault of any card has ended the runtime. Its status does not tell, since that can be
@@ -123,7 +99,91 @@ impl Hip {
     }
 }
 
-impl VendorDriver for Hip {
+// SAFETY: each method makes the call that AMD documents to do what the contract says.
+unsafe impl VendorApi for Hip {
+    const PINNED_FLAGS: u32 = hipHostMallocPortable | hipHostMallocMapped;
+    const MANAGED_FLAGS: u32 = hipMemAttachGlobal;
+    const NON_BLOCKING: u32 = hipStreamNonBlocking;
+    const NOT_READY: i32 = hipErrorNotReady;
+    /// A dispatch packet counts a grid in threads, in 32 bits.
+    const MAX_GRID_THREADS: Option<u64> = Some(u32::MAX as u64);
+
+    fn calls(&self) -> Calls {
+        let symbols = &self.symbols;
+        Calls {
+            device_count: symbols.hipGetDeviceCount,
+            name: symbols.hipDeviceGetName,
+            total_memory: symbols.hipDeviceTotalMem,
+            pci_id: symbols.hipDeviceGetPCIBusId,
+            can_access_peer: symbols.hipDeviceCanAccessPeer,
+            sync_device: symbols.hipDeviceSynchronize,
+            memory_info: symbols.hipMemGetInfo,
+            allocate: symbols.hipMalloc,
+            allocate_pinned: symbols.hipHostMalloc,
+            allocate_managed: symbols.hipMallocManaged,
+            free: symbols.hipFree,
+            free_pinned: symbols.hipHostFree,
+            to_device: symbols.hipMemcpyHtoDAsync,
+            to_host: symbols.hipMemcpyDtoHAsync,
+            on_device: symbols.hipMemcpyDtoDAsync,
+            fill_8: symbols.hipMemsetD8Async,
+            fill_16: symbols.hipMemsetD16Async,
+            fill_32: symbols.hipMemsetD32Async,
+            priority_range: symbols.hipDeviceGetStreamPriorityRange,
+            create_stream: symbols.hipStreamCreateWithPriority,
+            destroy_stream: symbols.hipStreamDestroy,
+            sync_stream: symbols.hipStreamSynchronize,
+            query_stream: symbols.hipStreamQuery,
+            wait_event: symbols.hipStreamWaitEvent,
+            add_callback: symbols.hipStreamAddCallback,
+            create_event: symbols.hipEventCreateWithFlags,
+            destroy_event: symbols.hipEventDestroy,
+            record_event: symbols.hipEventRecord,
+            sync_event: symbols.hipEventSynchronize,
+            query_event: symbols.hipEventQuery,
+            elapsed_ms: symbols.hipEventElapsedTime,
+            unload_module: symbols.hipModuleUnload,
+            function: symbols.hipModuleGetFunction,
+            global: symbols.hipModuleGetGlobal,
+            function_attribute: symbols.hipFuncGetAttribute,
+            active_blocks: symbols.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
+            launch: symbols.hipModuleLaunchKernel,
+            launch_cooperative: symbols.hipModuleLaunchCooperativeKernel,
+            end_capture: symbols.hipStreamEndCapture,
+            instantiate: symbols.hipGraphInstantiateWithFlags,
+            destroy_recording: symbols.hipGraphDestroy,
+            launch_graph: symbols.hipGraphLaunch,
+            destroy_graph: symbols.hipGraphExecDestroy,
+        }
+    }
+
+    /// The only place with the stepping and the features is the struct of properties.
+    fn target(&self, device: i32) -> DriverResult<String> {
+        // SAFETY: each call writes the layout that goes with its name.
+        unsafe {
+            if self.symbols.hipGetDevicePropertiesR0600.function.is_some() {
+                let mut properties = hipDeviceProp_tR0600::default();
+                self.call(&self.symbols.hipGetDevicePropertiesR0600, |f| {
+                    f(&mut properties, device)
+                })?;
+                Ok(text_in(&properties.gcnArchName))
+            } else {
+                let mut properties = hipDeviceProp_tR0000::default();
+                self.call(&self.symbols.hipGetDeviceProperties, |f| f(&mut properties, device))?;
+                Ok(text_in(&properties.gcnArchName))
+            }
+        }
+    }
+
+    fn uuid(&self, device: i32) -> DriverResult<[u8; 16]> {
+        let mut uuid = hipUUID::default();
+        // SAFETY: the call only writes `uuid`.
+        if_available(unsafe {
+            self.call(&self.symbols.hipDeviceGetUuid, |f| f(&mut uuid, device))
+        })?;
+        Ok(uuid.bytes)
+    }
+
     /// From HIP 7 a failure stays until it is asked for, and another library would take it for
     /// its own.
     fn forget_status(&self) {
@@ -134,9 +194,11 @@ impl VendorDriver for Hip {
     unsafe fn check_cooperative(&self, stream: StreamHandle) -> DriverResult {
         let mut status = hipStreamCaptureStatusNone;
         // The null stream never captures, and asking about it is an error while others do.
-        if self.version < CAPTURES_COOPERATIVE_LAUNCHES && stream != StreamHandle::default() {
+        if self.version < CAPTURES_COOPERATIVE_LAUNCHES && stream != NULL_STREAM {
             // SAFETY: the caller's stream is alive, and the call only writes `status`.
-            if_available(unsafe { call!(self.hipStreamIsCapturing(stream, &mut status)) })?;
+            if_available(unsafe {
+                self.call(&self.symbols.hipStreamIsCapturing, |f| f(stream, &mut status))
+            })?;
         }
         if status == hipStreamCaptureStatusNone {
             return Ok(());
@@ -175,51 +237,13 @@ impl VendorDriver for Hip {
         for (offset, &value) in pattern.iter().cycle().take(bytes).enumerate() {
             let src = (&raw const BYTES[usize::from(value)]).cast();
             // SAFETY: the byte is within the caller's range, and its source is static.
-            unsafe { call!(self.hipMemcpyHtoDAsync(dst.offset(offset), src, 1, stream)) }?;
+            unsafe {
+                self.call(&self.symbols.hipMemcpyHtoDAsync, |f| {
+                    f(dst.offset(offset), src, 1, stream)
+                })
+            }?;
         }
         Ok(true)
-    }
-}
-
-// SAFETY: each method makes the call that AMD documents to do what the contract says, and every
-// stream is made non-blocking.
-unsafe impl Driver for Hip {
-    shared_methods! {
-        device_count: hipGetDeviceCount,
-        identity: hipDeviceGetName + hipDeviceTotalMem + hipDeviceGetUuid(hipUUID)
-            + hipDeviceGetPCIBusId,
-        can_access_peer: hipDeviceCanAccessPeer,
-        sync_device: hipDeviceSynchronize,
-        memory_info: hipMemGetInfo,
-        allocate: hipMalloc
-            + hipHostMalloc(hipHostMallocPortable | hipHostMallocMapped)
-            + hipMallocManaged(hipMemAttachGlobal),
-        free: hipFree + hipHostFree,
-        copy: hipMemcpyHtoDAsync + hipMemcpyDtoHAsync + hipMemcpyDtoDAsync,
-        fill: hipMemsetD8Async + hipMemsetD16Async + hipMemsetD32Async,
-        priority_range: hipDeviceGetStreamPriorityRange,
-        create_stream: hipStreamCreateWithPriority(hipStreamNonBlocking),
-        destroy_stream: hipStreamDestroy,
-        sync_stream: hipStreamSynchronize,
-        query_stream: hipStreamQuery or hipErrorNotReady,
-        wait_event: hipStreamWaitEvent,
-        add_callback: hipStreamAddCallback,
-        create_event: hipEventCreateWithFlags,
-        destroy_event: hipEventDestroy,
-        record_event: hipEventRecord,
-        sync_event: hipEventSynchronize,
-        query_event: hipEventQuery,
-        elapsed_ms: hipEventElapsedTime,
-        unload_module: hipModuleUnload,
-        function: hipModuleGetFunction,
-        global: hipModuleGetGlobal,
-        function_attribute: hipFuncGetAttribute,
-        active_blocks: hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
-        launch: hipModuleLaunchKernel,
-        launch_cooperative: hipModuleLaunchCooperativeKernel,
-        end_capture: hipStreamEndCapture + hipGraphInstantiateWithFlags + hipGraphDestroy,
-        launch_graph: hipGraphLaunch,
-        destroy_graph: hipGraphExecDestroy,
     }
 
     fn api(&self) -> ComputeApi {
@@ -234,6 +258,9 @@ unsafe impl Driver for Hip {
         Quirks {
             events_need_their_stream: true,
             hides_faults_from_callbacks: self.version >= SURVIVES_FAULTS,
+            device_waits_ruin_every_capture: true,
+            linked_launch_call: Some("hipLaunchKernel"),
+            ..Quirks::default()
         }
     }
 
@@ -277,7 +304,9 @@ unsafe impl Driver for Hip {
         };
         let mut value = 0;
         // SAFETY: the call only writes `value`.
-        match unsafe { call!(self.hipDeviceGetAttribute(&mut value, attribute, device)) } {
+        match unsafe {
+            self.call(&self.symbols.hipDeviceGetAttribute, |f| f(&mut value, attribute, device))
+        } {
             Err(failure) if failure.kind == FailureKind::Fault => Err(failure),
             Err(failure) if may_be_unknown && failure.code == hipErrorInvalidValue => Ok(0),
             asked => asked.map(|()| value),
@@ -295,31 +324,42 @@ unsafe impl Driver for Hip {
     fn current(&self) -> DriverResult<ContextHandle> {
         let mut device = 0;
         // SAFETY: the call only writes `device`.
-        unsafe { call!(self.hipGetDevice(&mut device)) }.map(|()| ContextHandle(device as usize))
+        unsafe { self.call(&self.symbols.hipGetDevice, |f| f(&mut device)) }
+            .map(|()| ContextHandle(device as usize))
     }
 
     unsafe fn set_current(&self, context: ContextHandle) -> DriverResult {
         // SAFETY: the runtime checks the index.
-        unsafe { call!(self.hipSetDevice(index(context))) }
+        unsafe { self.call(&self.symbols.hipSetDevice, |f| f(index(context))) }
     }
 
     unsafe fn enable_peer_access(&self, peer: ContextHandle) -> DriverResult {
         let peer = index(peer);
         // SAFETY: the runtime checks the index.
         unsafe {
-            call!(self.hipDeviceEnablePeerAccess(peer, 0) or hipErrorPeerAccessAlreadyEnabled)
+            self.call_unless(
+                hipErrorPeerAccessAlreadyEnabled,
+                &self.symbols.hipDeviceEnablePeerAccess,
+                |f| f(peer, 0),
+            )
         }
         .map(drop)
     }
 
     unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
-        // SAFETY: the caller's ranges are valid until this returns.
-        unsafe { self.copy_and_wait(Direction::ToDevice, dst, Address::from_ptr(src), bytes) }
+        // SAFETY: the caller's ranges are valid until the wait ends, and HIP takes pageable memory.
+        unsafe {
+            self.call(&self.symbols.hipMemcpyHtoDAsync, |f| f(dst, src, bytes, NULL_STREAM))
+        }?;
+        self.finish_copy()
     }
 
     unsafe fn download(&self, dst: *mut c_void, src: Address, bytes: usize) -> DriverResult {
-        // SAFETY: the caller's ranges are valid until this returns.
-        unsafe { self.copy_and_wait(Direction::ToHost, Address::from_ptr(dst), src, bytes) }
+        // SAFETY: the caller's ranges are valid until the wait ends, and HIP takes pageable memory.
+        unsafe {
+            self.call(&self.symbols.hipMemcpyDtoHAsync, |f| f(dst, src, bytes, NULL_STREAM))
+        }?;
+        self.finish_copy()
     }
 
     unsafe fn copy_rows(&self, copy: &RowCopy, stream: StreamHandle) -> DriverResult {
@@ -331,11 +371,9 @@ unsafe impl Driver for Hip {
         };
         // SAFETY: the caller keeps both ranges allocated.
         unsafe {
-            call!(
-                self.hipMemcpy2DAsync(
-                    dst, dst_pitch, src, src_pitch, row_bytes, rows, kind, stream
-                )
-            )
+            self.call(&self.symbols.hipMemcpy2DAsync, |f| {
+                f(dst, dst_pitch, src, src_pitch, row_bytes, rows, kind, stream)
+            })
         }
     }
 
@@ -348,7 +386,11 @@ unsafe impl Driver for Hip {
     ) -> DriverResult {
         let (to, from) = (index(dst.context), index(src.context));
         // SAFETY: the caller keeps both ranges allocated.
-        unsafe { call!(self.hipMemcpyPeerAsync(dst.address, to, src.address, from, bytes, stream)) }
+        unsafe {
+            self.call(&self.symbols.hipMemcpyPeerAsync, |f| {
+                f(dst.address, to, src.address, from, bytes, stream)
+            })
+        }
     }
 
     unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
@@ -357,7 +399,11 @@ unsafe impl Driver for Hip {
             return Err(Failure::missing_symbol(what, Some(CAPTURES_LAUNCHES)));
         }
         // SAFETY: the caller's stream is alive.
-        unsafe { call!(self.hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed)) }
+        unsafe {
+            self.call(&self.symbols.hipStreamBeginCapture, |f| {
+                f(stream, hipStreamCaptureModeRelaxed)
+            })
+        }
     }
 
     /// The call that takes options ignores them all, and writes no log.
@@ -366,7 +412,9 @@ unsafe impl Driver for Hip {
         crate::printf::prepare_for(image);
         let mut module = ModuleHandle(0);
         // SAFETY: the caller vouches for the image.
-        unsafe { call!(self.hipModuleLoadData(&mut module, image.as_ptr().cast())) }
-            .map(|()| module)
+        unsafe {
+            self.call(&self.symbols.hipModuleLoadData, |f| f(&mut module, image.as_ptr().cast()))
+        }
+        .map(|()| module)
     }
 }

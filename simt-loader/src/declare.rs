@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 
 use simt_types::{
-    Address, Callback, ContextHandle, EventHandle, FunctionHandle, GraphHandle, ModuleHandle,
-    StreamHandle, Version,
+    Address, Callback, ContextHandle, DriverResult, EventHandle, Failure, FunctionHandle,
+    GraphHandle, ModuleHandle, StreamHandle, Version,
 };
 
 /// Everything that simt assumes of one header.
@@ -29,6 +29,31 @@ pub struct Function {
     pub returns: Shape,
     /// Whether a library may lack it.
     pub need: Need,
+}
+
+/// A function of a loaded library, as a pointer of the type `F`.
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol<F> {
+    /// The exported name.
+    pub name: &'static str,
+    /// Whether a library may lack it.
+    pub need: Need,
+    /// The function, unless the library lacks it.
+    pub function: Option<F>,
+}
+
+impl<F: Copy> Symbol<F> {
+    /// The function, or a failure that names the version which brought it.
+    #[inline]
+    pub fn get(&self) -> DriverResult<F> {
+        self.function.ok_or_else(|| missing(self.name, self.need))
+    }
+}
+
+#[cold]
+fn missing(name: &'static str, need: Need) -> Box<Failure> {
+    let since = if let Need::Optional(since) = need { since } else { None };
+    Failure::missing_symbol(name, since)
 }
 
 /// Whether a library may lack a function.
@@ -146,7 +171,7 @@ impl<T: CType> CType for *mut T {
 ///
 /// A function returns `i32` unless it says otherwise, and is required unless it is marked
 /// `#[since(major, minor)]` or `#[optional]`. The table has `load`, `FUNCTIONS`, and for each
-/// function a field and an unsafe method, which fails only if the library lacks the function.
+/// function a [`Symbol`] and an unsafe method, which fails only if the library lacks the function.
 ///
 /// ```
 /// simt_loader::symbols! {
@@ -160,7 +185,7 @@ impl<T: CType> CType for *mut T {
 /// // SAFETY: a library of this name has these signatures.
 /// let outcome = simt_loader::CUDA.find(|library| unsafe { Symbols::load(library) });
 /// match outcome.found {
-///     Ok(symbols) => println!("has names: {}", symbols.cuFuncGetName.is_some()),
+///     Ok(symbols) => println!("has names: {}", symbols.cuFuncGetName.function.is_some()),
 ///     Err(problem) => println!("{problem}"),
 /// }
 /// ```
@@ -176,7 +201,7 @@ macro_rules! symbols {
         $(#[$doc])*
         #[allow(non_snake_case)]
         $vis struct $table {$(
-            $vis $name: Option<
+            $vis $name: $crate::Symbol<
                 unsafe extern "C" fn($($type),*) -> $crate::symbols!(@returns $($returns)?)
             >,
         )*}
@@ -198,10 +223,14 @@ macro_rules! symbols {
             /// The library's functions of these names have these signatures.
             $vis unsafe fn load(library: &$crate::Library) -> Result<Self, String> {
                 library.require(Self::FUNCTIONS)?;
-                // SAFETY: the caller vouches for each signature, and null becomes `None`.
-                Ok(unsafe {
-                    Self { $($name: ::std::mem::transmute(library.symbol(stringify!($name))),)* }
-                })
+                Ok(Self {$(
+                    $name: $crate::Symbol {
+                        name: stringify!($name),
+                        need: $crate::symbols!(@need $($need $($major $minor)?)?),
+                        // SAFETY: the caller vouches for the signature, and null becomes `None`.
+                        function: unsafe { ::std::mem::transmute(library.symbol(stringify!($name))) },
+                    },
+                )*})
             }
 
             $(
@@ -210,15 +239,10 @@ macro_rules! symbols {
                     &self,
                     $($param: $type),*
                 ) -> ::simt_types::DriverResult<$crate::symbols!(@returns $($returns)?)> {
-                    match self.$name {
-                        // SAFETY: the caller keeps the C function's contract, and no library is
-                        // ever unloaded.
-                        Some(function) => Ok(unsafe { function($($param),*) }),
-                        None => Err($crate::Function::missing(
-                            Self::FUNCTIONS,
-                            stringify!($name),
-                        )),
-                    }
+                    let function = self.$name.get()?;
+                    // SAFETY: the caller keeps the C function's contract, and no library is ever
+                    // unloaded.
+                    Ok(unsafe { function($($param),*) })
                 }
             )*
         }
@@ -233,18 +257,6 @@ macro_rules! symbols {
     (@returns $returns:ty) => { $returns };
     (@need) => { $crate::Need::Required };
     (@need $need:ident $($version:literal)*) => { $crate::Need::$need($($version),*) };
-}
-
-impl Function {
-    /// The failure of a call to the one of `functions` with this name, which the library lacks.
-    #[cold]
-    pub fn missing(functions: &[Self], name: &'static str) -> Box<simt_types::Failure> {
-        let since = functions.iter().find_map(|function| match function.need {
-            Need::Optional(since) if function.name == name => since,
-            _ => None,
-        });
-        simt_types::Failure::missing_symbol(name, since)
-    }
 }
 
 /// Declares constants under the header's names, and a list of them.

@@ -22,7 +22,7 @@ mod nvtx;
 mod ranges;
 mod search;
 
-pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
+pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct, Symbol};
 pub use file::Library;
 pub use folders::below;
 pub use known::*;

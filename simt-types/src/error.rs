@@ -7,7 +7,7 @@ use std::sync::Arc;
 use simt_abi::ParamLayout;
 
 use crate::wording::{Bytes, Layouts, Listed, Rejections};
-use crate::{CompileError, DriverReport, Failure, FailureKind, KernelPanic};
+use crate::{CompileError, ComputeApi, DriverReport, Failure, FailureKind, KernelPanic};
 
 /// The result of a call into simt.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,7 +44,7 @@ pub enum Error {
     #[non_exhaustive]
     NoSuchDevice {
         /// The back end.
-        api: crate::ComputeApi,
+        api: ComputeApi,
         /// The index asked for.
         index: i32,
         /// How many devices it has.
@@ -284,7 +284,7 @@ impl Error {
     /// Whether a kernel faulted. The device then returns this same error from every call. On a GPU
     /// only a new process mends it.
     pub fn is_fault(&self) -> bool {
-        crate::errors::is_refusal(self, FailureKind::Fault)
+        is_refusal(self, FailureKind::Fault)
     }
 
     /// An [`InvalidArgument`](Self::InvalidArgument), for libraries built on simt that check
@@ -303,6 +303,40 @@ impl Error {
     pub fn io(path: &std::path::Path, cause: std::io::Error) -> Self {
         Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
+}
+
+/// The error for a back end whose driver did not start.
+pub fn not_started(report: &DriverReport) -> Error {
+    match report.api {
+        ComputeApi::Cuda => Error::InitializeCuda(Box::new(report.clone())),
+        ComputeApi::Hip => Error::InitializeHip(Box::new(report.clone())),
+        ComputeApi::Cpu => Error::invalid_argument("start the CPU", report.to_string()),
+    }
+}
+
+/// The error for a call that the driver of `api` refused. `last_kernel` may have caused a fault.
+pub fn refusal(
+    api: ComputeApi,
+    action: String,
+    device: String,
+    failure: Failure,
+    last_kernel: Option<&'static str>,
+) -> Error {
+    if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = failure.kind {
+        return Error::Unsupported { action, device, reason: failure.to_string() };
+    }
+    let call = Box::new(CallError { action, device, failure, last_kernel });
+    match api {
+        ComputeApi::Cuda => Error::Cuda(call),
+        ComputeApi::Hip => Error::Hip(call),
+        ComputeApi::Cpu => Error::Cpu(call),
+    }
+}
+
+/// Whether a driver refused a call for this kind of reason.
+pub fn is_refusal(error: &Error, kind: FailureKind) -> bool {
+    matches!(error, Error::Cuda(call) | Error::Hip(call) | Error::Cpu(call)
+        if call.failure.kind == kind)
 }
 
 /// The variant and its message, since this is what `unwrap` and a `main` that fails print.
@@ -341,10 +375,10 @@ fn nul_note(name: &str) -> &'static str {
 /// A call that a driver refused.
 #[derive(Clone, Debug)]
 pub struct CallError {
-    pub(crate) action: String,
-    pub(crate) device: String,
-    pub(crate) failure: Failure,
-    pub(crate) last_kernel: Option<&'static str>,
+    action: String,
+    device: String,
+    failure: Failure,
+    last_kernel: Option<&'static str>,
 }
 
 impl CallError {

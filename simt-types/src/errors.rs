@@ -5,7 +5,9 @@
 
 use simt_abi::ParamLayout;
 
-use crate::{CallError, ComputeApi, DriverReport, Error, Failure, FailureKind, ParseTargetError};
+use crate::{ComputeApi, Error, ParseTargetError};
+
+pub use crate::error::{is_refusal, not_started, refusal};
 
 macro_rules! constructors {
     ($($name:ident => $variant:ident($($field:ident: $type:ty),* $(,)?);)*) => {$(
@@ -44,38 +46,4 @@ constructors! {
 /// The error for `text`, which is not the name of a target.
 pub fn parse_target(text: String) -> ParseTargetError {
     ParseTargetError(text)
-}
-
-/// The error for a back end whose driver did not start.
-pub fn not_started(report: &DriverReport) -> Error {
-    match report.api {
-        ComputeApi::Cuda => Error::InitializeCuda(Box::new(report.clone())),
-        ComputeApi::Hip => Error::InitializeHip(Box::new(report.clone())),
-        ComputeApi::Cpu => Error::invalid_argument("start the CPU", report.to_string()),
-    }
-}
-
-/// The error for a call that the driver of `api` refused. `last_kernel` may have caused a fault.
-pub fn refusal(
-    api: ComputeApi,
-    action: String,
-    device: String,
-    failure: Failure,
-    last_kernel: Option<&'static str>,
-) -> Error {
-    if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = failure.kind {
-        return Error::Unsupported { action, device, reason: failure.to_string() };
-    }
-    let call = Box::new(CallError { action, device, failure, last_kernel });
-    match api {
-        ComputeApi::Cuda => Error::Cuda(call),
-        ComputeApi::Hip => Error::Hip(call),
-        ComputeApi::Cpu => Error::Cpu(call),
-    }
-}
-
-/// Whether a driver refused a call for this kind of reason.
-pub fn is_refusal(error: &Error, kind: FailureKind) -> bool {
-    matches!(error, Error::Cuda(call) | Error::Hip(call) | Error::Cpu(call)
-        if call.failure.kind == kind)
 }

@@ -3,7 +3,8 @@
 use simt_compile::{Goal, compile, compiler};
 use simt_core::kernel::{Module, Names};
 
-use crate::{ComputeApi, Gpu, GpuModule, Result, Source};
+use crate::back_ends::runtime;
+use crate::{Gpu, GpuModule, Result, Source};
 
 impl Gpu {
     /// As [`GpuModule::compile`], on this device.
@@ -11,16 +12,16 @@ impl Gpu {
         let device = self.core();
         // A forked child has neither the compiler's thread nor the owners of the cache's locks.
         device.check()?;
-        let (compiler, runtime) = (compiler(device.api()), crate::physical::runtime(device.api()));
+        let compiler = compiler(device.properties().target.api());
         let target = &device.properties().target.to_string();
-        let driver = runtime.driver.as_ref().map(|driver| driver.version());
+        let driver = runtime(device.api()).driver.as_ref().map(|driver| driver.version());
         let output = compile(compiler, source, Goal { target, driver })?;
         let names = Names {
             aliases: output.lowered_names.clone(),
             written_params: output.written_params.clone(),
             log: output.log.clone(),
         };
-        let module = if device.api() == ComputeApi::Cpu {
+        let module = if device.quirks().runs_host_code {
             let kernels = simt_image::host::library_kernels(&output.code);
             // SAFETY: the host's compiler made the code, and the cache checks what it gives back.
             unsafe { Module::from_host_library(device, &output.code, kernels, names) }

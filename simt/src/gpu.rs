@@ -29,7 +29,7 @@ variants! {
     /// # Ok::<(), simt::Error>(())
     /// ```
     #[derive(Clone)]
-    pub enum Gpu(Arc<Device>) { CudaDevice, HipDevice, CpuDevice }
+    pub enum Gpu(Arc<Device>);
 }
 
 impl Gpu {
@@ -208,7 +208,7 @@ variants! {
     /// # Ok::<(), simt::Error>(())
     /// ```
     #[must_use = "the device is current only while the guard lives"]
-    pub enum ScopedGpu(Scope) { ScopedCudaDevice, ScopedHipDevice, ScopedCpuDevice }
+    pub enum ScopedGpu(Scope);
 }
 
 impl ScopedGpu {

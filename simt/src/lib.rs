@@ -51,6 +51,7 @@
 //! Each type here adds element types and tuples to a type of `simt-core`, which works in bytes, and
 //! has a file or folder of its own. `back_ends` is the table that gives each enum its variants.
 
+mod back_ends;
 mod buffer;
 mod compile;
 mod event;
@@ -87,16 +88,6 @@ pub use simt_core::driver::JitOptions;
 pub use simt_core::kernel::{KernelAttributes, LinkedLauncher};
 pub use simt_core::memory::{MemoryInfo, PoolStats, TransferLimits};
 pub use simt_core::work::{Completion, Priority};
-pub use simt_cpu::{
-    CpuBuffer, CpuDevice, CpuKernel, CpuModule, CpuPhysicalDevice, CpuStream, ScopedCpuDevice,
-};
-pub use simt_cuda::{
-    CudaBuffer, CudaDevice, CudaKernel, CudaModule, CudaPhysicalDevice, CudaStream,
-    ScopedCudaDevice,
-};
-pub use simt_hip::{
-    HipBuffer, HipDevice, HipKernel, HipModule, HipPhysicalDevice, HipStream, ScopedHipDevice,
-};
 pub use simt_image::{ImageFormat, ImageInfo, KernelInfo, Target, inspect};
 pub use simt_loader::ProfilerRange;
 pub use simt_macros::KernelParam;
@@ -104,3 +95,10 @@ pub use simt_types::{
     CallError, CompileError, CompileErrorKind, ComputeApi, DriverReport, Error, KernelPanic,
     ParseTargetError, PassedOver, Result,
 };
+
+macro_rules! export_payloads {
+    ($($(#[$doc:meta])* $variant:ident in $krate:ident [$($payload:ident)*])*) => {
+        $(pub use $krate::{$($payload),*};)*
+    };
+}
+back_ends::back_ends!(export_payloads);

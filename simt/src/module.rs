@@ -24,7 +24,7 @@ variants! {
     /// # Ok::<(), simt::Error>(())
     /// ```
     #[derive(Clone)]
-    pub enum GpuModule(Arc<Module>) { CudaModule, HipModule, CpuModule }
+    pub enum GpuModule(Arc<Module>);
 }
 
 impl Gpu {

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use simt_core::device::PhysicalDevice;
-use simt_core::driver::Runtime;
 
+use crate::back_ends::runtime;
 use crate::variants::variants;
 use crate::{ComputeApi, DriverReport, Error, Properties, Result, Target};
 
@@ -23,15 +23,7 @@ variants! {
     /// # Ok::<(), simt::Error>(())
     /// ```
     #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-    pub enum PhysicalGpu(PhysicalDevice) { CudaPhysicalDevice, HipPhysicalDevice, CpuPhysicalDevice }
-}
-
-pub(crate) fn runtime(api: ComputeApi) -> &'static Runtime {
-    match api {
-        ComputeApi::Cuda => simt_cuda::runtime(),
-        ComputeApi::Hip => simt_hip::runtime(),
-        _ => simt_cpu::runtime(),
-    }
+    pub enum PhysicalGpu(PhysicalDevice);
 }
 
 impl PhysicalGpu {
@@ -122,8 +114,9 @@ impl PhysicalGpu {
 
     fn best() -> Option<Self> {
         let mut integrated = None;
+        let vendors = ComputeApi::ALL.iter().copied().filter(|&api| api != ComputeApi::Cpu);
         // This is lazy, so a machine with a discrete NVIDIA card never starts AMD's runtime.
-        for gpu in [ComputeApi::Cuda, ComputeApi::Hip].into_iter().flat_map(Self::of) {
+        for gpu in vendors.flat_map(Self::of) {
             match gpu.properties() {
                 Ok(properties) if !properties.integrated => return Some(gpu),
                 Ok(_) => integrated = integrated.or(Some(gpu)),

@@ -31,7 +31,7 @@ variants! {
     /// # Ok::<(), simt::Error>(())
     /// ```
     #[derive(Clone)]
-    pub enum GpuStream(Arc<Stream>) { CudaStream, HipStream, CpuStream }
+    pub enum GpuStream(Arc<Stream>);
 }
 
 /// The shape of a strided copy, in elements. A pitch is the distance from one row to the next.

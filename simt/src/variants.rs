@@ -4,56 +4,51 @@
 /// Declares an enum with `core()` and `into_core()` to unwrap it, `wrap()` to make one, and a
 /// `From` for each payload.
 macro_rules! variants {
+    ($(#[$meta:meta])* pub enum $name:ident $(<$param:ident $(= $default:ty)?>)? ($core:ty);) => {
+        $crate::back_ends::back_ends!(
+            variants $name [$($param)?] [$(#[$meta])*] [$(<$param $(= $default)?>)?] $core;
+        );
+    };
+    // The same, with the rows of the table of back ends. `$of` holds the type parameter, if any.
     (
-        $(#[$meta:meta])*
-        pub enum $name:ident $(<$param:ident $(= $default:ty)?>)? ($core:ty) {
-            $cuda:ident, $hip:ident, $cpu:ident
-        }
+        $name:ident $of:tt [$($meta:tt)*] [$($generics:tt)*] $core:ty;
+        $($(#[$doc:meta])* $variant:ident in $krate:ident $row:tt)*
     ) => {
-        $(#[$meta])*
+        $($meta)*
         #[non_exhaustive]
-        pub enum $name $(<$param $(= $default)?>)? {
-            /// On NVIDIA's driver.
-            Cuda(simt_cuda::$cuda $(<$param>)?),
-            /// On AMD's runtime.
-            Hip(simt_hip::$hip $(<$param>)?),
-            /// On the host.
-            Cpu(simt_cpu::$cpu $(<$param>)?),
+        pub enum $name $($generics)* {
+            $($(#[$doc])* $variant($crate::variants::payload!($name $krate $row $of)),)*
         }
 
+        variants!(@methods $name $of $core; $($variant $krate $row)*);
+        $(variants!(@from $name $of $variant $crate::variants::payload!($name $krate $row $of));)*
+    };
+    (@methods $name:ident [$($param:ident)?] $core:ty; $($variant:ident $krate:ident $row:tt)*) => {
         #[allow(dead_code, reason = "not every enum is unwrapped both ways")]
         impl $(<$param>)? $name $(<$param>)? {
             #[inline]
             pub(crate) fn core(&self) -> &$core {
                 match self {
-                    Self::Cuda(payload) => &payload.0,
-                    Self::Hip(payload) => &payload.0,
-                    Self::Cpu(payload) => &payload.0,
+                    $(Self::$variant(payload) => &payload.0,)*
                 }
             }
 
             pub(crate) fn into_core(self) -> $core {
                 match self {
-                    Self::Cuda(payload) => payload.0,
-                    Self::Hip(payload) => payload.0,
-                    Self::Cpu(payload) => payload.0,
+                    $(Self::$variant(payload) => payload.0,)*
                 }
             }
 
             #[inline]
             pub(crate) fn wrap(api: $crate::ComputeApi, core: $core) -> Self {
-                use $crate::ComputeApi::{Cuda, Hip};
                 match api {
-                    Cuda => Self::Cuda(simt_cuda::$cuda(core $(, variants!(@marker $param))?)),
-                    Hip => Self::Hip(simt_hip::$hip(core $(, variants!(@marker $param))?)),
-                    _ => Self::Cpu(simt_cpu::$cpu(core $(, variants!(@marker $param))?)),
+                    $($crate::ComputeApi::$variant => {
+                        Self::$variant(variants!(@wrap $name core $crate::variants::payload!($name $krate $row [])))
+                    })*
+                    _ => unreachable!("the table has every back end"),
                 }
             }
         }
-
-        variants!(@from $name, Cuda, simt_cuda::$cuda $(<$param>)? $(, $param)?);
-        variants!(@from $name, Hip, simt_hip::$hip $(<$param>)? $(, $param)?);
-        variants!(@from $name, Cpu, simt_cpu::$cpu $(<$param>)? $(, $param)?);
 
         impl $(<$param>)? std::fmt::Debug for $name $(<$param>)? {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -61,8 +56,10 @@ macro_rules! variants {
             }
         }
     };
-    (@marker $param:ident) => { std::marker::PhantomData };
-    (@from $name:ident, $variant:ident, $payload:ty $(, $param:ident)?) => {
+    (@wrap GpuBuffer $core:ident $payload:expr) => { $payload($core, std::marker::PhantomData) };
+    (@wrap Kernel $core:ident $payload:expr) => { $payload($core, std::marker::PhantomData) };
+    (@wrap $name:ident $core:ident $payload:expr) => { $payload($core) };
+    (@from $name:ident [$($param:ident)?] $variant:ident $payload:ty) => {
         impl $(<$param>)? From<$payload> for $name $(<$param>)? {
             fn from(payload: $payload) -> Self {
                 Self::$variant(payload)
@@ -71,4 +68,19 @@ macro_rules! variants {
     };
 }
 
-pub(crate) use variants;
+/// Picks an enum's payload from a row of the table.
+macro_rules! payload {
+    (PhysicalGpu $krate:ident [$it:tt $($rest:tt)*] []) => { $krate::$it };
+    (Gpu $krate:ident [$a:tt $it:tt $($rest:tt)*] []) => { $krate::$it };
+    (ScopedGpu $krate:ident [$a:tt $b:tt $it:tt $($rest:tt)*] []) => { $krate::$it };
+    (GpuBuffer $krate:ident [$a:tt $b:tt $c:tt $it:tt $($rest:tt)*] [$($of:tt)?]) => {
+        $krate::$it $(<$of>)?
+    };
+    (GpuModule $krate:ident [$a:tt $b:tt $c:tt $d:tt $it:tt $($rest:tt)*] []) => { $krate::$it };
+    (GpuStream $krate:ident [$a:tt $b:tt $c:tt $d:tt $e:tt $it:tt $($rest:tt)*] []) => { $krate::$it };
+    (Kernel $krate:ident [$a:tt $b:tt $c:tt $d:tt $e:tt $f:tt $it:tt] [$($of:tt)?]) => {
+        $krate::$it $(<$of>)?
+    };
+}
+
+pub(crate) use {payload, variants};

@@ -41,7 +41,8 @@ impl Library {
 
         let (slot, name, search) = match api {
             ComputeApi::Hip => (&FOUND[1], "RCCL", simt_loader::RCCL),
-            _ => (&FOUND[0], "NCCL", simt_loader::NCCL),
+            ComputeApi::Cuda => (&FOUND[0], "NCCL", simt_loader::NCCL),
+            _ => return Err(Unavailable.error(&[], format!("{api} has no library of collectives"))),
         };
         let found = slot.get_or_init(|| {
             // RCCL must be of the same release as the runtime, or it would load a second one.

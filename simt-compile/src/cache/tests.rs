@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
+use simt_image::Target;
 use simt_types::{ComputeApi, Version};
 
 use super::*;
@@ -25,6 +26,10 @@ struct Echo {
 impl Compiler for Echo {
     fn api(&self) -> ComputeApi {
         ComputeApi::Cuda
+    }
+
+    fn extension(&self, _: &Target) -> &'static str {
+        "bin"
     }
 
     fn prelude(&self) -> &'static str {

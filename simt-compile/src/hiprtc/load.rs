@@ -159,17 +159,20 @@ impl Loaded {
             }
         }
         let calls = Calls {
-            create_program: symbols.hiprtcCreateProgram?,
-            destroy_program: symbols.hiprtcDestroyProgram?,
-            add_name_expression: symbols.hiprtcAddNameExpression?,
-            compile_program: symbols.hiprtcCompileProgram?,
-            get_lowered_name: symbols.hiprtcGetLoweredName?,
-            get_error_string: symbols.hiprtcGetErrorString?,
-            get_program_log: (symbols.hiprtcGetProgramLogSize?, symbols.hiprtcGetProgramLog?),
+            create_program: symbols.hiprtcCreateProgram.function?,
+            destroy_program: symbols.hiprtcDestroyProgram.function?,
+            add_name_expression: symbols.hiprtcAddNameExpression.function?,
+            compile_program: symbols.hiprtcCompileProgram.function?,
+            get_lowered_name: symbols.hiprtcGetLoweredName.function?,
+            get_error_string: symbols.hiprtcGetErrorString.function?,
+            get_program_log: (
+                symbols.hiprtcGetProgramLogSize.function?,
+                symbols.hiprtcGetProgramLog.function?,
+            ),
         };
         Some(Self {
             calls,
-            code: (symbols.hiprtcGetCodeSize?, symbols.hiprtcGetCode?),
+            code: (symbols.hiprtcGetCodeSize.function?, symbols.hiprtcGetCode.function?),
             comgr,
             processors,
         })

@@ -82,6 +82,10 @@ impl Compiler for Hiprtc {
         ComputeApi::Hip
     }
 
+    fn extension(&self, _: &Target) -> &'static str {
+        "hsaco"
+    }
+
     fn prelude(&self) -> &'static str {
         concat!(
             include_str!("prelude/base.h"),

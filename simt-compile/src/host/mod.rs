@@ -16,8 +16,8 @@ mod toolchain;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use simt_image::KernelInfo;
 use simt_image::host::{Kernel, PREFIX, SOURCE, library_kernels};
+use simt_image::{KernelInfo, Target};
 use simt_types::{CompileError, ComputeApi};
 
 use crate::{Compiler, Goal, Output, ScratchFolder, Unit};
@@ -55,6 +55,10 @@ pub(crate) struct HostCompiler;
 impl Compiler for HostCompiler {
     fn api(&self) -> ComputeApi {
         ComputeApi::Cpu
+    }
+
+    fn extension(&self, _: &Target) -> &'static str {
+        std::env::consts::DLL_EXTENSION
     }
 
     fn prelude(&self) -> &'static str {

@@ -63,6 +63,10 @@ impl Compiler for Nvrtc {
         ComputeApi::Cuda
     }
 
+    fn extension(&self, target: &Target) -> &'static str {
+        if target.is_ptx() { "ptx" } else { "cubin" }
+    }
+
     fn prelude(&self) -> &'static str {
         concat!(include_str!("prelude/warp.h"), include_str!("prelude/math.h"))
     }
@@ -165,16 +169,19 @@ impl Loaded {
         Some(Self {
             release: Release { version, archs },
             calls: Calls {
-                create_program: symbols.nvrtcCreateProgram?,
-                destroy_program: symbols.nvrtcDestroyProgram?,
-                add_name_expression: symbols.nvrtcAddNameExpression?,
-                compile_program: symbols.nvrtcCompileProgram?,
-                get_lowered_name: symbols.nvrtcGetLoweredName?,
-                get_error_string: symbols.nvrtcGetErrorString?,
-                get_program_log: (symbols.nvrtcGetProgramLogSize?, symbols.nvrtcGetProgramLog?),
+                create_program: symbols.nvrtcCreateProgram.function?,
+                destroy_program: symbols.nvrtcDestroyProgram.function?,
+                add_name_expression: symbols.nvrtcAddNameExpression.function?,
+                compile_program: symbols.nvrtcCompileProgram.function?,
+                get_lowered_name: symbols.nvrtcGetLoweredName.function?,
+                get_error_string: symbols.nvrtcGetErrorString.function?,
+                get_program_log: (
+                    symbols.nvrtcGetProgramLogSize.function?,
+                    symbols.nvrtcGetProgramLog.function?,
+                ),
             },
-            ptx: (symbols.nvrtcGetPTXSize?, symbols.nvrtcGetPTX?),
-            cubin: (symbols.nvrtcGetCUBINSize?, symbols.nvrtcGetCUBIN?),
+            ptx: (symbols.nvrtcGetPTXSize.function?, symbols.nvrtcGetPTX.function?),
+            cubin: (symbols.nvrtcGetCUBINSize.function?, symbols.nvrtcGetCUBIN.function?),
         })
     }
 }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use simt_types::{diagnostics, errors};
 
-use crate::driver::{ContextHandle, DeviceAttribute};
+use crate::driver::{ContextHandle, DeviceAttribute, Quirks};
 use crate::memory::{Pools, Staging};
 use crate::panics::{self, Pages};
 use crate::status::Status;
@@ -140,6 +140,11 @@ impl Device {
     #[inline]
     pub fn api(&self) -> ComputeApi {
         self.context.physical.api()
+    }
+
+    /// How its driver differs from others.
+    pub fn quirks(&self) -> Quirks {
+        self.context.driver().quirks()
     }
 
     /// The physical device.

@@ -8,7 +8,7 @@ use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
 use crate::panics::Subject;
-use crate::{ComputeApi, Error, Result, order};
+use crate::{Error, Result, order};
 
 pub(crate) type Timeline = order::Timeline<Queue>;
 pub(crate) type Record = order::Record<Queue>;
@@ -130,10 +130,9 @@ impl Streams {
         let null = Queue::new(context, StreamHandle::default(), Ownership::Borrowed);
         let default = Arc::new(Timeline::new(null));
         let all = Mutex::new(vec![Arc::clone(&default)]);
-        // On HIP such a wait ruins the captures of other devices too.
-        static HIP_GATE: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
-        let is_hip = context.physical.api() == ComputeApi::Hip;
-        let capture_gate = if is_hip { Arc::clone(&HIP_GATE) } else { Arc::default() };
+        static SHARED_GATE: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
+        let is_shared = context.driver().quirks().device_waits_ruin_every_capture;
+        let capture_gate = if is_shared { Arc::clone(&SHARED_GATE) } else { Arc::default() };
         let (context, relays) = (Arc::clone(context), Relays::default());
         Arc::new(Self { context, default, all, relays, capture_gate })
     }

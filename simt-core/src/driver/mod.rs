@@ -24,8 +24,7 @@ pub struct Runtime {
     pub report: DriverReport,
 }
 
-/// The ways in which a driver falls short of [`Driver`]'s contract, which the safe layer makes up
-/// for.
+/// What differs between drivers. The safe layer reads this, and never asks which back end it has.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quirks {
     /// An event may be waited for or asked about only while the stream of its record is alive.
@@ -33,6 +32,14 @@ pub struct Quirks {
     /// After a fault, a callback is never made or is told of success. [`Driver::current`] then fails
     /// with that fault, and a callback may call it.
     pub hides_faults_from_callbacks: bool,
+    /// [`Driver::sync_device`] ruins a capture on any device, and not only on its own.
+    pub device_waits_ruin_every_capture: bool,
+    /// [`Driver::upload`] puts up to 64 KiB in the stream's queue, and does not wait for the stream.
+    pub queues_small_uploads: bool,
+    /// Kernels run on the host, and [`Driver::load_host_code`] loads them.
+    pub runs_host_code: bool,
+    /// The vendor's call that launches a kernel which is linked into the program, if it has one.
+    pub linked_launch_call: Option<&'static str>,
 }
 
 /// One vendor's driver, in the terms that all of them share.
@@ -52,10 +59,8 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     fn api(&self) -> ComputeApi;
     /// The driver's version.
     fn version(&self) -> Version;
-    /// Where it falls short of the rest of this contract.
-    fn quirks(&self) -> Quirks {
-        Quirks::default()
-    }
+    /// How it differs from other drivers, and from the rest of this contract.
+    fn quirks(&self) -> Quirks;
     /// What a status other than 0 means, when `call` or a [`Callback`] got it.
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure>;
 

@@ -12,10 +12,10 @@ use simt_types::errors;
 
 use super::Module;
 use super::launch::Routine;
+use crate::Result;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
 use crate::panics::Reporter;
-use crate::{ComputeApi, Result};
 
 /// The block size that is chosen where occupancy does not decide.
 const USUAL_BLOCK: u32 = 256;
@@ -128,7 +128,7 @@ impl Function {
         handle: FunctionHandle,
         launcher: Option<LinkedLauncher>,
     ) -> Result<Self> {
-        if launcher.is_some() && device.api() == ComputeApi::Cpu {
+        if launcher.is_some() && device.quirks().linked_launch_call.is_none() {
             return Err(device.unsupported("launch a linked kernel", "it needs a vendor's runtime"));
         }
         Code::new(device, name, handle, launcher).map(Self::of)

@@ -14,7 +14,7 @@ use super::function::Code;
 use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
 use crate::memory::Use;
 use crate::work::{Stream, Work};
-use crate::{ComputeApi, Error, Result, panics};
+use crate::{Error, Result, panics};
 
 /// A launch, apart from its kernel and arguments.
 #[derive(Clone, Copy, Debug)]
@@ -319,14 +319,15 @@ impl Function {
         if let Some(launcher) = self.code.launcher {
             let Launch { function, blocks, threads, shared_bytes, args } = *launch;
             let shared_bytes = shared_bytes as usize;
-            let is_hip = driver.api() == ComputeApi::Hip;
             // SAFETY: whoever made the function vouched that the launcher takes it.
             return match unsafe {
                 launcher(function.as_ptr(), blocks, threads, args, shared_bytes, stream.as_ptr())
             } {
                 0 => Ok(()),
-                code => Err(driver
-                    .failure(if is_hip { "hipLaunchKernel" } else { "cudaLaunchKernel" }, code)),
+                code => {
+                    Err(driver
+                        .failure(driver.quirks().linked_launch_call.unwrap_or_default(), code))
+                }
             };
         }
         // SAFETY: the caller's promise.

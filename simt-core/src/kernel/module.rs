@@ -15,7 +15,7 @@ use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle}
 use crate::memory::{Allocation, Block, Region};
 use crate::panics::Reporter;
 use crate::worker::REAPER;
-use crate::{ComputeApi, Error, Result};
+use crate::{Error, Result};
 
 /// How long loading host code waits for dropped modules to be unloaded.
 const UNLOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -108,7 +108,7 @@ impl Module {
         let written = bundle.written_params().iter().copied().chain(on_host);
         let written_params = written.map(|(symbol, mask)| (symbol.into(), mask)).collect();
         let names = Names { aliases: aliases.collect(), written_params, log: String::new() };
-        if device.api() == ComputeApi::Cpu && !bundle.host_kernels().is_empty() {
+        if device.quirks().runs_host_code && !bundle.host_kernels().is_empty() {
             let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
             if !globals.is_empty() {
                 // Their values are restored only once the dropped modules that share them are gone.

@@ -7,15 +7,14 @@ use simt_types::errors;
 
 use super::staging::Transfer;
 use super::{Region, Span};
+use crate::Result;
 use crate::device::Device;
 use crate::driver::{Address, Direction, MemoryKind};
 use crate::order::Access;
 use crate::work::{Work, capture};
-use crate::{ComputeApi, Result};
 
-/// CUDA and the CPU put an upload of up to this size in the stream's queue, as they do a launch's
-/// arguments. That is over so soon that it pays to track it as a launch is, with the stream locked.
-/// HIP waits for the stream at every size.
+/// A driver that queues small uploads does so up to this size, as it does a launch's arguments. That
+/// is over so soon that it pays to track it as a launch is, with the stream locked.
 const INLINE_BYTES: usize = 64 << 10;
 const UPLOAD: &str = "copy to the device";
 
@@ -53,7 +52,7 @@ impl Span<'_> {
     unsafe fn write_from(self, src: *const u8, access: Access) -> Result<()> {
         let (device, Self { address, bytes, .. }) = (self.device(), self);
         capture::refuse_on_this_thread(device, "copy from a slice")?;
-        let is_queued = (1..=INLINE_BYTES).contains(&bytes) && device.api() != ComputeApi::Hip;
+        let is_queued = (1..=INLINE_BYTES).contains(&bytes) && device.quirks().queues_small_uploads;
         if !is_queued || self.is_pinned() || self.allocation.has_escaped() {
             // SAFETY: the caller's promise.
             return unsafe { self.write_blocking(src, access) };

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use simt_abi::Bundle;
 use simt_abi::report::{INDIRECT, ReadWord, Reporting, STATUS_VARIABLE};
@@ -15,7 +16,7 @@ use crate::kernel::Module;
 use crate::memory::Use;
 use crate::order::{self, Access};
 use crate::work::Work;
-use crate::{ComputeApi, Error, Result, process};
+use crate::{Error, Result, process};
 
 /// Memory in which a kernel finds the address of its word, where no argument can tell it. Work that
 /// relies on it counts as writing it, and so runs in turn.
@@ -73,7 +74,7 @@ impl Reporter {
     pub fn new(module: &Arc<Module>, bundle: &Bundle, reporting: &Reporting) -> Result<Self> {
         let (device, pointers) = (module.device(), reporting.pointers);
         device.pages.reserve()?;
-        if device.api() == ComputeApi::Cpu {
+        if device.quirks().runs_host_code {
             (reporting.watch_cpu)();
             return Ok(Self { read: reporting.read_cpu, pointers, cell: None });
         }

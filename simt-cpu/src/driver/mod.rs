@@ -147,6 +147,10 @@ unsafe impl Driver for CpuDriver {
         Version { major: number(major), minor: number(minor) }
     }
 
+    fn quirks(&self) -> Quirks {
+        Quirks { queues_small_uploads: true, runs_host_code: true, ..Quirks::default() }
+    }
+
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure> {
         context::failure(call, code)
     }

@@ -29,7 +29,7 @@ variants! {
     /// assert_eq!(data.to_vec()?, [3, 4, 3, 9]);
     /// # Ok::<(), simt::Error>(())
     /// ```
-    pub enum GpuBuffer<T = u8>(Region) { CudaBuffer, HipBuffer, CpuBuffer }
+    pub enum GpuBuffer<T = u8>(Region);
 }
 
 impl Gpu {

@@ -40,7 +40,7 @@ variants! {
     /// assert_eq!(y.to_vec()?, [11.0, 22.0]);
     /// # Ok::<(), simt::Error>(())
     /// ```
-    pub enum Kernel<P>(Function) { CudaKernel, HipKernel, CpuKernel }
+    pub enum Kernel<P>(Function);
 }
 
 // The bounds are on the methods, where the compiler explains one that fails.
