@@ -69,12 +69,6 @@ impl Bundle {
         Self { written_params, ..self }
     }
 
-    /// What `with_written_params` was given.
-    #[doc(hidden)]
-    pub const fn written_params(&self) -> &'static [(&'static str, u64)] {
-        self.written_params
-    }
-
     /// Says that its kernels are Rust's, and report their panics.
     ///
     /// # Safety
@@ -84,12 +78,6 @@ impl Bundle {
     #[must_use]
     pub const unsafe fn with_reporting(self, reporting: &'static Reporting) -> Self {
         Self { reporting: Some(reporting), ..self }
-    }
-
-    /// How its kernels report panics, if they do.
-    #[doc(hidden)]
-    pub const fn reporting(&self) -> Option<&'static Reporting> {
-        self.reporting
     }
 
     /// The GPU images.
@@ -154,4 +142,14 @@ impl fmt::Debug for BundleImage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({} bytes)", self.target, self.bytes.len())
     }
+}
+
+/// A bundle's kernels, each with a bit for each parameter that it may write through.
+pub const fn written_params(bundle: &Bundle) -> &'static [(&'static str, u64)] {
+    bundle.written_params
+}
+
+/// How a bundle's kernels report panics, if they do.
+pub const fn reporting(bundle: &Bundle) -> Option<&'static Reporting> {
+    bundle.reporting
 }

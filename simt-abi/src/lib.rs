@@ -6,10 +6,9 @@ mod bundle;
 mod dim;
 pub mod host;
 mod param;
-#[doc(hidden)]
 pub mod report;
 
-pub use bundle::{Bundle, BundleImage};
+pub use bundle::{Bundle, BundleImage, reporting, written_params};
 pub use bytemuck::{Pod, Zeroable};
 pub use dim::Dim3;
 pub use half::{bf16, f16};

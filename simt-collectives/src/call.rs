@@ -96,3 +96,11 @@ impl fmt::Display for Call {
         }
     }
 }
+
+/// A call with its addresses, which are equal or nested only in the ways that NCCL calls in place.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Transfer {
+    pub call: Call,
+    pub src: usize,
+    pub dst: usize,
+}

@@ -8,9 +8,8 @@ use std::{fmt, ptr, thread};
 use parking_lot::Mutex;
 use simt::{ComputeApi, Error, Gpu, Result};
 
-use crate::CollectiveErrorKind::Refused;
-use crate::error::lost;
-use crate::rendezvous::Lifeline;
+use crate::error::{lost, no_thread};
+use crate::lifeline::Lifeline;
 use crate::world::{Member, World};
 use crate::{UniqueId, cpu, nccl};
 
@@ -206,6 +205,13 @@ fn cannot_join(rank: usize, world_size: usize, reason: String) -> Error {
     Error::invalid_argument(format!("join as rank {rank} of {world_size}"), reason)
 }
 
-pub(crate) fn no_thread(cause: std::io::Error) -> Error {
-    Refused.error(&[], format!("cannot start a thread for a communicator: {cause}"))
+impl UniqueId {
+    /// A new id for ranks on this device's back end.
+    #[doc(alias = "ncclGetUniqueId")]
+    pub fn new(gpu: &Gpu) -> Result<Self> {
+        match gpu.api() {
+            ComputeApi::Cpu => Ok(Self::for_cpu()),
+            _ => nccl::unique_id(gpu).map(Self::from_bytes),
+        }
+    }
 }

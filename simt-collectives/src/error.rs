@@ -104,6 +104,11 @@ impl fmt::Display for Ranks<'_> {
     }
 }
 
+pub(crate) fn no_thread(cause: std::io::Error) -> Error {
+    CollectiveErrorKind::Refused
+        .error(&[], format!("cannot start a thread for a communicator: {cause}"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::Ranks;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use simt::{Error, Result};
 
 use crate::operation::{Operation, Place};
+use crate::world::distinct;
 use crate::{Communicator, cpu, nccl};
 
 /// A capture refuses this, since a graph's replays could not be watched.
@@ -97,14 +98,6 @@ impl<'a> Group<'a> {
     }
 }
 
-/// The different values of `items`, by `key` and in its order.
-pub(crate) fn distinct<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
-    let mut items = Vec::from_iter(items);
-    items.sort_unstable_by_key(&key);
-    items.dedup_by_key(|item| key(item));
-    items
-}
-
 /// What a group of this one operation would do, with nothing to sort or allocate.
 pub(crate) fn submit(operation: &Operation<'_>) -> Result<()> {
     let Operation { place, first, second, .. } = operation;
@@ -125,10 +118,14 @@ fn enqueue(operations: &[Operation<'_>], comms: &[&Communicator]) -> Result<()> 
     // From here on the other ranks count on these calls, so an error fails the communicators.
     // Empty ones are compared too, though the back ends skip them.
     let admit = |op: &Operation<'_>| op.place.comm.member.admit(&op.transfer.call);
-    let back_end = if first.place.comm.link.is_some() { nccl::enqueue } else { cpu::enqueue };
+    let steps = operations.iter().map(|op| (op.place.comm.link.as_deref(), op.step()));
     // SAFETY: the turns were taken above, and both callers run this inside `with_uses_held`.
-    let result =
-        operations.iter().try_for_each(admit).and_then(|()| unsafe { back_end(operations) });
+    let result = operations.iter().try_for_each(admit).and_then(|()| unsafe {
+        match first.place.comm.link {
+            Some(_) => nccl::enqueue(steps),
+            None => cpu::enqueue(steps.map(|(_, step)| step)),
+        }
+    });
     let fail = |op: &Operation<'_>, error: &Error| op.place.comm.member.world.fail(error.clone());
     result.inspect_err(|error| operations.iter().for_each(|op| fail(op, error)))
 }

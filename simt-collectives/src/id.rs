@@ -6,9 +6,9 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use simt::{ComputeApi, Error, Gpu, Result};
+use simt::{ComputeApi, Error, Result};
 
-use crate::{cpu, nccl};
+pub(crate) const ONE_PROCESS: &str = "ranks on the CPU must be threads of one process";
 
 const BYTES: usize = 128;
 /// What an id for the CPU starts with. NCCL's start with a random number.
@@ -27,18 +27,14 @@ static PROCESS: LazyLock<[u8; 8]> =
 pub struct UniqueId([u8; BYTES]);
 
 impl UniqueId {
-    /// A new id for ranks on this device's back end.
-    #[doc(alias = "ncclGetUniqueId")]
-    pub fn new(gpu: &Gpu) -> Result<Self> {
+    /// A new id for ranks on the CPU.
+    pub(crate) fn for_cpu() -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
 
-        if gpu.api() != ComputeApi::Cpu {
-            return nccl::unique_id(gpu).map(Self);
-        }
         let start = [*CPU_TAG, *PROCESS, MADE.fetch_add(1, Ordering::Relaxed).to_le_bytes()];
         let mut bytes = [0; BYTES];
         bytes[..size_of_val(&start)].copy_from_slice(start.as_flattened());
-        Ok(Self(bytes))
+        Self(bytes)
     }
 
     /// The bytes of the `ncclUniqueId`, which programs in other languages can use too.
@@ -55,7 +51,7 @@ impl UniqueId {
     pub(crate) fn misfit(&self, api: ComputeApi) -> Option<&'static str> {
         match (api == ComputeApi::Cpu, self.0.strip_prefix(CPU_TAG)) {
             (true, Some(rest)) if rest.starts_with(&*PROCESS) => None,
-            (true, Some(_)) => Some(cpu::ONE_PROCESS),
+            (true, Some(_)) => Some(ONE_PROCESS),
             (true, None) => Some("the id was not made for the CPU"),
             (false, Some(_)) => Some("the id was made for the CPU"),
             (false, None) => None,

@@ -38,6 +38,7 @@ mod element;
 mod error;
 mod group;
 mod id;
+mod lifeline;
 mod methods;
 mod nccl;
 mod operation;
@@ -49,6 +50,4 @@ pub use element::{Element, ReduceOp};
 pub use error::{CollectiveError, CollectiveErrorKind};
 pub use group::Group;
 pub use id::UniqueId;
-#[doc(hidden)]
-pub use nccl::sys::DECLARATIONS;
 pub use rendezvous::Rendezvous;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use simt::{BufferUse, Error, GpuSlice, GpuSliceMut, GpuStream, Pod, Result};
 
-use crate::call::{Call, Kind, Reduction};
+use crate::call::{Call, Kind, Reduction, Transfer};
+use crate::world::Step;
 use crate::{Communicator, Element, ReduceOp};
 
 /// A buffer of an operation.
@@ -32,14 +33,6 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// A call with its addresses, which are equal or nested only in the ways that NCCL calls in place.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Transfer {
-    pub call: Call,
-    pub src: usize,
-    pub dst: usize,
-}
-
 #[derive(Debug)]
 pub(crate) struct Operation<'a> {
     pub place: Place<'a>,
@@ -49,8 +42,12 @@ pub(crate) struct Operation<'a> {
 }
 
 impl<'a> Operation<'a> {
-    pub fn is_empty(&self) -> bool {
-        self.transfer.call.len == 0
+    pub fn step(&self) -> Step<'_> {
+        Step {
+            member: &self.place.comm.member,
+            stream: self.place.stream,
+            transfer: &self.transfer,
+        }
     }
 
     pub fn operands(&self) -> impl Iterator<Item = &Operand<'a>> {
@@ -68,9 +65,8 @@ pub(crate) struct Place<'a> {
 type Checked<'a> = Result<Operation<'a>>;
 
 impl<'a> Place<'a> {
-    /// Tells streams apart. Every device's default stream has the same handle.
     pub fn stream_key(self) -> (usize, usize) {
-        (self.comm.gpu().as_raw().addr(), self.stream.as_raw().addr())
+        self.comm.member.stream_key(self.stream)
     }
 
     pub fn all_reduce<T: Element>(

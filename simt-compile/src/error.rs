@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use simt_types::compile_error::{clip, explained};
+use simt_types::compile_error::{at, clip, explained};
 use simt_types::{CompileError, CompileErrorKind};
 
 use super::Inputs;
@@ -36,7 +36,7 @@ impl Inputs {
             }
         }
         if let Some(&(name, line)) = shown.first() {
-            error = error.at(name, line);
+            error = at(error, name, line);
         }
         // An assembler's errors name no line of the source.
         vendor_only |=

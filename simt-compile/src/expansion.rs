@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use simt_types::{CompileError, ComputeApi};
+use simt_types::{CompileError, ComputeApi, compile_error};
 
 use super::includes::header_name;
 use super::lexer::{Token, TokenKind, directive, runs, tokens};
@@ -108,7 +108,7 @@ impl<'a> Walk<'_, 'a> {
             let included = self.follow(line, index, &mut branches, &offset).map_err(|why| {
                 let line = 1 + file.text.plain[..offset.get()].matches('\n').count();
                 let message = format!("{}:{line}: once its macros are expanded, {why}", file.name);
-                CompileError::invalid_input(message).at(&file.name, line)
+                compile_error::at(compile_error::invalid_input(message), &file.name, line)
             })?;
             included.map_or(Ok(()), |header| self.include(header))?;
         }
@@ -127,7 +127,7 @@ impl<'a> Walk<'_, 'a> {
         };
         let last = self.open_files[self.open_files.len().saturating_sub(4)..].iter();
         let last = Vec::from_iter(last.map(|&file| format!("`{}`", self.inputs.files[file].name)));
-        Err(CompileError::invalid_input(format!(
+        Err(compile_error::invalid_input(format!(
             "{excess}, as {}; give each header `#pragma once` or an include guard",
             last.join(" includes ")
         )))

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use simt_image::KernelInfo;
-use simt_types::{CompileError, ComputeApi};
+use simt_types::{CompileError, ComputeApi, compile_error};
 
 use super::lexer::{Token, TokenKind, lex};
 use super::limits::Budget;
@@ -147,7 +147,7 @@ impl Inputs {
     fn scan(&mut self, index: usize, source: &Source, api: ComputeApi) -> Result<(), CompileError> {
         let text = self.files[index].text.plain.clone();
         if text.contains('\0') {
-            return Err(CompileError::invalid_input(format!(
+            return Err(compile_error::invalid_input(format!(
                 "`{}` holds a NUL byte, so it is not C++ source in UTF-8, or in UTF-16 \
                  with a byte order mark",
                 self.files[index].name
@@ -267,7 +267,7 @@ impl Inputs {
             return Ok(Found::File(known));
         }
         let unreadable = |error| format!("the header `{}` cannot be read: {error}", file.name);
-        file.text = Text::read(&path).map_err(|e| CompileError::invalid_input(unreadable(e)))?;
+        file.text = Text::read(&path).map_err(|e| compile_error::invalid_input(unreadable(e)))?;
         Ok(Found::File(self.add(file)))
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use simt_loader::Search;
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 /// The copies of a compiler library on this machine, best first, each loaded on first use.
 #[derive(Debug)]
@@ -87,7 +87,7 @@ fn likely_files(search: Search, runtime: Option<Search>) -> Result<Vec<PathBuf>,
     if files.is_empty() {
         // The loader may know of another folder; if not, this says what to install.
         let found = search.find(|library| Ok(library.path().to_owned())).found;
-        files = vec![found.map_err(CompileError::unavailable)?];
+        files = vec![found.map_err(compile_error::unavailable)?];
     }
     Ok(files)
 }
@@ -113,11 +113,11 @@ fn identity(files: &[PathBuf], variables: &[&str]) -> String {
 fn none_will_do(search: Search, reasons: &[String], any_loaded: bool) -> CompileError {
     let (reasons, Search { variable, advice, .. }) = (reasons.join("; "), search);
     if any_loaded {
-        CompileError::unsupported_target(format!(
+        compile_error::unsupported_target(format!(
             "{reasons}; correct the target, or name another version in {variable}"
         ))
     } else {
-        CompileError::unavailable(format!("{reasons}; {advice}, or name the file in {variable}"))
+        compile_error::unavailable(format!("{reasons}; {advice}, or name the file in {variable}"))
     }
 }
 

@@ -59,7 +59,7 @@ pub use limits::MAX_BRACKET_DEPTH;
 pub use names::plain_names;
 pub use parallel::parallel;
 pub use scratch::ScratchFolder;
-pub use source::Source;
+pub use source::{Source, followed_by};
 pub use unit::{Header, Unit};
 
 /// Stands for this module's own code in the cache's key.

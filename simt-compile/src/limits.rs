@@ -1,7 +1,7 @@
 //! Refuses text that a compiler would misread, or that would exhaust its memory or its stack.
 //! NVRTC and hiprtc run inside the process, so either of the last two would end the program.
 
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use super::includes::File;
 use super::lexer::{Token, TokenKind, directive, lex, runs};
@@ -32,7 +32,7 @@ impl Budget {
         text: &'a str,
     ) -> Result<Vec<Token<'a>>, CompileError> {
         let too_large = |limit: String| {
-            Err(CompileError::invalid_input(format!(
+            Err(compile_error::invalid_input(format!(
                 "`{}` takes the source and its headers past the limit of {limit}; split the \
                  source, or pass large tables in a buffer",
                 file.name
@@ -52,7 +52,11 @@ impl Budget {
         }
         check_tokens(&tokens, file.text.malformed.is_some()).map_err(|(offset, why)| {
             let line = 1 + text[..offset].matches('\n').count();
-            CompileError::invalid_input(format!("{}:{line}: {why}", file.name)).at(&file.name, line)
+            compile_error::at(
+                compile_error::invalid_input(format!("{}:{line}: {why}", file.name)),
+                &file.name,
+                line,
+            )
         })?;
         Ok(tokens)
     }

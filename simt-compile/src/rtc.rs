@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;
 
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use super::Unit;
 
@@ -87,7 +87,7 @@ impl Calls {
                 return Err(if log.trim().is_empty() {
                     error
                 } else {
-                    CompileError::rejected(log)
+                    compile_error::rejected(log)
                 });
             }
             let mut lowered_names = Vec::new();
@@ -96,7 +96,7 @@ impl Calls {
                 if (self.get_lowered_name)(program.handle, pointer, &raw mut symbol) != 0
                     || symbol.is_null()
                 {
-                    return Err(CompileError::rejected(format!(
+                    return Err(compile_error::rejected(format!(
                         "`{expression}` names no kernel or variable"
                     )));
                 }
@@ -122,7 +122,7 @@ impl Calls {
         let name =
             unsafe { (self.get_error_string)(status).as_ref().map(|name| CStr::from_ptr(name)) };
         let name = name.unwrap_or(c"an unknown status").to_string_lossy();
-        Err(CompileError::rejected(format!("the compiler gave {name} ({status}) and no message")))
+        Err(compile_error::rejected(format!("the compiler gave {name} ({status}) and no message")))
     }
 }
 
@@ -167,7 +167,7 @@ struct CStrings {
 impl CStrings {
     fn new(texts: &mut dyn Iterator<Item = &String>) -> Result<Self, CompileError> {
         let owner: Result<Vec<_>, _> = texts.map(|text| CString::new(&**text)).collect();
-        let owner = owner.map_err(|_| CompileError::invalid_input("it holds a NUL character"))?;
+        let owner = owner.map_err(|_| compile_error::invalid_input("it holds a NUL character"))?;
         Ok(Self { pointers: owner.iter().map(|text| text.as_ptr()).collect(), _owner: owner })
     }
 

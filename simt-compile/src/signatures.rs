@@ -77,7 +77,7 @@ fn points_to_const(param: &[&str]) -> bool {
 #[cfg(test)]
 mod tests {
     fn written(text: &str, count: usize) -> u64 {
-        let kernel = super::KernelInfo::new("k".to_owned(), vec![Default::default(); count]);
+        let kernel = simt_image::kernel_info("k".to_owned(), vec![Default::default(); count]);
         super::written_params([text].into_iter(), &[kernel])[0].1
     }
 

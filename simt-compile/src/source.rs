@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use super::text::{self, Text};
 
@@ -59,8 +59,8 @@ impl Source {
         let path = path.as_ref();
         let mut source = Self::new(text::display_path(path), "");
         source.text = Text::read(path).map_err(|error| {
-            CompileError::invalid_input(format!("the file cannot be read: {error}"))
-                .about(&source.name, "")
+            let error = compile_error::invalid_input(format!("the file cannot be read: {error}"));
+            compile_error::about(error, &source.name, "")
         })?;
         source.path = Some(path.to_owned());
         Ok(source)
@@ -126,13 +126,6 @@ impl Source {
         &self.name
     }
 
-    /// The same source with more text at its end.
-    #[doc(hidden)]
-    pub fn followed_by(mut self, text: &str) -> Self {
-        self.text.plain = format!("{}\n{text}", self.text.plain).into();
-        self
-    }
-
     /// The defines, as directives.
     pub(super) fn define_lines(&self) -> String {
         let mut text = String::new();
@@ -147,7 +140,7 @@ impl Source {
 
     /// Refuses what would reach the compiler as something else than was meant.
     pub(super) fn check(&self) -> Result<(), CompileError> {
-        let refuse = |why: String| Err(CompileError::invalid_input(why));
+        let refuse = |why: String| Err(compile_error::invalid_input(why));
         for (name, _) in &self.defines {
             let bare = name.split('(').next().unwrap_or_default();
             if !super::lexer::is_identifier(bare) {
@@ -176,4 +169,10 @@ fn names_a_target(option: &str) -> bool {
     let flag = option.trim_start_matches('-').split(['=', ' ']).next().unwrap_or_default();
     let flags = ["arch", "gpu-architecture", "offload-arch", "cuda-gpu-arch", "amdgpu-target"];
     flags.contains(&flag) || option.starts_with("-mcpu=gfx")
+}
+
+/// The same source with more text at its end.
+pub fn followed_by(mut source: Source, text: &str) -> Source {
+    source.text.plain = format!("{}\n{text}", source.text.plain).into();
+    source
 }

@@ -27,17 +27,13 @@ mod threads;
 use std::sync::OnceLock;
 
 use simt_core::driver::{Driver, Runtime};
-use simt_types::{ComputeApi, DriverReport};
-
-#[doc(hidden)]
-pub use exec::{Grid, run_kernel, run_kernel_resident};
+use simt_types::ComputeApi;
 
 /// The back end, started on first use.
-#[doc(hidden)]
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {
-        let mut report = DriverReport::new(ComputeApi::Cpu);
+        let mut report = simt_types::report::new(ComputeApi::Cpu);
         let setting = std::env::var_os("SIMT_CPU_WARP_SIZE").unwrap_or_default();
         let driver = driver::CpuDriver::with_warp_size(&setting.to_string_lossy())
             .map_err(|problem| report.problem = Some(problem));

@@ -11,14 +11,12 @@ use simt_core::driver::Runtime;
 use simt_core::vendor;
 use simt_types::ComputeApi;
 
-#[doc(hidden)]
 pub use sys::DECLARATIONS;
 
 /// The variables by which a user hides devices. Only the driver interprets them.
 const VISIBILITY: &[&str] = &["CUDA_VISIBLE_DEVICES"];
 
 /// The driver, which is looked for once.
-#[doc(hidden)]
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {

@@ -13,7 +13,6 @@ use simt_core::driver::Runtime;
 use simt_core::vendor;
 use simt_types::ComputeApi;
 
-#[doc(hidden)]
 pub use sys::DECLARATIONS;
 
 /// The variables by which a user hides devices. Only the driver interprets them.
@@ -21,7 +20,6 @@ const VISIBILITY: &[&str] =
     &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
 /// The driver, which is looked for once.
-#[doc(hidden)]
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {

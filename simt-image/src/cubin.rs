@@ -106,7 +106,7 @@ fn records<'a>(elf: &Elf<'a>, section: &Section<'a>) -> Read<Vec<Record<'a>>> {
 }
 
 fn kernel(name: &str, records: &[Record]) -> Read<KernelInfo> {
-    let mut kernel = KernelInfo::new(name.to_owned(), Vec::new());
+    let mut kernel = crate::kernel_info(name.to_owned(), Vec::new());
     let (mut params, mut total) = (Vec::new(), 0);
     for record in records {
         let payload = || Fields::<12>::at(record.payload, 0, "a record's value");

@@ -122,7 +122,7 @@ impl Manifest {
 impl Kernel {
     /// The kernel as other images describe theirs.
     pub fn into_info(self) -> KernelInfo {
-        let mut info = KernelInfo::new(self.symbol, self.params);
+        let mut info = crate::kernel_info(self.symbol, self.params);
         info.max_threads_per_block = Some(self.max_threads);
         info
     }

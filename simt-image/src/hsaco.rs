@@ -141,7 +141,7 @@ fn target(header: &Header, named: Option<&str>) -> Read<Target> {
 }
 
 fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
-    let mut info = KernelInfo::new(String::new(), Vec::new());
+    let mut info = crate::kernel_info(String::new(), Vec::new());
     let (mut descriptor, mut runs_unasked) = ("", false);
     let (mut room, mut end, mut required) = (0, 0, Vec::new());
     map.map(&mut |key, value| match key {

@@ -15,7 +15,6 @@ pub enum ImageFormat {
     /// An AMD code object. It prints as `hsaco`.
     Hsaco,
     /// A fatbin too new for simt to unpack, which the driver got whole. Only the log shows it.
-    #[doc(hidden)]
     Fatbin,
 }
 
@@ -62,19 +61,6 @@ pub struct KernelInfo {
 }
 
 impl KernelInfo {
-    /// A kernel with no limits on its blocks.
-    #[doc(hidden)]
-    pub fn new(name: String, params: Vec<ParamLayout>) -> Self {
-        Self {
-            name,
-            params,
-            max_threads_per_block: None,
-            required_block: None,
-            constant_bytes: None,
-            base: 0,
-        }
-    }
-
     /// Notes that a block may have as many threads as this one.
     pub(super) fn limit_block(&mut self, block: Dim3) {
         let threads = block.x.saturating_mul(block.y).saturating_mul(block.z);
@@ -86,37 +72,47 @@ impl KernelInfo {
         self.limit_block(block);
         self.required_block = Some(block);
     }
-
-    /// The index of the first parameter whose size or offset is not the kernel's, or that only one
-    /// of the two lists has. `None` if they agree.
-    ///
-    /// `given` is laid out from offset 0, as a C struct would be. A cubin's list starts at an
-    /// address that is only 16-aligned, so a parameter with a greater alignment lies elsewhere on
-    /// each GPU. That is no difference: the driver puts each argument in its place.
-    #[doc(hidden)]
-    pub fn first_difference(&self, given: &[ParamLayout]) -> Option<usize> {
-        let end = |param: &ParamLayout| param.offset.saturating_add(param.size);
-        let (mut real_end, mut given_end) = (0, 0);
-        for (index, (real, given)) in self.params.iter().zip(given).enumerate() {
-            let same_padding =
-                real.offset.wrapping_sub(real_end) == given.offset.wrapping_sub(given_end);
-            let both_aligned_to = |align: usize| {
-                let address = |offset: usize| self.base.saturating_add(offset);
-                given_end.checked_next_multiple_of(align) == Some(given.offset)
-                    && address(real_end).checked_next_multiple_of(align)
-                        == Some(address(real.offset))
-            };
-            let mut large_aligns = (5..=real.size.trailing_zeros().min(15)).map(|bits| 1 << bits);
-            if real.size != given.size || !(same_padding || large_aligns.any(both_aligned_to)) {
-                return Some(index);
-            }
-            (real_end, given_end) = (end(real), end(given));
-        }
-        (self.params.len() != given.len()).then(|| self.params.len().min(given.len()))
-    }
 }
 
 /// The bytes of read-only variables that the kernel's image has, where its reader counts them.
 pub fn constant_bytes(kernel: &KernelInfo) -> Option<u32> {
     kernel.constant_bytes
+}
+
+/// A kernel with no limits on its blocks.
+pub fn kernel_info(name: String, params: Vec<ParamLayout>) -> KernelInfo {
+    KernelInfo {
+        name,
+        params,
+        max_threads_per_block: None,
+        required_block: None,
+        constant_bytes: None,
+        base: 0,
+    }
+}
+
+/// The index of the first parameter whose size or offset is not the kernel's, or that only one
+/// of the two lists has. `None` if they agree.
+///
+/// `given` is laid out from offset 0, as a C struct would be. A cubin's list starts at an
+/// address that is only 16-aligned, so a parameter with a greater alignment lies elsewhere on
+/// each GPU. That is no difference: the driver puts each argument in its place.
+pub fn first_difference(kernel: &KernelInfo, given: &[ParamLayout]) -> Option<usize> {
+    let end = |param: &ParamLayout| param.offset.saturating_add(param.size);
+    let (mut real_end, mut given_end) = (0, 0);
+    for (index, (real, given)) in kernel.params.iter().zip(given).enumerate() {
+        let same_padding =
+            real.offset.wrapping_sub(real_end) == given.offset.wrapping_sub(given_end);
+        let both_aligned_to = |align: usize| {
+            let address = |offset: usize| kernel.base.saturating_add(offset);
+            given_end.checked_next_multiple_of(align) == Some(given.offset)
+                && address(real_end).checked_next_multiple_of(align) == Some(address(real.offset))
+        };
+        let mut large_aligns = (5..=real.size.trailing_zeros().min(15)).map(|bits| 1 << bits);
+        if real.size != given.size || !(same_padding || large_aligns.any(both_aligned_to)) {
+            return Some(index);
+        }
+        (real_end, given_end) = (end(real), end(given));
+    }
+    (kernel.params.len() != given.len()).then(|| kernel.params.len().min(given.len()))
 }

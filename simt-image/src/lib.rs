@@ -35,9 +35,9 @@ mod target;
 pub mod written;
 
 pub use choice::{Choice, Wanted, choose, prepare};
-pub use info::{ImageFormat, ImageInfo, KernelInfo, constant_bytes};
+pub use info::{ImageFormat, ImageInfo, KernelInfo, constant_bytes, first_difference, kernel_info};
 pub use loadable::Loadable;
-pub use target::Target;
+pub use target::{Target, with_capability};
 
 use simt_types::Result;
 

@@ -84,32 +84,6 @@ impl Target {
         10_000 * i32::from(major) + 100 * i32::from(minor) + i32::from(stepping)
     }
 
-    /// The same vendor's target with another [`capability`](Self::capability), keeping AMD's
-    /// features. `None` if no architecture could have that number.
-    #[doc(hidden)]
-    pub fn with_capability(&self, capability: i32) -> Option<Self> {
-        if capability == self.capability() {
-            return Some(self.clone());
-        }
-        match &self.0 {
-            Kind::Cpu => None,
-            Kind::Nvidia(nvidia) => {
-                let sm = u16::try_from(capability).ok().filter(|sm| Nvidia::SMS.contains(sm))?;
-                Some(Self(Kind::Nvidia(Nvidia { sm, reach: Reach::Portable, ..*nvidia })))
-            }
-            Kind::Amd(amd) => {
-                let below = |number, end| u8::try_from(number).ok().filter(|&number| number < end);
-                let processor = Processor::Chip {
-                    major: below(capability / 10_000, 100).filter(|&major| major > 0)?,
-                    minor: below(capability / 100 % 100, 16)?,
-                    stepping: below(capability % 100, 16)?,
-                    strict: false,
-                };
-                Some(Self(Kind::Amd(Amd { processor, features: amd.features.clone() })))
-            }
-        }
-    }
-
     /// Whether this is a `compute_` target, whose code the driver finishes as it loads.
     pub fn is_ptx(&self) -> bool {
         matches!(self.0, Kind::Nvidia(Nvidia { ptx: true, .. }))
@@ -307,6 +281,31 @@ impl fmt::Display for Processor {
                 write!(f, "gfx{major}-{minor:x}-generic")
             }
             Self::Generic { major, minor: None } => write!(f, "gfx{major}-generic"),
+        }
+    }
+}
+
+/// The same vendor's target with another [`capability`](Target::capability), keeping AMD's
+/// features. `None` if no architecture could have that number.
+pub fn with_capability(target: &Target, capability: i32) -> Option<Target> {
+    if capability == target.capability() {
+        return Some(target.clone());
+    }
+    match &target.0 {
+        Kind::Cpu => None,
+        Kind::Nvidia(nvidia) => {
+            let sm = u16::try_from(capability).ok().filter(|sm| Nvidia::SMS.contains(sm))?;
+            Some(Target(Kind::Nvidia(Nvidia { sm, reach: Reach::Portable, ..*nvidia })))
+        }
+        Kind::Amd(amd) => {
+            let below = |number, end| u8::try_from(number).ok().filter(|&number| number < end);
+            let processor = Processor::Chip {
+                major: below(capability / 10_000, 100).filter(|&major| major > 0)?,
+                minor: below(capability / 100 % 100, 16)?,
+                stepping: below(capability % 100, 16)?,
+                strict: false,
+            };
+            Some(Target(Kind::Amd(Amd { processor, features: amd.features.clone() })))
         }
     }
 }

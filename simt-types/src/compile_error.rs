@@ -1,4 +1,4 @@
-//! Why a source did not compile, and how that is shown.
+//! Why a source did not compile, and how that is shown. The functions make and amend such errors.
 
 use std::fmt::{self, Write as _};
 
@@ -51,45 +51,8 @@ impl CompileError {
         self.location.as_ref().map(|(file, line)| (file.as_str(), *line))
     }
 
-    #[doc(hidden)]
-    pub fn rejected(log: impl Into<String>) -> Self {
-        Self::new(CompileErrorKind::Rejected, shorten(&log.into()))
-    }
-
-    #[doc(hidden)]
-    pub fn unavailable(why: impl Into<String>) -> Self {
-        Self::new(CompileErrorKind::Unavailable, why.into())
-    }
-
-    #[doc(hidden)]
-    pub fn unsupported_target(why: impl Into<String>) -> Self {
-        Self::new(CompileErrorKind::UnsupportedTarget, why.into())
-    }
-
-    #[doc(hidden)]
-    pub fn invalid_input(why: impl Into<String>) -> Self {
-        Self::new(CompileErrorKind::InvalidInput, why.into())
-    }
-
     fn new(kind: CompileErrorKind, message: String) -> Self {
         Self { kind, message, subject: String::new(), context: String::new(), location: None }
-    }
-
-    #[doc(hidden)]
-    #[must_use]
-    pub fn at(self, file: &str, line: usize) -> Self {
-        Self { location: Some((file.to_owned(), line)), ..self }
-    }
-
-    /// Names what was being compiled. `target` may be empty.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn about(mut self, source: &str, target: &str) -> Self {
-        self.subject = match target {
-            "" => format!(" `{source}`"),
-            _ => format!(" `{source}` for {target}"),
-        };
-        self
     }
 }
 
@@ -133,4 +96,40 @@ impl From<CompileError> for crate::Error {
     fn from(error: CompileError) -> Self {
         Self::Compile(Box::new(error))
     }
+}
+
+/// The compiler refused the source, with this log.
+pub fn rejected(log: impl Into<String>) -> CompileError {
+    CompileError::new(CompileErrorKind::Rejected, shorten(&log.into()))
+}
+
+/// The compiler is not installed, or does not work.
+pub fn unavailable(why: impl Into<String>) -> CompileError {
+    CompileError::new(CompileErrorKind::Unavailable, why.into())
+}
+
+/// The compiler does not know the target.
+pub fn unsupported_target(why: impl Into<String>) -> CompileError {
+    CompileError::new(CompileErrorKind::UnsupportedTarget, why.into())
+}
+
+/// The source cannot be given to a compiler.
+pub fn invalid_input(why: impl Into<String>) -> CompileError {
+    CompileError::new(CompileErrorKind::InvalidInput, why.into())
+}
+
+/// The same error, at this line of `file`.
+#[must_use]
+pub fn at(error: CompileError, file: &str, line: usize) -> CompileError {
+    CompileError { location: Some((file.to_owned(), line)), ..error }
+}
+
+/// Names what was being compiled. `target` may be empty.
+#[must_use]
+pub fn about(mut error: CompileError, source: &str, target: &str) -> CompileError {
+    error.subject = match target {
+        "" => format!(" `{source}`"),
+        _ => format!(" `{source}` for {target}"),
+    };
+    error
 }

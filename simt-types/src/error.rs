@@ -294,14 +294,10 @@ impl Error {
         Self::InvalidArgument { action: action.into(), reason: reason.into() }
     }
 
-    #[doc(hidden)]
+    /// An [`InvalidVariable`](Self::InvalidVariable), for libraries built on simt that read
+    /// environment variables of their own.
     pub fn invalid_variable(name: &'static str, value: &str, reason: String) -> Self {
         Self::InvalidVariable { name, value: value.to_owned(), reason }
-    }
-
-    #[doc(hidden)]
-    pub fn io(path: &std::path::Path, cause: std::io::Error) -> Self {
-        Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
     }
 }
 

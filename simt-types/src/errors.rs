@@ -3,6 +3,9 @@
 //! The variants of [`Error`] are `#[non_exhaustive]`, so only this crate can write them out. These
 //! are functions and not methods, which keeps them out of the API that `simt` exports.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use simt_abi::ParamLayout;
 
 use crate::{ComputeApi, Error, ParseTargetError};
@@ -20,6 +23,7 @@ macro_rules! constructors {
 }
 
 constructors! {
+    io => Io(path: PathBuf, cause: Arc<std::io::Error>);
     no_such_device => NoSuchDevice(api: ComputeApi, index: i32, count: i32);
     wrong_device => WrongDevice(resource: &'static str, owner: String, device: String);
     no_compatible_kernel => NoCompatibleKernel(

@@ -38,15 +38,6 @@ pub fn passed_over(place: PathBuf, reason: String) -> PassedOver {
     PassedOver { place, reason }
 }
 
-impl DriverReport {
-    /// A report with nothing in it yet.
-    #[doc(hidden)]
-    pub fn new(api: ComputeApi) -> Self {
-        let (passed_over, visibility) = Default::default();
-        Self { api, library: None, version: None, problem: None, passed_over, visibility }
-    }
-}
-
 impl fmt::Display for DriverReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.problem, &self.library) {
@@ -59,4 +50,10 @@ impl fmt::Display for DriverReport {
         }
         self.visibility.iter().try_for_each(|(name, value)| write!(f, "; {name} is {value:?}"))
     }
+}
+
+/// A report with nothing in it yet.
+pub fn new(api: ComputeApi) -> DriverReport {
+    let (passed_over, visibility) = Default::default();
+    DriverReport { api, library: None, version: None, problem: None, passed_over, visibility }
 }

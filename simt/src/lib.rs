@@ -34,6 +34,17 @@
 //! - **A kernel's parameters are checked** against its image, and a launch against the device.
 //! - **Nothing outside the program makes it panic**: not a missing driver, nor a damaged image.
 //!
+//! # Building a library on simt
+//!
+//! `simt-ops` and `simt-collectives` use nothing of the runtime that these pages do not show.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Order a foreign call with the other uses of its buffers | [`GpuStream::with_uses`], or [`GpuStream::with_uses_held`] in a safe wrapper |
+//! | Order a kernel with buffers that are not its arguments | [`KernelArgs::declare`], [`Kernel::launch_with_uses`] |
+//! | Keep users from reading what abandoned work left | [`Gpu::report_failure`], [`Gpu::take_failure`] |
+//! | Return errors of your own | [`Error::Extension`], [`Error::invalid_argument`], [`Error::invalid_variable`] |
+//!
 //! # Environment
 //!
 //! | Variable | Effect |

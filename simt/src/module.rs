@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use simt_core::kernel::{Module, Names};
+use simt_types::errors;
 
 use crate::variants::variants;
-use crate::{Bundle, Error, Gpu, GpuBuffer, JitOptions, KernelInfo, Pod, Result};
+use crate::{Bundle, Gpu, GpuBuffer, JitOptions, KernelInfo, Pod, Result};
 
 variants! {
     /// A set of kernels and global variables, loaded on a device. Load it once, and look up each
@@ -55,7 +56,8 @@ impl Gpu {
     /// As for [`GpuModule::new`].
     pub unsafe fn load_path(&self, path: impl AsRef<Path>) -> Result<GpuModule> {
         let path = path.as_ref();
-        let image = std::fs::read(path).map_err(|cause| Error::io(path, cause))?;
+        let image =
+            std::fs::read(path).map_err(|cause| errors::io(path.to_owned(), cause.into()))?;
         // SAFETY: the caller's promise.
         unsafe { self.load_image(&image, &JitOptions::default()) }
     }
@@ -80,7 +82,7 @@ impl GpuModule {
     ///
     /// # Errors
     ///
-    /// [`Error::NoCompatibleKernel`], which says of each image why it would not do.
+    /// [`Error::NoCompatibleKernel`](crate::Error::NoCompatibleKernel), which says of each image why it would not do.
     pub fn find(capability: i32, images: &[(&str, &[u8])]) -> Result<Self> {
         Gpu::current()?.find_module(capability, images)
     }
@@ -90,7 +92,7 @@ impl GpuModule {
     ///
     /// # Errors
     ///
-    /// [`Error::InvalidImage`] if its structure is damaged, or the driver's refusal with its log.
+    /// [`Error::InvalidImage`](crate::Error::InvalidImage) if its structure is damaged, or the driver's refusal with its log.
     ///
     /// # Safety
     ///

@@ -188,10 +188,14 @@ impl GpuStream {
         dst.into().span().fill(bytemuck::bytes_of(&value), Some(self.core()))
     }
 
-    /// As [`with_uses`](Self::with_uses), for a safe wrapper: no other thread's use of the buffers,
-    /// through an owned view or a graph, can come between. `enqueue` must not use them through simt.
-    /// A capture refuses it, with an error in which `action` completes "cannot …".
-    #[doc(hidden)]
+    /// As [`with_uses`](Self::with_uses), for a library that wraps another's call in a safe one. No
+    /// other thread's use of the buffers, through an owned view or a graph, can come between.
+    /// `enqueue` must not use them through simt itself, since that would wait for ever.
+    ///
+    /// # Errors
+    ///
+    /// What `enqueue` returns, or if a buffer is another device's. A capture refuses the call, with
+    /// an error in which `action` completes "cannot …".
     pub fn with_uses_held(
         &self,
         uses: &[BufferUse<'_>],

@@ -70,18 +70,6 @@ impl HostKernel {
         Self { is_cpp: true, has_extern_shared, ..self }
     }
 
-    /// Whether it was compiled from C++, which cannot unwind.
-    #[doc(hidden)]
-    pub const fn is_cpp(&self) -> bool {
-        self.is_cpp
-    }
-
-    /// Whether it uses an `extern __shared__` array, which has no length to check an index against.
-    #[doc(hidden)]
-    pub const fn has_extern_shared(&self) -> bool {
-        self.has_extern_shared
-    }
-
     /// Says of each parameter whether the kernel may write through it.
     #[doc(hidden)]
     #[must_use]
@@ -94,18 +82,6 @@ impl HostKernel {
         self
     }
 
-    /// A bit for each parameter that it may write through. The last stands for all later ones too.
-    #[doc(hidden)]
-    pub const fn written_params(&self) -> u64 {
-        self.written_params
-    }
-
-    /// The version of the ABI that it was built for.
-    #[doc(hidden)]
-    pub const fn abi_version(&self) -> u32 {
-        self.abi_version
-    }
-
     /// The name that `Kernel::new` finds it by.
     pub const fn name(&self) -> &'static str {
         self.name
@@ -116,12 +92,6 @@ impl HostKernel {
         self.params
     }
 
-    /// Its code.
-    #[doc(hidden)]
-    pub const fn entry(&self) -> HostEntry {
-        self.entry
-    }
-
     /// The largest block that it was written for, if it says.
     pub const fn max_threads_per_block(&self) -> Option<u32> {
         self.max_threads_per_block
@@ -130,6 +100,30 @@ impl HostKernel {
     /// The static shared memory that it declares, in bytes.
     pub const fn shared_bytes(&self) -> u32 {
         self.shared_bytes
+    }
+}
+
+/// What the runtime reads of a [`HostKernel`], and users have no need of.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelDetails {
+    /// Its code.
+    pub entry: HostEntry,
+    /// The version of the ABI that it was built for.
+    pub abi_version: u32,
+    /// A bit for each parameter that it may write through. The last stands for all later ones too.
+    pub written_params: u64,
+    /// Whether it was compiled from C++, which cannot unwind.
+    pub is_cpp: bool,
+    /// Whether it uses an `extern __shared__` array, which has no length to check an index against.
+    pub has_extern_shared: bool,
+}
+
+impl KernelDetails {
+    /// Those of this kernel.
+    pub const fn of(kernel: &HostKernel) -> Self {
+        let HostKernel { entry, abi_version, written_params, is_cpp, has_extern_shared, .. } =
+            *kernel;
+        Self { entry, abi_version, written_params, is_cpp, has_extern_shared }
     }
 }
 

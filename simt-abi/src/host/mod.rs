@@ -12,8 +12,8 @@ use core::panic::Location;
 
 #[doc(hidden)]
 pub use kernel::Arguments;
-pub use kernel::{HostGlobal, HostKernel};
-pub use thread::{BlockThread, HostThread, WarpValues};
+pub use kernel::{HostGlobal, HostKernel, KernelDetails};
+pub use thread::{BlockThread, HostThread, WarpValues, seems_to_spin};
 
 use crate::Dim3;
 

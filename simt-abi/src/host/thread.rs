@@ -213,18 +213,6 @@ impl BlockThread<'_> {
         unsafe { (services.pause)(context, self.rank()) }
     }
 
-    /// Counts an atomic operation or a fence, and tells whether it is time to [`pause`](Self::pause).
-    /// After many that were idle, and changed nothing, the thread is likely to be spinning. The rest
-    /// count for less, since a pause costs the thread a stack of its own.
-    #[doc(hidden)]
-    #[inline]
-    pub fn seems_to_spin(&self, is_idle: bool) -> bool {
-        let steps = self.steps.get() + if is_idle { 256 } else { 1 };
-        let seems_to_spin = steps > 256 * 256;
-        self.steps.set(if seems_to_spin { 0 } else { steps });
-        seems_to_spin
-    }
-
     /// Ends the launch with a fault, as a failed `assert` does on a GPU. Unlike a panic, it also
     /// works under `panic = "abort"`.
     #[inline]
@@ -236,4 +224,15 @@ impl BlockThread<'_> {
         // SAFETY: the block is running on this host thread, and the length is the message's.
         unsafe { (services.fail)(context, self.rank(), site, text, message.len()) }
     }
+}
+
+/// Counts an atomic operation or a fence, and tells whether it is time to pause.
+/// After many that were idle, and changed nothing, the thread is likely to be spinning. The rest
+/// count for less, since a pause costs the thread a stack of its own.
+#[inline]
+pub fn seems_to_spin(thread: &BlockThread<'_>, is_idle: bool) -> bool {
+    let steps = thread.steps.get() + if is_idle { 256 } else { 1 };
+    let seems_to_spin = steps > 256 * 256;
+    thread.steps.set(if seems_to_spin { 0 } else { steps });
+    seems_to_spin
 }

@@ -6,7 +6,7 @@ use std::env;
 use simt_compile::host::HostObject;
 use simt_compile::{Goal, Source, Unit, compile, plain_names};
 use simt_image::{KernelInfo, Target, checksum};
-use simt_types::{CompileError, ComputeApi};
+use simt_types::{CompileError, ComputeApi, compile_error};
 
 use super::{CppKernels, lacks_compiler, signature};
 use crate::cargo::{self, Cargo};
@@ -59,14 +59,15 @@ pub(super) fn build(
         ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env::var(name).unwrap_or_default());
     let origin = format!("{} {}", package.join(" "), kernels.name);
     let prefix = format!("simt_{:016x}", checksum(origin.as_bytes()));
-    let object =
-        match link(cargo, &source, &prefix).map_err(|error| error.about(source.name(), "cpu")) {
-            Err(error) if kernels.targets.is_none() && lacks_compiler(&error) => {
-                cargo::warn(&format!("`{}` is not built for cpu: {}", kernels.name, error.log()));
-                return Ok(hand_written);
-            }
-            object => object?,
-        };
+    let object = match link(cargo, &source, &prefix)
+        .map_err(|error| compile_error::about(error, source.name(), "cpu"))
+    {
+        Err(error) if kernels.targets.is_none() && lacks_compiler(&error) => {
+            cargo::warn(&format!("`{}` is not built for cpu: {}", kernels.name, error.log()));
+            return Ok(hand_written);
+        }
+        object => object?,
+    };
     cargo::warn(&object.log);
     object.outside_files.iter().filter(|file| file.is_file()).for_each(|file| cargo::watch(file));
     let symbols = symbols_of(&object.kernels);
@@ -102,7 +103,7 @@ pub(super) fn build(
 fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, CompileError> {
     let triple = env::var("TARGET").unwrap_or_default();
     if ["windows", "apple", "wasm"].iter().any(|system| triple.contains(system)) {
-        return Err(CompileError::unsupported_target(format!(
+        return Err(compile_error::unsupported_target(format!(
             "C++ kernels run on the CPU only on systems that use ELF, such as Linux, and not on {triple}"
         )));
     }
@@ -110,7 +111,7 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
         cargo::variable(name);
     }
     let broken = |error: cc::Error| {
-        CompileError::unavailable(format!("{error}; install g++ or clang, or name one in CXX"))
+        compile_error::unavailable(format!("{error}; install g++ or clang, or name one in CXX"))
     };
     let mut build = cc::Build::new();
     build.out_dir(&cargo.out_dir).cargo_metadata(false).cargo_warnings(false);

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use simt_compile::{Inputs, Source, fingerprint};
 use simt_image::{Target, checksum};
-use simt_types::{CompileError, CompileErrorKind, ComputeApi};
+use simt_types::{CompileError, CompileErrorKind, ComputeApi, compile_error};
 
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
@@ -261,8 +261,8 @@ impl CppKernels {
         let sources = gpus.iter().map(|target| self.source_for(target));
         for source in sources.chain([self.source.clone()]) {
             if let Entry::Vacant(place) = prints.entry(source?) {
-                let print =
-                    fingerprint(place.key()).map_err(|e| e.about(place.key().name(), ""))?;
+                let print = fingerprint(place.key())
+                    .map_err(|e| compile_error::about(e, place.key().name(), ""))?;
                 place.insert(print);
             }
         }
@@ -308,7 +308,7 @@ impl CppKernels {
         for target in targets {
             let source = self.source_for(target)?;
             if seen.insert((source.clone(), target.api())) {
-                let about = |error: CompileError| error.about(source.name(), "");
+                let about = |error: CompileError| compile_error::about(error, source.name(), "");
                 let inputs = Inputs::gather(&source, target.api()).map_err(about)?;
                 files.extend(fingerprint(&source).map_err(about)?.hidden_files);
                 files.extend(inputs.paths().map(Path::to_owned));

@@ -52,7 +52,7 @@ pub(super) fn probe(
             kernel.trim_start_matches('&')
         )
     };
-    let probed = source.clone().followed_by(include_str!("probe.h"));
+    let probed = simt_compile::followed_by(source.clone(), include_str!("probe.h"));
     let probed = kernels.iter().map(expression).fold(probed, Source::instantiate);
     let is_rejection = |error: &CompileError| error.kind() == CompileErrorKind::Rejected;
     let output = match (

@@ -11,9 +11,8 @@ use simt_types::{Address, DriverResult, StreamHandle};
 use super::sys::*;
 use crate::CollectiveErrorKind::{RankLost, Refused, TimedOut, Unavailable};
 use crate::ReduceOp;
-use crate::call::{Kind, Reduction};
+use crate::call::{Kind, Reduction, Transfer};
 use crate::element::Number;
-use crate::operation::Transfer;
 
 /// 2.10 brought `bf16` and averages.
 const OLDEST: i32 = 21000;

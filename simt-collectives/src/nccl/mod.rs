@@ -6,7 +6,7 @@
 mod exit;
 mod library;
 mod progress;
-pub mod sys;
+mod sys;
 mod watch;
 
 use std::sync::{Arc, Once, mpsc};
@@ -19,10 +19,9 @@ use simt_types::StreamHandle;
 
 use crate::CollectiveErrorKind::TimedOut;
 use crate::UniqueId;
-use crate::communicator::no_thread;
-use crate::operation::Operation;
-use crate::rendezvous::Lifeline;
-use crate::world::Member;
+use crate::error::no_thread;
+use crate::lifeline::Lifeline;
+use crate::world::{Member, Step};
 use library::Library;
 use progress::Progress;
 use sys::Comm;
@@ -144,25 +143,27 @@ fn join(
 /// # Safety
 ///
 /// The caller must hold each rank's turn, and have lent each stream its buffers.
-pub(crate) unsafe fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
-    let needed = || operations.iter().filter(|operation| !operation.is_empty());
-    let links = || needed().filter_map(|op| Some((op.place.comm.link.as_deref()?, op)));
+pub(crate) unsafe fn enqueue<'a>(
+    steps: impl ExactSizeIterator<Item = (Option<&'a Link>, Step<'a>)> + Clone,
+) -> Result<()> {
+    let needed = || steps.clone().filter(|(_, step)| !step.is_empty());
+    let links = || needed().filter_map(|(link, step)| Some((link?, step)));
     let Some((Link { library, .. }, _)) = links().next() else { return Ok(()) };
     // From here the watcher counts the work as pending. It may have looked just before, but only
     // if the world had failed, which is why that is asked afterwards.
     links().for_each(|(link, _)| link.progress.begin());
     let calls = || {
-        links().try_for_each(|(link, operation)| {
-            let stream = StreamHandle::from_ptr(operation.place.stream.as_raw());
+        links().try_for_each(|(link, step)| {
+            let stream = StreamHandle::from_ptr(step.stream.as_raw());
             // SAFETY: the world had not failed after the turn was taken, so the communicator is
             // not freed before the turn ends. The rest is the caller's promise.
-            unsafe { library.enqueue(link.comm, stream, &operation.transfer) }
+            unsafe { library.enqueue(link.comm, stream, step.transfer) }
         })
     };
     let result = links().try_for_each(|(link, _)| link.member.world.check()).and_then(|()| {
-        let result = if operations.len() == 1 { calls() } else { library.grouped(calls) };
+        let result = if steps.len() == 1 { calls() } else { library.grouped(calls) };
         result.map_err(|error| links().fold(error, |error, (link, _)| watch::blame(link, error)))
     });
-    links().for_each(|(link, operation)| link.progress.enqueued(operation.place.stream));
+    links().for_each(|(link, step)| link.progress.enqueued(step.stream));
     result
 }

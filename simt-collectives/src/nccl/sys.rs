@@ -5,7 +5,8 @@ use std::ffi::{c_char, c_void};
 use simt_loader::{CType, Declarations, Shape, constants, structs, symbols};
 use simt_types::{Address, StreamHandle};
 
-/// What the tests compare with the header.
+/// What the tests compare with the header. They include this file.
+#[allow(dead_code)]
 pub const DECLARATIONS: Declarations = Declarations {
     functions: Symbols::FUNCTIONS,
     constants: &[STATUSES, VALUES],

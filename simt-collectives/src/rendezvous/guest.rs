@@ -1,14 +1,13 @@
 //! The other ranks' side of the meeting: trying until rank 0 is there, and waiting for its answer.
 
-use std::io;
 use std::net::{SocketAddr, TcpStream};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use simt::Result;
 
-use super::line::Line;
-use super::{HELLO, Lifeline, Meeting, POLL, decode_ranks, store};
+use super::{HELLO, Meeting, POLL, decode_ranks, store};
+use crate::lifeline::{Lifeline, Line};
 use crate::{CollectiveErrorKind, UniqueId};
 
 /// The longest pause between tries. They start short, and grow so that a large job does not flood.

@@ -8,8 +8,8 @@ use std::thread;
 
 use simt::Result;
 
-use super::line::Line;
-use super::{HELLO, Lifeline, Meeting, POLL, encode_ranks, store};
+use super::{HELLO, Meeting, POLL, encode_ranks, store};
+use crate::lifeline::{Lifeline, Line};
 use crate::{CollectiveErrorKind, UniqueId};
 
 /// How many connections may be open that have not greeted. A rank that is dropped comes again.

@@ -12,15 +12,12 @@ mod guest;
 mod host;
 mod job;
 mod launcher;
-mod lifeline;
-mod line;
 mod store;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use launcher::Variables;
-pub(crate) use lifeline::Lifeline;
 use simt::{ComputeApi, Error, Gpu, PhysicalGpu, Result};
 
 use crate::CollectiveErrorKind::TimedOut;

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
-use simt_types::{CompileError, CompileErrorKind};
+use simt_types::{CompileError, CompileErrorKind, compile_error};
 
 use self::entry::Entry;
 use super::key::Key;
@@ -94,7 +94,7 @@ impl Cache {
         source: &Source,
         goal: Goal<'_>,
     ) -> Result<Arc<Output>, CompileError> {
-        let about = |error: CompileError| error.about(source.name(), goal.target);
+        let about = |error: CompileError| compile_error::about(error, source.name(), goal.target);
         let (unit, inputs) = Unit::unexpanded(source, compiler).map_err(about)?;
         let compile = || {
             simt_types::note!("compiling {} for {}", unit.name, goal.target);

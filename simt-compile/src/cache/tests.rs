@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use simt_image::Target;
-use simt_types::{ComputeApi, Version};
+use simt_types::{ComputeApi, Version, compile_error};
 
 use super::*;
 
@@ -46,7 +46,7 @@ impl Compiler for Echo {
             std::thread::sleep(Duration::from_millis(100));
         }
         if unit.text.contains("wrong") {
-            return Err(CompileError::rejected("error: wrong"));
+            return Err(compile_error::rejected("error: wrong"));
         }
         let headers = unit.headers.iter().filter(|header| header.name.contains("header"));
         let code = headers.fold(unit.text.clone(), |code, header| code + &header.text).into_bytes();

@@ -12,7 +12,7 @@ use std::{mem, ptr};
 
 use parking_lot::Mutex;
 use simt_loader::{Declarations, Library, below, structs, symbols};
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use crate::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use crate::{Output, Unit};
@@ -101,7 +101,7 @@ impl Worker {
         let output =
             self.run(move |loaded| unsafe { loaded.calls.compile(&unit, options, loaded.code) });
         output
-            .ok_or_else(|| CompileError::unavailable(format!("hiprtc will not do: {PANICKED}")))?
+            .ok_or_else(|| compile_error::unavailable(format!("hiprtc will not do: {PANICKED}")))?
     }
 
     fn run<R: Clone + Send + Sync + 'static>(

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use simt_image::Target;
 use simt_loader::{HIP, HIPRTC};
-use simt_types::{CompileError, ComputeApi};
+use simt_types::{CompileError, ComputeApi, compile_error};
 
 use crate::{Compiler, Goal, Installed, MAX_BRACKET_DEPTH, Output, ScratchFolder, Unit, outside};
 use load::Worker;
@@ -103,7 +103,7 @@ impl Compiler for Hiprtc {
         let target = goal
             .target
             .parse::<Target>()
-            .map_err(|e| CompileError::unsupported_target(e.to_string()))?;
+            .map_err(|e| compile_error::unsupported_target(e.to_string()))?;
         let name = target.to_string();
         let hiprtc = installed()?
             .choose(Worker::start, |hiprtc| hiprtc.check_target(&name).map(|()| hiprtc))?;
@@ -131,7 +131,7 @@ impl Compiler for Hiprtc {
         }
         // Only a header that is not in the unit sends Clang to the system's folders.
         let scratch = (!unit.unresolved.is_empty()).then(ScratchFolder::new).transpose();
-        let scratch = scratch.map_err(CompileError::unavailable)?;
+        let scratch = scratch.map_err(compile_error::unavailable)?;
         let rule = scratch.as_ref().map(|folder| folder.path().join("rule.d"));
         if let Some(rule) = &rule {
             options.extend(["-MD".to_owned(), format!("-MF{}", rule.display())]);
@@ -141,7 +141,7 @@ impl Compiler for Hiprtc {
         // The runtime would launch these on loading and unloading the module.
         if self.kernels(&output.code).iter().any(|kernel| kernel.name.starts_with("amdgcn.device."))
         {
-            return Err(CompileError::rejected(
+            return Err(compile_error::rejected(
                 "error: the source has a constructor, a destructor or a dynamic initialiser, and \
                  loading a module must run no code",
             ));

@@ -18,7 +18,7 @@ use std::process::Command;
 
 use simt_image::host::{Kernel, PREFIX, SOURCE, library_kernels};
 use simt_image::{KernelInfo, Target};
-use simt_types::{CompileError, ComputeApi};
+use simt_types::{CompileError, ComputeApi, compile_error};
 
 use crate::{Compiler, Goal, Output, ScratchFolder, Unit};
 use toolchain::Build;
@@ -74,10 +74,10 @@ impl Compiler for HostCompiler {
         let target = ComputeApi::Cpu.name();
         if goal.target != target {
             let why = format!("the host's compiler has only the target `{target}`");
-            return Err(CompileError::unsupported_target(why));
+            return Err(compile_error::unsupported_target(why));
         }
         let system = SystemCompiler::find()?;
-        let folder = ScratchFolder::new().map_err(CompileError::unavailable)?;
+        let folder = ScratchFolder::new().map_err(compile_error::unavailable)?;
         let (compiler, folder) = (&|| system.command(), folder.path());
         let mut build = Build::new(compiler, folder);
         let object = build.compile(unit, PREFIX)?;
@@ -135,7 +135,7 @@ pub fn compile_object(
     let mut build = Build::new(cxx, folder);
     let object = build.compile(unit, prefix)?;
     if object.shared_bytes > MAX_LINKED_SHARED_BYTES {
-        return Err(CompileError::rejected(format!(
+        return Err(compile_error::rejected(format!(
             "{}: error: its kernels have {} bytes of static shared memory between them, and host \
              code that is linked in may have {MAX_LINKED_SHARED_BYTES}; use `extern __shared__`, \
              or compile it at run time",

@@ -5,7 +5,7 @@ use object::elf::{SHF_WRITE, STT_GNU_IFUNC, STT_OBJECT, STT_TLS};
 use simt_abi::ParamLayout;
 use simt_image::elf::Name;
 use simt_image::host::{Kernel, MAX_THREADS, Manifest, global_export, kernel_export};
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use super::elf::{Object, Symbol};
 use super::rewrite::{DESCRIPTOR, OWN_MARK};
@@ -45,7 +45,7 @@ fn pointer_name(index: usize) -> String {
 /// Reads what the compiler made of `unit`. Every symbol that the result defines has `prefix`.
 pub fn prepare(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, CompileError> {
     let unreadable = || {
-        CompileError::unavailable(
+        compile_error::unavailable(
             "the C++ compiler's output is not a 64-bit little-endian ELF object of under 65,280 \
              sections; C++ kernels run on the CPU only on systems that use those, such as Linux",
         )
@@ -72,7 +72,7 @@ pub fn prepare(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, Comp
             |name| object.symbols.iter().any(|s| s.name == name && s.kind == STT_OBJECT);
         match target.filter(|&name| is_kernel(name) || is_variable(name)) {
             Some(symbol) => Ok((expression.clone(), symbol.to_owned())),
-            None => Err(CompileError::rejected(format!(
+            None => Err(compile_error::rejected(format!(
                 "{}: error: `{expression}` names no kernel or variable that the source defines",
                 unit.name
             ))),
@@ -167,7 +167,7 @@ fn refuse_startup_code(object: &Object<'_>, source: &str) -> Result<(), CompileE
     let names: Vec<_> = culprits.into_iter().filter(is_telling).map(|s| s.name).take(6).collect();
     let names =
         if names.is_empty() { String::new() } else { format!(" (see {})", names.join(", ")) };
-    Err(CompileError::rejected(format!(
+    Err(compile_error::rejected(format!(
         "{source}: error: dynamic initialisers, constructors and destructors are not supported, \
          since loading a module runs none of its code{names}; give each global and static \
          variable a constant value"

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fs};
 
-use simt_types::CompileError;
+use simt_types::{CompileError, compile_error};
 
 use super::object::{self, Linkable};
 use super::rewrite;
@@ -67,7 +67,7 @@ impl SystemCompiler {
         let mut words = cxx.split_whitespace();
         let Some(first) = words.next() else {
             return USUAL_NAMES.into_iter().find_map(locate).ok_or_else(|| {
-                CompileError::unavailable(
+                compile_error::unavailable(
                     "there is no C++ compiler on PATH as c++, g++ or clang++; install g++ or \
                      clang, or name one in CXX",
                 )
@@ -75,7 +75,7 @@ impl SystemCompiler {
         };
         let args = words.map(str::to_owned).collect();
         locate(cxx.trim()).or_else(|| Some(Self { args, ..locate(first)? })).ok_or_else(|| {
-            CompileError::unavailable(format!(
+            compile_error::unavailable(format!(
                 "CXX is {cxx:?}, and there is no such program; name a C++ compiler, or unset it"
             ))
         })
@@ -166,7 +166,7 @@ impl<'a> Build<'a> {
             let mut lines: Vec<_> = error.log().lines().filter_map(undefined).collect();
             lines.sort_unstable();
             lines.dedup();
-            if lines.is_empty() { error } else { CompileError::rejected(String::from_iter(lines)) }
+            if lines.is_empty() { error } else { compile_error::rejected(String::from_iter(lines)) }
         })
     }
 
@@ -176,7 +176,7 @@ impl<'a> Build<'a> {
         match fs::create_dir_all(folder).and_then(|()| fs::write(&file, bytes)) {
             Ok(()) => Ok(file),
             Err(error) => {
-                Err(CompileError::unavailable(format!("cannot write {}: {error}", file.display())))
+                Err(compile_error::unavailable(format!("cannot write {}: {error}", file.display())))
             }
         }
     }
@@ -185,7 +185,7 @@ impl<'a> Build<'a> {
     fn run(&mut self, mut command: Command, output: &str) -> Result<Vec<u8>, CompileError> {
         let (program, output) =
             (command.get_program().display().to_string(), self.folder.join(output));
-        let broken = |why| CompileError::unavailable(format!("the C++ compiler {program} {why}"));
+        let broken = |why| compile_error::unavailable(format!("the C++ compiler {program} {why}"));
         // Callers look for the English word "error".
         command.arg("-o").arg(&output).env("LC_ALL", "C").stdin(Stdio::null());
         let (status, said) =
@@ -202,7 +202,7 @@ impl<'a> Build<'a> {
         {
             Err(broken(format!("failed with {status}")))
         } else {
-            Err(CompileError::rejected(std::mem::take(&mut self.log)))
+            Err(compile_error::rejected(std::mem::take(&mut self.log)))
         }
     }
 }

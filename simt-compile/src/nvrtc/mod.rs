@@ -7,7 +7,7 @@ use std::thread;
 
 use simt_image::Target;
 use simt_loader::{Declarations, Library, NVRTC, symbols};
-use simt_types::{CompileError, ComputeApi, Version};
+use simt_types::{CompileError, ComputeApi, Version, compile_error};
 
 use crate::rtc::{Calls, Getter, Handle, STACK_BYTES, Strings};
 use crate::{Compiler, Goal, Installed, Output, Unit};
@@ -88,7 +88,7 @@ impl Compiler for Nvrtc {
         let wanted = goal
             .target
             .parse::<Target>()
-            .map_err(|e| CompileError::unsupported_target(e.to_string()))?;
+            .map_err(|e| compile_error::unsupported_target(e.to_string()))?;
         let choose = |exactly| {
             installed()?.choose(Loaded::open, |nvrtc| {
                 Ok((nvrtc, nvrtc.release.target(&wanted, goal.driver, exactly)?))
@@ -111,13 +111,13 @@ impl Compiler for Nvrtc {
         let thread = thread::Builder::new().stack_size(STACK_BYTES);
         let mut output =
             thread::scope(|scope| thread.spawn_scoped(scope, compile).map(|t| t.join()))
-                .map_err(|e| CompileError::unavailable(format!("no thread can be started: {e}")))?
+                .map_err(|e| compile_error::unavailable(format!("no thread can be started: {e}")))?
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         if is_ptx {
             output.code.pop_if(|last| *last == 0);
         }
         if output.code.is_empty() {
-            return Err(CompileError::rejected(
+            return Err(compile_error::rejected(
                 "with these options NVRTC makes no code that can be loaded",
             ));
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use simt_abi::{Dim3, ParamLayout};
-use simt_image::KernelInfo;
+use simt_image::{KernelInfo, first_difference};
 use simt_types::errors;
 
 use super::Module;
@@ -269,7 +269,7 @@ impl Code {
 }
 
 fn check_params(name: &str, info: &KernelInfo, given: &[ParamLayout]) -> Result<()> {
-    let Some(index) = info.first_difference(given) else { return Ok(()) };
+    let Some(index) = first_difference(info, given) else { return Ok(()) };
     let (actual, given) = (info.params.clone(), given.to_vec());
     Err(errors::signature_mismatch(name.to_owned(), index, actual, given))
 }

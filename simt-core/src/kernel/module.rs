@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use simt_abi::host::KernelDetails;
 use simt_abi::{Bundle, HostKernel};
 use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
 use simt_types::errors;
@@ -77,8 +78,8 @@ impl Module {
         let target = match capability.filter(|&capability| capability != own.capability()) {
             None => own.clone(),
             Some(capability) => {
-                let older =
-                    own.with_capability(capability).filter(|_| capability < own.capability());
+                let older = simt_image::with_capability(own, capability)
+                    .filter(|_| capability < own.capability());
                 older.ok_or_else(|| {
                     let action = format!("find an image for capability {capability}");
                     let own = own.capability();
@@ -95,7 +96,7 @@ impl Module {
     /// Loads a bundle's best image, or on the CPU its host code.
     pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
         let module = Self::load_bundle(device, bundle)?;
-        if let Some(reporting) = bundle.reporting() {
+        if let Some(reporting) = simt_abi::reporting(bundle) {
             let reporter = Reporter::new(&module, bundle, reporting)?;
             module.reporter.get_or_init(|| reporter);
         }
@@ -104,8 +105,9 @@ impl Module {
 
     fn load_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
         let aliases = bundle.aliases().iter().map(|&(name, symbol)| (name.into(), symbol.into()));
-        let on_host = bundle.host_kernels().iter().map(|k| (k.name(), k.written_params()));
-        let written = bundle.written_params().iter().copied().chain(on_host);
+        let on_host =
+            bundle.host_kernels().iter().map(|k| (k.name(), KernelDetails::of(k).written_params));
+        let written = simt_abi::written_params(bundle).iter().copied().chain(on_host);
         let written_params = written.map(|(symbol, mask)| (symbol.into(), mask)).collect();
         let names = Names { aliases: aliases.collect(), written_params, log: String::new() };
         if device.quirks().runs_host_code && !bundle.host_kernels().is_empty() {
@@ -338,7 +340,7 @@ fn no_compatible(device: &Device, wanted: &Wanted, offered: Vec<(String, String)
 }
 
 fn describe(kernel: &HostKernel) -> KernelInfo {
-    let mut info = KernelInfo::new(kernel.name().to_owned(), kernel.params().to_vec());
+    let mut info = simt_image::kernel_info(kernel.name().to_owned(), kernel.params().to_vec());
     info.max_threads_per_block = kernel.max_threads_per_block();
     info
 }

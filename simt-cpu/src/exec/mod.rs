@@ -14,17 +14,19 @@ mod waiting;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
-use simt_abi::host::HostEntry;
+use simt_abi::host::{HostEntry, KernelDetails};
 use simt_abi::{Dim3, HostKernel, ParamLayout};
-pub use simt_image::host::MAX_THREADS;
 use simt_image::host::check_abi_version;
 
 use crate::{machine, threads};
 use block::Runner;
+
+pub use simt_image::host::MAX_THREADS;
 
 /// A block's shared memory, static and dynamic together: as much as an H100 gives.
 pub const MAX_SHARED_BYTES: u32 = 227 << 10;
@@ -42,44 +44,6 @@ pub struct Grid {
     pub warp_size: u32,
 }
 
-/// Runs `kernel` over `grid` and waits for it. `args` is laid out as the kernel's parameters are.
-///
-/// # Errors
-///
-/// A sentence, if the launch is beyond the back end's limits or the kernel faults.
-///
-/// # Safety
-///
-/// The arguments must be what the kernel expects.
-pub unsafe fn run_kernel(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<(), String> {
-    // SAFETY: the caller answers for the arguments.
-    unsafe { packed_call(kernel, grid, args)?.run() }
-}
-
-/// As [`run_kernel`], with all blocks running at once, each on a host thread of its own.
-///
-/// # Safety
-///
-/// The arguments must be what the kernel expects.
-pub unsafe fn run_kernel_resident(
-    kernel: &HostKernel,
-    grid: &Grid,
-    args: &[u8],
-) -> Result<(), String> {
-    // SAFETY: the caller answers for the arguments.
-    unsafe { packed_call(kernel, grid, args)?.run_resident() }
-}
-
-fn packed_call(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<Arc<Call>, String> {
-    let function = Function::new(kernel)?;
-    let (name, needed) = (&function.name, function.args_bytes());
-    let args = args.get(..needed).ok_or_else(|| {
-        format!("`{name}` takes {needed} bytes of arguments, and got {}", args.len())
-    })?;
-    let args = args.iter().copied().map(MaybeUninit::new).collect();
-    Call::new(Arc::new(function), *grid, args).map(Arc::new)
-}
-
 /// A kernel, whether it was linked in or loaded.
 #[derive(Debug)]
 pub struct Function {
@@ -95,17 +59,18 @@ pub struct Function {
 impl Function {
     pub fn new(kernel: &HostKernel) -> Result<Self, String> {
         let name = kernel.name().to_owned();
-        check_abi_version(&format!("`{name}`"), kernel.abi_version())?;
+        let details = KernelDetails::of(kernel);
+        check_abi_version(&format!("`{name}`"), details.abi_version)?;
         Ok(Self {
             name,
             params: kernel.params().to_vec(),
-            entry: kernel.entry(),
+            entry: details.entry,
             max_threads: kernel
                 .max_threads_per_block()
                 .map_or(MAX_THREADS, |max| max.min(MAX_THREADS)),
             shared_bytes: kernel.shared_bytes(),
-            is_cpp: kernel.is_cpp(),
-            has_extern_shared: kernel.has_extern_shared(),
+            is_cpp: details.is_cpp,
+            has_extern_shared: details.has_extern_shared,
         })
     }
 

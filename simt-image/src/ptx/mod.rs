@@ -139,7 +139,7 @@ fn signature(lexer: &mut Lexer, version: Version) -> Read<KernelInfo> {
         }
         expect(lexer, Token::Mark(b')'), "`,` or `)`")?;
     }
-    Ok(KernelInfo::new(name.to_owned(), params))
+    Ok(crate::kernel_info(name.to_owned(), params))
 }
 
 /// Reads a declaration such as `.param .align 8 .b8 name[40]`, and lays it out after `end`.

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use simt_image::{choose, inspect, prepare};
+use simt_image::{choose, first_difference, inspect, prepare};
 
 use crate::{assert_refused, bundle, ccob, find, patched, sample, samples, wanted};
 
@@ -114,7 +114,7 @@ fn changed_bytes_give_an_error_or_a_sane_layout() {
             let images = frugally(|| inspect(&image));
             for kernel in images.iter().flatten().flat_map(|image| &image.kernels) {
                 prop_assert!(kernel.params.is_sorted_by(|a, b| a.end() <= b.offset));
-                prop_assert_eq!(kernel.first_difference(&kernel.params), None);
+                prop_assert_eq!(first_difference(kernel, &kernel.params), None);
             }
             if let Err(error) = &images {
                 prop_assert!(!error.to_string().contains(char::is_control), "{}", error);

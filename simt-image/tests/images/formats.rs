@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::collections::BTreeMap;
 
 use simt_abi::ParamLayout;
-use simt_image::{KernelInfo, checksum, inspect};
+use simt_image::{KernelInfo, checksum, first_difference, inspect};
 
 use crate::{assert_refused, bundle, ccob, find, layout, patched, sample};
 
@@ -108,17 +108,14 @@ fn large_alignments_and_long_lists_match_on_every_target() {
     for image in images {
         let [aligned, aligned_first, huge] = &image.kernels[..] else { panic!("{image:?}") };
         let differences = [
-            aligned.first_difference(&ParamLayout::list([pointer, wide, byte, half, of(4, 4)])),
-            aligned_first.first_difference(&ParamLayout::list([wide, pointer])),
-            huge.first_difference(&ParamLayout::list([byte, of(4800, 4), pointer])),
-            aligned.first_difference(&ParamLayout::list([
-                pointer,
-                of(64, 4),
-                byte,
-                half,
-                of(4, 4),
-            ])),
-            aligned.first_difference(&ParamLayout::list([pointer, wide, byte, half, pointer])),
+            first_difference(aligned, &ParamLayout::list([pointer, wide, byte, half, of(4, 4)])),
+            first_difference(aligned_first, &ParamLayout::list([wide, pointer])),
+            first_difference(huge, &ParamLayout::list([byte, of(4800, 4), pointer])),
+            first_difference(
+                aligned,
+                &ParamLayout::list([pointer, of(64, 4), byte, half, of(4, 4)]),
+            ),
+            first_difference(aligned, &ParamLayout::list([pointer, wide, byte, half, pointer])),
         ];
         assert_eq!(differences, [None, None, None, Some(1), Some(4)], "{}", image.target);
     }
@@ -130,14 +127,14 @@ fn the_first_difference_is_in_size_offset_or_count() {
     let changed = |index: usize, offset, size| {
         let mut given = padded.params.clone();
         given[index] = ParamLayout { offset, size };
-        padded.first_difference(&given)
+        first_difference(&padded, &given)
     };
     assert_eq!(changed(1, 8, 8), None);
     assert_eq!(changed(1, 4, 8), Some(1));
     assert_eq!(changed(3, 20, 2), Some(3));
     assert_eq!(changed(5, usize::MAX, 8), Some(5));
-    assert_eq!(padded.first_difference(&padded.params[..4]), Some(4));
-    assert_eq!(padded.first_difference(&padded.params.repeat(2)), Some(6));
+    assert_eq!(first_difference(&padded, &padded.params[..4]), Some(4));
+    assert_eq!(first_difference(&padded, &padded.params.repeat(2)), Some(6));
 }
 
 #[test]

@@ -44,8 +44,9 @@ fn other_text_is_refused_with_examples() {
 
 #[test]
 fn another_capability_keeps_the_vendor_and_features() {
-    let with =
-        |name, capability| target(name).with_capability(capability).map(|new| new.to_string());
+    let with = |name, capability| {
+        simt_image::with_capability(&target(name), capability).map(|new| new.to_string())
+    };
     assert_eq!(with("sm_90", 75).unwrap(), "sm_75");
     assert_eq!(with("gfx942:sramecc+:xnack-", 90010).unwrap(), "gfx90a:sramecc+:xnack-");
     assert_eq!(with("cpu", 0).unwrap(), "cpu");

@@ -230,7 +230,7 @@ pub(crate) fn pause() {
 /// be spinning lets the others of its block run, as a card would.
 #[inline]
 pub(crate) fn note_step(is_idle: bool) {
-    if launched().is_some_and(|thread| thread.seems_to_spin(is_idle)) {
+    if launched().is_some_and(|thread| simt_abi::host::seems_to_spin(thread, is_idle)) {
         pause();
     }
 }

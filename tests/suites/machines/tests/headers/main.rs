@@ -2,6 +2,9 @@
 //! its vendor's header.
 
 mod assertions;
+#[path = "../../../../../simt-collectives/src/nccl/sys.rs"]
+#[allow(dead_code, reason = "only the declarations are used here")]
+mod nccl;
 
 use std::ffi::c_void;
 
@@ -97,7 +100,7 @@ fn nccl() {
     let mut headers = headers("#include <nccl.h>", &[(Tool::NcclHeaders, 2, 28)]);
     let Some(cuda) = Tool::Cuda12.include() else { return };
     headers.iter_mut().flatten().for_each(|header| header.folders.push(cuda.clone()));
-    assert_agree(&simt_collectives::DECLARATIONS, headers);
+    assert_agree(&nccl::DECLARATIONS, headers);
 }
 
 #[test]

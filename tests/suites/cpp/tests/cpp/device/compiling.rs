@@ -215,8 +215,8 @@ fn a_pointer_that_the_kernel_writes_is_ordered_as_a_write_whatever_the_handle_sa
 
 #[test]
 fn a_bundle_knows_which_pointers_its_kernels_write() {
-    let written = simt_test_cpp::conformance::BUNDLE.written_params();
+    let written = simt::__abi::written_params(&simt_test_cpp::conformance::BUNDLE);
     assert!(written.contains(&("transpose", 0b1000)), "{written:?}");
     let by_hand = simt::host_kernel!("k", |_, _n: u32, _x: *const f32, _y: *mut f32| {});
-    assert_eq!(by_hand.written_params(), 0b100);
+    assert_eq!(simt::__abi::host::KernelDetails::of(&by_hand).written_params, 0b100);
 }

@@ -7,11 +7,14 @@
 //! | `lost RANK MESSAGE` | The communicator has failed because of it |
 //! | `timeout RANK MESSAGE` | The communicator has failed, since it waited too long |
 
-use super::line::Line;
+mod line;
+
 use crate::CollectiveError;
 use crate::CollectiveErrorKind::{RankLost, TimedOut};
 use crate::error::lost;
 use crate::world::Member;
+
+pub(crate) use line::Line;
 
 /// Rank 0 has a peer for each other rank, and passes news on. The others have only rank 0.
 #[derive(Debug, Default)]
@@ -28,7 +31,7 @@ struct Peer {
 }
 
 impl Lifeline {
-    pub(super) fn to(peers: impl IntoIterator<Item = (usize, Line)>) -> Self {
+    pub fn to(peers: impl IntoIterator<Item = (usize, Line)>) -> Self {
         let peers = peers.into_iter().map(|(rank, line)| Peer { rank, line, has_left: false });
         Self { peers: peers.collect(), has_told_failure: false }
     }

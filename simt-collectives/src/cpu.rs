@@ -1,24 +1,17 @@
 //! Ranks on the CPU back end. An operation is a host callback that holds its stream until the
 //! other ranks' streams have arrived, as NCCL's kernel would.
 
-mod exchange;
-mod transfers;
-
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
 
-pub(crate) use exchange::Exchange;
 use simt::Result;
 
 use crate::CollectiveErrorKind::{Rendezvous, TimedOut};
 use crate::error::{Ranks, lost};
-use crate::group::distinct;
-use crate::operation::Operation;
-use crate::rendezvous::Lifeline;
-use crate::world::Member;
-
-pub(crate) const ONE_PROCESS: &str = "ranks on the CPU must be threads of one process";
+use crate::id::ONE_PROCESS;
+use crate::lifeline::Lifeline;
+use crate::world::{Member, Step, distinct};
 
 pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()> {
     let (started, timeout) = (Instant::now(), *member.timeout.lock());
@@ -46,22 +39,21 @@ pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()
 ///
 /// # Safety
 ///
-/// As for [`nccl::enqueue`](crate::nccl::enqueue), and the operations must have been admitted.
-pub(crate) unsafe fn enqueue(operations: &[Operation<'_>]) -> Result<()> {
-    let operations = Vec::from_iter(operations.iter().filter(|operation| !operation.is_empty()));
+/// As for `nccl::enqueue`, and the operations must have been admitted.
+pub(crate) unsafe fn enqueue<'a>(steps: impl Iterator<Item = Step<'a>>) -> Result<()> {
+    let steps = Vec::from_iter(steps.filter(|step| !step.is_empty()));
     let mut batches = Vec::new();
-    let members = operations.iter().map(|operation| &operation.place.comm.member);
-    for member in distinct(members, |member| Arc::as_ptr(member)) {
-        let own = || operations.iter().filter(|op| ptr::eq(&*op.place.comm.member, &**member));
-        let streams = distinct(own().map(|op| op.place.stream_key()), |key| *key);
-        let transfers = own().map(|operation| operation.transfer).collect();
+    for member in distinct(steps.iter().map(|step| step.member), |member| Arc::as_ptr(member)) {
+        let own = || steps.iter().filter(|step| Arc::ptr_eq(step.member, member));
+        let streams = distinct(own().map(Step::stream_key), |key| *key);
+        let transfers = own().map(|step| *step.transfer).collect();
         let ticket = member.world.exchange.push(member.rank, transfers, streams.len());
         batches.push((member, ticket, streams));
     }
-    for place in distinct(operations.iter().map(|op| op.place), |place| place.stream_key()) {
-        let here = batches.iter().filter(|(.., streams)| streams.contains(&place.stream_key()));
+    for step in distinct(steps.iter(), |step| step.stream_key()) {
+        let here = batches.iter().filter(|(.., streams)| streams.contains(&step.stream_key()));
         let stop = Stop(here.map(|&(member, ticket, _)| (Arc::clone(member), ticket)).collect());
-        place.stream.callback(|| stop.run())?;
+        step.stream.callback(|| stop.run())?;
     }
     Ok(())
 }

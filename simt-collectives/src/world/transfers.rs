@@ -5,9 +5,8 @@ use std::ptr::{self, with_exposed_provenance_mut as at};
 use simt::{bf16, f16};
 
 use crate::ReduceOp;
-use crate::call::{Kind, Reduction};
+use crate::call::{Kind, Reduction, Transfer};
 use crate::element::Number;
-use crate::operation::Transfer;
 
 /// Runs a collective, given each rank's part in order; or a send, given it and its receive.
 ///

@@ -4,6 +4,10 @@
 //! Calls are compared on GPUs too. Within a process NCCL writes straight into a peer's buffer, so
 //! lengths that differ would be unsound there.
 
+mod exchange;
+mod step;
+mod transfers;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -14,7 +18,9 @@ use simt::{Error, Gpu, Result};
 use crate::CollectiveErrorKind::Mismatch;
 use crate::call::{Call, Kind};
 use crate::error::lost;
-use crate::{UniqueId, cpu};
+
+use crate::UniqueId;
+pub(crate) use step::{Step, distinct};
 
 static WORLDS: Mutex<Vec<(UniqueId, Weak<World>)>> = Mutex::new(Vec::new());
 
@@ -60,7 +66,7 @@ impl Member {
 pub(crate) struct World {
     pub size: usize,
     /// Where ranks on the CPU meet.
-    pub exchange: cpu::Exchange,
+    pub exchange: exchange::Exchange,
     failure: OnceLock<(Error, Instant)>,
     calls: Mutex<Calls>,
 }

@@ -7,7 +7,7 @@ use std::net::TcpStream;
 const MAX_LINE: usize = 64 << 10;
 
 #[derive(Debug)]
-pub(super) struct Line {
+pub(crate) struct Line {
     socket: TcpStream,
     received: Vec<u8>,
 }

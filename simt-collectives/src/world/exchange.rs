@@ -11,9 +11,8 @@ use simt::{Error, Result};
 
 use super::transfers;
 use crate::CollectiveErrorKind::{Mismatch, TimedOut};
-use crate::call::Kind;
+use crate::call::{Kind, Transfer};
 use crate::error::{Ranks, lost};
-use crate::operation::Transfer;
 use crate::world::Member;
 
 /// How soon a waiting stream notices a failure, a departure or a new timeout.
@@ -47,7 +46,7 @@ struct Batch {
 
 impl Exchange {
     /// Adds a batch that so many streams will arrive at, and returns its ticket.
-    pub(super) fn push(&self, rank: usize, transfers: Vec<Transfer>, streams: usize) -> u64 {
+    pub fn push(&self, rank: usize, transfers: Vec<Transfer>, streams: usize) -> u64 {
         let mut ranks = self.ranks.lock();
         let queue = ranks.0.entry(rank).or_default();
         queue.batches.push_back(Batch { transfers, streams_awaited: streams });
@@ -63,7 +62,7 @@ impl Exchange {
     /// # Safety
     ///
     /// That stream's buffers must be the batch's to use until [`wait`](Self::wait) has returned.
-    pub(super) unsafe fn arrive(&self, member: &Member, ticket: u64) {
+    pub unsafe fn arrive(&self, member: &Member, ticket: u64) {
         let mut ranks = self.ranks.lock();
         let queue = ranks.0.entry(member.rank).or_default();
         queue.batches[(ticket - queue.ended) as usize].streams_awaited -= 1;
@@ -74,7 +73,7 @@ impl Exchange {
     }
 
     /// Waits until the batch has ended, or the world has failed.
-    pub(super) fn wait(&self, member: &Member, ticket: u64) -> Result<()> {
+    pub fn wait(&self, member: &Member, ticket: u64) -> Result<()> {
         let (world, started) = (&member.world, Instant::now());
         let mut ranks = self.ranks.lock();
         while ranks.0[&member.rank].ended <= ticket {
