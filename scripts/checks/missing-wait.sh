@@ -24,7 +24,7 @@ replace() {
 replace simt-core/src/order/held.rs 'timeline.queue().wait_for(' 'Ok::<_, Q::Error>('
 # Without the wait, memory would be freed under work that still uses it, and the test could crash
 # before it reports anything. So the copy frees nothing that work may use.
-replace simt-core/src/device/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'
+replace simt-core/src/pool/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'
 
 # The tests of misuse take the newest build of `simt` that they find, which must not be this one.
 touch started

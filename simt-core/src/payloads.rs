@@ -9,7 +9,7 @@ macro_rules! payloads {
     ) => {
         #[doc = concat!("A ", $vendor, " device that need not be open.")]
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub struct $physical(#[doc(hidden)] pub $crate::device::PhysicalDevice);
+        pub struct $physical(#[doc(hidden)] pub $crate::context::PhysicalDevice);
 
         impl $physical {
             /// The number of devices.
@@ -18,7 +18,7 @@ macro_rules! payloads {
             ///
             /// If the driver is missing or broken, or has no device.
             pub fn count() -> ::simt_types::Result<i32> {
-                $crate::device::PhysicalDevice::count(runtime())
+                $crate::context::PhysicalDevice::count(runtime())
             }
 
             /// The device with this index.
@@ -27,7 +27,7 @@ macro_rules! payloads {
             ///
             /// As for `count`, or if there is no such device.
             pub fn get(index: i32) -> ::simt_types::Result<Self> {
-                $crate::device::PhysicalDevice::get(runtime(), index).map(Self)
+                $crate::context::PhysicalDevice::get(runtime(), index).map(Self)
             }
 
             /// Its index, which is also the driver's.
@@ -89,7 +89,7 @@ macro_rules! payloads {
 
         #[doc = concat!("A stream of a ", $vendor, " device.")]
         #[derive(Clone, Debug)]
-        pub struct $stream(#[doc(hidden)] pub ::std::sync::Arc<$crate::work::Stream>);
+        pub struct $stream(#[doc(hidden)] pub ::std::sync::Arc<$crate::enqueue::Stream>);
 
         #[doc = concat!("A kernel on a ", $vendor, " device.")]
         pub struct $kernel<P>(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use simt_core::driver::EventHandle;
-use simt_core::work::Event;
+use simt_core::enqueue::Event;
 
 use crate::{Completion, Gpu, Ownership, Result};
 

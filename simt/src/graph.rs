@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use simt_core::work::Graph;
+use simt_core::graph::Graph;
 
 use crate::{Error, Gpu, GpuStream, Result};
 

@@ -94,11 +94,12 @@ pub use simt_abi::{
     Zeroable, bf16, f16, host_kernel,
 };
 pub use simt_compile::Source;
-pub use simt_core::device::{Ownership, Properties};
+pub use simt_core::context::{Ownership, Properties};
+pub use simt_core::device::MemoryInfo;
 pub use simt_core::driver::JitOptions;
+pub use simt_core::enqueue::{Completion, Priority};
 pub use simt_core::kernel::{KernelAttributes, LinkedLauncher};
-pub use simt_core::memory::{MemoryInfo, PoolStats, TransferLimits};
-pub use simt_core::work::{Completion, Priority};
+pub use simt_core::pool::{PoolStats, TransferLimits};
 pub use simt_image::{ImageFormat, ImageInfo, KernelInfo, Target, inspect};
 pub use simt_loader::ProfilerRange;
 pub use simt_macros::KernelParam;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use simt_core::device::PhysicalDevice;
+use simt_core::context::PhysicalDevice;
 
 use crate::back_ends::runtime;
 use crate::variants::variants;

@@ -3,10 +3,10 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use simt_core::copy::Rows;
 use simt_core::driver::StreamHandle;
+use simt_core::enqueue::{Event, Stream};
 use simt_core::kernel::Uses;
-use simt_core::memory::Rows;
-use simt_core::work::{Event, Stream};
 
 use crate::variants::variants;
 use crate::{

@@ -1,12 +1,11 @@
 //! An open device. Opening a physical device again shares it, so that every handle has one pool and
 //! one view of its streams. Only an isolated CPU or a borrowed context makes another.
 
-mod context;
-mod disposal;
-mod physical;
-mod relay;
+pub(crate) mod capturing;
+mod image;
+mod memory;
 mod scope;
-mod streams;
+mod status;
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -14,27 +13,15 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use simt_types::{diagnostics, errors};
 
+use crate::context::{Context, Ownership, PhysicalDevice, Properties, Streams};
 use crate::driver::{ContextHandle, DeviceAttribute, Quirks};
-use crate::memory::{Pools, Staging};
-use crate::panics::{self, Pages};
-use crate::status::Status;
-use crate::work::capture;
-use crate::{ComputeApi, Error, Result, process};
+use crate::pool::{Pages, Pools, Staging};
+use crate::{ComputeApi, Error, Result, panics, process};
+use status::Status;
 
-pub(crate) use context::{Bound, Context};
-pub(crate) use disposal::{Disposal, Outlast};
-pub use physical::{PhysicalDevice, Properties};
+pub(crate) use image::LoadedImage;
+pub use memory::MemoryInfo;
 pub use scope::Scope;
-pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
-
-/// Who destroys a raw handle that is given to simt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ownership {
-    /// The caller does, once simt has finished with it.
-    Borrowed,
-    /// simt does, as if it had made it.
-    Owned,
-}
 
 /// Each open device, and whether it is on its primary context.
 static OPEN: Mutex<Vec<(Weak<Device>, bool)>> = Mutex::new(Vec::new());
@@ -170,7 +157,7 @@ impl Device {
     /// Waits for all of its work.
     pub fn sync(&self) -> Result<()> {
         self.wait("wait for the device", || self.streams.sync())?;
-        panics::check_device(self)
+        panics::check_device(self.streams.id())
     }
 
     /// Runs a wait that the user asked for, and then returns any failure that a library reported.
@@ -180,7 +167,7 @@ impl Device {
         wait: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.context.check()?;
-        capture::refuse_on_this_thread(self, action)?;
+        capturing::refuse_on_this_thread(self, action)?;
         let value = wait()?;
         self.status.check()?;
         Ok(value)

@@ -15,7 +15,7 @@ use super::launch::Routine;
 use crate::Result;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
-use crate::panics::Reporter;
+use crate::enqueue::Reporter;
 
 /// The block size that is chosen where occupancy does not decide.
 const USUAL_BLOCK: u32 = 256;

@@ -12,8 +12,8 @@ use smallvec::SmallVec;
 use super::Function;
 use super::function::Code;
 use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
+use crate::enqueue::{Stream, Work};
 use crate::memory::Use;
-use crate::work::{Stream, Work};
 use crate::{Error, Result, panics};
 
 /// A launch, apart from its kernel and arguments.
@@ -178,7 +178,8 @@ impl Function {
 
     #[inline]
     fn work<'a>(&'a self, shape: &Shape<'a>) -> Work<'a> {
-        Work { action: &*self.code, stream: shape.stream, module: self.code.module.as_ref() }
+        let module = self.code.module.as_ref().map(|module| &module.loaded);
+        Work { action: &*self.code, stream: shape.stream, module }
     }
 
     fn excess(&self, shape: &Shape<'_>) -> Option<Excess> {

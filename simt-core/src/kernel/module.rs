@@ -5,17 +5,18 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use simt_abi::host::KernelDetails;
+use simt_abi::report::{Reporting, STATUS_VARIABLE};
 use simt_abi::{Bundle, HostKernel};
 use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
 use simt_types::errors;
 
-use crate::device::{Device, Disposal, Outlast};
+use crate::device::{Device, LoadedImage};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
-use crate::memory::{Allocation, Block, Region};
-use crate::panics::Reporter;
-use crate::worker::REAPER;
+use crate::enqueue::Reporter;
+use crate::memory::{Allocation, Region};
+use crate::pool::Block;
+use crate::process::REAPER;
 use crate::{Error, Result};
 
 /// How long loading host code waits for dropped modules to be unloaded.
@@ -34,16 +35,11 @@ pub struct Names {
 
 /// Code that is loaded on a device.
 pub struct Module {
-    device: Arc<Device>,
-    handle: ModuleHandle,
+    pub(super) loaded: Arc<LoadedImage>,
     target: String,
     /// Sorted by name. `None` for an image that could not be read.
     kernels: Option<Vec<KernelInfo>>,
     names: Names,
-    /// A driver may read the image again when a kernel is first used.
-    image: Option<Loadable>,
-    /// The variables that have been looked up, which other devices' copies may be using.
-    globals: Mutex<Vec<Arc<Block>>>,
     /// Set for Rust kernels, before any is looked up.
     pub(super) reporter: OnceLock<Reporter>,
 }
@@ -97,7 +93,7 @@ impl Module {
     pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
         let module = Self::load_bundle(device, bundle)?;
         if let Some(reporting) = simt_abi::reporting(bundle) {
-            let reporter = Reporter::new(&module, bundle, reporting)?;
+            let reporter = prepare_reporter(&module, bundle, reporting)?;
             module.reporter.get_or_init(|| reporter);
         }
         Ok(module)
@@ -160,16 +156,13 @@ impl Module {
     ) -> Result<Arc<Self>> {
         kernels.sort_by(|a, b| a.name.cmp(&b.name));
         let handle = device.context.create(&"load host code", load)?;
-        let (device, target) = (Arc::clone(device), "cpu".to_owned());
+        let target = "cpu".to_owned();
         crate::note!("loaded host code on {device}");
         Ok(Arc::new(Self {
-            device,
-            handle,
             target,
             kernels: Some(kernels),
             names,
-            image: None,
-            globals: Mutex::default(),
+            loaded: LoadedImage::new(device, handle, None),
             reporter: OnceLock::new(),
         }))
     }
@@ -227,27 +220,24 @@ impl Module {
             first => first,
         }?;
         crate::note!("loaded the {} for {target} on {device}", image.format());
-        let (device, kernels) = (Arc::clone(device), image.kernels().map(<[_]>::to_vec));
+        let kernels = image.kernels().map(<[_]>::to_vec);
         Ok(Arc::new(Self {
-            device,
-            handle,
             target,
             kernels,
             names: names.clone(),
-            image: Some(image),
-            globals: Mutex::default(),
+            loaded: LoadedImage::new(device, handle, Some(image)),
             reporter: OnceLock::new(),
         }))
     }
 
     /// Its device.
     pub fn device(&self) -> &Arc<Device> {
-        &self.device
+        &self.loaded.device
     }
 
     /// The driver's handle.
     pub fn raw(&self) -> ModuleHandle {
-        self.handle
+        self.loaded.handle
     }
 
     /// The target of the image that was loaded.
@@ -302,7 +292,7 @@ impl Module {
         let Some(name) = CString::new(symbol).ok().filter(|name| !name.is_empty()) else {
             return Ok(None);
         };
-        self.device.context.call(&format_args!("look up `{symbol}`"), |driver| {
+        self.loaded.device.context.call(&format_args!("look up `{symbol}`"), |driver| {
             match ask(driver, &name) {
                 Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
                 other => other.map(Some),
@@ -314,16 +304,39 @@ impl Module {
     pub fn global(self: &Arc<Self>, name: &str) -> Result<Region> {
         let symbol = self.lowered_name(name).unwrap_or(name);
         // SAFETY: `self` keeps the module loaded.
-        let found =
-            self.look_up(symbol, |driver, name| unsafe { driver.global(self.handle, name) })?;
+        let found = self
+            .look_up(symbol, |driver, name| unsafe { driver.global(self.loaded.handle, name) })?;
         let (address, bytes) = found.ok_or_else(|| errors::invalid_global_name(name.to_owned()))?;
-        let block = Block::global(self.device.api(), address, bytes);
-        let mut globals = self.globals.lock();
+        let block = Block::global(self.loaded.device.api(), address, bytes);
+        let mut globals = self.loaded.globals.lock();
         if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
             globals.push(Arc::clone(&block));
         }
-        Ok(Region::whole(Allocation::global(self, block, bytes), bytes))
+        Ok(Region::whole(Allocation::global(&self.loaded, block, bytes)))
     }
+}
+
+/// Gets a module ready that was loaded from a Rust kernel's bundle.
+fn prepare_reporter(
+    module: &Arc<Module>,
+    bundle: &Bundle,
+    reporting: &Reporting,
+) -> Result<Reporter> {
+    let (device, pointers) = (module.device(), reporting.pointers);
+    device.pages.reserve()?;
+    if device.quirks().runs_host_code {
+        (reporting.watch_cpu)();
+        return Ok(Reporter::new(reporting.read_cpu, pointers, None));
+    }
+    let variable = module.global(STATUS_VARIABLE)?;
+    let status = [0, (reporting.watch_gpu)()];
+    // SAFETY: the array is this long. An upload to a global waits for the device afterwards.
+    unsafe { variable.span().upload(status.as_ptr().cast(), size_of_val(&status)) }?;
+    let is_version_1 = bundle.host_kernels().iter().any(|host| {
+        module.kernel(host.name()).is_some_and(|image| image.params.len() < host.params().len())
+    });
+    let cell = is_version_1.then(|| variable.span().address());
+    Ok(Reporter::new(reporting.read_gpu, pointers, cell))
 }
 
 /// Whether an image failed to load through no fault of its own, so that no other should be tried.
@@ -345,22 +358,8 @@ fn describe(kernel: &HostKernel) -> KernelInfo {
     info
 }
 
-impl Drop for Module {
-    fn drop(&mut self) {
-        let (handle, image) = (self.handle, self.image.take());
-        let unload = move |driver: &dyn Driver| {
-            let _image = image;
-            // SAFETY: the module has no owner any more, and the disposal has seen its work end.
-            unsafe { driver.unload_module(handle) }
-        };
-        let globals = std::mem::take(self.globals.get_mut());
-        Disposal::new(&self.device.streams, globals, Outlast::KnownWork, Box::new(unload))
-            .defer(false);
-    }
-}
-
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "module for {} on {}", self.target, self.device)
+        write!(f, "module for {} on {}", self.target, self.loaded.device)
     }
 }

@@ -3,13 +3,12 @@
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use super::Block;
 use super::host::HostBorrows;
 use crate::Result;
-use crate::device::{Device, Ownership, Record};
+use crate::context::Ownership;
+use crate::device::{Device, LoadedImage};
 use crate::driver::{Address, MemoryKind};
-use crate::kernel::Module;
-use crate::panics::Subject;
+use crate::pool::Block;
 
 /// Memory that is in use.
 pub(crate) struct Allocation {
@@ -18,7 +17,7 @@ pub(crate) struct Allocation {
     pub(crate) host_borrows: HostBorrows,
     /// Its length, which the block's capacity may exceed.
     pub(crate) bytes: usize,
-    block: ManuallyDrop<Arc<Block>>,
+    pub(crate) block: ManuallyDrop<Arc<Block>>,
     origin: Origin,
 }
 
@@ -26,7 +25,7 @@ pub(crate) struct Allocation {
 enum Origin {
     Pool,
     Foreign(Ownership),
-    Global { _module: Arc<Module> },
+    Global { _module: Arc<LoadedImage> },
 }
 
 impl Allocation {
@@ -57,9 +56,9 @@ impl Allocation {
     }
 
     /// A global variable, which the module's kernels use without naming it.
-    pub(crate) fn global(module: &Arc<Module>, block: Arc<Block>, bytes: usize) -> Self {
+    pub(crate) fn global(module: &Arc<LoadedImage>, block: Arc<Block>, bytes: usize) -> Self {
         let origin = Origin::Global { _module: Arc::clone(module) };
-        Self::with(module.device(), MemoryKind::Device, (block, bytes), origin)
+        Self::with(&module.device, MemoryKind::Device, (block, bytes), origin)
     }
 
     #[inline]
@@ -79,42 +78,19 @@ impl Allocation {
         }
     }
 
-    #[inline]
-    pub(crate) fn address(&self) -> Address {
-        self.block.address
-    }
-
-    #[inline]
-    pub(crate) fn record(&self) -> &Record {
-        &self.block.record
-    }
-
-    #[inline]
-    pub(crate) fn subject(&self) -> &Subject {
-        &self.block.subject
-    }
-
     /// Fails if its contents depend on a panic. The caller has waited for its last write.
     #[inline]
     pub(crate) fn check_unspoiled(&self) -> Result<()> {
         // A global is outside tracking for its own module's kernels alone.
-        let is_untracked = self.has_escaped() && !matches!(self.origin, Origin::Global { .. });
-        self.subject().check(is_untracked.then_some(&self.device))
-    }
-
-    pub(crate) fn escape(&self) {
-        self.block.set_escaped(true);
-    }
-
-    #[inline]
-    pub(crate) fn has_escaped(&self) -> bool {
-        self.block.has_escaped()
+        let is_untracked =
+            self.block.has_escaped() && !matches!(self.origin, Origin::Global { .. });
+        self.block.subject.check(is_untracked.then(|| self.device.streams.id()))
     }
 
     /// Waits for the whole device if the record may not know every use.
     #[inline]
     pub(crate) fn wait_for_untracked(&self) -> Result<()> {
-        if self.has_escaped() { self.device.streams.sync() } else { Ok(()) }
+        if self.block.has_escaped() { self.device.streams.sync() } else { Ok(()) }
     }
 }
 

@@ -1,25 +1,15 @@
-//! Memory in bytes: who owns it, where it goes when dropped, and how it is filled and copied.
+//! Memory that is in use, in bytes.
+//!
+//! A buffer holds a [`Region`]: a range, and a counted reference to an `Allocation`. That is one
+//! owner's life with a `Block` of the pool, which carries the record of pending uses from owner to
+//! owner. A [`Span`] borrows a region, and a [`Use`] says what some work does with one.
 
 mod allocation;
-mod block;
-mod copy;
-mod fill;
-mod globals;
 mod host;
-mod pool;
-mod share;
+mod region;
 mod span;
-mod staging;
-mod transfer;
-mod uncached;
 
 pub(crate) use allocation::Allocation;
-pub(crate) use block::Block;
-pub use copy::Rows;
 pub use host::HostBorrow;
-pub(crate) use pool::Pools;
-pub use pool::{MemoryInfo, PoolStats};
-pub(crate) use share::Share;
-pub use span::{Region, Span, Use, byte_len};
-pub(crate) use staging::Staging;
-pub use staging::TransferLimits;
+pub use region::Region;
+pub use span::{Span, Use, byte_len};

@@ -1,19 +1,18 @@
-//! Ranges of an allocation: an owning [`Region`], a borrowed [`Span`], and a [`Use`] of one.
-//! Each lies within its allocation.
+//! A borrowed [`Span`], which lies within its allocation, and a [`Use`] of one.
 
 use std::alloc::Layout;
 use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use simt_types::errors;
+use simt_types::{KernelPanic, errors};
 
-use super::{Allocation, Share};
-use crate::device::{Device, Held, Ownership, Record};
+use super::Allocation;
+use crate::context::{Held, Record};
+use crate::device::Device;
 use crate::driver::{Address, MemoryKind};
 use crate::order::Access;
 use crate::panics::{Flow, Subject};
-use crate::status::KernelPanic;
 use crate::{Error, Result};
 
 /// The drivers align every allocation to at least this.
@@ -33,58 +32,10 @@ pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
     }
 }
 
-/// A range that keeps its allocation alive.
-#[derive(Clone)]
-pub struct Region {
-    allocation: Share,
-    address: Address,
-    bytes: usize,
-}
-
-impl Region {
-    /// Allocates at most `isize::MAX` bytes, which hold anything until they are written.
-    #[inline]
-    pub fn uninit(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
-        Ok(Self::whole(Allocation::new(device, kind, bytes)?, bytes))
-    }
-
-    /// Device memory that another library allocated.
-    ///
-    /// # Safety
-    ///
-    /// The range must be initialised memory of this device. If borrowed it must stay allocated until
-    /// the region's work has finished; if owned it must be one whole allocation of the driver's.
-    pub unsafe fn from_raw(
-        device: &Arc<Device>,
-        address: Address,
-        bytes: usize,
-        ownership: Ownership,
-    ) -> Self {
-        Self::whole(Allocation::foreign(device, address, bytes, ownership), bytes)
-    }
-
-    #[inline]
-    pub(crate) fn whole(allocation: Allocation, bytes: usize) -> Self {
-        Self { address: allocation.address(), allocation: Share::new(allocation), bytes }
-    }
-
-    /// The same range, borrowed.
-    #[inline]
-    pub fn span(&self) -> Span<'_> {
-        Span { allocation: &self.allocation, address: self.address, bytes: self.bytes }
-    }
-}
-
-impl fmt::Debug for Region {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.span().fmt(f)
-    }
-}
-
 /// A borrowed range.
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
-    pub(crate) allocation: &'a Share,
+    pub(crate) allocation: &'a triomphe::Arc<Allocation>,
     pub(crate) address: Address,
     pub(crate) bytes: usize,
 }
@@ -106,11 +57,6 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn bytes(self) -> usize {
         self.bytes
-    }
-
-    /// The same range, owned.
-    pub fn to_region(self) -> Region {
-        Region { allocation: self.allocation.clone(), address: self.address, bytes: self.bytes }
     }
 
     /// A part of it, counted in elements of a size that is not zero.
@@ -158,7 +104,7 @@ impl<'a> Span<'a> {
     /// Its first byte, for work that simt will not hear of. The allocation leaves tracking for good.
     /// Such work cannot be made to wait for the pending uses, so this call waits for them.
     pub fn escape(self) -> Address {
-        self.allocation.escape();
+        self.allocation.block.set_escaped(true);
         let device = self.device();
         if device.context.check().is_ok() && self.hold(Access::Write).release_and_wait().is_err() {
             // This needs no event. If it fails too, the device has faulted, and says so next time.
@@ -203,7 +149,7 @@ impl<'a> Span<'a> {
             held.wait().map(|()| held)
         })?;
         let spoiled = self.allocation.check_unspoiled();
-        self.allocation.subject().reset();
+        self.allocation.block.subject.reset();
         drop(held);
         match spoiled {
             Err(Error::KernelPanic(panic)) => Ok(Some(*panic)),
@@ -212,7 +158,7 @@ impl<'a> Span<'a> {
     }
 
     pub(crate) fn hold(self, access: Access) -> Held<'a> {
-        Held::one(self.allocation.record(), access)
+        Held::one(&self.allocation.block.record, access)
     }
 
     #[inline]
@@ -230,7 +176,7 @@ impl fmt::Debug for Span<'_> {
 /// What a piece of work does with an allocation.
 #[derive(Clone, Copy)]
 pub struct Use<'a> {
-    pub(crate) allocation: &'a Share,
+    pub(crate) allocation: &'a triomphe::Arc<Allocation>,
     pub(crate) access: Access,
     /// Whether nothing is left of the allocation's contents afterwards.
     pub(crate) replaces: bool,
@@ -239,7 +185,7 @@ pub struct Use<'a> {
 impl<'a> Use<'a> {
     #[inline]
     pub(crate) fn tracked(self) -> (&'a Record, Access) {
-        (self.allocation.record(), self.access)
+        (&self.allocation.block.record, self.access)
     }
 
     #[inline]
@@ -249,12 +195,12 @@ impl<'a> Use<'a> {
             _ if self.replaces => Flow::Replace,
             _ => Flow::Update,
         };
-        (self.allocation.subject(), flow)
+        (&self.allocation.block.subject, flow)
     }
 }
 
 impl fmt::Debug for Use<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} of {:#x}", self.access, self.allocation.address().0)
+        write!(f, "{:?} of {:#x}", self.access, self.allocation.block.address.0)
     }
 }

@@ -5,15 +5,15 @@
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use simt_types::KernelPanic;
 use smallvec::SmallVec;
 
 use super::words::{FreeWords, Launch};
-use super::{Flow, Subject};
-use crate::device::Timeline;
-use crate::status::KernelPanic;
+use super::{Flow, Progress, Subject};
 
 /// How many entries are added between two questions to the driver. Each costs a few microseconds.
 const TRIM_EVERY: usize = 1024;
@@ -21,12 +21,14 @@ const TRIM_EVERY: usize = 1024;
 /// A slot's index in the low half, and in the high half how often that slot has been taken.
 pub(super) type Key = NonZeroU64;
 
+type WeakTimeline = Weak<dyn Progress>;
+
 fn index_of(key: Key) -> usize {
     key.get() as u32 as usize
 }
 
 /// A panic that the host has heard of.
-pub(super) struct Panic {
+pub(crate) struct Panic {
     pub report: KernelPanic,
     /// Whether a wait has returned it.
     pub is_told: AtomicBool,
@@ -46,7 +48,7 @@ struct Slot {
 
 #[derive(Default)]
 struct StreamState {
-    timeline: Weak<Timeline>,
+    timeline: Option<WeakTimeline>,
     /// The number of its last entry.
     last: u64,
     finished: u64,
@@ -79,7 +81,7 @@ impl Entry {
     }
 }
 
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     slots: Vec<Slot>,
     free_slots: Vec<usize>,
     /// How many slots have a panic.
@@ -162,7 +164,7 @@ impl Ledger {
     #[inline]
     pub fn add<'a>(
         &mut self,
-        timeline: &Arc<Timeline>,
+        timeline: &Arc<impl Progress>,
         number: u64,
         flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
         launch: Option<Launch>,
@@ -173,9 +175,10 @@ impl Ledger {
         if launch.is_none() && flows.clone().all(|(subject, _)| subject.key().is_none()) {
             return;
         }
-        let stream = self.key_for(&timeline.queue().subject);
+        let stream = self.key_for(timeline.subject());
         let state = self.slots[index_of(stream)].stream.get_or_insert_with(|| {
-            Box::new(StreamState { timeline: Arc::downgrade(timeline), ..StreamState::default() })
+            let timeline = Some(Arc::downgrade(timeline) as WeakTimeline);
+            Box::new(StreamState { timeline, ..StreamState::default() })
         });
         state.last = state.last.max(number);
         let mut entry = Entry { stream, number, subjects: SmallVec::new(), launch };
@@ -224,9 +227,9 @@ impl Ledger {
 
     /// Lets the last entry stand for the next work on its stream too, which repeats it. Returns
     /// false if it is not the work before `number`, or has panicked.
-    pub fn extend_last(&mut self, timeline: &Timeline, number: u64) -> bool {
+    pub fn extend_last(&mut self, timeline: &Arc<impl Progress>, number: u64) -> bool {
         let Some(last) = self.entries.last() else { return false };
-        let follows = timeline.queue().subject.key() == Some(last.stream)
+        let follows = timeline.subject().key() == Some(last.stream)
             && last.number + 1 == number
             && last.launch.as_ref().is_some_and(Launch::is_silent);
         // Work on spoiled inputs must spoil its stream anew.
@@ -251,10 +254,10 @@ impl Ledger {
     }
 
     /// Each stream that has entries, with the number of its last.
-    pub fn busy_streams(&self) -> SmallVec<[(Key, Weak<Timeline>, u64); 4]> {
+    pub fn busy_streams(&self) -> SmallVec<[(Key, WeakTimeline, u64); 4]> {
         let describe = |&key: &Key| {
             let state = self.peek(key)?.stream.as_ref()?;
-            Some((key, state.timeline.clone(), state.last))
+            Some((key, state.timeline.clone()?, state.last))
         };
         self.busy.iter().filter_map(describe).collect()
     }

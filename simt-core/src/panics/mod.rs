@@ -10,20 +10,20 @@
 //! **Lock order:** the ledger comes after the tracker's locks. Nothing calls a driver under it.
 
 mod ledger;
-mod reporter;
 mod words;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ledger::{Key, Ledger, Panic};
-pub(crate) use reporter::{Replays, Reporter};
-pub(crate) use words::Pages;
+use simt_types::KernelPanic;
 
-use crate::device::{Device, Place, Timeline};
-use crate::status::KernelPanic;
 use crate::sync::Mutex;
 use crate::{Error, Result, process};
+use ledger::{Key, Panic};
+
+pub(crate) use ledger::Ledger;
+pub(crate) use words::Launch;
 
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new());
 /// Whether a launch could still panic, or something is spoiled. Work that depends on a launch is
@@ -33,7 +33,7 @@ static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 static IS_LONG: AtomicBool = AtomicBool::new(false);
 
 #[inline]
-fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
+pub(crate) fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
     let mut ledger = LEDGER.lock();
     let value = work(&mut ledger);
     // Threads that only read the flags keep their cache line.
@@ -48,6 +48,18 @@ fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
 #[inline]
 pub(crate) fn is_active() -> bool {
     IS_ACTIVE.load(Relaxed)
+}
+
+/// A stream's timeline, as far as the ledger needs to know it.
+pub(crate) trait Progress: Send + Sync + 'static {
+    /// Whether the stream's work depends on a panic.
+    fn subject(&self) -> &Subject;
+    /// The number of its last work.
+    fn tail(&self) -> u64;
+    /// The last number that is known to have finished.
+    fn finished(&self) -> u64;
+    /// The last number up to `last` that the driver says has finished.
+    fn poll_up_to(self: Arc<Self>, last: u64) -> u64;
 }
 
 /// What a piece of work does with a subject's contents.
@@ -86,14 +98,13 @@ impl Subject {
     }
 
     /// Fails if it is spoiled. The caller has waited for its last write. `untracked_on` is its
-    /// device, if a kernel there may have written it without saying so.
+    /// device's id, if a kernel there may have written it without saying so.
     #[inline]
-    pub fn check(&self, untracked_on: Option<&Device>) -> Result<()> {
+    pub fn check(&self, untracked_on: Option<usize>) -> Result<()> {
         if !is_active() || (self.key().is_none() && untracked_on.is_none()) {
             return Ok(());
         }
-        let device = untracked_on.map(|device| device.streams.id());
-        tell(settle(false, |ledger| ledger.panic_of(self, device)))
+        tell(settle(false, |ledger| ledger.panic_of(self, untracked_on)))
     }
 }
 
@@ -107,7 +118,7 @@ impl Drop for Subject {
 /// still keeps conflicting work from being enqueued.
 #[inline(never)]
 pub(crate) fn note<'a>(
-    timeline: &Arc<Timeline>,
+    timeline: &Arc<impl Progress>,
     number: u64,
     flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
 ) {
@@ -137,7 +148,7 @@ fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
     let busy = LEDGER.lock().busy_streams();
     let progress = busy.into_iter().map(|(stream, timeline, last)| {
         let finished = timeline.upgrade().map_or(u64::MAX, |timeline| {
-            if ask_driver { poll_up_to(timeline, last) } else { timeline.finished() }
+            if ask_driver { timeline.poll_up_to(last) } else { timeline.finished() }
         });
         (stream, finished)
     });
@@ -148,24 +159,6 @@ fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
     })
 }
 
-/// The last number that the driver says has finished.
-fn poll_up_to(timeline: Arc<Timeline>, last: u64) -> u64 {
-    let mut next = Place { timeline, number: 0 };
-    loop {
-        let finished = next.timeline.finished();
-        if finished >= last {
-            return finished;
-        }
-        next.number = finished + 1;
-        match next.poll() {
-            Ok(true) => {}
-            // Every wait for this work returns the fault.
-            Err(error) if error.is_fault() => return last,
-            Ok(false) | Err(_) => return finished,
-        }
-    }
-}
-
 fn tell(panic: Option<Arc<Panic>>) -> Result<()> {
     let Some(panic) = panic else { return Ok(()) };
     panic.is_told.store(true, Relaxed);
@@ -174,8 +167,8 @@ fn tell(panic: Option<Arc<Panic>>) -> Result<()> {
 
 /// Returns a panic that the stream's work depends on, once. That work has finished up to `number`.
 #[inline]
-pub(crate) fn check_stream(timeline: &Timeline, number: u64) -> Result<()> {
-    match timeline.queue().subject.key().filter(|_| is_active()) {
+pub(crate) fn check_stream(timeline: &Arc<impl Progress>, number: u64) -> Result<()> {
+    match timeline.subject().key().filter(|_| is_active()) {
         Some(stream) => tell(settle(false, |ledger| ledger.take_of_stream(stream, number))),
         None => Ok(()),
     }
@@ -183,11 +176,11 @@ pub(crate) fn check_stream(timeline: &Timeline, number: u64) -> Result<()> {
 
 /// Returns a panic on the device that no wait has returned yet. The device's work has finished.
 #[inline]
-pub(crate) fn check_device(device: &Device) -> Result<()> {
+pub(crate) fn check_device(device: usize) -> Result<()> {
     if !is_active() {
         return Ok(());
     }
-    tell(settle(false, |ledger| ledger.take_untold(device.streams.id())))
+    tell(settle(false, |ledger| ledger.take_untold(device)))
 }
 
 /// What an event or a future knows of the work that it stands for.
@@ -200,9 +193,9 @@ pub(crate) struct Witness {
 
 impl Witness {
     /// For the stream's work so far.
-    pub fn of(timeline: &Timeline) -> Self {
+    pub fn of(timeline: &Arc<impl Progress>) -> Self {
         let mut witness = Self::default();
-        if let Some(stream) = timeline.queue().subject.key().filter(|_| is_active()) {
+        if let Some(stream) = timeline.subject().key().filter(|_| is_active()) {
             let number = with_ledger(|ledger| ledger.add_event(stream, &witness.subject));
             witness.after = Some((stream, number));
         }
@@ -220,7 +213,7 @@ impl Witness {
     }
 
     /// Notes that this stream has been made to wait for that work.
-    pub fn pass_to(&self, timeline: &Arc<Timeline>) {
+    pub fn pass_to(&self, timeline: &Arc<impl Progress>) {
         if self.after.is_some() {
             note(timeline, timeline.tail(), [(&self.subject, Flow::Read)].into_iter());
         }

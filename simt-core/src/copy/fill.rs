@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Region, Span};
 use crate::Result;
-use crate::device::Device;
+use crate::device::{Device, capturing};
 use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
+use crate::enqueue::{Priority, Stream, Work};
+use crate::memory::{Region, Span};
 use crate::order::Access;
-use crate::work::{Priority, Stream, Work, capture};
 
 /// The most that one call fills, so that no driver's 32-bit count can wrap.
 const MAX_FILL_BYTES: usize = 1 << 30;
@@ -27,13 +27,13 @@ impl Region {
             unsafe { span.address.as_ptr().cast::<u8>().write_bytes(0, bytes) };
             return Ok(region);
         }
-        if !capture::is_on_this_thread(device) {
+        if !capturing::is_on_this_thread(device) {
             return span.enqueue_fill(&[0], Access::Initialize, None).map(|()| region);
         }
         // Safe code may read the buffer before any replay, so it is zeroed now too. Newer HIP
         // runtimes refuse the default stream during a capture.
         let aside = Stream::new(device, Priority::Normal)?;
-        capture::suspended(|| span.enqueue_fill(&[0], Access::Initialize, Some(&aside)))?;
+        capturing::suspended(|| span.enqueue_fill(&[0], Access::Initialize, Some(&aside)))?;
         span.enqueue_fill(&[0], Access::Write, None)?;
         Ok(region)
     }

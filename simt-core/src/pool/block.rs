@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::device::{Disposal, Outlast, Record, Streams};
+use super::{Disposal, Outlast};
+use crate::context::{Record, Streams};
 use crate::driver::{Address, MemoryKind};
 use crate::panics::Subject;
 

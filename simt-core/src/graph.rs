@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use simt_types::errors;
 use smallvec::SmallVec;
 
-use super::capture::{Capture, Captured, Diversion};
-use super::{Stream, Work};
-use crate::device::{Device, Disposal, Outlast, Queue};
+use crate::context::Queue;
+use crate::device::{Device, capturing};
 use crate::driver::{Driver, GraphHandle};
-use crate::memory::{Block, Use};
+use crate::enqueue::{Capture, Captured, Diversion, Stream, Work};
+use crate::memory::Use;
 use crate::order::{self, Access};
+use crate::pool::{Block, Disposal, Outlast};
 use crate::{Error, Result, panics};
 
 /// A recording of launches, copies and fills.
@@ -71,7 +72,7 @@ impl Graph {
         device: &Arc<Device>,
         body: impl FnOnce(Arc<Stream>) -> Result<(), E>,
     ) -> Result<Self, E> {
-        Diversion::check_none()?;
+        capturing::refuse_on_any_device("begin a capture")?;
         // A failed capture can leave its stream unusable, so each has a new one.
         let capture = Capture::new(Queue::create(&device.context, 0)?);
         let _alone = device.streams.exclude_device_waits();

@@ -4,17 +4,27 @@
 //! Each block is one allocation of the driver's, never split or merged. That keeps a block's record
 //! exact, and lets any of them go back to the driver on its own.
 
+mod block;
+mod disposal;
+mod globals;
+mod pages;
+mod staging;
+mod uncached;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use simt_types::errors;
-
-use super::Block;
-use crate::device::{Device, Properties, Streams};
+use crate::Result;
+use crate::context::{Properties, Streams};
 use crate::driver::{FailureKind, MemoryKind};
+use crate::process::{self, REAPER};
 use crate::sync::Mutex;
-use crate::worker::REAPER;
-use crate::{Error, Result, process};
+
+pub(crate) use block::Block;
+pub(crate) use disposal::{Disposal, Outlast};
+pub(crate) use pages::Pages;
+pub use staging::TransferLimits;
+pub(crate) use staging::{Staging, Transfer};
 
 /// The smallest block, which is also the drivers' alignment.
 const MIN_BYTES: usize = 256;
@@ -41,16 +51,6 @@ pub struct PoolStats {
     pub hits: u64,
     /// The allocations that the driver served.
     pub misses: u64,
-}
-
-/// How much of a device's memory is taken, by every process. The pool's cache counts as taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemoryInfo {
-    /// What can still be allocated.
-    pub free_bytes: usize,
-    /// All of it.
-    pub total_bytes: usize,
 }
 
 /// The class of a size, and the capacity to allocate for it.
@@ -143,7 +143,7 @@ impl Pool {
 
     /// A block from the cache or else the driver, or `None` if memory has run out.
     #[inline]
-    fn try_take(&self, bytes: usize) -> Result<Option<Arc<Block>>> {
+    pub fn try_take(&self, bytes: usize) -> Result<Option<Arc<Block>>> {
         let (class, capacity) = classify(bytes);
         let cached = self.cache.lock().take(class, bytes);
         match cached {
@@ -206,6 +206,18 @@ impl Pool {
         }
     }
 
+    pub fn stats(&self) -> PoolStats {
+        self.cache.lock().stats
+    }
+
+    pub fn set_cap(&self, bytes: usize) {
+        let mut cache = self.cache.lock();
+        cache.stats.cap_bytes = bytes;
+        let excess = cache.shrink_to(bytes);
+        drop(cache);
+        self.free_later(excess);
+    }
+
     fn release_cache(&self) {
         let blocks = self.cache.lock().shrink_to(0);
         self.free_later(blocks);
@@ -246,79 +258,10 @@ impl Pools {
         }
     }
 
-    fn trim(&self) {
+    pub fn trim(&self) {
         self.device.release_cache();
         self.pinned.release_cache();
         REAPER.flush(self.device.streams.id());
-    }
-}
-
-impl Device {
-    /// A block of at least this many bytes, which is more than zero and at most `isize::MAX`.
-    #[inline]
-    pub(crate) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
-        match self.pools.of(kind).try_take(bytes)? {
-            Some(block) => Ok(block),
-            None => self.take_block_after_trim(kind, bytes),
-        }
-    }
-
-    /// What to do before a second try, when memory has run out.
-    pub(crate) fn make_room(&self) {
-        crate::note!("out of memory on {self}: emptying the pool and trying again");
-        self.pools.trim();
-    }
-
-    #[cold]
-    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
-        self.make_room();
-        let name = match kind {
-            MemoryKind::Device => "device",
-            MemoryKind::Pinned => "pinned",
-            MemoryKind::Managed => "managed",
-        };
-        self.pools.of(kind).try_take(bytes)?.ok_or_else(|| self.out_of_memory(name, bytes))
-    }
-
-    /// The error for memory of this kind that could not be had.
-    pub fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
-        match self.memory_info() {
-            Ok(MemoryInfo { free_bytes, total_bytes }) => {
-                let device = self.to_string();
-                errors::out_of_memory(device, kind, requested_bytes, free_bytes, total_bytes)
-            }
-            Err(error) => error,
-        }
-    }
-
-    /// The device's free and total memory.
-    pub fn memory_info(&self) -> Result<MemoryInfo> {
-        // SAFETY: `call` makes the device current.
-        let info = self.context.call(&"ask for free memory", |d| unsafe { d.memory_info() })?;
-        Ok(MemoryInfo { free_bytes: info.0, total_bytes: info.1 })
-    }
-
-    /// What the pool of device memory holds.
-    pub fn pool_stats(&self) -> PoolStats {
-        self.pools.device.cache.lock().stats
-    }
-
-    /// Sets the most device memory that the pool keeps idle.
-    pub fn set_pool_cap(&self, bytes: usize) {
-        let mut cache = self.pools.device.cache.lock();
-        cache.stats.cap_bytes = bytes;
-        let excess = cache.shrink_to(bytes);
-        drop(cache);
-        self.pools.device.free_later(excess);
-    }
-
-    /// Gives all idle memory back to the driver, once the work that uses it has finished.
-    pub fn trim(&self) -> Result<()> {
-        self.wait("trim the pool", || {
-            self.staging.release_idle();
-            self.pools.trim();
-            self.context.check()
-        })
     }
 }
 

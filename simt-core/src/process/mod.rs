@@ -1,15 +1,19 @@
 //! The states of a process or a thread in which no driver may be called: after a fork, during
 //! exit, and inside a host callback.
 
+mod worker;
+
 use std::cell::Cell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use simt_types::errors;
 
-use crate::worker::REAPER;
 use crate::{Error, Result};
+
+pub(crate) use worker::{REAPER, WAKER, WATCHER};
 
 const RUNNING: u8 = 0;
 const FORKED: u8 = 1;
@@ -82,11 +86,18 @@ pub(crate) fn watch_for_exit() {
         if is_running() {
             REAPER.drain(EXIT_PATIENCE);
             STATE.store(EXITING, Ordering::Relaxed);
-            crate::work::watch::let_finish();
+            drop(delay_exit());
         }
     }
     let take_one = |left: u8| left.checked_sub(1);
     if REGISTRATIONS_LEFT.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take_one).is_ok() {
         atexit(at_exit);
     }
+}
+
+/// Keeps exit from going on to the vendors' handlers, for a thread of simt's own that is about to
+/// call a driver. It must ask [`is_running`] after taking this.
+pub(crate) fn delay_exit() -> MutexGuard<'static, ()> {
+    static DELAY: Mutex<()> = Mutex::new(());
+    DELAY.lock()
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::{Event, Work};
-use crate::device::{Device, Ownership, Queue, Timeline};
+use crate::context::{Ownership, Queue, Timeline};
+use crate::device::Device;
 use crate::driver::StreamHandle;
 use crate::memory::Use;
-use crate::worker::REAPER;
+use crate::process::REAPER;
 use crate::{Result, panics};
 
 /// How urgent a stream's kernels are when several are ready. A device that lacks a level uses its
@@ -68,7 +69,7 @@ impl Stream {
         Self::on(device, device.streams.add(Queue::new(&device.context, handle, ownership)), None)
     }
 
-    pub(super) fn on(
+    pub(crate) fn on(
         device: &Arc<Device>,
         timeline: Arc<Timeline>,
         capture: Option<Arc<Capture>>,
@@ -154,7 +155,7 @@ impl Stream {
         self.refuse_in_capture(action)?;
         self.device.check_buffers(uses)?;
         let _bound = self.device.bind_for(&Work::new(&action, Some(self)))?;
-        let held = crate::device::Held::new(uses.iter().map(|used| used.tracked()));
+        let held = crate::context::Held::new(uses.iter().map(|used| used.tracked()));
         held.enqueue_blocking(&self.timeline, || {
             // Whatever takes the next number follows the waits that have just been enqueued.
             let flows = uses.iter().map(|used| used.flow());

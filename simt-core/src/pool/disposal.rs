@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Held, Place, Streams};
+use super::Block;
 use crate::Result;
+use crate::context::{Held, Place, Streams};
 use crate::driver::{Driver, DriverResult};
-use crate::memory::Block;
 use crate::order::Access;
-use crate::worker::REAPER;
+use crate::process::REAPER;
 
 /// The work that must end first, besides the recorded uses of the blocks.
 #[derive(Clone, Copy, PartialEq, Eq)]

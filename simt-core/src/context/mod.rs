@@ -1,4 +1,9 @@
 //! A device's context: making it current around a call, and remembering its first fault.
+//! `Streams` ties the context's streams to the use tracker.
+
+mod physical;
+mod relay;
+mod streams;
 
 use std::fmt::Display;
 use std::marker::PhantomData;
@@ -7,10 +12,21 @@ use std::sync::{Arc, OnceLock};
 
 use simt_types::errors;
 
-use super::{Ownership, PhysicalDevice};
 use crate::driver::{ContextHandle, Driver, DriverResult, Failure, FailureKind};
-use crate::worker::REAPER;
-use crate::{Error, Result, process};
+use crate::process::{self, REAPER};
+use crate::{Error, Result};
+
+pub use physical::{PhysicalDevice, Properties};
+pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
+
+/// Who destroys a raw handle that is given to simt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ownership {
+    /// The caller does, once simt has finished with it.
+    Borrowed,
+    /// simt does, as if it had made it.
+    Owned,
+}
 
 /// What every handle of a device keeps alive until that handle is destroyed.
 pub(crate) struct Context {

@@ -1,12 +1,10 @@
-//! What finished work can report without faulting the device: a Rust kernel's panic, and work that
-//! another library gave up on.
+//! The failure of work that another library gave up on, which does not fault the device.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-pub(crate) use simt_types::KernelPanic;
 
-use crate::device::Device;
+use super::Device;
 use crate::{Error, Result};
 
 /// A library's failure on a device, which every wait returns.
@@ -39,7 +37,7 @@ impl Device {
     /// Waits for the device, and removes the reported failure.
     pub fn take_failure(&self) -> Result<Option<Error>> {
         self.context.check()?;
-        crate::work::capture::refuse_on_this_thread(self, "wait for the device")?;
+        super::capturing::refuse_on_this_thread(self, "wait for the device")?;
         self.streams.sync()?;
         let mut failure = self.status.failure.lock();
         self.status.has_failure.store(false, Ordering::SeqCst);

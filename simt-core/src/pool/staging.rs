@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::uncached;
-use crate::device::{Context, Device, Properties, Queue};
+use crate::context::{Context, Properties, Queue};
 use crate::driver::{Address, Direction, Driver, DriverResult, EventHandle, MemoryKind};
 use crate::order::Queue as _;
 use crate::sync::Mutex;
@@ -65,13 +65,31 @@ impl Staging {
         Self { state: Mutex::new(State { limits, idle: Vec::new(), lent: 0 }) }
     }
 
+    pub fn limits(&self) -> TransferLimits {
+        self.state.lock().limits
+    }
+
+    pub fn set_limits(&self, limits: TransferLimits) -> Result<()> {
+        if limits.threads > 0 && limits.chunk_bytes() == 0 {
+            let TransferLimits { threads, staging_bytes, .. } = limits;
+            let reason = format!(
+                "{staging_bytes} bytes are less than 128 KiB for each of {threads} threads"
+            );
+            return Err(Error::invalid_argument("set the transfer limits", reason));
+        }
+        let mut state = self.state.lock();
+        state.limits = limits;
+        state.idle.clear();
+        Ok(())
+    }
+
     pub fn release_idle(&self) {
         self.state.lock().idle.clear();
     }
 
     /// Lanes for a copy of this size, or `None` if the driver should do it: it is small, other
     /// copies have every lane, or none can be made.
-    pub(super) fn lanes_for(&self, device: &Device, bytes: usize) -> Option<Lanes<'_>> {
+    pub fn lanes_for(&self, context: &Arc<Context>, bytes: usize) -> Option<Lanes<'_>> {
         let mut state = self.state.lock();
         let (limits, free) = (state.limits, state.limits.threads.saturating_sub(state.lent));
         if bytes < limits.min_bytes || free == 0 {
@@ -83,7 +101,7 @@ impl Staging {
         let mut lent = Lanes { staging: self, count, lanes: state.idle.split_off(keep) };
         drop(state);
         while lent.lanes.len() < count {
-            match Lane::new(&device.context, limits.chunk_bytes()) {
+            match Lane::new(context, limits.chunk_bytes()) {
                 Ok(lane) => lent.lanes.push(lane),
                 Err(error) => {
                     crate::note!("copying with fewer threads: {error}");
@@ -95,31 +113,9 @@ impl Staging {
     }
 }
 
-impl Device {
-    /// What large copies may use.
-    pub fn transfer_limits(&self) -> TransferLimits {
-        self.staging.state.lock().limits
-    }
-
-    /// Sets what large copies may use from now on.
-    pub fn set_transfer_limits(&self, limits: TransferLimits) -> Result<()> {
-        if limits.threads > 0 && limits.chunk_bytes() == 0 {
-            let TransferLimits { threads, staging_bytes, .. } = limits;
-            let reason = format!(
-                "{staging_bytes} bytes are less than 128 KiB for each of {threads} threads"
-            );
-            return Err(Error::invalid_argument("set the transfer limits", reason));
-        }
-        let mut state = self.staging.state.lock();
-        state.limits = limits;
-        state.idle.clear();
-        Ok(())
-    }
-}
-
 /// One copy between `host` and `address`.
 #[derive(Clone, Copy)]
-pub(super) struct Transfer {
+pub(crate) struct Transfer {
     pub direction: Direction,
     pub host: Address,
     pub address: Address,
@@ -139,7 +135,7 @@ impl Transfer {
 }
 
 /// Lanes on loan for one transfer. They have chunks of one size.
-pub(super) struct Lanes<'a> {
+pub(crate) struct Lanes<'a> {
     staging: &'a Staging,
     count: usize,
     lanes: Vec<Lane>,

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
-use crate::panics::Subject;
+use crate::panics::{Progress, Subject};
 use crate::{Error, Result, order};
 
 pub(crate) type Timeline = order::Timeline<Queue>;
@@ -205,5 +205,37 @@ impl Streams {
     /// Keeps waits for the whole device, and other captures, away.
     pub fn exclude_device_waits(&self) -> RwLockWriteGuard<'_, ()> {
         self.capture_gate.write()
+    }
+}
+
+impl Progress for Timeline {
+    #[inline]
+    fn subject(&self) -> &Subject {
+        &self.queue().subject
+    }
+
+    fn tail(&self) -> u64 {
+        Timeline::tail(self)
+    }
+
+    fn finished(&self) -> u64 {
+        Timeline::finished(self)
+    }
+
+    fn poll_up_to(self: Arc<Self>, last: u64) -> u64 {
+        let mut next = Place { timeline: self, number: 0 };
+        loop {
+            let finished = next.timeline.finished();
+            if finished >= last {
+                return finished;
+            }
+            next.number = finished + 1;
+            match next.poll() {
+                Ok(true) => {}
+                // Every wait for this work returns the fault.
+                Err(error) if error.is_fault() => return last,
+                Ok(false) | Err(_) => return finished,
+            }
+        }
     }
 }

@@ -7,10 +7,9 @@ use parking_lot::Mutex;
 
 use super::completion::Shared;
 use crate::driver::{Driver, FailureKind};
-use crate::process;
-use crate::worker::WATCHER;
+use crate::process::{self, WATCHER};
 
-/// The callbacks that had not ended at the last look. It is locked while the driver is asked.
+/// The callbacks that had not ended at the last look.
 static WATCHED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
 
 /// The status of the driver's fault, if it has had one that callbacks are not told of.
@@ -37,7 +36,10 @@ fn look() -> bool {
     let mut watched = WATCHED.lock();
     let ended: Vec<_> = watched.extract_if(.., |callback| callback.has_ended()).collect();
     // Only HIP is watched, and its faults are those of the whole process.
-    let fault = watched.first().and_then(|callback| hidden_fault(callback.driver));
+    let fault = watched.first().and_then(|callback| {
+        let _delay = process::delay_exit();
+        hidden_fault(callback.driver)
+    });
     let stranded = fault.map(|status| (status, std::mem::take(&mut *watched)));
     let is_empty = watched.is_empty();
     // Wakers and bodies are the user's code even to drop.
@@ -47,9 +49,4 @@ fn look() -> bool {
         callbacks.iter().for_each(|callback| callback.end(status));
     }
     is_empty
-}
-
-/// Waits for a question to the driver that is under way. Once the process exits, no more follow.
-pub(crate) fn let_finish() {
-    drop(WATCHED.lock());
 }

@@ -11,12 +11,13 @@ use std::task::{self, Poll, Waker};
 use parking_lot::{Condvar, Mutex};
 use simt_types::errors;
 
-use super::{Stream, Work, capture, watch};
-use crate::device::{Device, Timeline};
+use super::{Stream, Work, watch};
+use crate::Result;
+use crate::context::Timeline;
+use crate::device::{Device, capturing};
 use crate::driver::{Driver, StreamHandle};
 use crate::panics::Witness;
-use crate::worker::WAKER;
-use crate::{Result, process};
+use crate::process::{self, WAKER};
 
 type Body = Box<dyn FnOnce() + Send>;
 
@@ -89,7 +90,7 @@ impl Completion {
     /// The work's failure, or the callback's panic. Awaiting gives the same.
     pub fn wait(self) -> Result<()> {
         process::check()?;
-        capture::refuse_on_this_thread(&self.device, "wait for a stream")?;
+        capturing::refuse_on_this_thread(&self.device, "wait for a stream")?;
         let mut state = self.shared.state.lock();
         loop {
             if let Some(outcome) = state.outcome.clone() {

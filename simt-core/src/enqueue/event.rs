@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Completion, Priority, Stream, Work};
-use crate::device::{Device, Ownership, Timeline};
+use crate::context::{Ownership, Timeline};
+use crate::device::Device;
 use crate::driver::{EventHandle, EventKind};
 use crate::order::Queue as _;
 use crate::panics::Witness;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use simt_types::errors;
 
-use super::staging::Transfer;
-use super::{Region, Span};
 use crate::Result;
-use crate::device::Device;
+use crate::device::{Device, capturing};
 use crate::driver::{Address, Direction, MemoryKind};
+use crate::enqueue::Work;
+use crate::memory::{Region, Span};
 use crate::order::Access;
-use crate::work::{Work, capture};
+use crate::pool::Transfer;
 
 /// A driver that queues small uploads does so up to this size, as it does a launch's arguments. That
 /// is over so soon that it pays to track it as a launch is, with the stream locked.
@@ -51,9 +51,9 @@ impl Span<'_> {
     #[inline]
     unsafe fn write_from(self, src: *const u8, access: Access) -> Result<()> {
         let (device, Self { address, bytes, .. }) = (self.device(), self);
-        capture::refuse_on_this_thread(device, "copy from a slice")?;
+        capturing::refuse_on_this_thread(device, "copy from a slice")?;
         let is_queued = (1..=INLINE_BYTES).contains(&bytes) && device.quirks().queues_small_uploads;
-        if !is_queued || self.is_pinned() || self.allocation.has_escaped() {
+        if !is_queued || self.is_pinned() || self.allocation.block.has_escaped() {
             // SAFETY: the caller's promise.
             return unsafe { self.write_blocking(src, access) };
         }
@@ -84,7 +84,7 @@ impl Span<'_> {
             // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
             unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
             self.note_overwritten();
-        } else if let Some(lanes) = device.staging.lanes_for(device, bytes) {
+        } else if let Some(lanes) = device.staging.lanes_for(&device.context, bytes) {
             let held = self.hold(access);
             held.wait()?;
             let host = Address::from_ptr(src.cast());
@@ -110,7 +110,7 @@ impl Span<'_> {
     /// Says that a blocking call has written all of the span. A whole buffer is then good again.
     pub(super) fn note_overwritten(self) {
         if self.is_whole() {
-            self.allocation.subject().reset();
+            self.allocation.block.subject.reset();
         }
     }
 
@@ -127,8 +127,11 @@ impl Span<'_> {
                 return Ok(());
             }
             self.allocation.wait_for_untracked()?;
-            let lanes =
-                if self.is_pinned() { None } else { device.staging.lanes_for(device, bytes) };
+            let lanes = if self.is_pinned() {
+                None
+            } else {
+                device.staging.lanes_for(&device.context, bytes)
+            };
             let mut held = self.hold(Access::Read);
             if self.is_pinned() {
                 held.wait()?;

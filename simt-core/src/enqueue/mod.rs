@@ -1,15 +1,27 @@
-//! How work that does not block reaches a stream: checked, then tracked or captured.
+//! How work that does not block reaches a stream: checked, then tracked or captured. Events and
+//! callbacks, by which the host learns that it is done, are here too.
+
+mod capture;
+mod completion;
+mod event;
+mod reporter;
+mod stream;
+mod watch;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::Stream;
-use super::capture::{self, Capture};
-use crate::device::{Bound, Device, Timeline};
+use crate::context::{Bound, Timeline};
+use crate::device::{Device, LoadedImage, capturing};
 use crate::driver::{Driver, DriverResult, StreamHandle};
-use crate::kernel::Module;
 use crate::memory::{Span, Use};
 use crate::{Result, order, panics};
+
+pub(crate) use capture::{Capture, Captured, Diversion};
+pub use completion::Completion;
+pub use event::Event;
+pub(crate) use reporter::Reporter;
+pub use stream::{Priority, Stream};
 
 /// A piece of work, apart from its buffers and its driver call.
 pub(crate) struct Work<'a> {
@@ -18,7 +30,7 @@ pub(crate) struct Work<'a> {
     /// Where it goes; the default stream if none.
     pub stream: Option<&'a Stream>,
     /// Code that a graph must keep loaded for it.
-    pub module: Option<&'a Arc<Module>>,
+    pub module: Option<&'a Arc<LoadedImage>>,
 }
 
 impl<'a> Work<'a> {
@@ -30,7 +42,7 @@ impl<'a> Work<'a> {
     /// Whether a capture takes this work in place of its stream.
     #[inline(always)]
     pub fn is_captured(&self, device: &Device) -> bool {
-        self.stream.and_then(Stream::capture).is_some() || capture::is_on_this_thread(device)
+        self.stream.and_then(Stream::capture).is_some() || capturing::is_on_this_thread(device)
     }
 
     /// That capture.
@@ -40,7 +52,7 @@ impl<'a> Work<'a> {
     }
 
     pub fn refuse_in_capture(&self, device: &Device, action: &'static str) -> Result<()> {
-        if self.is_captured(device) { Err(capture::refusal(action)) } else { Ok(()) }
+        if self.is_captured(device) { Err(capturing::refusal(action)) } else { Ok(()) }
     }
 }
 
@@ -139,8 +151,8 @@ impl Device {
         spans: &[Span<'_>],
         enqueue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let escaped = spans.iter().any(|span| span.allocation.has_escaped());
-        if !escaped || stream.is_some() || capture::is_on_this_thread(self) {
+        let escaped = spans.iter().any(|span| span.allocation.block.has_escaped());
+        if !escaped || stream.is_some() || capturing::is_on_this_thread(self) {
             return enqueue();
         }
         self.context.check()?;

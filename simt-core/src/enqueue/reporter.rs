@@ -5,17 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use simt_abi::Bundle;
-use simt_abi::report::{INDIRECT, ReadWord, Reporting, STATUS_VARIABLE};
+use simt_abi::report::{INDIRECT, ReadWord};
 
-use super::words::Launch;
-use super::{Flow, Subject, with_ledger};
-use crate::device::{Device, Record, Streams, Timeline};
+use super::Work;
+use crate::context::{Record, Streams, Timeline};
+use crate::device::Device;
 use crate::driver::{Address, Driver, DriverResult, Pattern, StreamHandle};
-use crate::kernel::Module;
 use crate::memory::Use;
 use crate::order::{self, Access};
-use crate::work::Work;
+use crate::panics::{self, Flow, Launch, Subject, with_ledger};
 use crate::{Error, Result, process};
 
 /// Memory in which a kernel finds the address of its word, where no argument can tell it. Work that
@@ -70,23 +68,9 @@ pub(crate) struct Reporter {
 }
 
 impl Reporter {
-    /// Gets a module ready that was loaded from a Rust kernel's bundle.
-    pub fn new(module: &Arc<Module>, bundle: &Bundle, reporting: &Reporting) -> Result<Self> {
-        let (device, pointers) = (module.device(), reporting.pointers);
-        device.pages.reserve()?;
-        if device.quirks().runs_host_code {
-            (reporting.watch_cpu)();
-            return Ok(Self { read: reporting.read_cpu, pointers, cell: None });
-        }
-        let variable = module.global(STATUS_VARIABLE)?;
-        let status = [0, (reporting.watch_gpu)()];
-        // SAFETY: the array is this long. An upload to a global waits for the device afterwards.
-        unsafe { variable.span().upload(status.as_ptr().cast(), size_of_val(&status)) }?;
-        let is_version_1 = bundle.host_kernels().iter().any(|host| {
-            module.kernel(host.name()).is_some_and(|image| image.params.len() < host.params().len())
-        });
-        let cell = is_version_1.then(|| AddressCell::new(variable.span().address(), None));
-        Ok(Self { read: reporting.read_gpu, pointers, cell })
+    /// For kernels with this many pointers at most. `cell` is the variable of an image of version 1.
+    pub fn new(read: ReadWord, pointers: usize, cell: Option<Address>) -> Self {
+        Self { read, pointers, cell: cell.map(|address| AddressCell::new(address, None)) }
     }
 
     /// Whether each kernel has a last parameter that only simt passes.
@@ -140,7 +124,7 @@ fn note_launch<'a>(
     read: ReadWord,
     is_untracked: bool,
 ) -> Result<Address> {
-    device.take_word(|ledger, word| {
+    device.pages.take_word(|ledger, word| {
         let launch = Launch { device: device.streams.id(), word, is_untracked, read: Some(read) };
         ledger.add(timeline, timeline.latest(), flows.clone(), Some(launch));
     })
@@ -167,7 +151,8 @@ impl Replays {
             Some(cell) => cell.address,
             None => {
                 let lender = Some(Arc::clone(&device.streams));
-                let own = || Ok::<_, Error>(AddressCell::new(device.take_word(|_, _| {})?, lender));
+                let own =
+                    || Ok::<_, Error>(AddressCell::new(device.pages.take_word(|_, _| {})?, lender));
                 let cell = reporter.cell.clone().map_or_else(own, Ok)?;
                 self.cells.push_mut(cell).address
             }
@@ -194,8 +179,8 @@ impl Replays {
         repeats: bool,
     ) -> Result<()> {
         let Some(read) = self.read else {
-            if super::is_active() {
-                super::note(timeline, timeline.latest(), flows);
+            if panics::is_active() {
+                panics::note(timeline, timeline.latest(), flows);
             }
             return Ok(());
         };

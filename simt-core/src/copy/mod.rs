@@ -1,15 +1,18 @@
 //! Copies between buffers: on one device, to and from pinned memory, between devices of one vendor,
 //! and through the host between vendors.
 
+mod fill;
+mod transfer;
+
 use std::sync::Arc;
 
-use super::transfer::check_lengths;
-use super::{Span, Use};
-use crate::device::Device;
+use crate::device::{Device, capturing};
 use crate::driver::{Direction, Peer, RowCopy};
+use crate::enqueue::{Stream, Work};
+use crate::memory::{Span, Use};
 use crate::order::Access;
-use crate::work::{Stream, Work, capture};
 use crate::{Error, Result};
+use transfer::check_lengths;
 
 /// The host memory that a copy between vendors passes through.
 const BOUNCE_BYTES: usize = 64 << 20;
@@ -64,7 +67,7 @@ impl<'a> Span<'a> {
             return device.around_untracked(stream, &[self, src], || self.copy_within(src, &work));
         }
         work.refuse_in_capture(device, "copy between devices")?;
-        capture::refuse_on_this_thread(other, "copy between devices")?;
+        capturing::refuse_on_this_thread(other, "copy between devices")?;
         other.context.check()?;
         if device.api() != other.api() {
             return self.copy_through_host(src);

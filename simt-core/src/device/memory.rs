@@ -1,0 +1,95 @@
+//! A device's pools and staging, as its users reach them.
+
+use std::sync::Arc;
+
+use simt_types::errors;
+
+use super::Device;
+use crate::driver::MemoryKind;
+use crate::pool::{Block, PoolStats, TransferLimits};
+use crate::{Error, Result};
+
+/// How much of a device's memory is taken, by every process. The pool's cache counts as taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// What can still be allocated.
+    pub free_bytes: usize,
+    /// All of it.
+    pub total_bytes: usize,
+}
+
+impl Device {
+    /// A block of at least this many bytes, which is more than zero and at most `isize::MAX`.
+    #[inline]
+    pub(crate) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+        match self.pools.of(kind).try_take(bytes)? {
+            Some(block) => Ok(block),
+            None => self.take_block_after_trim(kind, bytes),
+        }
+    }
+
+    /// What to do before a second try, when memory has run out.
+    pub(crate) fn make_room(&self) {
+        crate::note!("out of memory on {self}: emptying the pool and trying again");
+        self.pools.trim();
+    }
+
+    #[cold]
+    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+        self.make_room();
+        let name = match kind {
+            MemoryKind::Device => "device",
+            MemoryKind::Pinned => "pinned",
+            MemoryKind::Managed => "managed",
+        };
+        self.pools.of(kind).try_take(bytes)?.ok_or_else(|| self.out_of_memory(name, bytes))
+    }
+
+    /// The error for memory of this kind that could not be had.
+    pub fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
+        match self.memory_info() {
+            Ok(MemoryInfo { free_bytes, total_bytes }) => {
+                let device = self.to_string();
+                errors::out_of_memory(device, kind, requested_bytes, free_bytes, total_bytes)
+            }
+            Err(error) => error,
+        }
+    }
+
+    /// The device's free and total memory.
+    pub fn memory_info(&self) -> Result<MemoryInfo> {
+        // SAFETY: `call` makes the device current.
+        let info = self.context.call(&"ask for free memory", |d| unsafe { d.memory_info() })?;
+        Ok(MemoryInfo { free_bytes: info.0, total_bytes: info.1 })
+    }
+
+    /// What the pool of device memory holds.
+    pub fn pool_stats(&self) -> PoolStats {
+        self.pools.of(MemoryKind::Device).stats()
+    }
+
+    /// Sets the most device memory that the pool keeps idle.
+    pub fn set_pool_cap(&self, bytes: usize) {
+        self.pools.of(MemoryKind::Device).set_cap(bytes);
+    }
+
+    /// Gives all idle memory back to the driver, once the work that uses it has finished.
+    pub fn trim(&self) -> Result<()> {
+        self.wait("trim the pool", || {
+            self.staging.release_idle();
+            self.pools.trim();
+            self.context.check()
+        })
+    }
+
+    /// What large copies may use.
+    pub fn transfer_limits(&self) -> TransferLimits {
+        self.staging.limits()
+    }
+
+    /// Sets what large copies may use from now on.
+    pub fn set_transfer_limits(&self, limits: TransferLimits) -> Result<()> {
+        self.staging.set_limits(limits)
+    }
+}
