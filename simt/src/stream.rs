@@ -120,7 +120,7 @@ impl GpuStream {
 
     /// Returns a future for the stream's work so far.
     pub fn completion(&self) -> Result<Completion> {
-        Completion::after(self.core(), None)
+        self.core().completion(None)
     }
 
     /// Runs `callback` on a thread of the driver's after the work so far, and before later work.
@@ -130,7 +130,7 @@ impl GpuStream {
     /// a fault. A panic is caught, and is the error of the returned future.
     #[doc(alias("cuLaunchHostFunc", "hipStreamAddCallback"))]
     pub fn callback(&self, callback: impl FnOnce() + Send + 'static) -> Result<Completion> {
-        Completion::after(self.core(), Some(Box::new(callback)))
+        self.core().completion(Some(Box::new(callback)))
     }
 
     /// Records an event for the stream's work so far.

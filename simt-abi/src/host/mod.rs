@@ -13,7 +13,9 @@ use core::panic::Location;
 #[doc(hidden)]
 pub use kernel::Arguments;
 pub use kernel::{HostGlobal, HostKernel, KernelDetails};
-pub use thread::{BlockThread, HostThread, WarpValues, seems_to_spin};
+pub use thread::{
+    BlockThread, HostThread, WarpValues, exchange, seems_to_spin, sync_threads_voting,
+};
 
 use crate::Dim3;
 

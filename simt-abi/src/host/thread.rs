@@ -156,31 +156,7 @@ impl BlockThread<'_> {
     #[inline]
     #[track_caller]
     pub fn sync_threads(&self) {
-        self.sync_threads_voting(false);
-    }
-
-    /// As [`sync_threads`](Self::sync_threads), and counts the threads' votes.
-    #[doc(hidden)]
-    #[inline]
-    #[track_caller]
-    pub fn sync_threads_voting(&self, vote: bool) -> Votes {
-        let HostBlock { services, context, .. } = *self.block;
-        self.has_waited.set(true);
-        // SAFETY: the block is running on this host thread, and the loop knows of the wait.
-        unsafe { (services.barrier)(context, self.rank(), Site::caller(), vote) }
-    }
-
-    /// Offers `value` to the warp's lanes in `mask`, and waits for theirs. `u64::MAX` is the whole
-    /// warp, and 0 is the lanes that come here together. Shuffles and votes are made of this.
-    #[doc(hidden)]
-    #[inline]
-    #[track_caller]
-    pub fn exchange(&self, mask: u64, value: u64) -> WarpValues {
-        let HostBlock { services, context, .. } = *self.block;
-        self.has_waited.set(true);
-        let site = Site::caller();
-        // SAFETY: as in `sync_threads_voting`; the values are copied before the next wait.
-        unsafe { *(services.exchange)(context, self.rank(), site, mask, value, Claim::Active) }
+        sync_threads_voting(self, false);
     }
 
     /// The `value`, of at most 8 bytes, that the thread at `lane` of this warp passes; the caller's
@@ -191,7 +167,7 @@ impl BlockThread<'_> {
         const { assert!(size_of::<T>() <= 8, "a shuffle moves at most 8 bytes") };
         let mut bytes = [0; 8];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-        let theirs = self.exchange(u64::MAX, u64::from_ne_bytes(bytes)).get(lane);
+        let theirs = exchange(self, u64::MAX, u64::from_ne_bytes(bytes)).get(lane);
         theirs.map_or(value, |bits| {
             bytemuck::pod_read_unaligned(&bits.to_ne_bytes()[..size_of::<T>()])
         })
@@ -201,7 +177,7 @@ impl BlockThread<'_> {
     #[inline]
     #[track_caller]
     pub fn ballot(&self, vote: bool) -> u64 {
-        self.exchange(u64::MAX, vote.into()).ballot
+        exchange(self, u64::MAX, vote.into()).ballot
     }
 
     /// Lets the block's other threads run. A loop that spins until one of them acts must call it.
@@ -235,4 +211,26 @@ pub fn seems_to_spin(thread: &BlockThread<'_>, is_idle: bool) -> bool {
     let seems_to_spin = steps > 256 * 256;
     thread.steps.set(if seems_to_spin { 0 } else { steps });
     seems_to_spin
+}
+
+/// As [`sync_threads`](BlockThread::sync_threads), and counts the threads' votes.
+#[inline]
+#[track_caller]
+pub fn sync_threads_voting(thread: &BlockThread<'_>, vote: bool) -> Votes {
+    let HostBlock { services, context, .. } = *thread.block;
+    thread.has_waited.set(true);
+    // SAFETY: the block is running on this host thread, and the loop knows of the wait.
+    unsafe { (services.barrier)(context, thread.rank(), Site::caller(), vote) }
+}
+
+/// Offers `value` to the warp's lanes in `mask`, and waits for theirs. `u64::MAX` is the whole
+/// warp, and 0 is the lanes that come here together. Shuffles and votes are made of this.
+#[inline]
+#[track_caller]
+pub fn exchange(thread: &BlockThread<'_>, mask: u64, value: u64) -> WarpValues {
+    let HostBlock { services, context, .. } = *thread.block;
+    thread.has_waited.set(true);
+    let site = Site::caller();
+    // SAFETY: as in `sync_threads_voting`; the values are copied before the next wait.
+    unsafe { *(services.exchange)(context, thread.rank(), site, mask, value, Claim::Active) }
 }

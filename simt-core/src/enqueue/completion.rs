@@ -57,20 +57,19 @@ enum Outcome {
     Panicked(String),
 }
 
-impl Completion {
+impl Stream {
     /// The end of the stream's work so far, and then of `body` if that work succeeds.
-    #[doc(hidden)]
-    pub fn after(stream: &Stream, body: Option<Body>) -> Result<Self> {
+    pub fn completion(&self, body: Option<Body>) -> Result<Completion> {
         const ACTION: &str = "add a host callback";
-        stream.refuse_in_capture(ACTION)?;
+        self.refuse_in_capture(ACTION)?;
         let state = Mutex::new(State { body, ..State::default() });
-        let device = Arc::clone(stream.device());
+        let device = Arc::clone(self.device());
         let driver = device.context.driver();
         let shared = Arc::new(Shared { driver, state, ended: Condvar::new() });
         device.context.check()?;
-        let witness = Witness::of(stream.timeline());
-        let after = (Arc::clone(stream.timeline()), stream.timeline().tail());
-        device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
+        let witness = Witness::of(self.timeline());
+        let after = (Arc::clone(self.timeline()), self.timeline().tail());
+        device.enqueue(&Work::new(&ACTION, Some(self)), &[], |driver, stream| {
             let data = Arc::into_raw(Arc::clone(&shared));
             // SAFETY: `on_driver_thread` takes the count over, unless the driver will never call it.
             unsafe {
@@ -79,9 +78,11 @@ impl Completion {
             }
         })?;
         watch::watch(&shared);
-        Ok(Self { shared, device, after, witness })
+        Ok(Completion { shared, device, after, witness })
     }
+}
 
+impl Completion {
     /// Puts the thread to sleep until the work has ended. Unlike `sync`, which spins and so returns
     /// some tens of microseconds sooner, this leaves the core free.
     ///

@@ -123,7 +123,7 @@ impl Event {
         // A callback on the event's own stream would wait for whatever followed the event too.
         let watcher = Stream::new(&self.device, Priority::Normal)?;
         watcher.wait_for(self)?;
-        Completion::after(&watcher, None)
+        watcher.completion(None)
     }
 
     /// Waits for both events, and returns the device's time from `start` to this one.

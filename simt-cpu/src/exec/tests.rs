@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use simt_abi::host::BlockThread;
+use simt_abi::host::{BlockThread, exchange, sync_threads_voting};
 use simt_abi::{KernelParam, host_kernel};
 
 use super::*;
@@ -88,7 +88,7 @@ fn a_barrier_counts_the_votes_of_live_threads() {
     let kernel = each_thread!(|thread| match thread.rank() {
         0..10 | 90.. => 0,
         rank => {
-            let votes = thread.sync_threads_voting(rank < 40);
+            let votes = sync_threads_voting(thread, rank < 40);
             u64::from(votes.yes * 100 + votes.no)
         }
     });
@@ -111,7 +111,7 @@ fn shuffles_and_votes_span_a_warp_of_either_size() {
 fn lanes_with_different_masks_exchange_apart() {
     let kernel = each_thread!(|thread| {
         let (mask, turns) = if thread.lane() < 8 { (0xff, 3) } else { (0xffff_ff00, 1) };
-        let own = (0..turns).fold(0, |_, _| thread.exchange(mask, 1).ballot);
+        let own = (0..turns).fold(0, |_, _| exchange(thread, mask, 1).ballot);
         own + (thread.ballot(true) << 32)
     });
     expect(kernel, grid(1, 32), |lane| !0 << 32 | if lane < 8 { 0xff } else { 0xffff_ff00 });
@@ -120,9 +120,9 @@ fn lanes_with_different_masks_exchange_apart() {
 #[test]
 fn lanes_without_a_mask_meet_again_after_a_branch_or_a_pause() {
     let kernel = each_thread!(|thread| {
-        let inside = if thread.lane() >= 24 { thread.exchange(0, 0).lanes } else { 0 };
+        let inside = if thread.lane() >= 24 { exchange(thread, 0, 0).lanes } else { 0 };
         (0..thread.lane() % 3).for_each(|_| thread.pause());
-        inside << 32 | thread.exchange(0, 0).lanes
+        inside << 32 | exchange(thread, 0, 0).lanes
     });
     expect(kernel, grid(1, 32), |lane| 0xffff_ffff | if lane >= 24 { 0xff << 56 } else { 0 });
 }
