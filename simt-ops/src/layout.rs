@@ -59,8 +59,8 @@ impl Layout {
         Self::new(shape, &strides, 0)
     }
 
-    /// Makes a layout whose element `[i, j, ..]` lies at `offset + i * strides[0] + j * strides[1]
-    /// + ..`.
+    /// Makes a layout whose element `[i, j, ..]` lies at
+    /// `offset + i * strides[0] + j * strides[1] + ..`.
     ///
     /// # Errors
     ///

@@ -5,7 +5,7 @@
 //! | Part | What it holds |
 //! |---|---|
 //! | [`Error`], [`errors`] | Everything that can go wrong, and the functions that make each error |
-//! | [`compile_error`], [`kernel_panic`], [`report`] | The details that an error can carry |
+//! | [`mod@compile_error`], [`kernel_panic`], [`report`] | The details that an error can carry |
 //! | [`ComputeApi`] | The names of the back ends |
 //! | [`StreamHandle`] and its kin, [`Version`], [`Failure`] | What a driver hands back |
 //! | [`diagnostics`] | The notes that `SIMT_LOG` prints |
