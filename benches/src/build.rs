@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Bench, Group, Needs, Outcome, report, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, report, time};
 
 pub const GROUPS: &[Group] =
     &[Group { name: "build_clean", needs: Needs::Cargo, run: build_clean }];
@@ -31,7 +31,7 @@ fn main() -> Result<(), DriverError> {
     Ok(println!("{:?}", stream.clone_dtoh(&y)?))
 }"#;
 
-fn build_clean(_: &Bench) -> Outcome {
+fn build_clean(_: &Bench) -> BenchResult {
     let simt = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("simt");
     let ours = Program::new(&format!("simt = {{ path = {simt:?} }}"), WITH_SIMT)?;
     let theirs = Program::new(
@@ -58,7 +58,7 @@ struct Program(tempfile::TempDir);
 
 impl Program {
     /// A package whose dependencies are downloaded, and not built.
-    fn new(dependency: &str, main: &str) -> Outcome<Self> {
+    fn new(dependency: &str, main: &str) -> BenchResult<Self> {
         let program = Self(tempfile::tempdir()?);
         let package = "[package]\nname = \"program\"\nedition = \"2024\"\n\n[dependencies]\n";
         fs::write(program.0.path().join("Cargo.toml"), format!("{package}{dependency}\n"))?;
@@ -68,12 +68,12 @@ impl Program {
         Ok(program)
     }
 
-    fn build(&self) -> Outcome<f64> {
+    fn build(&self) -> BenchResult<f64> {
         self.cargo(&["clean"])?;
         time(|| self.cargo(&["build", "--release", "--offline"]))
     }
 
-    fn cargo(&self, args: &[&str]) -> Outcome {
+    fn cargo(&self, args: &[&str]) -> BenchResult {
         let mut cargo = Command::new("cargo");
         // `clean` must never reach a target folder that the user's settings name.
         let target = self.0.path().join("target");

@@ -13,7 +13,7 @@ use libloading::Library;
 use simt::{BufferUse, ComputeApi, PhysicalGpu};
 use simt_collectives::{Communicator, ReduceOp, Rendezvous};
 
-use crate::harness::{Bench, Group, Needs, Outcome, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, medians, time};
 use crate::raw::{Handle, check};
 
 pub const GROUPS: &[Group] = &[Group { name: "allreduce", needs: Needs::Nccl, run }];
@@ -25,13 +25,13 @@ const SUM: i32 = 0;
 
 type AllReduce = unsafe extern "C" fn(Handle, Handle, usize, i32, i32, Handle, Handle) -> i32;
 
-fn run(bench: &Bench) -> Outcome {
+fn run(bench: &Bench) -> BenchResult {
     if env::var_os(CHILD).is_some() { run_rank(bench) } else { start_ranks() }
 }
 
-fn start_ranks() -> Outcome {
+fn start_ranks() -> BenchResult {
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
-    let start = |rank: &str| -> Outcome<_> {
+    let start = |rank: &str| -> BenchResult<_> {
         let mut command = Command::new(env::current_exe()?);
         command.arg("allreduce").envs([(CHILD, "1"), ("RANK", rank), ("LOCAL_RANK", rank)]);
         command.envs([("WORLD_SIZE", "2"), ("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port)]);
@@ -50,7 +50,7 @@ fn start_ranks() -> Outcome {
     })
 }
 
-fn run_rank(bench: &Bench) -> Outcome {
+fn run_rank(bench: &Bench) -> BenchResult {
     let rendezvous = Rendezvous::from_env()?;
     let gpu = rendezvous.local_gpu()?;
     let _scope = gpu.lock()?;
@@ -72,7 +72,7 @@ fn measure(
     len: usize,
     calls: u32,
     rounds: usize,
-) -> Outcome {
+) -> BenchResult {
     let file = env::var_os("SIMT_NCCL_LIBRARY").unwrap_or_else(|| "libnccl.so.2".into());
     // SAFETY: simt has loaded this library and never unloads it, and that is the signature.
     let all_reduce: AllReduce = unsafe { *Library::new(file)?.get(b"ncclAllReduce")? };

@@ -12,7 +12,7 @@ use cudarc::driver::CudaContext;
 use libloading::Library;
 use simt::{Kernel, Source};
 
-use crate::harness::{Bench, Group, Needs, Outcome, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, medians, time};
 use crate::raw::check;
 
 pub const GROUPS: &[Group] = &[
@@ -34,14 +34,14 @@ fn saxpy(serial: u64) -> String {
     )
 }
 
-fn with_simt(bench: &Bench, text: &str) -> Outcome {
+fn with_simt(bench: &Bench, text: &str) -> BenchResult {
     let module = bench.gpu.compile(&Source::new("saxpy.cu", text))?;
     Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
     Ok(())
 }
 
 /// Runs `group` in a new process, and returns what it printed.
-fn child(group: &str, role: &str, cache: &Path) -> Outcome<String> {
+fn child(group: &str, role: &str, cache: &Path) -> BenchResult<String> {
     let mut command = Command::new(env::current_exe()?);
     let output = command.arg(group).env(ROLE, role).env("SIMT_CACHE_DIR", cache).output()?;
     if !output.status.success() {
@@ -50,7 +50,7 @@ fn child(group: &str, role: &str, cache: &Path) -> Outcome<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-fn cached(bench: &Bench) -> Outcome {
+fn cached(bench: &Bench) -> BenchResult {
     let text = saxpy(0);
     let seconds = match env::var(ROLE).as_deref() {
         Ok("simt") => time(|| with_simt(bench, &text))?,
@@ -75,7 +75,7 @@ fn cached(bench: &Bench) -> Outcome {
 }
 
 /// simt also writes its cache and loads the module; NVRTC alone only makes the cubin.
-fn cold(bench: &Bench) -> Outcome {
+fn cold(bench: &Bench) -> BenchResult {
     if env::var_os(ROLE).is_none() {
         print!("{}", child("compile_cold", "both", tempfile::tempdir()?.path())?);
         return Ok(());
@@ -100,7 +100,7 @@ fn cold(bench: &Bench) -> Outcome {
 }
 
 /// The copy that simt chose.
-fn loaded_nvrtc() -> Outcome<Library> {
+fn loaded_nvrtc() -> BenchResult<Library> {
     let maps = std::fs::read_to_string("/proc/self/maps")?;
     let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
     let file = files.find(|file| file.contains("/libnvrtc.so")).ok_or("NVRTC is not loaded")?;
@@ -108,7 +108,7 @@ fn loaded_nvrtc() -> Outcome<Library> {
     Ok(unsafe { Library::new(file) }?)
 }
 
-fn with_nvrtc(nvrtc: &Library, text: &CString, arch: &CString) -> Outcome {
+fn with_nvrtc(nvrtc: &Library, text: &CString, arch: &CString) -> BenchResult {
     type Program = *mut c_void;
     type Strings = *const *const c_char;
     type Create = unsafe extern "C" fn(

@@ -8,7 +8,7 @@ use simt::{
     host_kernel,
 };
 
-use crate::harness::{Bench, Group, Needs, Outcome, medians, report, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
 
 pub const GROUPS: &[Group] = &[
     Group { name: "cpu_saxpy", needs: Needs::HostCompiler, run: saxpy },
@@ -28,7 +28,7 @@ static HOST_KERNELS: [HostKernel; 1] =
 // SAFETY: there are no images for the host kernel to differ from.
 static RUST_KERNELS: Bundle = unsafe { Bundle::new(&[], &HOST_KERNELS) };
 
-fn open() -> Outcome<(Gpu, GpuModule)> {
+fn open() -> BenchResult<(Gpu, GpuModule)> {
     let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
     let _scope = cpu.lock()?;
     let module = GpuModule::compile(&Source::new("cpu.cu", include_str!("cpu.cu")))?;
@@ -36,11 +36,11 @@ fn open() -> Outcome<(Gpu, GpuModule)> {
 }
 
 /// The length of each core's share of `len` elements.
-fn share(len: usize) -> Outcome<usize> {
+fn share(len: usize) -> BenchResult<usize> {
     Ok(len.div_ceil(thread::available_parallelism()?.get()))
 }
 
-fn saxpy(_: &Bench) -> Outcome {
+fn saxpy(_: &Bench) -> BenchResult {
     const LEN: usize = 1 << 26;
     const ROUNDS: usize = 20;
     let (cpu, cpp) = open()?;
@@ -77,14 +77,14 @@ fn saxpy(_: &Bench) -> Outcome {
     Ok(())
 }
 
-fn reduce(_: &Bench) -> Outcome {
+fn reduce(_: &Bench) -> BenchResult {
     const LEN: usize = 1 << 20;
     /// The plain loop is so much faster that over `LEN` it would mostly time starting its threads.
     const PLAIN_LEN: usize = 1 << 26;
     let (cpu, module) = open()?;
     let (device, share) = (&cpu.properties().name, share(PLAIN_LEN)?);
     let (input, mut total) = (cpu.buffer_from_slice(&vec![3u32; LEN])?, cpu.zeroed::<u32>(1)?);
-    let mut launch = |name: &str, len: usize| -> Outcome {
+    let mut launch = |name: &str, len: usize| -> BenchResult {
         let kernel = Kernel::<(*const u32, *mut u32)>::new(&module, name)?;
         total.fill(0)?;
         let params = LaunchParams::new(len / BLOCK, BLOCK);
@@ -95,7 +95,7 @@ fn reduce(_: &Bench) -> Outcome {
     };
 
     cpu.trim()?;
-    let mut peak_of = |len| -> Outcome<Option<f64>> {
+    let mut peak_of = |len| -> BenchResult<Option<f64>> {
         // Writing 5 there resets the peak.
         let is_reset = std::fs::write("/proc/self/clear_refs", "5").is_ok();
         (0..3).try_for_each(|_| launch("cpu_reduce", len))?;

@@ -7,16 +7,16 @@ use std::time::Instant;
 use simt::{ComputeApi, Gpu, PhysicalGpu, Source};
 use simt_collectives::UniqueId;
 
-pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub type BenchResult<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// One run of one contender, which gives its time in seconds.
-pub type Contender<'a> = &'a mut dyn FnMut() -> Outcome<f64>;
+pub type Contender<'a> = &'a mut dyn FnMut() -> BenchResult<f64>;
 
 /// Measures that share their set-up.
 pub struct Group {
     pub name: &'static str,
     pub needs: Needs,
-    pub run: fn(&Bench) -> Outcome,
+    pub run: fn(&Bench) -> BenchResult,
 }
 
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new() -> Outcome<Self> {
+    pub fn new() -> BenchResult<Self> {
         Ok(Self { gpu: Gpu::new(PhysicalGpu::any_or_cpu()?)? })
     }
 
@@ -95,7 +95,7 @@ pub fn report(device: &str, name: &str, unit: &str, simt: f64, baseline_name: &s
 }
 
 /// The seconds that `body` takes.
-pub fn time(body: impl FnOnce() -> Outcome) -> Outcome<f64> {
+pub fn time(body: impl FnOnce() -> BenchResult) -> BenchResult<f64> {
     let start = Instant::now();
     body()?;
     Ok(start.elapsed().as_secs_f64())
@@ -103,7 +103,10 @@ pub fn time(body: impl FnOnce() -> Outcome) -> Outcome<f64> {
 
 /// Each contender's median over `rounds` runs, after one to warm up. They take turns, and each round
 /// starts with another, so that drift and order favour none.
-pub fn medians<const N: usize>(rounds: usize, contenders: [Contender<'_>; N]) -> Outcome<[f64; N]> {
+pub fn medians<const N: usize>(
+    rounds: usize,
+    contenders: [Contender<'_>; N],
+) -> BenchResult<[f64; N]> {
     let mut samples = [(); N].map(|()| Vec::with_capacity(rounds));
     for round in 0..=rounds {
         for index in (0..N).map(|turn| (round + turn) % N) {

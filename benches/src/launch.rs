@@ -11,7 +11,7 @@ use cudarc::nvrtc::Ptx;
 use simt::{BufferUse, Gpu, GpuBuffer, GpuStream, Kernel, LaunchParams};
 use simt_examples::KERNELS;
 
-use crate::harness::{Bench, Group, Needs, Outcome, medians, report, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
 use crate::raw::{Handle, Raw, check};
 
 pub const GROUPS: &[Group] = &[
@@ -37,7 +37,7 @@ struct Saxpy {
 
 impl Saxpy {
     /// Its buffers come from `from_slice`, and have been used once on another stream.
-    fn new(gpu: &Gpu) -> Outcome<Self> {
+    fn new(gpu: &Gpu) -> BenchResult<Self> {
         let kernel = Kernel::new(&gpu.load(&KERNELS)?, "saxpy")?;
         let ones = [1.0; LEN as usize];
         let (x, y) = (gpu.buffer_from_slice(&ones)?, gpu.buffer_from_slice(&ones)?);
@@ -48,7 +48,7 @@ impl Saxpy {
         Ok(saxpy)
     }
 
-    fn launch(&self, count: u32, stream: Option<&GpuStream>) -> Outcome {
+    fn launch(&self, count: u32, stream: Option<&GpuStream>) -> BenchResult {
         for _ in 0..count {
             let params = black_box(LaunchParams { stream, ..LaunchParams::new(1, LEN) });
             // SAFETY: saxpy touches the first LEN elements of x and y.
@@ -57,7 +57,7 @@ impl Saxpy {
         Ok(())
     }
 
-    fn launch_raw(&self, count: u32, stream: Handle) -> Outcome {
+    fn launch_raw(&self, count: u32, stream: Handle) -> BenchResult {
         for _ in 0..count {
             let ([function, mut x, mut y], mut n, mut a) = (self.handles, LEN, 1f32);
             let mut args = [
@@ -77,13 +77,13 @@ impl Saxpy {
 }
 
 /// The host's time for one batch. The wait that empties the queue again is not counted.
-fn enqueue_time(gpu: &Gpu, batch: impl FnOnce() -> Outcome) -> Outcome<f64> {
+fn enqueue_time(gpu: &Gpu, batch: impl FnOnce() -> BenchResult) -> BenchResult<f64> {
     let seconds = time(batch)?;
     gpu.sync()?;
     Ok(seconds)
 }
 
-fn single(bench: &Bench) -> Outcome {
+fn single(bench: &Bench) -> BenchResult {
     let gpu = &bench.gpu;
     let context = CudaContext::new(gpu.physical().index() as usize)?;
     let target = gpu.load(&KERNELS)?.target().to_owned();
@@ -131,7 +131,7 @@ fn single(bench: &Bench) -> Outcome {
 }
 
 /// A process has one CUDA driver, so this runs again in a child that has the idle one.
-fn overhead(bench: &Bench) -> Outcome {
+fn overhead(bench: &Bench) -> BenchResult {
     const LAUNCHES: u32 = 20_000;
     if std::env::var_os("SIMT_MOCK_CUDA").is_none() {
         let this = std::env::current_exe()?;
@@ -164,15 +164,15 @@ fn overhead(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-fn threads(bench: &Bench) -> Outcome {
+fn threads(bench: &Bench) -> BenchResult {
     const THREADS: u32 = 8;
     const LAUNCHES: u32 = 500;
     let gpu = &bench.gpu;
-    let lanes = (0..THREADS).map(|_| Ok((Saxpy::new(gpu)?, gpu.stream()?)));
-    let lanes = lanes.collect::<Outcome<Vec<_>>>()?;
-    let run = |launch: fn(&Saxpy, &GpuStream) -> Outcome| {
+    let workers = (0..THREADS).map(|_| Ok((Saxpy::new(gpu)?, gpu.stream()?)));
+    let workers = workers.collect::<BenchResult<Vec<_>>>()?;
+    let run = |launch: fn(&Saxpy, &GpuStream) -> BenchResult| {
         let start = Barrier::new(THREADS as usize);
-        let lane = |(saxpy, stream): &(Saxpy, GpuStream)| -> Outcome<(Instant, Instant)> {
+        let work = |(saxpy, stream): &(Saxpy, GpuStream)| -> BenchResult<(Instant, Instant)> {
             let scope = gpu.lock();
             start.wait();
             let (_scope, began) = (scope?, Instant::now());
@@ -181,11 +181,11 @@ fn threads(bench: &Bench) -> Outcome {
             Ok((began, Instant::now()))
         };
         let spans = std::thread::scope(|scope| {
-            let threads: Vec<_> = lanes.iter().map(|own| scope.spawn(|| lane(own))).collect();
+            let threads: Vec<_> = workers.iter().map(|own| scope.spawn(|| work(own))).collect();
             threads
                 .into_iter()
-                .map(|thread| thread.join().expect("a lane panicked"))
-                .collect::<Outcome<Vec<_>>>()
+                .map(|thread| thread.join().expect("a thread panicked"))
+                .collect::<BenchResult<Vec<_>>>()
         })?;
         let (began, ended) =
             spans.iter().fold(spans[0], |all, span| (all.0.min(span.0), all.1.max(span.1)));
@@ -202,7 +202,7 @@ fn threads(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-fn graph(bench: &Bench) -> Outcome {
+fn graph(bench: &Bench) -> BenchResult {
     const KERNELS_IN_GRAPH: u32 = 1000;
     const THREAD_LOCAL_CAPTURE: i32 = 1;
     let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);

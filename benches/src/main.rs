@@ -18,7 +18,7 @@ mod transfer;
 
 use std::process::ExitCode;
 
-use harness::{Bench, Group, Outcome};
+use harness::{Bench, BenchResult, Group};
 
 const GROUPS: &[&[Group]] = &[
     launch::GROUPS,
@@ -44,7 +44,7 @@ fn main() -> ExitCode {
 }
 
 /// Whether every group that was asked for ran.
-fn run(filters: &[String]) -> Outcome<bool> {
+fn run(filters: &[String]) -> BenchResult<bool> {
     let groups = || GROUPS.iter().copied().flatten();
     if let Some(unknown) =
         filters.iter().find(|filter| !groups().any(|group| group.name.starts_with(*filter)))

@@ -6,7 +6,7 @@ use cudarc::driver::CudaContext;
 use simt::{BufferUse, Kernel, LaunchParams};
 use simt_examples::{KERNELS, SAXPY_ELEMENTS_PER_THREAD};
 
-use crate::harness::{Bench, Group, Needs, Outcome, gigabytes_per_second, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, gigabytes_per_second, medians, time};
 use crate::raw::{Raw, check};
 
 pub const GROUPS: &[Group] = &[
@@ -14,7 +14,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "saxpy_bandwidth", needs: Needs::Cuda, run: saxpy_bandwidth },
 ];
 
-fn alloc_free(bench: &Bench) -> Outcome {
+fn alloc_free(bench: &Bench) -> BenchResult {
     const LEN: usize = 1 << 18;
     const PAIRS: u32 = 1000;
     let gpu = &bench.gpu;
@@ -39,7 +39,7 @@ fn alloc_free(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-fn saxpy_bandwidth(bench: &Bench) -> Outcome {
+fn saxpy_bandwidth(bench: &Bench) -> BenchResult {
     const BYTES: usize = 1 << 30;
     const LEN: usize = BYTES / size_of::<f32>();
     const REPEATS: usize = 10;

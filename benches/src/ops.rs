@@ -12,7 +12,7 @@ use simt::{BufferUse, GpuBuffer, GpuStream, Kernel, bf16};
 use simt_ops::DType::{self, BF16, F16, F32, F64, I32, I64, U8, U32};
 use simt_ops::{BinaryOp, Fusion, Input, Layout, OpLauncher, Operation, Output, ReduceOp, UnaryOp};
 
-use crate::harness::{Bench, Group, Needs, Outcome, gigabytes_per_second, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, gigabytes_per_second, medians, time};
 use crate::raw::{Raw, check};
 
 pub const GROUPS: &[Group] = &[
@@ -54,7 +54,7 @@ struct Case {
 }
 
 impl Case {
-    fn new(kind: Kind, dtype: DType, shape: &[usize]) -> Outcome<Self> {
+    fn new(kind: Kind, dtype: DType, shape: &[usize]) -> BenchResult<Self> {
         let whole = Layout::contiguous(shape)?;
         let without = |axes: &[usize]| {
             let extent = |(axis, &extent)| if axes.contains(&axis) { 1 } else { extent };
@@ -102,7 +102,7 @@ struct Rig {
 
 impl Rig {
     /// Read as any float type, the inputs are ordinary numbers from -2 to 2.
-    fn new(Bench { gpu }: &Bench) -> Outcome<Self> {
+    fn new(Bench { gpu }: &Bench) -> BenchResult<Self> {
         let noise =
             |i: u32| bf16::from_f32(i.wrapping_mul(0x9e37_79b9) as f32 / 2_f32.powi(30) - 2.0);
         let pattern =
@@ -119,7 +119,7 @@ impl Rig {
     }
 
     /// The seconds of one call in a batch. An untimed batch keeps the card busy while it is enqueued.
-    fn time(&self, batch: impl Fn(&GpuStream) -> simt::Result<()>) -> Outcome<f64> {
+    fn time(&self, batch: impl Fn(&GpuStream) -> simt::Result<()>) -> BenchResult<f64> {
         batch(&self.stream)?;
         let start = self.stream.record()?;
         batch(&self.stream)?;
@@ -129,7 +129,7 @@ impl Rig {
     }
 
     /// The GB/s of a case, and of a copy: in a graph or not, whichever is faster.
-    fn measure(&self, case: &Case) -> Outcome<[f64; 2]> {
+    fn measure(&self, case: &Case) -> BenchResult<[f64; 2]> {
         let turns = || self.sets.iter().cycle().take(CALLS);
         let calls = self.ops.gpu().capture(|stream| {
             turns().try_for_each(|set| {
@@ -175,7 +175,7 @@ impl Rig {
         name: &str,
         cases: &[(Kind, &[usize])],
         dtypes: &[DType],
-    ) -> Outcome {
+    ) -> BenchResult {
         let mut worst = [f64::INFINITY, 1.0];
         for &(kind, shape) in cases {
             eprint!("{name} {kind:?} {shape:?}:");
@@ -191,7 +191,7 @@ impl Rig {
     }
 }
 
-fn bandwidth(bench: &Bench) -> Outcome {
+fn bandwidth(bench: &Bench) -> BenchResult {
     let rig = Rig::new(bench)?;
     let (all, floats) = (&[F32, BF16, U8, F16, F64, I32, U32, I64], &[F32, BF16, F16]);
     let sums = [&[0, 1][..], &[1], &[0]].map(|axes| (Kind::Sum(axes), SQUARE));
@@ -202,7 +202,7 @@ fn bandwidth(bench: &Bench) -> Outcome {
     rig.report(bench, "ops_reduce", &sums, all)
 }
 
-fn odd(bench: &Bench) -> Outcome {
+fn odd(bench: &Bench) -> BenchResult {
     let (rig, dtypes) = (Rig::new(bench)?, &[F32, BF16, U8]);
     let kinds =
         [Kind::Copy, Kind::AddRow, Kind::AddColumn, TRANSPOSE, Kind::Sum(&[1]), Kind::Sum(&[0])];
@@ -223,7 +223,7 @@ fn odd(bench: &Bench) -> Outcome {
 }
 
 /// The host's time to enqueue a sum of 1,000 elements, beside a raw launch of saxpy.
-fn small(bench: &Bench) -> Outcome {
+fn small(bench: &Bench) -> BenchResult {
     const LEN: usize = 1000;
     const BATCH: u32 = 200;
     let (gpu, raw) = (&bench.gpu, Raw::load()?);
@@ -242,7 +242,7 @@ fn small(bench: &Bench) -> Outcome {
     let (function, handle) = (saxpy.as_raw(), stream.as_raw());
     gpu.sync()?;
 
-    let per_call = |call: &mut dyn FnMut() -> Outcome| {
+    let per_call = |call: &mut dyn FnMut() -> BenchResult| {
         let seconds = time(|| (0..BATCH).try_for_each(|_| call()))?;
         stream.sync()?;
         Ok(seconds / f64::from(BATCH))
@@ -273,7 +273,7 @@ fn small(bench: &Bench) -> Outcome {
 }
 
 /// It needs `python3` with PyTorch.
-fn versus_torch(bench: &Bench) -> Outcome {
+fn versus_torch(bench: &Bench) -> BenchResult {
     let folder = tempfile::tempdir()?;
     let script = folder.path().join("ops_torch.py");
     std::fs::write(&script, include_str!("ops_torch.py"))?;

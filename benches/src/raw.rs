@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use libloading::Library;
 use simt::{ComputeApi, PhysicalGpu};
 
-use crate::harness::Outcome;
+use crate::harness::BenchResult;
 
 pub type Handle = *mut c_void;
 
@@ -18,7 +18,7 @@ macro_rules! driver {
 
         impl Raw {
             /// Opens the very library that simt uses.
-            pub fn load() -> Outcome<Self> {
+            pub fn load() -> BenchResult<Self> {
                 let path = PhysicalGpu::driver_report(ComputeApi::Cuda).library.as_ref();
                 // SAFETY: the library is loaded already and stays so, and these are its signatures.
                 unsafe {
@@ -47,6 +47,6 @@ driver! {
 }
 
 #[inline]
-pub fn check(status: i32) -> Outcome {
+pub fn check(status: i32) -> BenchResult {
     if status == 0 { Ok(()) } else { Err(format!("the driver returned {status}").into()) }
 }

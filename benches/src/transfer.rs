@@ -7,7 +7,7 @@ use cudarc::driver::CudaContext;
 use simt::{BufferUse, Kernel, LaunchParams};
 use simt_examples::{KERNELS, SAXPY_ELEMENTS_PER_THREAD};
 
-use crate::harness::{Bench, Group, Needs, Outcome, gigabytes_per_second, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, gigabytes_per_second, medians, time};
 use crate::raw::{Raw, check};
 
 pub const GROUPS: &[Group] = &[
@@ -18,7 +18,7 @@ pub const GROUPS: &[Group] = &[
 
 const GIB: usize = 1 << 30;
 
-fn pageable(bench: &Bench) -> Outcome {
+fn pageable(bench: &Bench) -> BenchResult {
     let (gpu, stream, raw) = (&bench.gpu, bench.gpu.stream()?, Raw::load()?);
     let mut host: Vec<u8> = (0..GIB).map(|index| (index % 251) as u8).collect();
     let (mut device, other, pinned) =
@@ -44,7 +44,7 @@ fn pageable(bench: &Bench) -> Outcome {
     let theirs = CudaContext::new(gpu.physical().index() as usize)?.default_stream();
     let their_buffer = theirs.alloc_zeros::<u8>(GIB)?;
     // Freeing the vector is not part of making it.
-    let vector_time = |make: &dyn Fn() -> Outcome<Vec<u8>>| {
+    let vector_time = |make: &dyn Fn() -> BenchResult<Vec<u8>>| {
         let mut kept = None;
         time(|| make().map(|vector| kept = Some(black_box(vector))))
     };
@@ -65,7 +65,7 @@ fn pageable(bench: &Bench) -> Outcome {
     }
 }
 
-fn copy_sizes(bench: &Bench) -> Outcome {
+fn copy_sizes(bench: &Bench) -> BenchResult {
     let (gpu, raw) = (&bench.gpu, Raw::load()?);
     let host = RefCell::new(vec![1u8; GIB]);
     let mut device = gpu.zeroed::<u8>(GIB)?;
@@ -79,7 +79,7 @@ fn copy_sizes(bench: &Bench) -> Outcome {
         // One small copy's time jumps between two values, so a sample is the mean of several.
         let batch = ((1 << 20) / bytes).clamp(1, 16);
         let rounds = ((512 << 20) / bytes / batch).clamp(3, 1001);
-        let sample = |copy: &mut dyn FnMut() -> Outcome| {
+        let sample = |copy: &mut dyn FnMut() -> BenchResult| {
             let seconds = time(|| (0..batch).try_for_each(|_| copy()))?;
             gpu.sync()?;
             Ok(seconds / batch as f64 * 1e6)
@@ -107,13 +107,13 @@ fn copy_sizes(bench: &Bench) -> Outcome {
     Ok(())
 }
 
-fn pipeline_overlap(bench: &Bench) -> Outcome {
+fn pipeline_overlap(bench: &Bench) -> BenchResult {
     const LEN: usize = 4 << 20;
     const BATCHES: usize = 128;
     let gpu = &bench.gpu;
     let saxpy = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&gpu.load(&KERNELS)?, "saxpy")?;
     let (up, compute, down) = (gpu.stream()?, gpu.stream()?, gpu.stream()?);
-    let slot = || -> Outcome<_> {
+    let slot = || -> BenchResult<_> {
         Ok((
             gpu.pinned_zeroed::<f32>(LEN)?,
             gpu.zeroed::<f32>(LEN)?,

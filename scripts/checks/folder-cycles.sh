@@ -16,7 +16,7 @@ must_find() {
   output=$(scripts/folder-cycles.py "$copy/src") && { echo "'$line' went unnoticed" && exit 1; }
   grep -q "$folders use each other" <<<"$output" || { echo "$output" && exit 1; }
 }
-must_find simt-core pool/block.rs 'use crate::{driver, device::{self, Device}};' 'device and pool'
+must_find simt-core pool/entry.rs 'use crate::{driver, device::{self, Device}};' 'device and pool'
 must_find simt-core order/mod.rs 'type Up = super::context::Context;' 'context and order'
 must_find simt-collectives world/step.rs 'use crate::Communicator;' 'nccl and world'
 echo "no cycles"

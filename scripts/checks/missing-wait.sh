@@ -21,7 +21,7 @@ replace() {
   grep -q "$old" "$file" || { echo "'$old' is no longer in $file" && exit 1; }
   sed -i "s/$old/$new/" "$file"
 }
-replace simt-core/src/order/held.rs 'timeline.queue().wait_for(' 'Ok::<_, Q::Error>('
+replace simt-core/src/order/held.rs 'timeline.raw_stream().wait_for(' 'Ok::<_, S::Error>('
 # Without the wait, memory would be freed under work that still uses it, and the test could crash
 # before it reports anything. So the copy frees nothing that work may use.
 replace simt-core/src/pool/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'

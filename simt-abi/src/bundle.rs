@@ -20,8 +20,8 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// A bundle of GPU images, and of the host kernels that the CPU back end runs in their place.
-    /// Either list may be empty.
+    /// Makes a bundle of GPU images, and of the host kernels that the CPU back end runs in their
+    /// place. Either list may be empty.
     ///
     /// # Safety
     ///
@@ -69,7 +69,7 @@ impl Bundle {
         Self { written_params, ..self }
     }
 
-    /// Says that its kernels are Rust's, and report their panics.
+    /// Declares that the bundle's kernels are written in Rust, and report their panics.
     ///
     /// # Safety
     ///
@@ -80,22 +80,22 @@ impl Bundle {
         Self { reporting: Some(reporting), ..self }
     }
 
-    /// The GPU images.
+    /// Returns the GPU images.
     pub const fn images(&self) -> &'static [BundleImage] {
         self.images
     }
 
-    /// The kernels for the CPU back end.
+    /// Returns the kernels for the CPU back end.
     pub const fn host_kernels(&self) -> &'static [HostKernel] {
         self.host_kernels
     }
 
-    /// The global variables for the CPU back end.
+    /// Returns the global variables for the CPU back end.
     pub const fn host_globals(&self) -> &'static [HostGlobal] {
         self.host_globals
     }
 
-    /// Each other name of a kernel, with the symbol that it stands for.
+    /// Returns each other name of a kernel, with the symbol that it stands for.
     pub const fn aliases(&self) -> &'static [(&'static str, &'static str)] {
         self.aliases
     }
@@ -110,7 +110,7 @@ pub struct BundleImage {
 }
 
 impl BundleImage {
-    /// The image for a target such as `sm_90`, `compute_75` or `gfx1100`.
+    /// Makes the image for a target such as `sm_90`, `compute_75` or `gfx1100`.
     pub const fn new(target: &'static str, bytes: &'static [u8]) -> Self {
         Self { target, bytes, checksum: None }
     }
@@ -122,17 +122,17 @@ impl BundleImage {
         Self { checksum: Some(checksum), ..self }
     }
 
-    /// The name of the target that the image was compiled for.
+    /// Returns the name of the target that the image was compiled for.
     pub const fn target(&self) -> &'static str {
         self.target
     }
 
-    /// The image itself.
+    /// Returns the image's bytes.
     pub const fn bytes(&self) -> &'static [u8] {
         self.bytes
     }
 
-    /// The hash that the bytes must have, if one was given.
+    /// Returns the hash that the bytes must have, if one was given.
     pub const fn checksum(&self) -> Option<u64> {
         self.checksum
     }
@@ -144,12 +144,12 @@ impl fmt::Debug for BundleImage {
     }
 }
 
-/// A bundle's kernels, each with a bit for each parameter that it may write through.
+/// Returns a bundle's kernels, each with a bit for each parameter that it may write through.
 pub const fn written_params(bundle: &Bundle) -> &'static [(&'static str, u64)] {
     bundle.written_params
 }
 
-/// How a bundle's kernels report panics, if they do.
+/// Returns how a bundle's kernels report panics, if they do.
 pub const fn reporting(bundle: &Bundle) -> Option<&'static Reporting> {
     bundle.reporting
 }

@@ -24,13 +24,13 @@ pub struct Dim3 {
 }
 
 impl Dim3 {
-    /// `x` by `y` by `z`.
+    /// Makes an extent of `x` by `y` by `z`.
     #[inline]
     pub const fn new(x: u32, y: u32, z: u32) -> Self {
         Self { x, y, z }
     }
 
-    /// An extent in a single dimension: `x` by 1 by 1.
+    /// Makes an extent in a single dimension: `x` by 1 by 1.
     #[inline]
     pub const fn single(x: u32) -> Self {
         Self::new(x, 1, 1)

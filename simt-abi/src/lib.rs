@@ -1,4 +1,11 @@
 //! The types that simt's host and device code share. Use them through `simt` or `simt-kernel`.
+//!
+//! | Part | What it holds |
+//! |---|---|
+//! | [`KernelParam`], [`Dim3`] | What a launch passes to a kernel |
+//! | [`Bundle`] | The images that a program embeds |
+//! | [`host`] | How the CPU back end calls a kernel |
+//! | [`report`] | How a Rust kernel reports a panic |
 
 #![no_std]
 

@@ -24,8 +24,8 @@ pub unsafe trait KernelParam: Copy + 'static {
     #[doc(hidden)]
     const IS_WRITTEN: bool = false;
 
-    /// Its alignment on the host. Code for AMD aligns `u128` to 8 bytes and not 16, so there this
-    /// can exceed `align_of`, and fails to compile if that moves a field.
+    /// The type's alignment on the host. Code for AMD aligns `u128` to 8 bytes and not 16, so there
+    /// this can exceed `align_of`, and fails to compile if that moves a field.
     #[doc(hidden)]
     const HOST_ALIGN: usize = align_of::<Self>();
 }
@@ -73,12 +73,12 @@ pub struct ParamLayout {
 }
 
 impl ParamLayout {
-    /// Where a parameter of this layout lies when the one before it ends at byte `end`.
+    /// Returns where a parameter of this layout lies when the one before it ends at byte `end`.
     pub const fn after(end: usize, layout: Layout) -> Self {
         Self { offset: end.next_multiple_of(layout.align()), size: layout.size() }
     }
 
-    /// The layout of a whole list: each parameter follows the last, at its own alignment.
+    /// Returns the layout of a whole list: each parameter follows the last, at its own alignment.
     pub const fn list<const N: usize>(layouts: [Layout; N]) -> [Self; N] {
         let mut list = [Self { offset: 0, size: 0 }; N];
         let (mut index, mut end) = (0, 0);
@@ -90,7 +90,7 @@ impl ParamLayout {
         list
     }
 
-    /// The offset of the first byte after the parameter.
+    /// Returns the offset of the first byte after the parameter.
     pub const fn end(self) -> usize {
         self.offset + self.size
     }

@@ -1,7 +1,8 @@
 //! How a launch of a Rust kernel tells the host of a panic.
 //!
-//! Each launch is lent a *word* of pinned memory that holds 0, and a thread that panics stores a
-//! report there. The entry point's last parameter, which users never see, says where the word is.
+//! Each launch is lent a *status word* of pinned memory that holds 0, and a thread that panics
+//! stores a report there. The entry point's last parameter, which users never see, says where the
+//! word is.
 //!
 //! Users' committed images depend on this; see `KERNEL_ABI` in `simt-build`.
 
@@ -13,7 +14,8 @@ pub const INDIRECT: u64 = 1;
 /// no such parameter, and take the word's address from the first.
 pub const STATUS_VARIABLE: &str = "__simt_status";
 
-/// The word that a launch's last argument leads to. It is null if simt did not start the launch.
+/// Returns the word that a launch's last argument leads to. It is null if simt did not start the
+/// launch.
 ///
 /// # Safety
 ///
@@ -44,17 +46,17 @@ pub struct Report<'a> {
 /// Passes on what a word says. The word must be one that a kernel stored, and be read only once.
 pub type ReadWord = unsafe fn(word: u64, found: &mut dyn FnMut(Report<'_>));
 
-/// What the host needs in order to hear of one kernel's panics.
+/// What the host needs in order to read one kernel's panic reports.
 #[derive(Clone, Copy, Debug)]
 pub struct Reporting {
     /// How many of its parameters can lead to memory. A launch that declares fewer buffers may
     /// write memory that is outside tracking.
     pub pointers: usize,
-    /// Gets ready for a GPU, and returns the kernel's number.
+    /// Prepares for launches on a GPU, and returns the kernel's number.
     pub watch_gpu: fn() -> u64,
     /// Reads a GPU's word.
     pub read_gpu: ReadWord,
-    /// Gets ready for the CPU.
+    /// Prepares for launches on the CPU.
     pub watch_cpu: fn(),
     /// Reads the CPU's word.
     pub read_cpu: ReadWord,

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use crate::error::{Error, Result};
 
-/// The build that is under way.
+/// The Cargo build that is running this script.
 #[derive(Debug)]
 pub(crate) struct Cargo {
     pub out_dir: PathBuf,
@@ -33,7 +33,7 @@ impl Cargo {
         Ok(Self { out_dir, manifest_dir, docs_host, features })
     }
 
-    /// Whether the package is a copy that Cargo downloaded, which nothing may write to.
+    /// Returns whether the package is a copy that Cargo downloaded, which nothing may write to.
     pub fn is_download(&self) -> bool {
         let home = env::var_os("CARGO_HOME").map(PathBuf::from);
         home.is_some_and(|home| {
@@ -41,7 +41,7 @@ impl Cargo {
         }) || self.manifest_dir.join(".cargo-checksum.json").exists()
     }
 
-    /// Whether the package came out of `cargo package`.
+    /// Returns whether the package came out of `cargo package`.
     pub fn is_packaged(&self) -> bool {
         self.manifest_dir.join("Cargo.toml.orig").exists()
     }
@@ -61,7 +61,7 @@ impl Cargo {
         build().inspect_err(|_| _ = claimed().remove(&stem))
     }
 
-    /// How many compilers may run at once.
+    /// Returns how many compilers may run at once.
     pub fn jobs(&self) -> usize {
         env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1)
     }

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::rust::Dependency;
 use crate::targets;
 
-/// All that compiling gives, and so all that is committed.
+/// The whole output of compiling, which is also what is committed.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Images {
     pub images: Vec<Image>,
@@ -35,7 +35,7 @@ pub(crate) struct Image {
 }
 
 impl Images {
-    /// The kernels of every image, in which a kernel recurs for each target.
+    /// Returns the kernels of every image, in which a kernel recurs for each target.
     pub fn kernels(&self) -> Vec<KernelInfo> {
         let parsed = self.images.iter().flat_map(|image| inspect(&image.bytes).unwrap_or_default());
         parsed.flat_map(|image| image.kernels).collect()
@@ -62,7 +62,7 @@ impl Images {
         let mut array = String::from("[\n");
         let all = self.targets();
         for Image { target, bytes } in &self.images {
-            // Only the extra images are compressed, so most cards load theirs as it lies.
+            // Only the extra images are compressed, so most cards load theirs in place.
             let bytes = &match targets::is_extra(target, &all) {
                 true => Cow::Owned(compressed_bundle(target, bytes)),
                 false => Cow::Borrowed(&bytes[..]),
@@ -80,7 +80,7 @@ impl Images {
     }
 }
 
-/// A code object as the one entry of a compressed offload bundle, of version 3, with zlib.
+/// Makes a code object as the one entry of a compressed offload bundle, of version 3, with zlib.
 fn compressed_bundle(target: &Target, code: &[u8]) -> Vec<u8> {
     let words = |words: &[usize]| {
         Vec::from_iter(words.iter().flat_map(|&word| (word as u64).to_le_bytes()))

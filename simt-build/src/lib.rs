@@ -14,6 +14,12 @@
 //! let module = GpuModule::load(&kernels::BUNDLE)?;
 //! let saxpy = kernels::saxpy(&module)?; // a Kernel<(u32, f32, *const f32, *mut f32)>
 //! ```
+//!
+//! # Source layout
+//!
+//! `cpp` and `rust` each hold a builder, and turn its sources into `images`, which writes the Rust
+//! that embeds them. `store` reads and writes committed images, `targets` has the default
+//! architectures, and `cargo` talks to the build that runs the script.
 
 #![forbid(unsafe_code)]
 

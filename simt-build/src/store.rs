@@ -209,7 +209,7 @@ impl Store<'_> {
         }
     }
 
-    /// Says that the images will not do, and what the person who is building can do about it.
+    /// Makes the error that says why the images cannot be used, and what to do about it.
     pub fn refuse(&self, problem: &str) -> Error {
         let advice = if self.cargo.is_download() {
             "Cargo downloaded this package, so they cannot be rebuilt here: use another release of \
@@ -239,7 +239,7 @@ fn with_checksum(body: &str) -> String {
     format!("{body}checksum\t{}\n", hex(body.as_bytes()))
 }
 
-/// The same whichever line endings git checks the file out with.
+/// Hashes a source in the same way whichever line endings git checks it out with.
 fn source_hash(path: &Path) -> Result<String> {
     let mut bytes = fs::read(path).map_err(|error| Error::io("read", path, error))?;
     bytes.retain(|&byte| byte != b'\r');

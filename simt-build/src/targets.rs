@@ -22,13 +22,14 @@ pub const AMD_TARGETS: &[&str] = &[
 /// The default targets that older compilers and older folders of committed images lack.
 const EXTRA: [&str; 3] = ["gfx950", "gfx10-3-generic", "gfx11-generic"];
 
-/// Whether `target` is one of the [`EXTRA`] ones, in a list that has all the other defaults.
+/// Returns whether `target` is one of the [`EXTRA`] ones, in a list that has all the other
+/// defaults.
 pub(crate) fn is_extra(target: &Target, list: &[Target]) -> bool {
     EXTRA.contains(&&*target.to_string())
         && AMD_TARGETS.iter().all(|name| EXTRA.contains(name) || has(list, name))
 }
 
-/// Whether a build for `wanted` may go on without `target`.
+/// Returns whether a build for `wanted` may go on without `target`.
 pub(crate) fn is_optional(target: &Target, wanted: &[Target]) -> bool {
     is_extra(target, wanted) && EXTRA.iter().all(|name| has(wanted, name))
 }

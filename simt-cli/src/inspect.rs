@@ -47,7 +47,7 @@ pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     Ok(())
 }
 
-/// The GPU images in a file, or the host code that `simt compile --target cpu` wrote.
+/// Returns the GPU images in a file, or the host code that `simt compile --target cpu` wrote.
 fn images(bytes: &[u8]) -> simt::Result<Vec<Image>> {
     match simt::inspect(bytes) {
         Ok(images) => Ok(images
@@ -75,7 +75,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A line such as `saxpy(4 bytes at 0, 8 at 8), at most 256 threads`.
+/// Returns a line such as `saxpy(4 bytes at 0, 8 at 8), at most 256 threads`.
 fn describe(kernel: &KernelInfo) -> String {
     let params = kernel.params.iter().enumerate().map(|(index, param)| {
         let unit = match (index, param.size) {

@@ -42,7 +42,7 @@ impl Kind {
         }
     }
 
-    /// The one other rank that takes part, unless all do.
+    /// Returns the one other rank that takes part, unless all do.
     pub fn peer(self) -> Option<usize> {
         match self {
             Self::Send(peer) | Self::Recv(peer) => Some(peer),
@@ -69,7 +69,7 @@ impl Call {
         self.len * self.element_bytes
     }
 
-    /// What the other side must ask for, where `rank` asks for this.
+    /// Returns what the other side must ask for, where `rank` asks for this.
     pub fn counterpart(self, rank: usize) -> Self {
         let kind = match self.kind {
             Kind::Send(_) => Kind::Recv(rank),

@@ -1,4 +1,4 @@
-//! A rank's handle: the ways to make one, and its end.
+//! A rank's handle: how one is made, and how it ends.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -8,8 +8,8 @@ use std::{fmt, ptr, thread};
 use parking_lot::Mutex;
 use simt::{ComputeApi, Error, Gpu, Result};
 
+use crate::control::ControlChannel;
 use crate::error::{lost, no_thread};
-use crate::lifeline::Lifeline;
 use crate::world::{Member, World};
 use crate::{UniqueId, cpu, nccl};
 
@@ -31,10 +31,21 @@ const MAX_RANKS: usize = 1 << 20;
 ///
 /// Dropping a communicator never blocks: its work runs on, and is still watched. A borrowed raw
 /// stream that it was used with must stay alive until a second after that work has ended.
+///
+/// ```
+/// use simt_collectives::{Communicator, ReduceOp};
+///
+/// // With more than one rank, give each a thread or a process of its own.
+/// let comm = Communicator::on_cpu(1, std::time::Duration::from_secs(60))?.remove(0);
+/// let (stream, mut data) = (comm.gpu().stream()?, comm.gpu().buffer_from_slice(&[1f32, 2.0])?);
+/// comm.all_reduce_in_place(&stream, &mut data, ReduceOp::Sum)?;
+/// assert_eq!(data.to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[doc(alias = "ncclComm_t")]
 pub struct Communicator {
     pub(crate) member: Arc<Member>,
-    /// Absent on the CPU.
+    /// This is `None` on the CPU.
     pub(crate) link: Option<Arc<nccl::Link>>,
 }
 
@@ -50,10 +61,11 @@ impl Communicator {
         world_size: usize,
         timeout: Duration,
     ) -> Result<Self> {
-        Self::connect(enrol(gpu, id, rank, world_size, timeout)?, id, Lifeline::default())
+        Self::connect(register(gpu, id, rank, world_size, timeout)?, id, ControlChannel::default())
     }
 
-    /// One rank for each of these devices, in their order. They must differ, and have one back end.
+    /// Makes one rank for each of these devices, in their order. They must differ, and have one
+    /// back end.
     ///
     /// Give each rank a thread, or else put each round of their calls in a [`Group`](crate::Group).
     #[doc(alias = "ncclCommInitAll")]
@@ -64,12 +76,13 @@ impl Communicator {
             return Err(refusal(format!("{first} and {other} have different back ends")));
         }
         let id = &UniqueId::new(first)?;
-        let enrolled = gpus.iter().zip(0..).map(|(gpu, n)| enrol(gpu, id, n, gpus.len(), timeout));
+        let enrolled =
+            gpus.iter().zip(0..).map(|(gpu, n)| register(gpu, id, n, gpus.len(), timeout));
         let members = enrolled.collect::<Result<Vec<_>>>()?;
         thread::scope(|scope| {
             let start = |member: Arc<Member>| {
                 let world = Arc::clone(&member.world);
-                let connect = || Self::connect(member, id, Lifeline::default());
+                let connect = || Self::connect(member, id, ControlChannel::default());
                 let thread = thread::Builder::new().spawn_scoped(scope, connect);
                 thread.map_err(no_thread).inspect_err(|error| world.fail(error.clone()))
             };
@@ -79,48 +92,52 @@ impl Communicator {
         })
     }
 
-    /// Ranks that each have an [isolated CPU device](Gpu::isolated_cpu), to test a program's logic
-    /// anywhere. Make each rank's streams and buffers on its [`gpu`](Self::gpu).
+    /// Makes ranks that each have an [isolated CPU device](Gpu::isolated_cpu), to test a program's
+    /// logic anywhere. Make each rank's streams and buffers on its [`gpu`](Self::gpu).
     pub fn on_cpu(world_size: usize, timeout: Duration) -> Result<Vec<Self>> {
         check_ranks(0, world_size)?;
         let gpus = (0..world_size).map(|_| Gpu::isolated_cpu()).collect::<Result<Vec<_>>>()?;
         Self::for_gpus(&gpus, timeout)
     }
 
-    pub(crate) fn connect(member: Arc<Member>, id: &UniqueId, lifeline: Lifeline) -> Result<Self> {
+    pub(crate) fn connect(
+        member: Arc<Member>,
+        id: &UniqueId,
+        control: ControlChannel,
+    ) -> Result<Self> {
         let link = match member.gpu.api() {
-            ComputeApi::Cpu => cpu::wait_for_all(&member, lifeline).map(|()| None),
-            _ => nccl::Link::open(&member, id, lifeline).map(Some),
+            ComputeApi::Cpu => cpu::wait_for_all(&member, control).map(|()| None),
+            _ => nccl::Link::open(&member, id, control).map(Some),
         };
         let link = link.inspect_err(|error| member.world.fail(error.clone()))?;
         Ok(Self { member, link })
     }
 
-    /// This rank's number, from 0.
+    /// Returns this rank's number, from 0.
     #[inline]
     pub fn rank(&self) -> usize {
         self.member.rank
     }
 
-    /// The number of ranks.
+    /// Returns the number of ranks.
     #[inline]
     pub fn world_size(&self) -> usize {
         self.member.world.size
     }
 
-    /// This rank's device.
+    /// Returns this rank's device.
     #[inline]
     pub fn gpu(&self) -> &Gpu {
         &self.member.gpu
     }
 
-    /// The `ncclComm_t`; null on the CPU. It is freed when the communicator is dropped or fails, and
-    /// work that is enqueued through it is neither ordered nor watched.
+    /// Returns the `ncclComm_t`; null on the CPU. It is freed when the communicator is dropped or
+    /// fails, and work that is enqueued through it is neither ordered nor watched.
     pub fn as_raw(&self) -> *mut c_void {
         self.link.as_ref().map_or(ptr::null_mut(), |link| link.as_raw())
     }
 
-    /// The longest that an operation may take.
+    /// Returns the longest that an operation may take.
     pub fn timeout(&self) -> Duration {
         *self.member.timeout.lock()
     }
@@ -149,7 +166,7 @@ impl Communicator {
 
     fn give_up(&self, reason: &str) {
         self.member.world.fail(lost(self.rank(), reason));
-        self.link.iter().for_each(|link| link.exchange_news());
+        self.link.iter().for_each(|link| link.exchange_status());
     }
 }
 
@@ -184,7 +201,7 @@ pub(crate) fn check_ranks(rank: usize, world_size: usize) -> Result<()> {
 }
 
 /// Checks a rank, and makes it known to the others of this process.
-pub(crate) fn enrol(
+pub(crate) fn register(
     gpu: &Gpu,
     id: &UniqueId,
     rank: usize,
@@ -192,13 +209,13 @@ pub(crate) fn enrol(
     timeout: Duration,
 ) -> Result<Arc<Member>> {
     check_ranks(rank, world_size)?;
-    let world = match id.misfit(gpu.api()) {
+    let world = match id.mismatch(gpu.api()) {
         Some(reason) => Err(reason.to_owned()),
         None => World::join(id, rank, world_size, gpu),
     };
     let world = world.map_err(|reason| cannot_join(rank, world_size, reason))?;
-    let (timeout, turn) = (Mutex::new(timeout), Mutex::new(()));
-    Ok(Arc::new(Member { world, rank, gpu: gpu.clone(), timeout, turn }))
+    let (timeout, enqueue_lock) = (Mutex::new(timeout), Mutex::new(()));
+    Ok(Arc::new(Member { world, rank, gpu: gpu.clone(), timeout, enqueue_lock }))
 }
 
 fn cannot_join(rank: usize, world_size: usize, reason: String) -> Error {
@@ -206,7 +223,7 @@ fn cannot_join(rank: usize, world_size: usize, reason: String) -> Error {
 }
 
 impl UniqueId {
-    /// A new id for ranks on this device's back end.
+    /// Makes a new id for ranks on this device's back end.
     #[doc(alias = "ncclGetUniqueId")]
     pub fn new(gpu: &Gpu) -> Result<Self> {
         match gpu.api() {

@@ -8,16 +8,17 @@ use std::time::{Duration, Instant};
 use simt::Result;
 
 use crate::CollectiveErrorKind::{Rendezvous, TimedOut};
+use crate::control::ControlChannel;
 use crate::error::{Ranks, lost};
 use crate::id::ONE_PROCESS;
-use crate::lifeline::Lifeline;
 use crate::world::{Member, Step, distinct};
 
-pub(crate) fn wait_for_all(member: &Member, mut lifeline: Lifeline) -> Result<()> {
+pub(crate) fn wait_for_all(member: &Member, mut control: ControlChannel) -> Result<()> {
     let (started, timeout) = (Instant::now(), *member.timeout.lock());
     loop {
-        // A rank of this process hangs up only once all have joined, so this is asked first.
-        let has_hung_up = lifeline.has_hung_up();
+        // A rank of this process closes its connection only once all have joined, so this is
+        // checked first.
+        let has_hung_up = control.has_hung_up();
         let absent = member.world.absent();
         if absent.is_empty() {
             return Ok(());

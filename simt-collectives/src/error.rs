@@ -44,7 +44,7 @@ pub enum CollectiveErrorKind {
 }
 
 impl CollectiveError {
-    /// The one inside `error`, if it is this crate's.
+    /// Returns the `CollectiveError` inside `error`, if it has one.
     pub fn of(error: &Error) -> Option<&Self> {
         match error {
             Error::Extension(inner) => inner.downcast_ref(),
@@ -52,12 +52,13 @@ impl CollectiveError {
         }
     }
 
-    /// Its kind.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> CollectiveErrorKind {
         self.kind
     }
 
-    /// The ranks that are missing, lost or at odds, in order; empty where they are not known.
+    /// Returns the ranks that are missing, lost or mismatched, in order; none where they are not
+    /// known.
     pub fn ranks(&self) -> &[usize] {
         &self.ranks
     }

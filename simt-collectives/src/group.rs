@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use simt::{Error, Result};
 
-use crate::operation::{Operation, Place};
+use crate::operation::{Endpoint, Operation};
 use crate::world::distinct;
 use crate::{Communicator, cpu, nccl};
 
@@ -40,13 +40,13 @@ pub struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    /// An empty group.
+    /// Makes an empty group.
     pub fn new() -> Self {
         Self::default()
     }
 
     pub(crate) fn add(&mut self, operation: Operation<'a>) -> Result<()> {
-        let api = |operation: &Operation<'_>| operation.place.comm.gpu().api();
+        let api = |operation: &Operation<'_>| operation.endpoint.comm.gpu().api();
         if let Some(first) = self.operations.first().filter(|first| api(first) != api(&operation)) {
             let reason = format!("the group is on {}, and not on {}", api(first), api(&operation));
             return Err(Error::invalid_argument(operation.transfer.call.kind.name(), reason));
@@ -74,20 +74,21 @@ impl<'a> Group<'a> {
             used_until = used_until.max(end);
             written_until = written_until.max(if operand.is_written { end } else { 0 });
         }
-        let places = || self.operations.iter().map(|operation| operation.place);
-        let comms = distinct(places().map(|place| place.comm), |comm| Arc::as_ptr(&comm.member));
-        self.lend(&distinct(places(), |place| place.stream_key()), &comms)
+        let places = || self.operations.iter().map(|operation| operation.endpoint);
+        let comms =
+            distinct(places().map(|endpoint| endpoint.comm), |comm| Arc::as_ptr(&comm.member));
+        self.lend(&distinct(places(), |endpoint| endpoint.stream_key()), &comms)
     }
 
     /// Lends each device's buffers to the first of its streams, and then enqueues. One allocation may
     /// be on several of them, so the others start after that stream, and it ends after them.
-    fn lend(&self, streams: &[Place<'_>], comms: &[&Communicator]) -> Result<()> {
+    fn lend(&self, streams: &[Endpoint<'_>], comms: &[&Communicator]) -> Result<()> {
         let Some(first) = streams.first() else { return enqueue(&self.operations, comms) };
-        let is_here = |place: &Place<'_>| place.comm.gpu() == first.comm.gpu();
+        let is_here = |endpoint: &Endpoint<'_>| endpoint.comm.gpu() == first.comm.gpu();
         let (others, rest) = streams[1..].split_at(streams[1..].partition_point(is_here));
-        let here = self.operations.iter().filter(|operation| is_here(&operation.place));
+        let here = self.operations.iter().filter(|operation| is_here(&operation.endpoint));
         let uses = Vec::from_iter(here.flat_map(Operation::operands).map(|operand| operand.used));
-        let follow = |later: &Place<'_>, earlier: &Place<'_>| {
+        let follow = |later: &Endpoint<'_>, earlier: &Endpoint<'_>| {
             later.stream.wait_for(&earlier.stream.record()?)
         };
         first.stream.with_uses_held(&uses, ACTION, &mut || {
@@ -98,34 +99,36 @@ impl<'a> Group<'a> {
     }
 }
 
-/// What a group of this one operation would do, with nothing to sort or allocate.
+/// Submits one operation as a group of one would, with nothing to sort or allocate.
 pub(crate) fn submit(operation: &Operation<'_>) -> Result<()> {
-    let Operation { place, first, second, .. } = operation;
+    let Operation { endpoint, first, second, .. } = operation;
     let uses = [first.used, second.as_ref().unwrap_or(first).used];
-    let mut enqueue = || enqueue(slice::from_ref(operation), &[place.comm]);
-    place.stream.with_uses_held(&uses, ACTION, &mut enqueue)
+    let mut enqueue = || enqueue(slice::from_ref(operation), &[endpoint.comm]);
+    endpoint.stream.with_uses_held(&uses, ACTION, &mut enqueue)
 }
 
-/// Takes the turn of each communicator, in the order given, and then calls the back end.
+/// Takes each communicator's enqueue lock, in the order given, and then calls the back end.
 fn enqueue(operations: &[Operation<'_>], comms: &[&Communicator]) -> Result<()> {
     if let Some((next, rest)) = comms.split_first() {
-        let _turn = next.member.turn.lock();
+        let _guard = next.member.enqueue_lock.lock();
         return enqueue(operations, rest);
     }
     let Some(first) = operations.first() else { return Ok(()) };
-    operations.iter().try_for_each(|op| op.place.comm.check())?;
+    operations.iter().try_for_each(|op| op.endpoint.comm.check())?;
 
     // From here on the other ranks count on these calls, so an error fails the communicators.
     // Empty ones are compared too, though the back ends skip them.
-    let admit = |op: &Operation<'_>| op.place.comm.member.admit(&op.transfer.call);
-    let steps = operations.iter().map(|op| (op.place.comm.link.as_deref(), op.step()));
-    // SAFETY: the turns were taken above, and both callers run this inside `with_uses_held`.
+    let admit = |op: &Operation<'_>| op.endpoint.comm.member.admit(&op.transfer.call);
+    let steps = operations.iter().map(|op| (op.endpoint.comm.link.as_deref(), op.step()));
+    // SAFETY: the enqueue locks were taken above, and both callers run this inside
+    // `with_uses_held`.
     let result = operations.iter().try_for_each(admit).and_then(|()| unsafe {
-        match first.place.comm.link {
+        match first.endpoint.comm.link {
             Some(_) => nccl::enqueue(steps),
             None => cpu::enqueue(steps.map(|(_, step)| step)),
         }
     });
-    let fail = |op: &Operation<'_>, error: &Error| op.place.comm.member.world.fail(error.clone());
+    let fail =
+        |op: &Operation<'_>, error: &Error| op.endpoint.comm.member.world.fail(error.clone());
     result.inspect_err(|error| operations.iter().for_each(|op| fail(op, error)))
 }

@@ -22,12 +22,22 @@ static PROCESS: LazyLock<[u8; 8]> =
 /// way, as bytes or as text; then all call [`Communicator::new`](crate::Communicator::new).
 ///
 /// The process that made it must live until they have, and it serves only once.
+///
+/// ```
+/// use simt_collectives::UniqueId;
+///
+/// # let gpu = simt::Gpu::isolated_cpu()?;
+/// let id = UniqueId::new(&gpu)?;
+/// let received: UniqueId = id.to_string().parse()?;
+/// assert_eq!(received.to_bytes(), id.to_bytes());
+/// # Ok::<(), simt::Error>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[doc(alias = "ncclUniqueId")]
 pub struct UniqueId([u8; BYTES]);
 
 impl UniqueId {
-    /// A new id for ranks on the CPU.
+    /// Makes a new id for ranks on the CPU.
     pub(crate) fn for_cpu() -> Self {
         static MADE: AtomicU64 = AtomicU64::new(0);
 
@@ -37,18 +47,18 @@ impl UniqueId {
         Self(bytes)
     }
 
-    /// The bytes of the `ncclUniqueId`, which programs in other languages can use too.
+    /// Returns the bytes of the `ncclUniqueId`, which programs in other languages can use too.
     pub fn to_bytes(&self) -> [u8; 128] {
         self.0
     }
 
-    /// The id with these bytes.
+    /// Returns the id with these bytes.
     pub fn from_bytes(bytes: [u8; 128]) -> Self {
         Self(bytes)
     }
 
-    /// Says why ranks on this back end cannot use it here, if they cannot.
-    pub(crate) fn misfit(&self, api: ComputeApi) -> Option<&'static str> {
+    /// Returns why ranks on this back end cannot use the id here, if they cannot.
+    pub(crate) fn mismatch(&self, api: ComputeApi) -> Option<&'static str> {
         match (api == ComputeApi::Cpu, self.0.strip_prefix(CPU_TAG)) {
             (true, Some(rest)) if rest.starts_with(&*PROCESS) => None,
             (true, Some(_)) => Some(ONE_PROCESS),

@@ -30,15 +30,21 @@
 //! | Tell failures apart | [`CollectiveError`] |
 //!
 //! `SIMT_NCCL_LIBRARY` names NCCL's or RCCL's file, in place of the search.
+//!
+//! # Source layout
+//!
+//! `methods` checks a call into an `operation`, and `group` lends its buffers and hands it to
+//! `nccl` or `cpu`. `world` is what the ranks of one process share. `rendezvous` connects
+//! processes, and `control` keeps those connections open to report a rank that fails.
 
 mod call;
 mod communicator;
+mod control;
 mod cpu;
 mod element;
 mod error;
 mod group;
 mod id;
-mod lifeline;
 mod methods;
 mod nccl;
 mod operation;

@@ -3,7 +3,7 @@
 use simt::{GpuSlice, GpuSliceMut, GpuStream, Pod, Result};
 
 use crate::group::submit;
-use crate::operation::Place;
+use crate::operation::Endpoint;
 use crate::{Communicator, Element, Group, ReduceOp};
 
 macro_rules! operations {
@@ -23,7 +23,7 @@ macro_rules! operations {
                 $($buffer: impl Into<$view<'a, T>>,)*
                 $($arg: $type,)*
             ) -> Result<()> {
-                submit(&Place { comm: self, stream }.$name($($buffer.into(),)* $($arg),*)?)
+                submit(&Endpoint { comm: self, stream }.$name($($buffer.into(),)* $($arg),*)?)
             }
         )*}
 
@@ -36,7 +36,7 @@ macro_rules! operations {
                 $($buffer: impl Into<$view<'a, T>>,)*
                 $($arg: $type,)*
             ) -> Result<()> {
-                self.add(Place { comm, stream }.$name($($buffer.into(),)* $($arg),*)?)
+                self.add(Endpoint { comm, stream }.$name($($buffer.into(),)* $($arg),*)?)
             }
         )*}
     };

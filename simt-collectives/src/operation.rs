@@ -35,7 +35,7 @@ impl<'a> Operand<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Operation<'a> {
-    pub place: Place<'a>,
+    pub endpoint: Endpoint<'a>,
     pub transfer: Transfer,
     pub first: Operand<'a>,
     pub second: Option<Operand<'a>>,
@@ -44,8 +44,8 @@ pub(crate) struct Operation<'a> {
 impl<'a> Operation<'a> {
     pub fn step(&self) -> Step<'_> {
         Step {
-            member: &self.place.comm.member,
-            stream: self.place.stream,
+            member: &self.endpoint.comm.member,
+            stream: self.endpoint.stream,
             transfer: &self.transfer,
         }
     }
@@ -55,16 +55,17 @@ impl<'a> Operation<'a> {
     }
 }
 
-/// Where an operation goes. It has a constructor for each public method.
+/// The communicator and the stream that an operation goes to. It has a constructor for each public
+/// method.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place<'a> {
+pub(crate) struct Endpoint<'a> {
     pub comm: &'a Communicator,
     pub stream: &'a GpuStream,
 }
 
 type Checked<'a> = Result<Operation<'a>>;
 
-impl<'a> Place<'a> {
+impl<'a> Endpoint<'a> {
     pub fn stream_key(self) -> (usize, usize) {
         self.comm.member.stream_key(self.stream)
     }
@@ -165,7 +166,7 @@ impl<'a> Place<'a> {
         self.within(Call::of::<T>(Kind::Recv(peer), dst.len()), Operand::write(dst))
     }
 
-    /// An operation from one buffer to another.
+    /// Makes an operation from one buffer to another.
     #[inline]
     fn between(self, call: Call, dst: Operand<'a>, src: Operand<'a>) -> Checked<'a> {
         let (to, from) = (&dst.addresses, &src.addresses);
@@ -178,7 +179,7 @@ impl<'a> Place<'a> {
         self.finish(transfer, dst, Some(src))
     }
 
-    /// An operation on one buffer.
+    /// Makes an operation on one buffer.
     #[inline]
     fn within(self, call: Call, data: Operand<'a>) -> Checked<'a> {
         let address = data.addresses.start;
@@ -206,7 +207,7 @@ impl<'a> Place<'a> {
             let reason = format!("the stream does not belong to rank {rank}'s device, {gpu}");
             return Err(Error::invalid_argument(kind.name(), reason));
         }
-        Ok(Operation { place: self, transfer, first, second })
+        Ok(Operation { endpoint: self, transfer, first, second })
     }
 
     /// Checks that a buffer holds so many times the call's length.
@@ -220,7 +221,7 @@ impl<'a> Place<'a> {
         Err(Error::invalid_argument(call.kind.name(), reason))
     }
 
-    /// One rank's part of a buffer.
+    /// Returns one rank's part of a buffer.
     fn share(self, kind: Kind, len: usize) -> Result<usize> {
         let size = self.comm.world_size();
         if len.is_multiple_of(size) {

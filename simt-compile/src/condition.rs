@@ -9,7 +9,8 @@ const OPERATORS: [&str; 11] =
 /// An expression that nests more deeply is taken to be false.
 const MAX_DEPTH: usize = 100;
 
-/// What is not well formed counts as 0, and is left for the compiler to report.
+/// Evaluates a condition. One that is malformed counts as 0, and is left for the compiler to
+/// report.
 pub(super) fn holds(mut pieces: &[Piece<'_>]) -> bool {
     value(&mut pieces, 0, 0).is_some_and(|value| value != 0)
 }
@@ -63,7 +64,7 @@ fn value(rest: &mut &[Piece<'_>], precedence: usize, depth: usize) -> Option<i12
     Some(left)
 }
 
-/// The longest operator that the tokens start with, after its precedence.
+/// Returns the longest operator that the tokens start with, after its precedence.
 fn operator(pieces: &[Piece<'_>]) -> Option<(usize, &'static str)> {
     let start = String::from_iter(pieces.iter().take(2).map(|piece| &*piece.text));
     let all = OPERATORS.iter().enumerate();

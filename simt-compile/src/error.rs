@@ -50,7 +50,8 @@ impl Inputs {
     }
 }
 
-/// The line of `file` that a message starts with: `file(7)` from NVRTC, `file:7` from the others.
+/// Returns the line of `file` that a message starts with: `file(7)` from NVRTC, `file:7` from the
+/// others.
 fn line_named(message: &str, file: &str) -> Option<usize> {
     let rest = message.strip_prefix(file)?.strip_prefix(['(', ':'])?;
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

@@ -1,4 +1,4 @@
-//! Holds a source to the limits as its compiler will see it: with its headers included and its
+//! Applies the limits to a source as its compiler will see it: with its headers included and its
 //! macros expanded.
 //!
 //! Of the compiler's own macros only the usual few are known here, so a condition on another may go
@@ -13,7 +13,7 @@ use simt_types::{CompileError, ComputeApi, compile_error};
 use super::includes::header_name;
 use super::lexer::{Token, TokenKind, directive, runs, tokens};
 use super::limits::{MAX_CODE_BYTES, MAX_TOKENS, Nesting};
-use super::macros::{Expander, Macro, Outcome, Piece, pieces, spell};
+use super::macros::{ExpandResult, Expander, Macro, Piece, pieces, spell};
 use super::{Inputs, Source, condition};
 
 /// GCC and Clang stop at this depth too.
@@ -76,7 +76,7 @@ struct Code {
 }
 
 impl Code {
-    fn add(&mut self, piece: &Piece<'_>) -> Outcome {
+    fn add(&mut self, piece: &Piece<'_>) -> ExpandResult {
         (self.tokens, self.bytes) = (self.tokens + 1, self.bytes + piece.text.len());
         if self.tokens > MAX_TOKENS || self.bytes > MAX_CODE_BYTES {
             let mib = MAX_CODE_BYTES >> 20;
@@ -141,7 +141,7 @@ impl<'a> Walk<'_, 'a> {
         file: usize,
         branches: &mut Vec<Branch>,
         offset: &Cell<usize>,
-    ) -> Outcome<Option<usize>> {
+    ) -> ExpandResult<Option<usize>> {
         let is_live = branches.last().is_none_or(|&branch| branch == Branch::Taken);
         match directive(line) {
             "if" | "ifdef" | "ifndef" if is_live => branches.push(self.branch(line)?),
@@ -169,7 +169,7 @@ impl<'a> Walk<'_, 'a> {
         Ok(None)
     }
 
-    fn branch(&mut self, line: &[Token<'a>]) -> Outcome<Branch> {
+    fn branch(&mut self, line: &[Token<'a>]) -> ExpandResult<Branch> {
         let is_defined =
             |name: Option<&Token<'_>>| name.is_some_and(|name| self.macros.contains_key(name.text));
         let holds = match directive(line) {
@@ -202,8 +202,8 @@ impl<'a> Walk<'_, 'a> {
         Ok(if holds { Branch::Taken } else { Branch::NoneYet })
     }
 
-    /// The header that the tokens after an `#include` lead to, if it is among the inputs.
-    fn header(&mut self, name: &[Token<'a>], file: usize) -> Outcome<Option<usize>> {
+    /// Returns the header that the tokens after an `#include` lead to, if it is among the inputs.
+    fn header(&mut self, name: &[Token<'a>], file: usize) -> ExpandResult<Option<usize>> {
         let file = &self.inputs.files[file];
         let spelled = match header_name(&file.text.plain, name[0].start) {
             Some((_, place)) => file.text.plain[place].to_owned(),

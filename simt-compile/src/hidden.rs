@@ -12,7 +12,7 @@ use simt_types::{CompileError, ComputeApi};
 use super::includes::{Found, header_name};
 use super::lexer::{Token, directive, lex, runs};
 use super::limits::Budget;
-use super::macros::{Expander, Macro, Outcome, pieces, spell};
+use super::macros::{ExpandResult, Expander, Macro, pieces, spell};
 use super::{Inputs, Source};
 
 const FILE_FLAGS: [&str; 6] =
@@ -22,12 +22,12 @@ const FOLDER_FLAGS: [&str; 3] = ["-iquote", "-idirafter", "--include-path"];
 const MAX_TRIALS: usize = 10_000;
 
 impl Inputs {
-    /// Whether a macro or an option names a header.
+    /// Returns whether a macro or an option names a header.
     pub(super) fn hides_files(&self, source: &Source) -> bool {
         self.names_headers_by_macro || !values_of(&FILE_FLAGS, source).is_empty()
     }
 
-    /// What these inputs of `source` become when such files are read too.
+    /// Extends these inputs of `source` with the files that only a compiler would find.
     pub(super) fn with_hidden(
         &self,
         source: &Source,
@@ -125,8 +125,12 @@ impl Inputs {
 
 type Definitions<'a> = HashMap<&'a str, Vec<Rc<Macro<'a>>>>;
 
-/// What the tokens expand to, with each macro that they meet defined in each of its ways, or not at all.
-fn spellings<'a>(tokens: &[Token<'a>], definitions: &Definitions<'a>) -> Outcome<BTreeSet<String>> {
+/// Returns what the tokens expand to, with each macro that they meet defined in each of its ways,
+/// or not at all.
+fn spellings<'a>(
+    tokens: &[Token<'a>],
+    definitions: &Definitions<'a>,
+) -> ExpandResult<BTreeSet<String>> {
     let (mut all, mut expander) = (BTreeSet::new(), Expander::default());
     // The macros that were met, in order, each with the index of the definition that it has now.
     let mut choices: Vec<(&str, usize)> = Vec::new();
@@ -145,7 +149,8 @@ fn spellings<'a>(tokens: &[Token<'a>], definitions: &Definitions<'a>) -> Outcome
     Err("its macros have too many definitions".to_owned())
 }
 
-/// The values that the options give these flags, within the same argument or as the next one.
+/// Returns the values that the options give these flags, within the same argument or as the next
+/// one.
 fn values_of<'s>(flags: &[&str], source: &'s Source) -> Vec<&'s str> {
     let options = &source.options;
     let value = |at: usize| {

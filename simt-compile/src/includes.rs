@@ -35,7 +35,7 @@ pub struct Inputs {
     pub(super) unfollowed: Option<String>,
     /// The folders in which a header was looked for in vain.
     missed: Vec<PathBuf>,
-    /// It is set if the files are to be compiled, and not only listed or hashed.
+    /// This is set if the files are to be compiled, and not only listed or hashed.
     pub(super) budget: Option<Budget>,
 }
 
@@ -44,7 +44,7 @@ pub(super) struct File {
     pub name: String,
     pub text: Text,
     pub path: Option<PathBuf>,
-    /// What tells two spellings of one file apart from two files.
+    /// The canonical path, which tells two spellings of one file from two files.
     pub real_path: Option<PathBuf>,
     edits: Vec<(Range<usize>, Edit)>,
     pub has_pragma_once: bool,
@@ -94,17 +94,18 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// The files that were read.
+    /// Returns the files that were read.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().filter_map(|file| file.path.as_deref())
     }
 
-    /// The folders in which a new header would change the result.
+    /// Returns the folders in which a new header would change the result.
     pub fn folders_searched(&self) -> &[PathBuf] {
         &self.missed
     }
 
-    /// The folders that the compiler must search for itself, because a macro names a header.
+    /// Returns the folders that the compiler must search for itself, because a macro names a
+    /// header.
     pub(super) fn open_dirs(&self, source: &Source) -> Vec<PathBuf> {
         if !self.names_headers_by_macro {
             return Vec::new();
@@ -114,8 +115,8 @@ impl Inputs {
         own_dir.into_iter().chain(source.include_dirs.iter().cloned()).collect()
     }
 
-    /// The symbol of each of these kernels, with a bit for each parameter that the source lets it
-    /// write through. A mangled symbol is left out, since it spells its own types.
+    /// Returns the symbol of each of these kernels, with a bit for each parameter that the source
+    /// lets it write through. A mangled symbol is left out, since it spells its own types.
     pub fn written_params(&self, kernels: &[KernelInfo]) -> Vec<(String, u64)> {
         signatures::written_params(self.texts().map(|(_, text)| text), kernels)
     }
@@ -209,7 +210,7 @@ impl Inputs {
         Ok(())
     }
 
-    /// The macro that says that a file's `#pragma once` was reached. A source that a header
+    /// Returns the macro that says that a file's `#pragma once` was reached. A source that a header
     /// includes again is here twice, with one macro.
     fn once_macro(&self, index: usize) -> String {
         let path = &self.files[index].real_path;
@@ -287,7 +288,7 @@ impl Inputs {
         })
     }
 
-    /// The text of a file as the compiler gets it, with its own name and line numbers.
+    /// Returns the text of a file as the compiler gets it, with its own name and line numbers.
     pub(super) fn render(&self, index: usize) -> String {
         let File { name, text: Text { plain: text, .. }, edits, has_pragma_once, .. } =
             &self.files[index];
@@ -337,7 +338,7 @@ fn opens(hash: &Token<'_>, word: &Token<'_>, directives: &[&str]) -> bool {
     hash.kind == TokenKind::Directive && word.in_directive && directives.contains(&word.text)
 }
 
-/// The name between the quotes or angle brackets at `start`, and the place of the whole.
+/// Returns the name between the quotes or angle brackets at `start`, and the place of the whole.
 pub(super) fn header_name(text: &str, start: usize) -> Option<(&str, Range<usize>)> {
     let line = text[start..].lines().next()?;
     let (name, _) = match line.strip_prefix('<') {

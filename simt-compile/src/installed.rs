@@ -18,7 +18,7 @@ pub struct Installed<T> {
     copies: OnceLock<Vec<Candidate<T>>>,
 }
 
-/// A file, and what came of loading it.
+/// A file, and the result of loading it.
 type Candidate<T> = (PathBuf, OnceLock<Result<T, String>>);
 
 impl<T> Installed<T> {
@@ -43,7 +43,7 @@ impl<T> Installed<T> {
         others.fold(self.identity.clone(), |all, file| format!("{all} {:?}", (file, stamp(file))))
     }
 
-    /// The copies' files.
+    /// Returns the copies' files.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(PathBuf::as_path)
     }
@@ -55,7 +55,8 @@ impl<T> Installed<T> {
         })
     }
 
-    /// The first answer that `choose` gives for a copy. It and `load` refuse with a clause about "it".
+    /// Returns the first answer that `choose` gives for a copy. It and `load` refuse with a clause
+    /// about "it".
     pub fn choose<'a, R>(
         &'a self,
         load: fn(&Path) -> Result<T, String>,
@@ -136,7 +137,7 @@ fn by_exact_name(search: Search, sibling: Option<PathBuf>) -> Vec<PathBuf> {
     files.filter(|file| file.is_file()).collect()
 }
 
-/// The same for every link to a file.
+/// Returns a stamp that is the same for every link to a file.
 fn stamp(file: &Path) -> Option<(u64, std::time::SystemTime)> {
     let metadata = file.metadata().ok()?;
     Some((metadata.len(), metadata.modified().ok()?))

@@ -27,7 +27,7 @@ pub(super) fn hash(bytes: &[u8]) -> u128 {
     twox_hash::XxHash3_128::oneshot(bytes)
 }
 
-/// Text that changes when the file is replaced, or `None` if there is none. It stands for a
+/// Returns text that changes when the file is replaced, or `None` if there is none. It stands for a
 /// compiler's version, which would take a process or a large library to ask for.
 pub fn file_stamp(path: &Path) -> Option<String> {
     let path = path.canonicalize().ok()?;

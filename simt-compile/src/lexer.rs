@@ -16,9 +16,9 @@ pub enum TokenKind {
 /// A piece of source that is neither space nor comment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token<'a> {
-    /// What it is.
+    /// The kind of token.
     pub kind: TokenKind,
-    /// How it is spelled.
+    /// The token's text.
     pub text: &'a str,
     /// The offset of its first byte.
     pub start: usize,
@@ -27,13 +27,13 @@ pub struct Token<'a> {
 }
 
 impl Token<'_> {
-    /// The offset of the first byte after it.
+    /// Returns the offset of the first byte after it.
     pub fn end(&self) -> usize {
         self.start + self.text.len()
     }
 }
 
-/// The tokens of `text`, whose lines end with LF. Conditions are not evaluated.
+/// Returns the tokens of `text`, whose lines end with LF. Conditions are not evaluated.
 pub fn tokens(text: &str) -> Vec<Token<'_>> {
     lex(text).collect()
 }
@@ -79,12 +79,12 @@ pub(super) fn lex(text: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
-/// The tokens in runs, each of which is one directive or the code between two.
+/// Returns the tokens in runs, each of which is one directive or the code between two.
 pub(super) fn runs<'t, 'a>(tokens: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
     tokens.chunk_by(|a, b| a.in_directive == b.in_directive && b.kind != TokenKind::Directive)
 }
 
-/// The word after the `#`, if the run is a directive.
+/// Returns the word after the `#`, if the run is a directive.
 pub(super) fn directive<'a>(run: &[Token<'a>]) -> &'a str {
     run.get(1).filter(|word| word.in_directive).map_or("", |word| word.text)
 }

@@ -77,29 +77,29 @@ const CODE_HASH: u64 = crate::key::hash_of_files![
 
 /// One back end's C++ compiler.
 pub trait Compiler: std::fmt::Debug + Send + Sync {
-    /// The back end that runs its output.
+    /// Returns the back end that runs its output.
     fn api(&self) -> ComputeApi;
 
     /// C++ that comes first in every unit, and supplies the built-ins that the compiler lacks.
     fn prelude(&self) -> &'static str;
 
-    /// Text that changes with anything, other than the unit and the goal, that changes the output.
-    /// It is asked for on each cache hit, so it loads no library and runs no process.
+    /// Returns text that changes with anything, other than the unit and the goal, that changes the
+    /// output. It is asked for on each cache hit, so it loads no library and runs no process.
     fn identity(&self) -> Result<String, CompileError>;
 
     /// Compiles the unit.
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError>;
 
-    /// How the name of a file of its code for `target` ends.
+    /// Returns how the name of a file of its code for `target` ends.
     fn extension(&self, target: &Target) -> &'static str;
 
-    /// The kernels in [`Output::code`].
+    /// Returns the kernels in [`Output::code`].
     fn kernels(&self, code: &[u8]) -> Vec<KernelInfo> {
         let images = simt_image::inspect(code).unwrap_or_default();
         images.into_iter().flat_map(|image| image.kernels).collect()
     }
 
-    /// Where the vendor's own headers may be, for sources that step outside the dialect.
+    /// Returns where the vendor's own headers may be, for sources that step outside the dialect.
     fn toolkit_include_dirs(&self) -> Vec<PathBuf> {
         Vec::new()
     }
@@ -137,7 +137,7 @@ pub struct Output {
 /// Every compiler: one for each family of [`Target`]s. Each is looked for on first use.
 pub const COMPILERS: [&dyn Compiler; 3] = [&nvrtc::Nvrtc, &hiprtc::Hiprtc, &host::HostCompiler];
 
-/// The compiler for the targets of which [`Target::api`] gives `api`.
+/// Returns the compiler for the targets of which [`Target::api`] gives `api`.
 ///
 /// # Panics
 ///
@@ -158,7 +158,7 @@ pub fn compile(
     Cache::global().compile(compiler, source, goal)
 }
 
-/// The name of the file for the code of `stem` for `target`, such as `saxpy.sm_90.cubin`.
+/// Returns the name of the file for the code of `stem` for `target`, such as `saxpy.sm_90.cubin`.
 pub fn file_name(stem: &str, target: &Target) -> String {
     let extension = compiler(target.api()).extension(target);
     // Windows has no colons in names.

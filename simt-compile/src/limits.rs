@@ -25,7 +25,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    /// The tokens of one more file, if it may be compiled. `text` is the file's own.
+    /// Returns the tokens of one more file, if it may be compiled. `text` is the file's own.
     pub fn admit<'a>(
         &mut self,
         file: &File,
@@ -62,10 +62,10 @@ impl Budget {
     }
 }
 
-/// What is wrong, after its offset in the text.
-type Flaw = (usize, String);
+/// An offset in the text, and what is wrong there.
+type LimitError = (usize, String);
 
-fn check_tokens(tokens: &[Token<'_>], is_malformed: bool) -> Result<(), Flaw> {
+fn check_tokens(tokens: &[Token<'_>], is_malformed: bool) -> Result<(), LimitError> {
     let mut nesting = Nesting::default();
     // Each open condition, with the brackets that were open before it and whether it is `#if 0`.
     let mut conditions: Vec<(usize, bool)> = Vec::new();
@@ -114,7 +114,7 @@ pub(super) struct Nesting {
 }
 
 impl Nesting {
-    fn follow(&mut self, run: &[Token<'_>]) -> Result<(), Flaw> {
+    fn follow(&mut self, run: &[Token<'_>]) -> Result<(), LimitError> {
         run.iter().try_for_each(|token| {
             self.add(token.text, token.kind).map_err(|why| (token.start, why))
         })

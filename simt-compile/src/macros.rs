@@ -51,7 +51,7 @@ pub(super) struct Macro<'a> {
 }
 
 impl<'a> Macro<'a> {
-    /// The name and the macro that the tokens of a `#define` give.
+    /// Returns the name and the macro that the tokens of a `#define` give.
     pub fn parse(directive: &[Token<'a>]) -> Option<(&'a str, Rc<Self>)> {
         let [_, _, name, rest @ ..] = directive else { return None };
         let (mut params, mut is_variadic, mut body) = (None, false, rest);
@@ -70,8 +70,8 @@ impl<'a> Macro<'a> {
 
 /// Finds the macro of a name.
 pub(super) type Lookup<'l, 'a> = &'l mut dyn FnMut(&str) -> Option<Rc<Macro<'a>>>;
-/// Says which limit was passed.
-pub(super) type Outcome<T = ()> = Result<T, String>;
+/// The error says which limit was passed.
+pub(super) type ExpandResult<T = ()> = Result<T, String>;
 
 /// How much of the limits the expansions of one source have used.
 #[derive(Debug, Default)]
@@ -81,14 +81,14 @@ pub(super) struct Expander {
     macro_depth: usize,
 }
 
-/// What is read before the rest of the input.
+/// Tokens that are read before the rest of the input.
 enum Pending<'a> {
     Piece(Piece<'a>),
     EndOf(Rc<Macro<'a>>),
 }
 
 struct Reader<'r, 'a> {
-    /// The next comes last.
+    /// This is a stack: the next token comes last.
     pending: Vec<Pending<'a>>,
     input: &'r mut dyn Iterator<Item = Piece<'a>>,
     lookup: Lookup<'r, 'a>,
@@ -100,8 +100,8 @@ impl Expander {
         &mut self,
         input: &mut dyn Iterator<Item = Piece<'a>>,
         lookup: Lookup<'_, 'a>,
-        output: &mut dyn FnMut(Piece<'a>) -> Outcome,
-    ) -> Outcome {
+        output: &mut dyn FnMut(Piece<'a>) -> ExpandResult,
+    ) -> ExpandResult {
         let mut reader = Reader { pending: Vec::new(), input, lookup };
         while let Some((name, found)) = self.read(&mut reader) {
             let arguments = match &found {
@@ -129,7 +129,7 @@ impl Expander {
         &mut self,
         mut input: impl Iterator<Item = Piece<'a>>,
         lookup: Lookup<'_, 'a>,
-    ) -> Outcome<Vec<Piece<'a>>> {
+    ) -> ExpandResult<Vec<Piece<'a>>> {
         let mut all = Vec::new();
         let mut keep = |piece| {
             all.push(piece);
@@ -138,7 +138,7 @@ impl Expander {
         self.expand(&mut input, lookup, &mut keep).map(|()| all)
     }
 
-    /// The next token, with its macro if that may be expanded.
+    /// Returns the next token, with its macro if that may be expanded.
     fn read<'a>(
         &mut self,
         reader: &mut Reader<'_, 'a>,
@@ -165,7 +165,7 @@ impl Expander {
         &mut self,
         called: &Macro<'a>,
         reader: &mut Reader<'_, 'a>,
-    ) -> Outcome<Option<Vec<Vec<Piece<'a>>>>> {
+    ) -> ExpandResult<Option<Vec<Vec<Piece<'a>>>>> {
         let Some(params) = &called.params else { return Ok(Some(Vec::new())) };
         let (mut call, mut depth) = (Vec::new(), 0);
         while let Some((piece, _)) = self.read(reader) {
@@ -196,13 +196,13 @@ impl Expander {
         Ok(Some(arguments))
     }
 
-    /// A macro's body, with the arguments in place and `#` and `##` applied.
+    /// Returns a macro's body, with the arguments in place and `#` and `##` applied.
     fn substitute<'a>(
         &mut self,
         called: &Macro<'a>,
         arguments: &[Vec<Piece<'a>>],
         lookup: Lookup<'_, 'a>,
-    ) -> Outcome<Vec<Piece<'a>>> {
+    ) -> ExpandResult<Vec<Piece<'a>>> {
         let body = &called.body;
         let text = |at: usize| body.get(at).map_or("", |piece| &piece.text);
         let param = |at| called.params.as_ref()?.iter().position(|&name| name == text(at));
@@ -260,7 +260,7 @@ impl Expander {
         &mut self,
         argument: &[Piece<'a>],
         lookup: Lookup<'_, 'a>,
-    ) -> Outcome<Vec<Piece<'a>>> {
+    ) -> ExpandResult<Vec<Piece<'a>>> {
         if self.argument_depth == MAX_ARGUMENT_DEPTH {
             return Err(format!("calls of macros nest more than {MAX_ARGUMENT_DEPTH} deep"));
         }
@@ -270,7 +270,7 @@ impl Expander {
         expanded
     }
 
-    fn charge(&mut self, tokens: usize) -> Outcome {
+    fn charge(&mut self, tokens: usize) -> ExpandResult {
         self.work += tokens;
         if self.work > MAX_WORK {
             return Err(format!("macros handle more than the limit of {MAX_WORK} tokens"));
@@ -296,7 +296,8 @@ fn depth_change(piece: &Piece<'_>) -> i32 {
     i32::from(piece.text == "(") - i32::from(piece.text == ")")
 }
 
-/// The tokens up to the match of the parenthesis that `pieces` starts with, or 0 without one.
+/// Returns the tokens up to the match of the parenthesis that `pieces` starts with, or 0 without
+/// one.
 pub(super) fn bracket_len(pieces: &[Piece<'_>]) -> usize {
     let mut depth = 0;
     let close = pieces.iter().position(|piece| {
@@ -313,8 +314,8 @@ mod tests {
     use super::super::lexer::{runs, tokens};
     use super::*;
 
-    /// The last line of `text`, expanded with the macros of those before it.
-    fn expand(text: &str) -> Outcome<String> {
+    /// Returns the last line of `text`, expanded with the macros of those before it.
+    fn expand(text: &str) -> ExpandResult<String> {
         let tokens = tokens(text);
         let mut lines = Vec::from_iter(runs(&tokens));
         let code = lines.pop().unwrap();

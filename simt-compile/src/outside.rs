@@ -8,15 +8,15 @@ use std::time::SystemTime;
 
 use super::key::Key;
 
-/// Whether this option may make a compiler read a file, or search a folder.
+/// Returns whether this option may make a compiler read a file, or search a folder.
 pub fn reads_files(option: &str) -> bool {
     let flags = ["-I", "-i", "-B", "@", "--include", "--pre-include", "-Wp,"];
     flags.iter().any(|flag| option.starts_with(flag))
         || option.split(['=', ',', ' ']).any(|part| Path::new(part).exists())
 }
 
-/// The files that a rule written by `-MD` lists, apart from those in the compilation's own folder,
-/// which `own_folder` works out from the path of the source.
+/// Returns the files that a rule written by `-MD` lists, apart from those in the compilation's own
+/// folder, which `own_folder` works out from the path of the source.
 pub fn listed_in(rule: &Path, own_folder: fn(&Path) -> Option<&Path>) -> Option<Vec<PathBuf>> {
     let rule = fs::read_to_string(rule).ok()?;
     let rule = rule.replace("\\\r\n", " ").replace("\\\n", " ").replace("\\ ", "\0");
@@ -29,8 +29,8 @@ pub fn listed_in(rule: &Path, own_folder: fn(&Path) -> Option<&Path>) -> Option<
     files.filter(|file| !file.starts_with(own_folder)).map(|f| f.is_file().then_some(f)).collect()
 }
 
-/// The files that were `read`, and each place where a new one would be found before them, or in
-/// answer to one of the `names`. The compiler searches `dirs` in order.
+/// Returns the files that were `read`, and each place where a new one would be found before them,
+/// or in answer to one of the `names`. The compiler searches `dirs` in order.
 pub fn with_places_tried(read: &[PathBuf], names: &[String], dirs: &[PathBuf]) -> Vec<PathBuf> {
     let spellings = read.iter().flat_map(|file| dirs.iter().flat_map(|dir| file.strip_prefix(dir)));
     let mut files = BTreeSet::from_iter(read.iter().cloned());
@@ -46,7 +46,7 @@ pub fn with_places_tried(read: &[PathBuf], names: &[String], dirs: &[PathBuf]) -
     files.into_iter().collect()
 }
 
-/// A hash of what the files hold now, and of which are missing.
+/// Returns a hash of what the files hold now, and of which are missing.
 pub(super) fn state(files: &[PathBuf]) -> u128 {
     let mut key = Key::default();
     for file in files {
@@ -55,7 +55,7 @@ pub(super) fn state(files: &[PathBuf]) -> u128 {
     key.finish()
 }
 
-/// Whether any was written after `start`, and so perhaps after the compiler had read it.
+/// Returns whether any was written after `start`, and so perhaps after the compiler had read it.
 pub(super) fn changed_since(files: &[PathBuf], start: SystemTime) -> bool {
     let mut times = files.iter().filter_map(|file| file.metadata().ok()?.modified().ok());
     times.any(|time| (start..=SystemTime::now()).contains(&time))

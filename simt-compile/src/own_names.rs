@@ -8,7 +8,7 @@ use super::lexer::{Token, TokenKind};
 /// Prefixes a type that the source declares, so that it is not the dialect's.
 const PREFIX: &str = "simt_own_";
 
-/// The directives to insert, each with its offset in the text.
+/// Returns the directives to insert, each with its offset in the text.
 pub(super) fn insertions(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
     let mut insertions = declarations(tokens);
     for window in tokens.windows(3) {

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, panic, thread};
 
-/// `work` for each item, in the items' order, on up to `jobs` threads.
+/// Runs `work` for each item on up to `jobs` threads, and returns the results in the items' order.
 pub fn parallel<T: Sync, R: Send>(
     jobs: usize,
     items: &[T],

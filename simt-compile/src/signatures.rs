@@ -68,7 +68,7 @@ fn declaration<'a>(tokens: &[Token<'a>]) -> Option<Declaration<'a>> {
     Some(Declaration { name: head[open - 1].text, params })
 }
 
-/// Whether `const` comes between the last `*` or `[` and the one before it.
+/// Returns whether `const` comes between the last `*` or `[` and the one before it.
 fn points_to_const(param: &[&str]) -> bool {
     let pointee = param.rsplit(|&text| matches!(text, "*" | "[")).nth(1);
     pointee.is_some_and(|pointee| pointee.contains(&"const"))

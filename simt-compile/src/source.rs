@@ -36,7 +36,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// A source in memory. Messages and `__FILE__` call it `name`.
+    /// Makes a source from text in memory. Messages and `__FILE__` call it `name`.
     pub fn new(name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
         Self {
             name: name.into(),
@@ -121,12 +121,12 @@ impl Source {
         self
     }
 
-    /// What messages call it.
+    /// Returns the name that messages call the source.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The defines, as directives.
+    /// Returns the defines, as directives.
     pub(super) fn define_lines(&self) -> String {
         let mut text = String::new();
         for (name, value) in &self.defines {
@@ -171,7 +171,7 @@ fn names_a_target(option: &str) -> bool {
     flags.contains(&flag) || option.starts_with("-mcpu=gfx")
 }
 
-/// The same source with more text at its end.
+/// Returns the same source with more text at its end.
 pub fn followed_by(mut source: Source, text: &str) -> Source {
     source.text.plain = format!("{}\n{text}", source.text.plain).into();
     source

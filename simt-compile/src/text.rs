@@ -77,7 +77,7 @@ fn without_false_continuations(text: &str) -> String {
     pieces.collect()
 }
 
-/// A path as it is shown and hashed, which is the same on every system.
+/// Returns a path as it is shown and hashed, which is the same on every system.
 pub(super) fn display_path(path: &Path) -> String {
     simplify(&path.to_string_lossy())
 }
@@ -98,7 +98,7 @@ pub(super) fn simplify(path: &str) -> String {
     parts.join("/")
 }
 
-/// The directive that makes the next line count as line `line` of `name`.
+/// Returns the directive that makes the next line count as line `line` of `name`.
 pub(super) fn line_mark(line: usize, name: &str) -> String {
     let name = name.replace(char::is_control, " ").replace('\\', "\\\\").replace('"', "\\\"");
     format!("#line {line} \"{name}\"\n")

@@ -33,7 +33,7 @@ pub struct Unit {
 pub struct Header {
     /// What `#include` calls it: a relative path without `..`.
     pub name: String,
-    /// What it holds.
+    /// The header's text.
     pub text: String,
 }
 
@@ -89,12 +89,12 @@ impl Unit {
         Ok((unit, inputs))
     }
 
-    /// Whether the compiler may read files that nobody can list.
+    /// Returns whether the compiler may read files that nobody can list.
     pub(super) fn is_open(&self, inputs: &Inputs) -> bool {
         inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
     }
 
-    /// Whether it may include the dialect's 16-bit floating-point types.
+    /// Returns whether it may include the dialect's 16-bit floating-point types.
     pub fn has_float16(&self) -> bool {
         let headers = self.headers.iter().filter(|header| !dialect::is_float16(&header.name));
         headers
@@ -111,7 +111,7 @@ impl Unit {
     }
 }
 
-/// Whether a compiler that writes headers to a folder would stay inside it.
+/// Returns whether a compiler that writes headers to a folder would stay inside it.
 fn is_plain(name: &str) -> bool {
     !name.is_empty()
         && Path::new(name).is_relative()

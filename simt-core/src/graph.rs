@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use simt_types::errors;
 use smallvec::SmallVec;
 
-use crate::context::Queue;
+use crate::context::RawStream;
 use crate::device::{Device, capturing};
 use crate::driver::{Driver, GraphHandle};
-use crate::enqueue::{Capture, Captured, Diversion, Stream, Work};
+use crate::enqueue::{Capture, CaptureGuard, Captured, Stream, Work};
 use crate::memory::Use;
 use crate::order::{self, Access};
-use crate::pool::{Block, Disposal, Outlast};
+use crate::pool::{Disposal, PoolEntry, WaitScope};
 use crate::{Error, Result, panics};
 
 /// A recording of launches, copies and fills.
@@ -23,8 +23,8 @@ pub struct Graph {
     handle: GraphHandle,
     captured: Captured,
     /// Each replay counts as a write of this, since a graph cannot run beside itself.
-    replays: Arc<Block>,
-    /// The number of the last replay on its stream.
+    replays: Arc<PoolEntry>,
+    /// The sequence number of the last replay on its stream.
     last_replay: AtomicU64,
 }
 
@@ -74,9 +74,9 @@ impl Graph {
     ) -> Result<Self, E> {
         capturing::refuse_on_any_device("begin a capture")?;
         // A failed capture can leave its stream unusable, so each has a new one.
-        let capture = Capture::new(Queue::create(&device.context, 0)?);
+        let capture = Capture::new(RawStream::create(&device.context, 0)?);
         let _alone = device.streams.exclude_device_waits();
-        let _diversion = Diversion::new(device, &capture)?;
+        let _guard = CaptureGuard::new(device, &capture)?;
         // SAFETY: the stream is new and private.
         let begin = |driver: &dyn Driver| unsafe { driver.begin_capture(capture.stream()) };
         device.context.call(&"begin a capture", begin)?;
@@ -85,12 +85,12 @@ impl Graph {
         Ok(recording.finish().expect("only the recording closes its capture")?)
     }
 
-    /// Its device.
+    /// Returns the device that the graph belongs to.
     pub fn device(&self) -> &Arc<Device> {
         &self.device
     }
 
-    /// The driver's handle of the executable graph.
+    /// Returns the driver's handle of the executable graph.
     pub fn raw(&self) -> GraphHandle {
         self.handle
     }
@@ -116,11 +116,11 @@ impl Graph {
                 return Err(errors::not_allowed(ACTION, reason));
             }
             let number = timeline.latest();
-            let repeats = self.replays.record.was_written_at_home(number)
+            let repeats = self.replays.record.was_fast_write(number)
                 && self.last_replay.load(Ordering::Relaxed) + 1 == number;
             self.last_replay.store(number, Ordering::Relaxed);
             reports.note(device, timeline, uses.iter().map(|used| used.flow()), repeats)?;
-            let stream = timeline.queue().handle;
+            let stream = timeline.raw_stream().handle;
             // SAFETY: the graph keeps all that it uses alive, and this use has been noted in each.
             device.context.call(&ACTION, |d| unsafe { d.launch_graph(self.handle, stream) })
         })
@@ -136,7 +136,7 @@ impl Drop for Graph {
             // SAFETY: the graph has no owner any more, and the disposal has seen its last replay end.
             unsafe { driver.destroy_graph(handle) }
         };
-        Disposal::new(&self.device.streams, replays, Outlast::Nothing, Box::new(destroy))
+        Disposal::new(&self.device.streams, replays, WaitScope::Nothing, Box::new(destroy))
             .defer(false);
     }
 }

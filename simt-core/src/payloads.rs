@@ -12,7 +12,7 @@ macro_rules! payloads {
         pub struct $physical(#[doc(hidden)] pub $crate::context::PhysicalDevice);
 
         impl $physical {
-            /// The number of devices.
+            /// Returns the number of devices.
             ///
             /// # Errors
             ///
@@ -21,7 +21,7 @@ macro_rules! payloads {
                 $crate::context::PhysicalDevice::count(runtime())
             }
 
-            /// The device with this index.
+            /// Returns the device with this index.
             ///
             /// # Errors
             ///
@@ -30,7 +30,7 @@ macro_rules! payloads {
                 $crate::context::PhysicalDevice::get(runtime(), index).map(Self)
             }
 
-            /// Its index, which is also the driver's.
+            /// Returns the device's index, which is also the driver's.
             pub fn index(&self) -> i32 {
                 self.0.index()
             }
@@ -59,7 +59,7 @@ macro_rules! payloads {
                 $crate::device::Scope::enter(&self.0).map($scoped)
             }
 
-            /// The driver's handle of its context.
+            /// Returns the driver's handle of its context.
             pub fn as_raw(&self) -> *mut ::std::ffi::c_void {
                 self.0.raw().as_ptr()
             }
@@ -77,7 +77,8 @@ macro_rules! payloads {
         );
 
         impl<T> $buffer<T> {
-            /// Its address. As with `GpuBuffer::as_ptr`, the memory leaves tracking.
+            /// Returns the buffer's address. As with `GpuBuffer::as_ptr`, the memory leaves
+            /// tracking.
             pub fn as_raw(&self) -> *mut ::std::ffi::c_void {
                 self.0.span().escape().as_ptr()
             }
@@ -102,7 +103,7 @@ macro_rules! payloads {
     };
     (@handles $($name:ident $(<$param:ident>)?),*) => {$(
         impl $(<$param>)? $name $(<$param>)? {
-            /// The driver's handle, which lives as long as this does.
+            /// Returns the driver's handle, which lives as long as this does.
             pub fn as_raw(&self) -> *mut ::std::ffi::c_void {
                 self.0.raw().as_ptr()
             }

@@ -12,7 +12,7 @@ use parking_lot::lock_api::{self, GuardNoSend};
 pub type Mutex<T> = lock_api::Mutex<RawLock, T>;
 pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawLock, T>;
 
-/// A launch holds its lock for a few microseconds, which this many spins outlast.
+/// A waiter spins this often, which is longer than the few microseconds that a launch holds a lock.
 const SPINS: u32 = 256;
 const YIELDS: u32 = 64;
 const NAP: Duration = Duration::from_micros(100);

@@ -18,6 +18,12 @@
 //!   running, stop the process. On Linux a message names the kernel and the cause.
 //! - It cannot see where a warp's branches join, so the order of shuffles and votes that name no
 //!   exact lanes is a guess. The repository's `docs/testing.md` says when it is wrong.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | `driver` | The `Driver`: contexts, streams, events, memory and modules |
+//! | `exec` | One launch: its blocks, fibers, barriers, shared memory and signal handlers |
+//! | `machine`, `threads` | The host's cores and memory, and the pool of host threads |
 
 mod driver;
 mod exec;
@@ -29,7 +35,7 @@ use std::sync::OnceLock;
 use simt_core::driver::{Driver, Runtime};
 use simt_types::ComputeApi;
 
-/// The back end, started on first use.
+/// Returns the back end, which starts on first use.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {

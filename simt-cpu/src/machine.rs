@@ -4,13 +4,13 @@ use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
 
-/// The threads that this process can run at once.
+/// Returns the threads that this process can run at once.
 pub fn cores() -> usize {
     static CORES: OnceLock<usize> = OnceLock::new();
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// Whether kernels may take their AVX2 path.
+/// Returns whether kernels may take their AVX2 path.
 pub fn has_avx2() -> bool {
     #[cfg(target_arch = "x86_64")]
     return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
@@ -18,8 +18,8 @@ pub fn has_avx2() -> bool {
     false
 }
 
-/// Whether AVX2's masked loads and stores beat scalar code. On an AMD Zen 5 they stream memory at
-/// two thirds of its speed, so only Intel's processors count.
+/// Returns whether AVX2's masked loads and stores beat scalar code. On an AMD Zen 5 they stream
+/// memory at two thirds of its speed, so only Intel's processors count.
 pub fn has_fast_masks() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
@@ -31,7 +31,7 @@ pub fn has_fast_masks() -> bool {
     false
 }
 
-/// The processor's product name, where the system tells it.
+/// Returns the processor's product name, where the system tells it.
 pub fn processor_name() -> String {
     field(Path::new("/proc/cpuinfo"), "model name")
         .unwrap_or_else(|| format!("{} processor", std::env::consts::ARCH))
@@ -77,7 +77,7 @@ impl HostMemory {
     }
 }
 
-/// The memory that this process has touched, where the system tells it.
+/// Returns the memory that this process has touched, where the system tells it.
 pub fn resident_bytes() -> Option<usize> {
     kibibytes("/proc/self/status", "RssAnon")
 }
@@ -116,7 +116,7 @@ fn kibibytes(file: &str, name: &str) -> Option<usize> {
     field(Path::new(file), name)?.strip_suffix(" kB")?.parse::<usize>().ok()?.checked_mul(1024)
 }
 
-/// What follows `name` on the first line that starts with it.
+/// Returns what follows `name` on the first line that starts with it.
 fn field(file: &Path, name: &str) -> Option<String> {
     let text = fs::read_to_string(file).ok()?;
     let rest = text.lines().find_map(|line| line.strip_prefix(name))?;

@@ -16,7 +16,7 @@ use crate::sys::*;
 /// The most that is kept of the log of the driver's compiler.
 const JIT_LOG_BYTES: usize = 16 << 10;
 
-/// The most blocks in a cluster that every device with clusters takes unasked.
+/// The most blocks in a cluster that every device with clusters allows without an opt-in.
 const PORTABLE_CLUSTER_BLOCKS: u64 = 8;
 
 #[derive(Debug)]
@@ -59,7 +59,7 @@ pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     Ok(Candidate { driver: Box::new(VendorDriver::new(cuda)), initialised })
 }
 
-/// What to do when the driver starts with this status and has no device.
+/// Returns what to do when the driver starts with this status and has no device.
 pub(crate) fn advice(code: i32) -> &'static str {
     match code {
         CUDA_ERROR_SYSTEM_NOT_READY => "start NVIDIA's fabric manager",
@@ -85,7 +85,8 @@ impl Cuda {
         Ok(())
     }
 
-    /// An attribute; or 0 from a driver that is older than it, and so than what it stands for.
+    /// Returns an attribute; or 0 from a driver that is older than it, and so than what it stands
+    /// for.
     fn number(&self, index: i32, attribute: i32) -> DriverResult<i32> {
         let (mut value, device) = (0, self.device(index)?);
         // SAFETY: the call only writes `value`.
@@ -256,7 +257,7 @@ unsafe impl VendorApi for Cuda {
 
     unsafe fn close(&self, index: i32, _context: ContextHandle) -> DriverResult {
         let device = self.device(index)?;
-        // SAFETY: the caller holds the share that this gives up.
+        // SAFETY: the caller retained the context that this releases.
         unsafe { self.call(&self.symbols.cuDevicePrimaryCtxRelease_v2, |f| f(device)) }
     }
 

@@ -1,6 +1,8 @@
 //! simt's back end for NVIDIA GPUs. It loads CUDA at run time, so building needs no SDK.
 //!
 //! Use this crate through `simt`.
+//!
+//! `sys` declares what simt uses of `cuda.h`, and `driver` implements `VendorApi` with it.
 
 mod driver;
 mod sys;
@@ -16,7 +18,7 @@ pub use sys::DECLARATIONS;
 /// The variables by which a user hides devices. Only the driver interprets them.
 const VISIBILITY: &[&str] = &["CUDA_VISIBLE_DEVICES"];
 
-/// The driver, which is looked for once.
+/// Returns the driver, which is looked for once.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {

@@ -53,7 +53,7 @@ pub(crate) fn load(library: &Library) -> Result<Candidate, String> {
     Ok(Candidate { driver: Box::new(VendorDriver::new(hip)), initialised: started.and(versioned) })
 }
 
-/// What to do when the runtime starts with this status and has no device.
+/// Returns what to do when the runtime starts with this status and has no device.
 pub(crate) fn advice(code: i32) -> &'static str {
     match code {
         hipErrorInsufficientDriver => "update the amdgpu driver",
@@ -79,8 +79,9 @@ impl Hip {
         wait().inspect_err(|_| drop(wait()))
     }
 
-    /// Whether a fault of any card has ended the runtime. Its status does not tell, since that can be
-    /// `hipErrorInvalidValue` or `hipErrorUnknown`; but then even the plainest call fails.
+    /// Returns whether a fault of any card has ended the runtime. Its status does not tell, since
+    /// that can be `hipErrorInvalidValue` or `hipErrorUnknown`; but then even the plainest call
+    /// fails.
     fn has_faulted(&self) -> bool {
         // SAFETY: the call only writes its output. It takes no lock, so a callback may make it too.
         let ask = || unsafe { self.symbols.hipGetDevice(&mut 0) };

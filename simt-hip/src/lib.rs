@@ -1,6 +1,9 @@
 //! simt's back end for AMD GPUs. It loads HIP at run time, so building needs no SDK.
 //!
 //! Use this crate through `simt`.
+//!
+//! `sys` declares what simt uses of `hip_runtime_api.h`, and `driver` implements `VendorApi` with
+//! it. `printf` makes a kernel's output appear by the time that the kernel has ended.
 
 mod driver;
 #[cfg(target_os = "linux")]
@@ -19,7 +22,7 @@ pub use sys::DECLARATIONS;
 const VISIBILITY: &[&str] =
     &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
-/// The driver, which is looked for once.
+/// Returns the driver, which is looked for once.
 pub fn runtime() -> &'static Runtime {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     RUNTIME.get_or_init(|| {

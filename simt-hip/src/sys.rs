@@ -8,7 +8,7 @@ use simt_core::driver::{
 };
 use simt_loader::{Declarations, constants, structs, symbols};
 
-/// All of it, as data.
+/// All declarations of this file, as data.
 pub const DECLARATIONS: Declarations = Declarations {
     functions: Symbols::FUNCTIONS,
     constants: &[STATUSES, VALUES, SHARED_VALUES],

@@ -1,5 +1,5 @@
-//! Puts images in order for a device. Only labels and headers are read for that; an image is
-//! unpacked and checked when its turn comes.
+//! Ranks images for a device, from their labels and headers alone. An image is unpacked and checked
+//! only when it is tried.
 
 use std::cmp::Reverse;
 use std::fmt;
@@ -8,12 +8,12 @@ use simt_types::{ComputeApi, Result, Version};
 
 use super::container::{Container, Entry, Listing};
 use super::decompress::Budget;
-use super::flaw::{Flaw, Read, invalid, require};
+use super::error::{Read, ReadError, invalid, require};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Processor};
 use super::{ImageFormat, Loadable, Target, older_hip};
 
-/// What an image has to suit.
+/// The device and the driver that an image must suit.
 #[derive(Clone, Debug)]
 pub struct Wanted {
     /// The device's architecture, or an older one.
@@ -23,31 +23,31 @@ pub struct Wanted {
 }
 
 impl Wanted {
-    /// Why such an image is not offered to the driver, as the end of a sentence about it.
-    fn misfit(&self, target: &Target, version: Option<FormatVersion>) -> Option<String> {
+    /// Returns why such an image is not offered to the driver, as the end of a sentence about it.
+    fn mismatch(&self, target: &Target, version: Option<FormatVersion>) -> Option<String> {
         if target.api() == ComputeApi::Cpu {
             return Some("is host code, which only a `Bundle` can carry".into());
         }
         // PTX that seems too new is offered last, so that the error has the driver's own log.
         let version = version.filter(|_| !target.is_ptx());
-        target.misfit(&self.target).or_else(|| version?.misfit(self.driver))
+        target.mismatch(&self.target).or_else(|| version?.mismatch(self.driver))
     }
 
     fn loadable(&self, bytes: &[u8], parsed: Parsed) -> Loadable {
-        let misfit =
-            parsed.target.misfit(&self.target).or_else(|| parsed.version?.misfit(self.driver));
-        let misfit = misfit.map(|misfit| format!("{} {misfit}", parsed.target));
-        let fitting = parsed.version.filter(|_| misfit.is_none());
-        let mut loadable = Loadable::checked(bytes, parsed, misfit);
+        let mismatch =
+            parsed.target.mismatch(&self.target).or_else(|| parsed.version?.mismatch(self.driver));
+        let mismatch = mismatch.map(|mismatch| format!("{} {mismatch}", parsed.target));
+        let fitting = parsed.version.filter(|_| mismatch.is_none());
+        let mut loadable = Loadable::checked(bytes, parsed, mismatch);
         if let Some(version) = fitting {
             older_hip::adapt(loadable.bytes_mut(), version, self);
         }
         loadable
     }
 
-    /// Among images that fit the device, the lesser is the better.
+    /// Returns a sort key, by which the better of two images that fit the device comes first.
     fn order(&self, entry: &Entry) -> (bool, Reverse<Rank>) {
-        let too_new = entry.version.and_then(|version| version.misfit(self.driver)).is_some();
+        let too_new = entry.version.and_then(|version| version.mismatch(self.driver)).is_some();
         (too_new, Reverse(rank(entry)))
     }
 
@@ -55,13 +55,13 @@ impl Wanted {
         (api != self.target.api()).then(|| super::target::is_for(api))
     }
 
-    /// The entries that fit, best first, or what the container holds instead.
+    /// Returns the entries that fit, best first, or what the container holds instead.
     fn fitting<'a>(&self, listing: Listing<'a>) -> Result<Vec<Entry<'a>>, String> {
         const MOST_NAMED: usize = 32;
         let (mut fitting, mut held) = (Vec::new(), Vec::new());
         for entry in listing.entries {
-            match self.misfit(&entry.target, entry.version) {
-                Some(misfit) => held.push(format!("{} ({misfit})", entry.target)),
+            match self.mismatch(&entry.target, entry.version) {
+                Some(mismatch) => held.push(format!("{} ({mismatch})", entry.target)),
                 None => fitting.push(entry),
             }
         }
@@ -84,7 +84,7 @@ impl Wanted {
     }
 }
 
-/// The greater is the better.
+/// A higher rank is better.
 type Rank = (u8, u32, u32, u32);
 
 fn rank(entry: &Entry) -> Rank {
@@ -111,7 +111,7 @@ fn rank(entry: &Entry) -> Rank {
 /// The images of a list that suit a device, best first, each with its name in the list.
 ///
 /// An `Ok` image has been checked in full, holds what its name says, and runs no code as it loads.
-/// PTX that is newer than the driver comes last, with a [`Loadable::misfit`].
+/// PTX that is newer than the driver comes last, with a [`Loadable::mismatch`].
 pub struct Choice<'a> {
     wanted: &'a Wanted,
     candidates: std::vec::IntoIter<Candidate<'a>>,
@@ -122,7 +122,7 @@ pub struct Choice<'a> {
 struct Candidate<'a> {
     name: &'a str,
     container: Option<Container>,
-    /// The flaw is that of an image too damaged to say what it is for. It comes last.
+    /// The error is that of an image too damaged to say what it is for. Such an image comes last.
     entry: Read<Entry<'a>>,
 }
 
@@ -139,8 +139,8 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
         let mut add = |entry| candidates.push(Candidate { name, container, entry });
         match offers(wanted, name, bytes, container) {
             Ok(Ok(entries)) => entries.into_iter().map(Ok).for_each(add),
-            Ok(Err(misfit)) => unfit.push((name.to_owned(), misfit)),
-            Err(flaw) => add(Err(flaw)),
+            Ok(Err(mismatch)) => unfit.push((name.to_owned(), mismatch)),
+            Err(error) => add(Err(error)),
         }
     }
     candidates
@@ -148,7 +148,7 @@ pub fn choose<'a>(wanted: &'a Wanted, images: &'a [(&'a str, &'a [u8])]) -> Choi
     Choice { wanted, candidates: candidates.into_iter(), unfit, budget: Budget::default() }
 }
 
-/// What one item of a list offers the device, or why it offers nothing.
+/// Returns what one item of a list offers the device, or why it offers nothing.
 fn offers<'a>(
     wanted: &Wanted,
     name: &str,
@@ -158,16 +158,17 @@ fn offers<'a>(
     let Some(container) = container else {
         let target = name.parse().or_else(|_| plain::read(bytes).map(|parsed| parsed.target))?;
         let entry = Entry::new(target, bytes);
-        return Ok(wanted.misfit(&entry.target, entry.version).map_or(Ok(vec![entry]), Err));
+        return Ok(wanted.mismatch(&entry.target, entry.version).map_or(Ok(vec![entry]), Err));
     };
     Ok(match wanted.vendor_misfit(container.api()) {
-        Some(misfit) => Err(misfit),
+        Some(mismatch) => Err(mismatch),
         None => wanted.fitting(container.list(bytes)?),
     })
 }
 
 impl Choice<'_> {
-    /// The names that will not come up, sorted, each with the rest of a sentence that says why.
+    /// Returns the names that will not come up, sorted, each with the rest of a sentence that says
+    /// why.
     pub fn unfit(&self) -> Vec<(String, String)> {
         self.unfit.clone()
     }
@@ -175,11 +176,11 @@ impl Choice<'_> {
     fn open(&mut self, entry: &Entry) -> Read<Loadable> {
         let bytes = entry.unpack(&mut self.budget)?;
         let parsed = entry.read(&bytes)?;
-        if let Some(misfit) = self.wanted.misfit(&parsed.target, parsed.version) {
-            return Err(invalid!("it holds code for {}, which {misfit}", parsed.target));
+        if let Some(mismatch) = self.wanted.mismatch(&parsed.target, parsed.version) {
+            return Err(invalid!("it holds code for {}, which {mismatch}", parsed.target));
         }
         require!(
-            !parsed.runs_unasked,
+            !parsed.has_constructors,
             "it has a constructor, a destructor or a global with a dynamic initialiser, and \
              loading must run no code; set such globals from a kernel"
         );
@@ -193,9 +194,9 @@ impl Iterator for Choice<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let Candidate { name, container, entry } = self.candidates.next()?;
         let loadable = entry.and_then(|entry| {
-            self.open(&entry).map_err(|flaw| match container {
-                Some(container) => entry.blame(container, flaw),
-                None => flaw,
+            self.open(&entry).map_err(|error| match container {
+                Some(container) => entry.blame(container, error),
+                None => error,
             })
         });
         Some((name.to_owned(), loadable.map_err(Into::into)))
@@ -209,10 +210,10 @@ impl fmt::Debug for Choice<'_> {
     }
 }
 
-/// The images in `bytes` to offer the driver, best first, and at least one.
+/// Returns the images in `bytes` to offer the driver, best first, and at least one.
 ///
 /// A plain image of the right vendor is offered even if it seems not to fit, since the driver has
-/// the last word; [`Loadable::misfit`] then says why it is likely to fail.
+/// the last word; [`Loadable::mismatch`] then says why it is likely to fail.
 ///
 /// # Errors
 ///
@@ -229,8 +230,8 @@ fn prepare_plain(wanted: &Wanted, bytes: &[u8]) -> Read<Loadable> {
     let format = plain::format(bytes)?;
     let loadable = match plain::read(bytes) {
         Ok(parsed) => wanted.loadable(bytes, parsed),
-        Err(Flaw::Unknown(_)) => Loadable::unchecked(bytes, format),
-        Err(flaw) => return Err(flaw),
+        Err(ReadError::Unknown(_)) => Loadable::unchecked(bytes, format),
+        Err(error) => return Err(error),
     };
     let api = if format == ImageFormat::Hsaco { ComputeApi::Hip } else { ComputeApi::Cuda };
     require_vendor(wanted, api, &format_args!("{format} ({})", loadable.target()))?;
@@ -242,7 +243,7 @@ fn prepare_container(wanted: &Wanted, container: Container, bytes: &[u8]) -> Rea
     // Only a fatbin can have a version or a packing that is unknown, and its driver may know it.
     let whole = || Loadable::unchecked(bytes, ImageFormat::Fatbin);
     let listing = match container.list(bytes) {
-        Err(Flaw::Unknown(_)) => {
+        Err(ReadError::Unknown(_)) => {
             return require_vendor(wanted, container.api(), &container).map(|()| vec![whole()]);
         }
         listing => listing?,
@@ -256,14 +257,16 @@ fn prepare_container(wanted: &Wanted, container: Container, bytes: &[u8]) -> Rea
         let mut open = || {
             let bytes = entry.unpack(budget)?;
             match entry.read(&bytes) {
-                Err(Flaw::Unknown(_)) => Ok(Loadable::unchecked(&bytes, plain::format(&bytes)?)),
+                Err(ReadError::Unknown(_)) => {
+                    Ok(Loadable::unchecked(&bytes, plain::format(&bytes)?))
+                }
                 parsed => Ok(wanted.loadable(&bytes, parsed?)),
             }
         };
         match open() {
             Ok(loadable) => loadables.push(loadable),
-            Err(Flaw::Unknown(_)) => offer_whole = true,
-            Err(flaw) => return Err(entry.blame(container, flaw)),
+            Err(ReadError::Unknown(_)) => offer_whole = true,
+            Err(error) => return Err(entry.blame(container, error)),
         }
     }
     loadables.extend(offer_whole.then(whole));
@@ -273,7 +276,9 @@ fn prepare_container(wanted: &Wanted, container: Container, bytes: &[u8]) -> Rea
 /// One vendor's loader must never be given another's format.
 fn require_vendor(wanted: &Wanted, api: ComputeApi, what: &dyn fmt::Display) -> Read<()> {
     match wanted.vendor_misfit(api) {
-        Some(misfit) => Err(invalid!("the device is {}, and this {what} {misfit}", wanted.target)),
+        Some(mismatch) => {
+            Err(invalid!("the device is {}, and this {what} {mismatch}", wanted.target))
+        }
         None => Ok(()),
     }
 }

@@ -11,8 +11,8 @@ use std::rc::Rc;
 use simt_types::{ComputeApi, Version};
 
 use super::decompress::{Budget, Compressed, HEAD_BYTES, Method};
+use super::error::{Read, ReadError, invalid, quoted, range, require, span};
 use super::fields::Fields;
-use super::flaw::{Flaw, Read, invalid, quoted, range, require, span};
 use super::plain::{self, FormatVersion, Parsed};
 use super::target::{Kind, Nvidia, Reach};
 use super::{ImageFormat, Target, hsaco};
@@ -80,7 +80,7 @@ impl Container {
             }
             Self::CompressedBundle => compressed_bundle(bytes),
         };
-        listing.map_err(|flaw| flaw.within(self))
+        listing.map_err(|error| error.within(self))
     }
 }
 
@@ -95,7 +95,7 @@ impl std::fmt::Display for Container {
 }
 
 impl<'a> Entry<'a> {
-    /// A plain image under the name of a target.
+    /// Makes a plain image under the name of a target.
     pub fn new(mut target: Target, bytes: &'a [u8]) -> Self {
         let version = FormatVersion::peek(bytes);
         // PTX says `.target sm_80` of itself, and often goes by that name.
@@ -118,9 +118,11 @@ impl<'a> Entry<'a> {
             Packing::Within(bundle, at) => {
                 bundle.start_of(at).map(plain::format).transpose()?;
                 let plain = bundle.plain.get_or_init(|| bundle.data.unpack(budget));
-                Ok(Cow::Borrowed(&plain.as_ref().map_err(Flaw::clone)?[at.clone()]))
+                Ok(Cow::Borrowed(&plain.as_ref().map_err(ReadError::clone)?[at.clone()]))
             }
-            Packing::Unknown => Err(Flaw::Unknown("it is compressed in an unknown way".into())),
+            Packing::Unknown => {
+                Err(ReadError::Unknown("it is compressed in an unknown way".into()))
+            }
         }
     }
 
@@ -145,14 +147,14 @@ impl<'a> Entry<'a> {
         Ok(parsed)
     }
 
-    /// Puts the entry's place in a container before the flaw's clause.
-    pub fn blame(&self, container: Container, flaw: Flaw) -> Flaw {
-        flaw.within(format_args!("{container} entry {}", self.target))
+    /// Prefixes the error with the entry's place in a container.
+    pub fn blame(&self, container: Container, error: ReadError) -> ReadError {
+        error.within(format_args!("{container} entry {}", self.target))
     }
 }
 
 impl CompressedBundle<'_> {
-    /// The first bytes of an entry, if the head has enough of them to tell what it is.
+    /// Returns the first bytes of an entry, if the head has enough of them to tell what it is.
     fn start_of(&self, entry: &Range<usize>) -> Option<&[u8]> {
         const ELF_HEADER_BYTES: usize = 64;
         self.head.get(entry.start..entry.end.min(entry.start + ELF_HEADER_BYTES))
@@ -171,7 +173,7 @@ fn fatbin(bytes: &[u8]) -> Read<Listing<'_>> {
     require!(header.u16::<6>() >= 16, "its header is too short");
     let mut rest = span(bytes, header.u16::<6>().into(), header.u64::<8>(), "the list of entries")?;
     if header.u16::<4>() != 1 {
-        return Err(Flaw::Unknown(format!("it has version {}", header.u16::<4>())));
+        return Err(ReadError::Unknown(format!("it has version {}", header.u16::<4>())));
     }
 
     let mut listing = Listing::default();

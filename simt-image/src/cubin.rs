@@ -6,8 +6,8 @@ use object::elf::STT_FUNC;
 use simt_abi::{Dim3, ParamLayout};
 
 use super::elf::{Elf, Section};
+use super::error::{Read, ReadError, invalid, quoted, require, span};
 use super::fields::Fields;
-use super::flaw::{Flaw, Read, invalid, quoted, require, span};
 use super::plain::Parsed;
 use super::target::{Kind, Nvidia, Reach};
 use super::{ImageFormat, KernelInfo, Target};
@@ -60,7 +60,8 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
             .ok_or_else(|| invalid!("kernel {} has no .nv.info section of its own", symbol.name))?;
         require!(elf.contents(symbol).is_some(), "kernel {} has no code", symbol.name);
         let kernel = kernel(name, &records);
-        kernels.push(kernel.map_err(|flaw| flaw.within(format_args!("kernel {}", quoted(name))))?);
+        kernels
+            .push(kernel.map_err(|error| error.within(format_args!("kernel {}", quoted(name))))?);
     }
     Parsed::new(ImageFormat::Cubin, target, kernels, elf.has_constructors())
 }
@@ -70,7 +71,7 @@ fn target(elf: &Elf) -> Read<Target> {
     let (sm, mut exact) = match elf.header.e_ident.abi_version {
         7 => (flags & 0xff, flags & 0x800 != 0),
         8 => (flags >> 8 & 0xff, flags & 0x8 != 0),
-        other => return Err(Flaw::Unknown(format!("it has the unknown ABI version {other}"))),
+        other => return Err(ReadError::Unknown(format!("it has the unknown ABI version {other}"))),
     };
     let sm = sm as u16;
     require!(Nvidia::SMS.contains(&sm), "its header names no architecture");
@@ -102,7 +103,7 @@ fn records<'a>(elf: &Elf<'a>, section: &Section<'a>) -> Read<Vec<Record<'a>>> {
         }
         Ok(records)
     };
-    read().map_err(|flaw: Flaw| flaw.within(format_args!("section {}", section.name)))
+    read().map_err(|error: ReadError| error.within(format_args!("section {}", section.name)))
 }
 
 fn kernel(name: &str, records: &[Record]) -> Read<KernelInfo> {
@@ -132,7 +133,7 @@ fn kernel(name: &str, records: &[Record]) -> Read<KernelInfo> {
         }
     }
     if params.is_empty() && total > 0 {
-        return Err(Flaw::Unknown("its parameters are described in an unknown way".into()));
+        return Err(ReadError::Unknown("its parameters are described in an unknown way".into()));
     }
 
     params.sort_unstable();

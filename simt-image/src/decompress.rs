@@ -7,7 +7,7 @@ use miniz_oxide::inflate::{TINFLStatus, decompress_slice_iter_to_slice};
 use ruzstd::decoding::BlockDecodingStrategy::UptoBytes;
 use ruzstd::decoding::FrameDecoder;
 
-use super::flaw::{Flaw, Read, invalid, require};
+use super::error::{Read, ReadError, invalid, require};
 
 /// The most that one call into this module's parent decompresses, over all of its images.
 const LIMIT: u64 = 1 << 30;
@@ -26,7 +26,7 @@ pub(super) enum Method {
 }
 
 impl Method {
-    /// Its name, and the most bytes that one byte of it can make.
+    /// Returns the method's name, and the most bytes that one byte of input can unpack to.
     fn facts(self) -> (&'static str, u64) {
         match self {
             Self::Lz4Block => ("LZ4", 255),
@@ -85,7 +85,8 @@ impl Compressed<'_> {
         plain.filter(|plain| plain.len() == size).ok_or_else(|| self.damaged())
     }
 
-    /// The result's buffer is made first, so the claim must be one that the data can meet.
+    /// The result's buffer is allocated first, so this refuses a size that the data cannot unpack
+    /// to.
     fn check_size(self, allowed: u64) -> Read<()> {
         let (Self { bytes, size, .. }, (name, best_ratio)) = (self, self.method.facts());
         require!(
@@ -100,12 +101,13 @@ impl Compressed<'_> {
         Ok(())
     }
 
-    fn damaged(self) -> Flaw {
+    fn damaged(self) -> ReadError {
         let (size, (name, _)) = (self.size, self.method.facts());
         invalid!("truncated or damaged: its {name} data does not unpack to {size} bytes")
     }
 
-    /// A decoder that has read the frame's header from `input`. It allocates only what it fills.
+    /// Makes a decoder that has read the frame's header from `input`. It allocates only what it
+    /// fills.
     fn zstd_decoder(self, input: &mut &[u8]) -> Option<FrameDecoder> {
         let mut decoder = FrameDecoder::new();
         let is_small = self.size <= MAX_ZSTD_WINDOW;

@@ -9,7 +9,7 @@ use object::LittleEndian as LE;
 use object::elf::*;
 use object::pod::Pod;
 
-use super::flaw::{Read, invalid, quoted, require, span};
+use super::error::{Read, invalid, quoted, require, span};
 
 pub(super) type Header = FileHeader64<LE>;
 
@@ -37,18 +37,18 @@ pub(super) struct Elf<'a> {
 /// A section whose name and bytes lie inside the file.
 #[derive(Debug)]
 pub struct Section<'a> {
-    /// Its name.
+    /// The section's name.
     pub name: Name<'a>,
     /// One of ELF's `SHT_` values.
     pub kind: u32,
-    /// Its bytes; none if it takes no room in the file.
+    /// The section's bytes; none if it takes no room in the file.
     pub data: &'a [u8],
-    /// Its entry in the table of sections.
+    /// The section's entry in the table of sections.
     pub header: &'a SectionHeader64<LE>,
 }
 
 impl Section<'_> {
-    /// Whether it has this `SHF_` flag.
+    /// Returns whether it has this `SHF_` flag.
     pub fn has(&self, flag: u32) -> bool {
         self.header.sh_flags.get(LE) & u64::from(flag) != 0
     }
@@ -89,7 +89,7 @@ impl<'a> Name<'a> {
         str::from_utf8(self.bytes()).ok()
     }
 
-    /// Whether it starts with `prefix`.
+    /// Returns whether it starts with `prefix`.
     pub fn starts_with(self, prefix: &str) -> bool {
         self.strip_prefix(prefix).is_some()
     }
@@ -136,12 +136,13 @@ impl<'a> Elf<'a> {
         elf.read_segments(bytes)?;
         for index in 0..elf.sections.len() {
             let name = elf.sections[index].name;
-            elf.read_section(index).map_err(|flaw| flaw.within(format_args!("section {name}")))?;
+            elf.read_section(index)
+                .map_err(|error| error.within(format_args!("section {name}")))?;
         }
         Ok(elf)
     }
 
-    /// Passes `bytes` through, on the account of the file's allowance.
+    /// Charges `bytes` to the file's allowance, and returns them.
     pub fn scan(&self, bytes: &'a [u8]) -> Read<&'a [u8]> {
         let left = self.allowance.get().checked_sub(bytes.len());
         self.allowance.set(left.ok_or_else(|| invalid!("the ELF tables overlap each other"))?);
@@ -152,7 +153,7 @@ impl<'a> Elf<'a> {
         str::from_utf8(self.scan(name.bytes())?).map_err(|_| invalid!("{name} is not UTF-8"))
     }
 
-    /// The bytes of a symbol, if the file holds them.
+    /// Returns the bytes of a symbol, if the file holds them.
     pub fn contents(&self, symbol: &Symbol<'a>) -> Option<&'a [u8]> {
         let section = &self.sections[symbol.section?];
         let start = usize::try_from(symbol.value.checked_sub(self.base(section))?).ok()?;
@@ -167,14 +168,14 @@ impl<'a> Elf<'a> {
         self.load_at(address, 1).is_some_and(|segment| segment.p_flags.get(LE) & PF_X != 0)
     }
 
-    /// Whether it lists functions to be called when it is loaded or unloaded.
+    /// Returns whether it lists functions to be called when it is loaded or unloaded.
     pub fn has_constructors(&self) -> bool {
         self.sections.iter().any(|section| {
             (SHT_INIT_ARRAY..=SHT_PREINIT_ARRAY).contains(&section.kind) && section.size() > 0
         })
     }
 
-    /// What symbols and relocations in this section count from.
+    /// Returns what symbols and relocations in this section count from.
     fn base(&self, section: &Section) -> u64 {
         if self.header.e_type.get(LE) == ET_DYN { section.header.sh_addr.get(LE) } else { 0 }
     }
@@ -370,7 +371,7 @@ fn notes(bytes: &[u8]) -> Read<Vec<Note<'_>>> {
     Ok(notes)
 }
 
-/// The `count` structs at `offset`, or a flaw that says `what` is not all there.
+/// The `count` structs at `offset`, or an error that says `what` is not all there.
 fn table<'a, T: Pod>(bytes: &'a [u8], offset: u64, count: u64, what: &str) -> Read<&'a [T]> {
     let bytes = span(bytes, offset, count.saturating_mul(size_of::<T>() as u64), what)?;
     Ok(object::slice_from_all_bytes(bytes).expect("the structs need no alignment"))

@@ -1,6 +1,6 @@
 //! The bounds-checked view of a header that the readers of the vendors' own formats share.
 
-use super::flaw::{Read, span};
+use super::error::{Read, span};
 
 /// A little-endian header of `N` bytes. Each field's place is a constant, checked against `N` at
 /// compile time.
@@ -8,7 +8,7 @@ use super::flaw::{Read, span};
 pub(super) struct Fields<'a, const N: usize>(pub &'a [u8; N]);
 
 impl<'a, const N: usize> Fields<'a, N> {
-    /// The header at `offset`.
+    /// Returns the header at `offset`.
     pub fn at(bytes: &'a [u8], offset: u64, what: &str) -> Read<Self> {
         Ok(Self(&span(bytes, offset, N as u64, what)?.as_chunks().0[0]))
     }

@@ -32,24 +32,24 @@ pub struct Manifest {
 /// One kernel of host code.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Kernel {
-    /// Its name in the source, as C++ mangles it.
+    /// The kernel's name in the source, as C++ mangles it.
     pub symbol: String,
     /// The most threads that a block may have.
     pub max_threads: u32,
-    /// Its static shared memory.
+    /// The kernel's static shared memory.
     pub shared_bytes: u32,
-    /// Whether it uses dynamic shared memory.
+    /// Whether the kernel uses dynamic shared memory.
     pub has_extern_shared: bool,
     /// Where each parameter lies.
     pub params: Vec<ParamLayout>,
 }
 
-/// The symbol of the kernel with this index.
+/// Returns the symbol of the kernel with this index.
 pub fn kernel_export(prefix: &str, index: usize) -> String {
     format!("{prefix}_kernel_{index}")
 }
 
-/// The symbol of the global with this index.
+/// Returns the symbol of the global with this index.
 pub fn global_export(prefix: &str, index: usize) -> String {
     format!("{prefix}_global_{index}")
 }
@@ -120,7 +120,7 @@ impl Manifest {
 }
 
 impl Kernel {
-    /// The kernel as other images describe theirs.
+    /// Returns the kernel as other images describe theirs.
     pub fn into_info(self) -> KernelInfo {
         let mut info = crate::kernel_info(self.symbol, self.params);
         info.max_threads_per_block = Some(self.max_threads);
@@ -128,7 +128,7 @@ impl Kernel {
     }
 }
 
-/// The kernels in a host library, read without loading it. Other bytes have none.
+/// Returns the kernels in a host library, read without loading it. Other bytes have none.
 pub fn library_kernels(code: &[u8]) -> Vec<KernelInfo> {
     let manifest = Manifest::of_library(code).unwrap_or_default();
     manifest.kernels.into_iter().map(Kernel::into_info).collect()

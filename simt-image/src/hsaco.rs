@@ -5,8 +5,8 @@ use object::elf::{ET_DYN, ET_REL, SHT_SYMTAB, STT_OBJECT};
 use simt_abi::{Dim3, ParamLayout};
 
 use super::elf::{Elf, Header, Symbol};
+use super::error::{Read, ReadError, invalid, quoted, require};
 use super::fields::Fields;
-use super::flaw::{Flaw, Read, invalid, quoted, require};
 use super::msgpack::Reader;
 use super::plain::{FormatVersion, Parsed};
 use super::target::{Amd, Kind, Processor};
@@ -34,7 +34,7 @@ const PROCESSORS: &[(u8, &str)] = &[
 struct Described<'a> {
     info: KernelInfo,
     descriptor: &'a str,
-    runs_unasked: bool,
+    has_constructors: bool,
 }
 
 fn version(header: &Header) -> u32 {
@@ -49,7 +49,7 @@ pub(super) fn format_version(header: &Header) -> FormatVersion {
     }
 }
 
-/// What a header's flags call the processor of a device.
+/// Returns what a header's flags call the processor of a device.
 pub(super) fn processor_number(device: &Target) -> Option<u8> {
     let Kind::Amd(Amd { processor: chip @ Processor::Chip { .. }, .. }) = device.0 else {
         return None;
@@ -58,7 +58,7 @@ pub(super) fn processor_number(device: &Target) -> Option<u8> {
     PROCESSORS.iter().find(|(_, known)| *known == name).map(|&(number, _)| number)
 }
 
-/// The target in a name such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
+/// Returns the target in a name such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
 pub(super) fn target_in(id: &str) -> Option<Target> {
     id[id.find("-gfx")? + 1..].parse().ok()
 }
@@ -69,7 +69,7 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     require!(kind != ET_REL, "it is not linked; link it with `ld.lld -shared`");
     require!(kind == ET_DYN, "it is not a shared object");
     if !(4..=6).contains(&version(header)) {
-        return Err(Flaw::Unknown(format!("it has code object version {}", version(header))));
+        return Err(ReadError::Unknown(format!("it has code object version {}", version(header))));
     }
 
     // ROCm 6.3 crashes on either of these.
@@ -92,14 +92,16 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
             b"amdhsa.kernels" => value.array(&mut |map| kernel(map).map(|one| described.push(one))),
             _ => value.skip(),
         });
-        read.map_err(|flaw| flaw.within("in the metadata"))?;
+        read.map_err(|error| error.within("in the metadata"))?;
     }
     check_descriptors(elf, &described)?;
 
-    let runs_unasked = elf.has_constructors() || described.iter().any(|kernel| kernel.runs_unasked);
+    let has_constructors =
+        elf.has_constructors() || described.iter().any(|kernel| kernel.has_constructors);
     let constant_bytes = Some(constant_bytes(elf)?);
     let kernels = described.into_iter().map(|k| KernelInfo { constant_bytes, ..k.info }).collect();
-    let parsed = Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, runs_unasked)?;
+    let parsed =
+        Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, has_constructors)?;
     Ok(Parsed { version: Some(format_version(header)), ..parsed })
 }
 
@@ -131,7 +133,7 @@ fn target(header: &Header, named: Option<&str>) -> Read<Target> {
             return Err(invalid!("its header says {listed} and its metadata says {named}"));
         }
         (Some(processor), _) | (_, Some(processor)) => processor,
-        (None, None) => return Err(Flaw::Unknown(format!("it is for processor {number:#x}"))),
+        (None, None) => return Err(ReadError::Unknown(format!("it is for processor {number:#x}"))),
     };
     // Each feature has two bits: unsupported, either way, off, on.
     let features = [("sramecc", flags >> 10 & 3), ("xnack", flags >> 8 & 3)];
@@ -142,12 +144,12 @@ fn target(header: &Header, named: Option<&str>) -> Read<Target> {
 
 fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
     let mut info = crate::kernel_info(String::new(), Vec::new());
-    let (mut descriptor, mut runs_unasked) = ("", false);
+    let (mut descriptor, mut has_constructors) = ("", false);
     let (mut room, mut end, mut required) = (0, 0, Vec::new());
     map.map(&mut |key, value| match key {
         b".name" => value.text().map(|name| info.name = name.to_owned()),
         b".symbol" => value.text().map(|name| descriptor = name),
-        b".kind" => value.text().map(|kind| runs_unasked |= kind != "normal"),
+        b".kind" => value.text().map(|kind| has_constructors |= kind != "normal"),
         b".kernarg_segment_size" => value.unsigned().map(|size| room = size as usize),
         b".max_flat_workgroup_size" => value.unsigned().map(|size| info.limit_block(size.into())),
         b".reqd_workgroup_size" => {
@@ -170,13 +172,13 @@ fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
     {
         info.require_block(Dim3::new(x, y, z));
     }
-    Ok(Described { info, descriptor, runs_unasked })
+    Ok(Described { info, descriptor, has_constructors })
 }
 
 /// The runtime sets this much aside at each launch. HIP's own limit is 4 KiB.
 const MAX_KERNARG_BYTES: usize = 1 << 20;
 
-/// An argument's place, and whether it is one that the runtime fills in.
+/// Returns an argument's place, and whether it is one that the runtime fills in.
 fn argument(map: &mut Reader) -> Read<(ParamLayout, bool)> {
     let (mut offset, mut size, mut kind) = (None, None, None);
     map.map(&mut |key, value| match key {

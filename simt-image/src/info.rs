@@ -33,12 +33,12 @@ impl fmt::Display for ImageFormat {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ImageInfo {
-    /// The kind of code.
+    /// Returns the kind of code.
     pub format: ImageFormat,
-    /// What it was compiled for, spelled as a [`Target`](super::Target) is. PTX has a `compute_`
-    /// name.
+    /// What the image was compiled for, spelled as a [`Target`](super::Target) is. PTX has a
+    /// `compute_` name.
     pub target: String,
-    /// Its kernels, sorted by name.
+    /// The image's kernels, sorted by name.
     pub kernels: Vec<KernelInfo>,
 }
 
@@ -46,7 +46,7 @@ pub struct ImageInfo {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelInfo {
-    /// Its symbol, which C++ mangles unless the kernel is `extern "C"`.
+    /// The kernel's symbol, which C++ mangles unless the kernel is `extern "C"`.
     pub name: String,
     /// Where each parameter lies. Those that AMD's runtime fills in are left out.
     pub params: Vec<ParamLayout>,
@@ -74,12 +74,13 @@ impl KernelInfo {
     }
 }
 
-/// The bytes of read-only variables that the kernel's image has, where its reader counts them.
+/// Returns the bytes of read-only variables that the kernel's image has, where its reader counts
+/// them.
 pub fn constant_bytes(kernel: &KernelInfo) -> Option<u32> {
     kernel.constant_bytes
 }
 
-/// A kernel with no limits on its blocks.
+/// Makes a kernel with no limits on its blocks.
 pub fn kernel_info(name: String, params: Vec<ParamLayout>) -> KernelInfo {
     KernelInfo {
         name,
@@ -91,8 +92,8 @@ pub fn kernel_info(name: String, params: Vec<ParamLayout>) -> KernelInfo {
     }
 }
 
-/// The index of the first parameter whose size or offset is not the kernel's, or that only one
-/// of the two lists has. `None` if they agree.
+/// Returns the index of the first parameter whose size or offset is not the kernel's, or that only
+/// one of the two lists has. `None` if they agree.
 ///
 /// `given` is laid out from offset 0, as a C struct would be. A cubin's list starts at an
 /// address that is only 16-aligned, so a parameter with a greater alignment lies elsewhere on

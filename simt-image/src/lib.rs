@@ -21,8 +21,8 @@ mod container;
 mod cubin;
 mod decompress;
 pub mod elf;
+mod error;
 mod fields;
-mod flaw;
 pub mod host;
 mod hsaco;
 mod info;
@@ -43,7 +43,7 @@ use simt_types::Result;
 
 use container::Container;
 use decompress::Budget;
-use flaw::invalid;
+use error::invalid;
 use plain::Parsed;
 
 /// Lists the targets and kernels in PTX, a cubin, a fatbin, an AMD code object or an offload
@@ -70,12 +70,13 @@ pub fn inspect(bytes: &[u8]) -> Result<Vec<ImageInfo>> {
     let mut images = Vec::new();
     for entry in &listing.entries {
         let parsed = entry.unpack(budget).and_then(|bytes| entry.read(&bytes));
-        images.push(info(parsed.map_err(|flaw| entry.blame(container, flaw))?));
+        images.push(info(parsed.map_err(|error| entry.blame(container, error))?));
     }
     Ok(images)
 }
 
-/// The XXH64 hash of `bytes` with seed 0, as [`BundleImage`](simt_abi::BundleImage) carries it.
+/// Returns the XXH64 hash of `bytes` with seed 0, as [`BundleImage`](simt_abi::BundleImage) carries
+/// it.
 pub fn checksum(bytes: &[u8]) -> u64 {
     twox_hash::XxHash64::oneshot(0, bytes)
 }

@@ -14,15 +14,15 @@ pub struct Loadable {
     format: ImageFormat,
     target: String,
     kernels: Option<Vec<KernelInfo>>,
-    misfit: Option<String>,
+    mismatch: Option<String>,
 }
 
 impl Loadable {
-    pub(super) fn checked(bytes: &[u8], parsed: Parsed, misfit: Option<String>) -> Self {
+    pub(super) fn checked(bytes: &[u8], parsed: Parsed, mismatch: Option<String>) -> Self {
         Self {
             target: parsed.target.to_string(),
             kernels: Some(parsed.kernels),
-            misfit,
+            mismatch,
             ..Self::unchecked(bytes, parsed.format)
         }
     }
@@ -33,10 +33,11 @@ impl Loadable {
         let mut words = vec![0; len / 8 + 1];
         bytemuck::cast_slice_mut::<u64, u8>(&mut words)[..len].copy_from_slice(bytes);
         let target = "unknown".into();
-        Self { words, len, format, target, kernels: None, misfit: None }
+        Self { words, len, format, target, kernels: None, mismatch: None }
     }
 
-    /// The image. It is 8-aligned, a NUL follows it, and it stays in place when `self` moves.
+    /// Returns the image. It is 8-aligned, a NUL follows it, and it stays in place when `self`
+    /// moves.
     pub fn bytes(&self) -> &[u8] {
         &bytemuck::cast_slice(&self.words)[..self.len]
     }
@@ -45,24 +46,26 @@ impl Loadable {
         &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
     }
 
-    /// The name of what it was compiled for, or `unknown` if it could not be checked.
+    /// Returns the name of what the image was compiled for, or `unknown` if it could not be
+    /// checked.
     pub fn target(&self) -> &str {
         &self.target
     }
 
-    /// The kind of code.
+    /// Returns the kind of code.
     pub fn format(&self) -> ImageFormat {
         self.format
     }
 
-    /// Its kernels, sorted by name. `None` for a well-formed image of an unknown version.
+    /// Returns the image's kernels, sorted by name. `None` for a well-formed image of an unknown
+    /// version.
     pub fn kernels(&self) -> Option<&[KernelInfo]> {
         self.kernels.as_deref()
     }
 
-    /// Why the driver is expected to refuse it, to be added to the driver's own answer.
-    pub fn misfit(&self) -> Option<&str> {
-        self.misfit.as_deref()
+    /// Returns why the driver is expected to refuse the image, to add to the driver's own answer.
+    pub fn mismatch(&self) -> Option<&str> {
+        self.mismatch.as_deref()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rmp::{Marker, decode};
 
-use super::flaw::{Read, invalid, require};
+use super::error::{Read, invalid, require};
 
 pub(super) struct Reader<'a>(pub &'a [u8]);
 

@@ -5,7 +5,7 @@ use object::elf::{ELFMAG, EM_AMDGPU};
 use simt_types::Version;
 
 use super::elf::{self, Elf};
-use super::flaw::{Read, invalid, quoted, require};
+use super::error::{Read, invalid, quoted, require};
 use super::{ImageFormat, KernelInfo, Target, cubin, hsaco, ptx};
 
 /// A plain image that has been checked from end to end.
@@ -15,8 +15,8 @@ pub(super) struct Parsed {
     pub version: Option<FormatVersion>,
     /// Sorted by name, and each name once.
     pub kernels: Vec<KernelInfo>,
-    /// Whether it has code that is meant to run when it is loaded or unloaded.
-    pub runs_unasked: bool,
+    /// Whether the image has code that is meant to run when it is loaded or unloaded.
+    pub has_constructors: bool,
 }
 
 /// The version of a format that an older driver may not know.
@@ -45,14 +45,14 @@ impl Parsed {
             let repeated = index > 0 && kernels[index - 1].name == *name;
             require!(!repeated, "kernel {} is defined twice", quoted(name));
         }
-        let runs_unasked =
+        let has_constructors =
             has_constructors || kernels.iter().any(|kernel| CALLERS.contains(&&*kernel.name));
-        Ok(Self { format, target, version: None, kernels, runs_unasked })
+        Ok(Self { format, target, version: None, kernels, has_constructors })
     }
 }
 
 impl FormatVersion {
-    /// The version that the first bytes of an image declare.
+    /// Returns the version that the first bytes of an image declare.
     pub fn peek(bytes: &[u8]) -> Option<Self> {
         match format(bytes).ok()? {
             ImageFormat::Ptx => ptx::peek_version(bytes).map(Self::Ptx),
@@ -61,8 +61,8 @@ impl FormatVersion {
         }
     }
 
-    /// Why a driver is too old for this version, as the end of a sentence about an image.
-    pub fn misfit(self, driver: Version) -> Option<String> {
+    /// Returns why a driver is too old for this version, as the end of a sentence about an image.
+    pub fn mismatch(self, driver: Version) -> Option<String> {
         let (major, minor) = match self {
             Self::Ptx(Version { major, minor }) => match (major, minor) {
                 (8, 6..) => (12, minor + 1),
@@ -91,7 +91,7 @@ impl FormatVersion {
     }
 }
 
-/// The format of a plain image, by its first bytes.
+/// Returns the format of a plain image, by its first bytes.
 pub(super) fn format(bytes: &[u8]) -> Read<ImageFormat> {
     if bytes.starts_with(&ELFMAG) {
         return match elf::header(bytes)?.e_machine.get(LE) {
@@ -118,8 +118,8 @@ pub(super) fn format(bytes: &[u8]) -> Read<ImageFormat> {
 pub(super) fn read(bytes: &[u8]) -> Read<Parsed> {
     let binary = |read: fn(&Elf) -> Read<Parsed>| read(&Elf::parse(bytes)?);
     match format(bytes)? {
-        ImageFormat::Cubin => binary(cubin::read).map_err(|flaw| flaw.within("cubin")),
-        ImageFormat::Hsaco => binary(hsaco::read).map_err(|flaw| flaw.within("AMD code object")),
-        _ => ptx::read(bytes).map_err(|flaw| flaw.within("PTX")),
+        ImageFormat::Cubin => binary(cubin::read).map_err(|error| error.within("cubin")),
+        ImageFormat::Hsaco => binary(hsaco::read).map_err(|error| error.within("AMD code object")),
+        _ => ptx::read(bytes).map_err(|error| error.within("PTX")),
     }
 }

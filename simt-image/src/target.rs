@@ -60,7 +60,7 @@ pub(super) enum Processor {
 }
 
 impl Target {
-    /// The back end that runs code for this target.
+    /// Returns the back end that runs code for this target.
     pub fn api(&self) -> ComputeApi {
         match self.0 {
             Kind::Nvidia(_) => ComputeApi::Cuda,
@@ -69,9 +69,9 @@ impl Target {
         }
     }
 
-    /// The architecture as a number: 10 × major + minor for NVIDIA (`sm_90` is 90), 10000 × major +
-    /// 100 × minor + stepping for AMD (`gfx90a` is 90010), and 0 for the CPU. A generic AMD target
-    /// has the number that its family starts at.
+    /// Returns the architecture as a number: 10 × major + minor for NVIDIA (`sm_90` is 90), 10000 ×
+    /// major + 100 × minor + stepping for AMD (`gfx90a` is 90010), and 0 for the CPU. A generic AMD
+    /// target has the number that its family starts at.
     pub fn capability(&self) -> i32 {
         let (major, minor, stepping) = match &self.0 {
             Kind::Cpu => return 0,
@@ -84,21 +84,22 @@ impl Target {
         10_000 * i32::from(major) + 100 * i32::from(minor) + i32::from(stepping)
     }
 
-    /// Whether this is a `compute_` target, whose code the driver finishes as it loads.
+    /// Returns whether this is a `compute_` target, whose code the driver finishes as it loads.
     pub fn is_ptx(&self) -> bool {
         matches!(self.0, Kind::Nvidia(Nvidia { ptx: true, .. }))
     }
 
-    /// Whether code for this target runs on a device that has the target `device`.
+    /// Returns whether code for this target runs on a device that has the target `device`.
     pub fn runs_on(&self, device: &Self) -> bool {
-        self.misfit(device).is_none()
+        self.mismatch(device).is_none()
     }
 
-    /// Why code for this target does not run on `device`, as the end of a sentence about an image.
-    pub(super) fn misfit(&self, device: &Self) -> Option<String> {
+    /// Returns why code for this target does not run on `device`, as the end of a sentence about an
+    /// image.
+    pub(super) fn mismatch(&self, device: &Self) -> Option<String> {
         match (&self.0, &device.0) {
-            (Kind::Nvidia(code), Kind::Nvidia(device)) => code.misfit(device.sm),
-            (Kind::Amd(code), Kind::Amd(device)) => code.misfit(device),
+            (Kind::Nvidia(code), Kind::Nvidia(device)) => code.mismatch(device.sm),
+            (Kind::Amd(code), Kind::Amd(device)) => code.mismatch(device),
             (Kind::Cpu, Kind::Cpu) => None,
             _ => Some(is_for(self.api())),
         }
@@ -118,7 +119,7 @@ impl Nvidia {
         Some(Self { ptx, sm: decimal(digits).filter(|sm| Self::SMS.contains(sm))?, reach })
     }
 
-    fn misfit(self, device: u16) -> Option<String> {
+    fn mismatch(self, device: u16) -> Option<String> {
         let (major, minor) = (self.sm / 10, self.sm % 10);
         if self.reach == Reach::Exact {
             (device != self.sm).then(|| format!("runs only on capability {major}.{minor}"))
@@ -149,7 +150,7 @@ impl Amd {
         Some(Self { processor, features })
     }
 
-    fn misfit(&self, device: &Self) -> Option<String> {
+    fn mismatch(&self, device: &Self) -> Option<String> {
         if !self.processor.covers(device.processor) {
             return Some(match self.processor {
                 Processor::Chip { .. } => format!("runs only on {}", self.processor),
@@ -204,7 +205,7 @@ impl Processor {
     }
 }
 
-/// The end of a sentence about an image for another kind of device.
+/// Returns the end of a sentence about an image for another kind of device.
 pub(super) fn is_for(api: ComputeApi) -> String {
     String::from(match api {
         ComputeApi::Cuda => "is for NVIDIA GPUs",
@@ -213,7 +214,7 @@ pub(super) fn is_for(api: ComputeApi) -> String {
     })
 }
 
-/// A positive number without a sign or leading zeros.
+/// Returns a positive number without a sign or leading zeros.
 fn decimal(text: &str) -> Option<u16> {
     text.parse().ok().filter(|_| !text.starts_with(['0', '+']))
 }
@@ -285,7 +286,7 @@ impl fmt::Display for Processor {
     }
 }
 
-/// The same vendor's target with another [`capability`](Target::capability), keeping AMD's
+/// Returns the same vendor's target with another [`capability`](Target::capability), keeping AMD's
 /// features. `None` if no architecture could have that number.
 pub fn with_capability(target: &Target, capability: i32) -> Option<Target> {
     if capability == target.capability() {

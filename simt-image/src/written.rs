@@ -3,19 +3,19 @@
 //!
 //! The set is a mask with a bit for each parameter. The last bit stands for all later ones too.
 
-/// The mask for a list that says of each parameter whether it may be written through.
+/// Returns the mask for a list that says of each parameter whether it may be written through.
 pub fn written_mask(params: &[bool]) -> u64 {
     let written = params.iter().enumerate().filter(|(_, is_written)| **is_written);
     written.fold(0, |mask, (index, _)| mask | bit(index))
 }
 
-/// The bit of the parameter at `index`.
+/// Returns the bit of the parameter at `index`.
 pub fn bit(index: usize) -> u64 {
     1 << index.min(63)
 }
 
-/// The pointers to non-`const` that a C++ symbol spells, or every parameter if it cannot be read.
-/// `None` if the symbol is not mangled.
+/// Returns the pointers to non-`const` that a C++ symbol spells, or every parameter if it cannot be
+/// read. `None` if the symbol is not mangled.
 pub fn in_symbol(symbol: &str, count: usize) -> Option<u64> {
     let rest = symbol.strip_prefix("_Z")?;
     let params = Reader { rest, ..Reader::default() }.function();

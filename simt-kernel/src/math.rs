@@ -35,7 +35,7 @@ macro_rules! float_trait {
         {
             $($(#[$doc])* #[must_use] fn $name(self $(, $arg: Self)*) -> Self;)*
 
-            /// What is left after [`trunc`](Self::trunc).
+            /// Returns what is left after [`trunc`](Self::trunc).
             #[inline]
             #[must_use]
             fn fract(self) -> Self {
@@ -57,7 +57,7 @@ macro_rules! float_trait {
                 if power < 0 { Self::from(1.0) / product } else { product }
             }
 
-            /// The sine and the cosine.
+            /// Returns the sine and the cosine.
             #[inline]
             fn sin_cos(self) -> (Self, Self) {
                 (self.sin(), self.cos())
@@ -176,7 +176,7 @@ mod sealed {
     }
 }
 
-/// The error function. It is no method, since `std` has reserved the name.
+/// Returns the error function. It is no method, since `std` has reserved the name.
 #[inline]
 pub fn erf<T: Float>(x: T) -> T {
     x.error_function()
@@ -217,14 +217,14 @@ pub fn fast_rsqrt(x: f32) -> f32 {
     platform::fast_rsqrt(x)
 }
 
-/// What `f16::to_f32` gives, in one instruction of a GPU.
+/// Returns what `f16::to_f32` gives, in one instruction of a GPU.
 #[doc(alias = "__half2float")]
 #[inline]
 pub fn f16_to_f32(x: f16) -> f32 {
     platform::f16_to_f32(x)
 }
 
-/// What `f16::from_f32` gives, in one instruction of a GPU.
+/// Returns what `f16::from_f32` gives, in one instruction of a GPU.
 #[doc(alias = "__float2half")]
 #[inline]
 pub fn f32_to_f16(x: f32) -> f16 {

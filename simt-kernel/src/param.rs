@@ -77,8 +77,8 @@ impl Views {
     }
 }
 
-/// A hash of what a kernel's parameters are. An image's own layouts do not tell one view's elements
-/// from another's, and `cfg` can make them differ between host and device.
+/// Returns a hash of what a kernel's parameters are. An image's own layouts do not tell one view's
+/// elements from another's, and `cfg` can make them differ between host and device.
 pub const fn signature(mut facts: &[usize]) -> u64 {
     let mut hash = 0_u64;
     while let [fact, rest @ ..] = facts {

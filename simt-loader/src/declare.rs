@@ -11,7 +11,7 @@ use simt_types::{
 #[derive(Clone, Copy, Debug)]
 pub struct Declarations {
     /// From [`symbols!`](crate::symbols).
-    pub functions: &'static [Function],
+    pub functions: &'static [FunctionDecl],
     /// From each use of [`constants!`](super::constants).
     pub constants: &'static [&'static [Constant]],
     /// From [`structs!`](super::structs).
@@ -20,12 +20,12 @@ pub struct Declarations {
 
 /// A function that is looked up in a library.
 #[derive(Clone, Copy, Debug)]
-pub struct Function {
+pub struct FunctionDecl {
     /// The exported name, which a header may hide behind a macro.
     pub name: &'static str,
-    /// Its parameters.
+    /// The function's parameters.
     pub params: &'static [Shape],
-    /// Its result.
+    /// The function's result.
     pub returns: Shape,
     /// Whether a library may lack it.
     pub need: Need,
@@ -43,7 +43,7 @@ pub struct Symbol<F> {
 }
 
 impl<F: Copy> Symbol<F> {
-    /// The function, or a failure that names the version which brought it.
+    /// Returns the function, or a failure that names the version which brought it.
     #[inline]
     pub fn get(&self) -> DriverResult<F> {
         self.function.ok_or_else(|| missing(self.name, self.need))
@@ -80,14 +80,14 @@ impl Need {
 /// An enumerator, or a macro that stands for a number.
 #[derive(Clone, Copy, Debug)]
 pub struct Constant {
-    /// Its name in the header.
+    /// The name in the header.
     pub name: &'static str,
-    /// Its value.
+    /// The constant's value.
     pub value: i64,
 }
 
 impl Constant {
-    /// The name of the first of `constants` that has this value.
+    /// Returns the name of the first of `constants` that has this value.
     pub fn name_of(constants: &[Self], value: i32) -> Option<&'static str> {
         constants.iter().find(|constant| constant.value == i64::from(value)).map(|found| found.name)
     }
@@ -96,24 +96,24 @@ impl Constant {
 /// A C struct.
 #[derive(Clone, Copy, Debug)]
 pub struct Struct {
-    /// Its name in the header.
+    /// The name in the header.
     pub name: &'static str,
-    /// Its size.
+    /// The field's size.
     pub bytes: usize,
-    /// Its alignment.
+    /// The struct's alignment.
     pub align: usize,
-    /// Its fields. One whose name starts with `_` stands for any that simt does not use.
+    /// The struct's fields. One whose name starts with `_` stands for any that simt does not use.
     pub fields: &'static [Field],
 }
 
 /// A field of a C struct.
 #[derive(Clone, Copy, Debug)]
 pub struct Field {
-    /// Its name in the header.
+    /// The name in the header.
     pub name: &'static str,
-    /// Where it starts.
+    /// Where the field starts.
     pub offset: usize,
-    /// Its size.
+    /// The field's size.
     pub bytes: usize,
 }
 
@@ -138,7 +138,7 @@ pub enum Shape {
 
 /// A type that may appear in a declared function.
 pub trait CType {
-    /// Its counterpart in C.
+    /// The type's counterpart in C.
     const SHAPE: Shape;
 }
 
@@ -209,7 +209,7 @@ macro_rules! symbols {
         #[allow(non_snake_case, clippy::too_many_arguments, clippy::missing_transmute_annotations)]
         impl $table {
             /// What the table assumes.
-            $vis const FUNCTIONS: &[$crate::Function] = &[$($crate::Function {
+            $vis const FUNCTIONS: &[$crate::FunctionDecl] = &[$($crate::FunctionDecl {
                 name: stringify!($name),
                 params: &[$(<$type as $crate::CType>::SHAPE),*],
                 returns: <$crate::symbols!(@returns $($returns)?) as $crate::CType>::SHAPE,

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Function, Need};
+use super::{FunctionDecl, Need};
 
 #[cfg(unix)]
 use libloading::os::unix as os;
@@ -41,7 +41,7 @@ impl Library {
         }
     }
 
-    /// The library of this name that the process has loaded already.
+    /// Returns the library of this name that the process has loaded already.
     pub(super) fn already_loaded(name: &str) -> Option<Self> {
         #[cfg(unix)]
         // SAFETY: with RTLD_NOLOAD no code is loaded or run.
@@ -61,12 +61,13 @@ impl Library {
         Self { handle: Box::leak(Box::new(handle)), path: path.unwrap_or_else(|| place.to_owned()) }
     }
 
-    /// The library's file; or its bare name, where the system does not say which file it chose.
+    /// Returns the library's file; or its bare name, where the system does not say which file it
+    /// chose.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The address of a symbol, or null.
+    /// Returns the address of a symbol, or null.
     pub fn symbol(&self, name: &str) -> *mut c_void {
         // SAFETY: the address is only handed on.
         let symbol = unsafe { self.handle.get::<*mut c_void>(name.as_bytes()) };
@@ -78,7 +79,7 @@ impl Library {
     /// # Errors
     ///
     /// The missing ones, as a clause about "it".
-    pub fn require(&self, functions: &[Function]) -> Result<(), String> {
+    pub fn require(&self, functions: &[FunctionDecl]) -> Result<(), String> {
         let mut missing = functions
             .iter()
             .filter(|function| function.need == Need::Required)

@@ -81,18 +81,18 @@ impl Vendor {
         }
     }
 
-    /// Every folder where its libraries are looked for, in order. Some may not exist.
+    /// Returns every folder where its libraries are looked for, in order. Some may not exist.
     pub fn folders(self) -> Vec<PathBuf> {
         [self.chosen_folders(), self.usual_folders()].concat()
     }
 
-    /// The folders that the user points to: a toolkit's, and the loader's path.
+    /// Returns the folders that the user points to: a toolkit's, and the loader's path.
     pub(super) fn chosen_folders(self) -> Vec<PathBuf> {
         let toolkits: Vec<_> = self.layout().variables.iter().filter_map(|v| path_in(v)).collect();
         [below(&toolkits, IN_TOOLKIT), loader_path()].concat()
     }
 
-    /// The folders of the system, drivers, toolkits, conda and wheels.
+    /// Returns the folders of the system, drivers, toolkits, conda and wheels.
     pub(super) fn usual_folders(self) -> Vec<PathBuf> {
         let (layout, root) = (self.layout(), [PathBuf::new()]);
         let conda = Vec::from_iter(path_in("CONDA_PREFIX"));
@@ -116,7 +116,7 @@ impl Vendor {
     }
 }
 
-/// The folders of the release that a library belongs to, from its own on.
+/// Returns the folders of the release that a library belongs to, from its own on.
 pub(super) fn beside(library: Option<&Path>) -> Vec<PathBuf> {
     let Some(folder) = library.and_then(Path::parent).filter(|folder| folder.is_absolute()) else {
         return Vec::new();
@@ -126,13 +126,13 @@ pub(super) fn beside(library: Option<&Path>) -> Vec<PathBuf> {
     [vec![folder.to_owned()], below(&packages, &ROCM_LIBRARY_WHEELS)].concat()
 }
 
-/// The folders that the user has told the system's loader to try first.
+/// Returns the folders that the user has told the system's loader to try first.
 pub(super) fn loader_path() -> Vec<PathBuf> {
     if cfg!(windows) { Vec::new() } else { paths_in("LD_LIBRARY_PATH") }
 }
 
-/// The system's own folders. The loader tries them too, but stops at the first file with a name,
-/// and cannot find a version whose number we do not know.
+/// Returns the system's own folders. The loader tries them too, but stops at the first file with a
+/// name, and cannot find a version whose number we do not know.
 pub(super) fn system_folders() -> Vec<PathBuf> {
     if cfg!(windows) {
         let mut folders = Vec::from_iter(path_in("SystemRoot").map(|root| root.join("System32")));
@@ -143,7 +143,7 @@ pub(super) fn system_folders() -> Vec<PathBuf> {
     [&multiarch, "/usr/lib64", "/usr/lib", "/usr/local/lib"].map(PathBuf::from).into()
 }
 
-/// The path in a variable. An empty variable counts as unset.
+/// Returns the path in a variable. An empty variable counts as unset.
 pub(super) fn path_in(variable: &str) -> Option<PathBuf> {
     std::path::absolute(env::var_os(variable)?).ok()
 }
@@ -153,7 +153,7 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
     env::split_paths(&list).filter_map(|path| std::path::absolute(path).ok()).collect()
 }
 
-/// Each pattern under each folder, with every version that is there in place of its `*`.
+/// Returns each pattern under each folder, with every version that is there in place of its `*`.
 pub fn below(folders: &[PathBuf], patterns: &[&str]) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for folder in folders {
@@ -173,7 +173,7 @@ pub fn below(folders: &[PathBuf], patterns: &[&str]) -> Vec<PathBuf> {
     paths
 }
 
-/// The folder's entries that have a version between `prefix` and `suffix`, newest first.
+/// Returns the folder's entries that have a version between `prefix` and `suffix`, newest first.
 fn versions(folder: &Path, prefix: &str, suffix: &str) -> Vec<PathBuf> {
     let mut found: Vec<(Vec<u64>, PathBuf)> = Vec::new();
     for entry in folder.read_dir().into_iter().flatten().flatten() {

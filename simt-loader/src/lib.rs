@@ -22,10 +22,12 @@ mod nvtx;
 mod ranges;
 mod search;
 
-pub use declare::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct, Symbol};
+pub use declare::{
+    CType, Constant, Declarations, Field, FunctionDecl, Need, Shape, Struct, Symbol,
+};
 pub use file::Library;
 pub use folders::below;
 pub use known::*;
 pub use nvtx::NVTX_DECLARATIONS;
 pub use ranges::{ProfilerRange, ROCTX_DECLARATIONS};
-pub use search::{Outcome, Search, Vendor};
+pub use search::{Search, SearchResult, Vendor};

@@ -123,7 +123,7 @@ symbols! {
     fn InitializeInjectionNvtx2(export_table: *const c_void);
 }
 
-/// The profiler that started this process, if there is one and it wants ranges.
+/// Returns the profiler that started this process, if there is one and it wants ranges.
 pub(super) fn attach() -> Option<Profiler> {
     INJECTION.named()?;
     let attach = INJECTION.find(|library| {

@@ -5,13 +5,13 @@ use std::fmt::Display;
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
-use super::{CType, Declarations, Function, Library, Need, ROCTX, nvtx};
+use super::{CType, Declarations, FunctionDecl, Library, Need, ROCTX, nvtx};
 
 /// What simt assumes of `roctx.h`.
 pub const ROCTX_DECLARATIONS: Declarations =
     Declarations { functions: &ROCTX_FUNCTIONS, constants: &[], structs: &[] };
 
-const ROCTX_FUNCTIONS: [Function; 2] = Profiler::functions("roctxRangePushA", "roctxRangePop");
+const ROCTX_FUNCTIONS: [FunctionDecl; 2] = Profiler::functions("roctxRangePushA", "roctxRangePop");
 
 type Push = unsafe extern "C" fn(*const c_char) -> i32;
 type Pop = unsafe extern "C" fn() -> i32;
@@ -24,9 +24,10 @@ pub(super) struct Profiler {
 
 impl Profiler {
     /// [`Push`] and [`Pop`] under a vendor's names.
-    pub const fn functions(push: &'static str, pop: &'static str) -> [Function; 2] {
-        let pop = Function { name: pop, params: &[], returns: i32::SHAPE, need: Need::Required };
-        [Function { name: push, params: &[<*const c_char>::SHAPE], ..pop }, pop]
+    pub const fn functions(push: &'static str, pop: &'static str) -> [FunctionDecl; 2] {
+        let pop =
+            FunctionDecl { name: pop, params: &[], returns: i32::SHAPE, need: Need::Required };
+        [FunctionDecl { name: push, params: &[<*const c_char>::SHAPE], ..pop }, pop]
     }
 
     /// # Safety

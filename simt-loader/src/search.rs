@@ -24,17 +24,17 @@ pub enum Vendor {
 pub struct Search {
     /// The variable that names its file, by a path or a bare name. If it is set, nothing else is tried.
     pub variable: &'static str,
-    /// Whose it is.
+    /// The vendor whose folders are searched.
     pub vendor: Vendor,
-    /// Its names on this system, best first. A `*` stands for any version.
+    /// The library's names on this system, best first. A `*` stands for any version.
     pub names: &'static [&'static str],
     /// What a user should do to get it, as in "install ROCm".
     pub advice: &'static str,
 }
 
-/// What came of a search.
+/// The result of a search.
 #[derive(Clone, Debug)]
-pub struct Outcome<T> {
+pub struct SearchResult<T> {
     /// What the check made of the library that it took; or one line that says why there is none,
     /// and what to do.
     pub found: Result<T, String>,
@@ -48,7 +48,7 @@ impl Search {
     ///
     /// The order is: a copy that the process has loaded, the toolkits that variables name, the
     /// system's loader, and then the usual folders of drivers, toolkits, conda and pip.
-    pub fn find<T>(&self, check: impl FnMut(&Library) -> Result<T, String>) -> Outcome<T> {
+    pub fn find<T>(&self, check: impl FnMut(&Library) -> Result<T, String>) -> SearchResult<T> {
         self.find_beside(None, check)
     }
 
@@ -57,15 +57,15 @@ impl Search {
         &self,
         sibling: Option<&Path>,
         mut check: impl FnMut(&Library) -> Result<T, String>,
-    ) -> Outcome<T> {
+    ) -> SearchResult<T> {
         let mut taken = None;
         let mut check = |library: &Library| check(library).map(|value| taken = Some(value));
         let (problem, passed_over) = self.run(sibling, &mut check);
-        Outcome { found: taken.ok_or(problem), passed_over }
+        SearchResult { found: taken.ok_or(problem), passed_over }
     }
 
-    /// The files that [`find_beside`](Self::find_beside) would try, in order, with none loaded. It
-    /// may also find one that only the system's loader knows of.
+    /// Returns the files that [`find_beside`](Self::find_beside) would try, in order, with none
+    /// loaded. It may also find one that only the system's loader knows of.
     pub fn files(&self, sibling: Option<&Path>) -> Vec<PathBuf> {
         let mut files = match self.named() {
             Some(file) if file.is_absolute() => vec![file],
@@ -102,27 +102,28 @@ impl Search {
         (format!("{what}; {advice}, or name the file in {variable}"), trail.passed_over)
     }
 
-    /// What the variable names: a file; or a bare name for the system's loader, if no file in the
-    /// working directory has it.
+    /// Returns what the variable names: a file; or a bare name for the system's loader, if no file
+    /// in the working directory has it.
     pub(super) fn named(&self) -> Option<PathBuf> {
         let file = folders::path_in(self.variable)?;
         let value = PathBuf::from(std::env::var_os(self.variable)?);
         Some(if value.components().count() == 1 && !file.exists() { value } else { file })
     }
 
-    /// The names that hold no `*`.
+    /// Returns the names that hold no `*`.
     pub(super) fn exact_names(&self) -> impl Iterator<Item = &'static str> {
         self.names.iter().copied().filter(|name| !name.contains('*'))
     }
 
-    /// One name to stand for all.
+    /// Returns the name that messages use for the library.
     fn title(&self) -> &'static str {
         let pattern = self.names.iter().find(|name| name.contains('*'));
         pattern.or(self.names.first()).unwrap_or(&"a library for this system")
     }
 }
 
-/// Where the system's loader looks for a bare name, as far as that can be told from outside.
+/// Returns where the system's loader looks for a bare name, as far as that can be told from
+/// outside.
 fn loader_folders() -> Vec<PathBuf> {
     [folders::loader_path(), folders::system_folders()].concat()
 }
@@ -136,7 +137,7 @@ struct Trail<'a> {
     /// The files and folders tried, with links resolved, so that none is tried twice.
     seen: Vec<PathBuf>,
     passed_over: Vec<PassedOver>,
-    /// The files that were there and would not do, which say more than any absence.
+    /// The files that exist and were refused. These explain more than missing ones do.
     refusals: Vec<String>,
 }
 

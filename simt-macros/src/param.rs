@@ -49,8 +49,8 @@ pub(crate) fn derive(input: &DeriveInput) -> Result<TokenStream> {
     })
 }
 
-/// The constant that checks the layout on AMD. The compiler evaluates it only for a type that a
-/// kernel takes.
+/// Returns the constant that checks the layout on AMD. The compiler evaluates it only for a type
+/// that a kernel takes.
 fn host_align(input: &DeriveInput, fields: &Fields, kernel_param: &Path) -> TokenStream {
     let name = &input.ident;
     let complaint = |what: &str, remedy: &str| {

@@ -148,8 +148,8 @@ impl Scalar {
         if of.is_float() || is_exact() { Ok(bits) } else { Err(format!("{of} cannot hold {self}")) }
     }
 
-    /// The nearest `f32` with an odd last bit, unless it is exact. Rounding that to 16 bits gives
-    /// what rounding the original would.
+    /// Returns the nearest `f32` with an odd last bit, unless it is exact. Rounding that to 16 bits
+    /// gives what rounding the original would.
     fn round_to_odd(self) -> f32 {
         let (nearest, excess) = match self {
             Self::Float(x) => (x as f32, f64::from(x as f32).abs().partial_cmp(&x.abs())),

@@ -330,7 +330,7 @@ fn refuse(operation: Operation, reason: String) -> Error {
     Error::invalid_argument(format!("launch {operation}"), reason)
 }
 
-/// A reduction's output, with an extent of 1 for each axis of `shape` that is folded.
+/// Returns a reduction's output, with an extent of 1 for each axis of `shape` that is folded.
 fn with_folded_axes(
     output: &View<'_>,
     shape: &[usize],

@@ -44,7 +44,7 @@ pub(crate) struct Parameter {
 }
 
 impl Parameter {
-    /// The type whose bits a launch passes.
+    /// Returns the type whose bits a launch passes.
     #[inline]
     pub fn passed_as(self) -> DType {
         if self.is_scalar && self.dtype.is_half() { DType::F32 } else { self.dtype }

@@ -18,7 +18,7 @@ impl ComputeApi {
     /// Every back end, in order of preference.
     pub const ALL: &'static [Self] = &[Self::Cuda, Self::Hip, Self::Cpu];
 
-    /// The name in `SIMT_DEVICE`.
+    /// Returns the name in `SIMT_DEVICE`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Cuda => "cuda",

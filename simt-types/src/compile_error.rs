@@ -35,18 +35,18 @@ const MAX_LOG_BYTES: usize = 16 << 10;
 const MAX_LATE_ERRORS: usize = 10;
 
 impl CompileError {
-    /// Which way it failed.
+    /// Returns the kind of failure.
     pub fn kind(&self) -> CompileErrorKind {
         self.kind
     }
 
-    /// The compiler's own messages, or the reason that it never ran. After 16 KiB it has only the
-    /// next ten errors.
+    /// Returns the compiler's own messages, or the reason that it never ran. After 16 KiB it has
+    /// only the next ten errors.
     pub fn log(&self) -> &str {
         &self.message
     }
 
-    /// The file and line of the first error in the source or its headers.
+    /// Returns the file and line of the first error in the source or its headers.
     pub fn location(&self) -> Option<(&str, usize)> {
         self.location.as_ref().map(|(file, line)| (file.as_str(), *line))
     }
@@ -56,7 +56,7 @@ impl CompileError {
     }
 }
 
-/// The same error with another log, and with `context` to print after it.
+/// Returns the same error with another log, and with `context` to print after it.
 pub fn explained(error: CompileError, log: String, context: String) -> CompileError {
     CompileError { message: log, context, ..error }
 }
@@ -118,7 +118,7 @@ pub fn invalid_input(why: impl Into<String>) -> CompileError {
     CompileError::new(CompileErrorKind::InvalidInput, why.into())
 }
 
-/// The same error, at this line of `file`.
+/// Returns the same error, at this line of `file`.
 #[must_use]
 pub fn at(error: CompileError, file: &str, line: usize) -> CompileError {
     CompileError { location: Some((file.to_owned(), line)), ..error }

@@ -19,7 +19,7 @@ macro_rules! note {
     };
 }
 
-/// Whether anything listens to [`note!`].
+/// Returns whether anything listens to [`note!`].
 pub fn enabled() -> bool {
     *TO_STDERR || log::log_enabled!(target: "simt", log::Level::Debug)
 }
@@ -33,7 +33,7 @@ pub fn write(message: fmt::Arguments<'_>) {
     }
 }
 
-/// Whether a variable is set to anything but empty, `0`, `off` or `false`.
+/// Returns whether a variable is set to anything but empty, `0`, `off` or `false`.
 pub fn switch(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| {
         let value = value.to_string_lossy().trim().to_ascii_lowercase();

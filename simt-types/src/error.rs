@@ -57,7 +57,7 @@ pub enum Error {
     InvalidVariable {
         /// The variable.
         name: &'static str,
-        /// Its value.
+        /// The variable's value.
         value: String,
         /// What is wrong with it.
         reason: String,
@@ -281,27 +281,27 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a kernel faulted. The device then returns this same error from every call. On a GPU
-    /// only a new process mends it.
+    /// Returns whether a kernel faulted. The device then returns this same error from every call.
+    /// On a GPU only a new process mends it.
     pub fn is_fault(&self) -> bool {
         is_refusal(self, FailureKind::Fault)
     }
 
-    /// An [`InvalidArgument`](Self::InvalidArgument), for libraries built on simt that check
+    /// Makes an [`InvalidArgument`](Self::InvalidArgument), for libraries built on simt that check
     /// arguments of their own. It reads "cannot `action`: `reason`".
     #[cold]
     pub fn invalid_argument(action: impl Into<String>, reason: impl Into<String>) -> Self {
         Self::InvalidArgument { action: action.into(), reason: reason.into() }
     }
 
-    /// An [`InvalidVariable`](Self::InvalidVariable), for libraries built on simt that read
+    /// Makes an [`InvalidVariable`](Self::InvalidVariable), for libraries built on simt that read
     /// environment variables of their own.
     pub fn invalid_variable(name: &'static str, value: &str, reason: String) -> Self {
         Self::InvalidVariable { name, value: value.to_owned(), reason }
     }
 }
 
-/// The error for a back end whose driver did not start.
+/// Makes the error for a back end whose driver did not start.
 pub fn not_started(report: &DriverReport) -> Error {
     match report.api {
         ComputeApi::Cuda => Error::InitializeCuda(Box::new(report.clone())),
@@ -310,7 +310,8 @@ pub fn not_started(report: &DriverReport) -> Error {
     }
 }
 
-/// The error for a call that the driver of `api` refused. `last_kernel` may have caused a fault.
+/// Makes the error for a call that the driver of `api` refused. `last_kernel` may have caused a
+/// fault.
 pub fn refusal(
     api: ComputeApi,
     action: String,
@@ -329,7 +330,7 @@ pub fn refusal(
     }
 }
 
-/// Whether a driver refused a call for this kind of reason.
+/// Returns whether a driver refused a call for this kind of reason.
 pub fn is_refusal(error: &Error, kind: FailureKind) -> bool {
     matches!(error, Error::Cuda(call) | Error::Hip(call) | Error::Cpu(call)
         if call.failure.kind == kind)
@@ -378,17 +379,17 @@ pub struct CallError {
 }
 
 impl CallError {
-    /// The vendor's name for the call, such as `cuLaunchKernel`.
+    /// Returns the vendor's name for the call, such as `cuLaunchKernel`.
     pub fn call(&self) -> &str {
         self.failure.call
     }
 
-    /// The vendor's status code. The same number can mean different things to CUDA and HIP.
+    /// Returns the vendor's status code. The same number can mean different things to CUDA and HIP.
     pub fn code(&self) -> i32 {
         self.failure.code
     }
 
-    /// The vendor's name for the status, such as `CUDA_ERROR_ILLEGAL_ADDRESS`.
+    /// Returns the vendor's name for the status, such as `CUDA_ERROR_ILLEGAL_ADDRESS`.
     pub fn code_name(&self) -> &str {
         &self.failure.name
     }

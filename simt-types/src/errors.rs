@@ -47,7 +47,7 @@ constructors! {
     callback_panicked => CallbackPanicked(message: String);
 }
 
-/// The error for `text`, which is not the name of a target.
+/// Makes the error for `text`, which is not the name of a target.
 pub fn parse_target(text: String) -> ParseTargetError {
     ParseTargetError(text)
 }

@@ -40,17 +40,17 @@ pub enum FailureKind {
 }
 
 impl Failure {
-    /// A call that the back end has no counterpart for; `why` is a whole clause.
+    /// Makes a call that the back end has no counterpart for; `why` is a whole clause.
     pub fn unsupported(call: &'static str, why: &str) -> Box<Self> {
         Self::without_status(call, FailureKind::Unsupported, why)
     }
 
-    /// A call to a symbol that the loaded library does not have.
+    /// Makes a call to a symbol that the loaded library does not have.
     pub fn missing_symbol(call: &'static str, since: Option<Version>) -> Box<Self> {
         Self::without_status(call, FailureKind::MissingSymbol(since), "")
     }
 
-    /// A failure that no status of a vendor's stands for.
+    /// Makes a failure that no status of a vendor's stands for.
     pub fn without_status(call: &'static str, kind: FailureKind, detail: &str) -> Box<Self> {
         Box::new(Self { call, code: 0, name: String::new(), kind, detail: detail.to_owned() })
     }

@@ -10,13 +10,13 @@ macro_rules! handles {
         pub struct $name(pub usize);
 
         impl $name {
-            /// The handle as the vendor's C API spells it.
+            /// Returns the handle as the vendor's C API spells it.
             #[inline]
             pub fn as_ptr(self) -> *mut c_void {
                 std::ptr::with_exposed_provenance_mut(self.0)
             }
 
-            /// The handle that the vendor's C API spells so.
+            /// Returns the handle that the vendor's C API spells so.
             #[inline]
             pub fn from_ptr(pointer: *const c_void) -> Self {
                 Self(pointer.expose_provenance())
@@ -43,7 +43,7 @@ handles! {
 }
 
 impl Address {
-    /// The address `bytes` further on.
+    /// Returns the address `bytes` further on.
     #[inline]
     #[must_use]
     pub fn offset(self, bytes: usize) -> Self {

@@ -16,7 +16,7 @@ pub struct KernelPanic {
     pub message: Option<String>,
 }
 
-/// The report of a panic in `kernel`, at this line of `file`.
+/// Makes the report of a panic in `kernel`, at this line of `file`.
 pub fn new(kernel: String, file: String, line: u32, message: Option<String>) -> KernelPanic {
     KernelPanic { kernel, file, line, message }
 }

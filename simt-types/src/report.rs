@@ -1,4 +1,4 @@
-//! What came of looking for a back end's driver.
+//! The result of looking for a back end's driver.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -33,7 +33,7 @@ pub struct PassedOver {
     pub reason: String,
 }
 
-/// The entry of a report for a place that would not do.
+/// Makes the entry of a report for a place that would not do.
 pub fn passed_over(place: PathBuf, reason: String) -> PassedOver {
     PassedOver { place, reason }
 }
@@ -52,7 +52,7 @@ impl fmt::Display for DriverReport {
     }
 }
 
-/// A report with nothing in it yet.
+/// Makes a report with nothing in it yet.
 pub fn new(api: ComputeApi) -> DriverReport {
     let (passed_over, visibility) = Default::default();
     DriverReport { api, library: None, version: None, problem: None, passed_over, visibility }

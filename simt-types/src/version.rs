@@ -5,9 +5,9 @@ use std::fmt;
 /// A driver's version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
-    /// The 12 of 12.4.
+    /// The major version: 12 in 12.4.
     pub major: u32,
-    /// The 4 of 12.4.
+    /// The minor version: 4 in 12.4.
     pub minor: u32,
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Bench, Outcome, report, time};
+use crate::harness::{Bench, BenchResult, report, time};
 
 const BUILD_SCRIPT: &str = r#"fn main() {
     println!("cargo::rerun-if-env-changed=KERNEL_TARGET");
@@ -12,7 +12,7 @@ const BUILD_SCRIPT: &str = r#"fn main() {
     simt_build::RustKernels::module("src/kernels.rs").targets([target]).build();
 }"#;
 
-pub fn run(_: &Bench) -> Outcome {
+pub fn run(_: &Bench) -> BenchResult {
     let (folder, root) = (tempfile::tempdir()?, Path::new(env!("CARGO_MANIFEST_DIR")));
     let [kernel, build] = ["simt-kernel", "simt-build"].map(|name| root.with_file_name(name));
     let manifest = format!(

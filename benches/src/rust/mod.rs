@@ -5,7 +5,7 @@ mod kernels;
 
 use simt::{GpuBuffer, Kernel, LaunchParams, Pod, Source};
 
-use crate::harness::{Bench, Group, Needs, Outcome, medians, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, medians, time};
 
 pub const GROUPS: &[Group] = &[
     Group { name: "rust_kernels", needs: Needs::Cuda, run },
@@ -16,7 +16,7 @@ pub const GROUPS: &[Group] = &[
 const LEN: usize = 1 << 28;
 const SIDE: u32 = 4096;
 
-fn run(bench: &Bench) -> Outcome {
+fn run(bench: &Bench) -> BenchResult {
     let module = bench.gpu.compile(&Source::new("kernels.cu", include_str!("kernels.cu")))?;
     let (tile, side) = (kernels::TILE as u32, SIDE as usize);
     let (tiles, cells) = (LaunchParams::new((SIDE / tile, SIDE / tile), (tile, tile)), side * side);
@@ -73,14 +73,14 @@ fn run(bench: &Bench) -> Outcome {
 }
 
 /// The host's time for a launch, and for a replay of one, in batches that a stream's queue holds.
-fn launch(bench: &Bench) -> Outcome {
+fn launch(bench: &Bench) -> BenchResult {
     const BATCH: u32 = 200;
     let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);
     let module = gpu.compile(&Source::new("kernels.cu", include_str!("kernels.cu")))?;
     let cpp = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
     let (rust, params) = (kernels::saxpy::load()?, LaunchParams::new(1, 256).on(&stream));
     let (x, mut y, z) = (gpu.zeroed(256)?, gpu.zeroed(256)?, gpu.zeroed(256)?);
-    let batch = |enqueue: &mut dyn FnMut() -> simt::Result<()>| -> Outcome<f64> {
+    let batch = |enqueue: &mut dyn FnMut() -> simt::Result<()>| -> BenchResult<f64> {
         let seconds = time(|| Ok((0..BATCH).try_for_each(|_| enqueue())?))?;
         stream.sync()?;
         Ok(seconds / f64::from(BATCH) * 1e9)
@@ -105,7 +105,7 @@ fn compare<T: Pod + PartialEq>(
     len: usize,
     rust: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
     cpp: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
-) -> Outcome {
+) -> BenchResult {
     const REPEATS: usize = 5;
     let (mut ours, mut theirs) = (GpuBuffer::zeroed(len)?, GpuBuffer::zeroed(len)?);
     let repeat = |launch: &dyn Fn(&mut GpuBuffer<T>) -> simt::Result<()>, output: &mut _| {

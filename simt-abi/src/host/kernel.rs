@@ -20,7 +20,7 @@ pub struct HostKernel {
 }
 
 impl HostKernel {
-    /// A kernel from its entry point.
+    /// Makes a kernel from its entry point.
     ///
     /// # Safety
     ///
@@ -57,13 +57,14 @@ impl HostKernel {
         Self { max_threads_per_block: Some(threads), ..self }
     }
 
-    /// Says how much static shared memory it has, which counts towards a block's limit.
+    /// Says how much static shared memory the kernel has, which counts towards a block's limit.
     #[must_use]
     pub const fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
     }
 
-    /// Says that it was compiled from C++, and whether it uses an `extern __shared__` array.
+    /// Says that the kernel was compiled from C++, and whether it uses an `extern __shared__`
+    /// array.
     #[doc(hidden)]
     #[must_use]
     pub const fn in_cpp(self, has_extern_shared: bool) -> Self {
@@ -82,22 +83,22 @@ impl HostKernel {
         self
     }
 
-    /// The name that `Kernel::new` finds it by.
+    /// Returns the name that `Kernel::new` finds the kernel by.
     pub const fn name(&self) -> &'static str {
         self.name
     }
 
-    /// Its parameters.
+    /// Returns the kernel's parameters.
     pub const fn params(&self) -> &'static [ParamLayout] {
         self.params
     }
 
-    /// The largest block that it was written for, if it says.
+    /// Returns the largest block that the kernel was written for, if it says.
     pub const fn max_threads_per_block(&self) -> Option<u32> {
         self.max_threads_per_block
     }
 
-    /// The static shared memory that it declares, in bytes.
+    /// Returns the static shared memory that the kernel declares, in bytes.
     pub const fn shared_bytes(&self) -> u32 {
         self.shared_bytes
     }
@@ -106,20 +107,22 @@ impl HostKernel {
 /// What the runtime reads of a [`HostKernel`], and users have no need of.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelDetails {
-    /// Its code.
+    /// The kernel's code.
     pub entry: HostEntry,
-    /// The version of the ABI that it was built for.
+    /// The version of the ABI that the kernel was built for.
     pub abi_version: u32,
-    /// A bit for each parameter that it may write through. The last stands for all later ones too.
+    /// A bit for each parameter that the kernel may write through. The last stands for all later
+    /// ones too.
     pub written_params: u64,
-    /// Whether it was compiled from C++, which cannot unwind.
+    /// Whether the kernel was compiled from C++, which cannot unwind.
     pub is_cpp: bool,
-    /// Whether it uses an `extern __shared__` array, which has no length to check an index against.
+    /// Whether the kernel uses an `extern __shared__` array, which has no length to check an index
+    /// against.
     pub has_extern_shared: bool,
 }
 
 impl KernelDetails {
-    /// Those of this kernel.
+    /// Returns the details of this kernel.
     pub const fn of(kernel: &HostKernel) -> Self {
         let HostKernel { entry, abi_version, written_params, is_cpp, has_extern_shared, .. } =
             *kernel;
@@ -141,7 +144,7 @@ unsafe impl Send for HostGlobal {}
 unsafe impl Sync for HostGlobal {}
 
 impl HostGlobal {
-    /// The variable of `bytes` bytes at `address`, such as `(&raw mut COUNTER).cast()`.
+    /// Makes the variable of `bytes` bytes at `address`, such as `(&raw mut COUNTER).cast()`.
     ///
     /// # Safety
     ///
@@ -151,17 +154,17 @@ impl HostGlobal {
         Self { name, address, bytes }
     }
 
-    /// The name that `GpuModule::global` finds it by.
+    /// Returns the name that `GpuModule::global` finds it by.
     pub const fn name(&self) -> &'static str {
         self.name
     }
 
-    /// Where it is.
+    /// Returns the variable's address.
     pub const fn address(&self) -> *mut u8 {
         self.address
     }
 
-    /// Its size in bytes.
+    /// Returns the variable's size in bytes.
     pub const fn bytes(&self) -> usize {
         self.bytes
     }
@@ -175,13 +178,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// A reader at the first argument.
+    /// Makes a reader at the first argument.
     #[inline(always)]
     pub const fn new(start: *const u8) -> Self {
         Self { start, end: 0 }
     }
 
-    /// The next argument.
+    /// Reads the next argument.
     ///
     /// # Safety
     ///

@@ -63,7 +63,7 @@ pub struct HostBlock {
     pub shared: *mut u8,
     /// What a thread may ask of the back end.
     pub services: &'static HostServices,
-    /// The back end's own, and the first argument of each service.
+    /// The back end's own state, which is the first argument of each service.
     pub context: *mut c_void,
 }
 
@@ -117,7 +117,7 @@ pub struct HostServices {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u32)]
 pub enum Claim {
-    /// Nothing, as for `__activemask`.
+    /// The exchange suggests nothing, as for `__activemask`.
     Active,
     /// HIP's functions without a mask. They need the whole warp on NVIDIA, but not on AMD.
     Unmasked,
@@ -136,7 +136,7 @@ pub struct Site {
 }
 
 impl Site {
-    /// Where the caller was called from, as `#[track_caller]` sees it.
+    /// Returns where the caller was called from, as `#[track_caller]` sees it.
     #[inline(always)]
     #[track_caller]
     pub const fn caller() -> Self {

@@ -6,7 +6,7 @@ use core::ops::Deref;
 use super::{Claim, HostBlock, MAX_WARP_SIZE, Site, Votes};
 use crate::{Dim3, Pod};
 
-/// Where one thread of a host kernel stands in its launch.
+/// The position of one thread of a host kernel in its launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct HostThread {
@@ -21,13 +21,13 @@ pub struct HostThread {
 }
 
 impl HostThread {
-    /// The thread's position in the whole grid, along x.
+    /// Returns the thread's position in the whole grid, along x.
     #[inline]
     pub const fn global_x(&self) -> usize {
         self.block_idx.x as usize * self.block_dim.x as usize + self.thread_idx.x as usize
     }
 
-    /// The thread's position in its block as one number, with x varying fastest.
+    /// Returns the thread's position in its block as one number, with x varying fastest.
     #[inline]
     pub const fn rank(&self) -> u32 {
         let Dim3 { x, y, z } = self.thread_idx;
@@ -48,7 +48,7 @@ pub struct WarpValues {
 }
 
 impl WarpValues {
-    /// The value of `lane`, if it took part.
+    /// Returns the value of `lane`, if it took part.
     #[inline]
     pub fn get(&self, lane: u32) -> Option<u64> {
         let value = self.values.get(lane as usize)?;
@@ -110,7 +110,7 @@ pub struct BlockThread<'a> {
     position: HostThread,
     block: &'a HostBlock,
     has_waited: Cell<bool>,
-    /// The weight of its atomic operations since it last seemed to spin.
+    /// A weighted count of the thread's atomic operations since it last seemed to spin.
     steps: Cell<u32>,
 }
 
@@ -124,27 +124,28 @@ impl Deref for BlockThread<'_> {
 }
 
 impl BlockThread<'_> {
-    /// The threads in a warp.
+    /// Returns the threads in a warp.
     #[inline]
     pub fn warp_size(&self) -> u32 {
         self.block.warp_size
     }
 
-    /// The thread's position in its warp.
+    /// Returns the thread's position in its warp.
     #[inline]
     pub fn lane(&self) -> u32 {
         self.rank() & (self.warp_size() - 1)
     }
 
-    /// The block's dynamic shared memory, as long as the launch asked for and not initialised.
+    /// Returns the block's dynamic shared memory, as long as the launch asked for and not
+    /// initialised.
     #[inline]
     pub fn dynamic_shared<T>(&self) -> *mut [T] {
         let len = (self.block.shared_bytes as usize).checked_div(size_of::<T>()).unwrap_or(0);
         core::ptr::slice_from_raw_parts_mut(self.block.shared.cast(), len)
     }
 
-    /// A variable in the block's static shared memory, not initialised. `key` tells it from the
-    /// kernel's others of the same size: any number, such as the address of a `static`.
+    /// Returns a variable in the block's static shared memory, not initialised. `key` tells it from
+    /// the kernel's others of the same size: any number, such as the address of a `static`.
     #[inline]
     pub fn static_shared<T>(&self, key: usize) -> *mut T {
         let HostBlock { services, context, .. } = *self.block;
@@ -159,8 +160,8 @@ impl BlockThread<'_> {
         sync_threads_voting(self, false);
     }
 
-    /// The `value`, of at most 8 bytes, that the thread at `lane` of this warp passes; the caller's
-    /// own if there is no such thread. The whole warp must call it.
+    /// Returns the `value`, of at most 8 bytes, that the thread at `lane` of this warp passes; the
+    /// caller's own if there is no such thread. The whole warp must call it.
     #[inline]
     #[track_caller]
     pub fn shuffle<T: Pod>(&self, value: T, lane: u32) -> T {
@@ -173,7 +174,7 @@ impl BlockThread<'_> {
         })
     }
 
-    /// A bit for each lane that passes `true`. The whole warp must call it.
+    /// Returns a bit for each lane that passes `true`. The whole warp must call it.
     #[inline]
     #[track_caller]
     pub fn ballot(&self, vote: bool) -> u64 {
@@ -202,9 +203,9 @@ impl BlockThread<'_> {
     }
 }
 
-/// Counts an atomic operation or a fence, and tells whether it is time to pause.
-/// After many that were idle, and changed nothing, the thread is likely to be spinning. The rest
-/// count for less, since a pause costs the thread a stack of its own.
+/// Counts an atomic operation or a fence, and returns whether it is time to pause. After many that
+/// changed nothing, the thread is likely to be spinning. The others count for less, since a pause
+/// costs the thread a stack of its own.
 #[inline]
 pub fn seems_to_spin(thread: &BlockThread<'_>, is_idle: bool) -> bool {
     let steps = thread.steps.get() + if is_idle { 256 } else { 1 };

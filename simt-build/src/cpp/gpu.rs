@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::images::{Image, Images};
 use crate::targets;
 
-/// What leads to the compilers.
+/// The variables that say where the compilers are.
 const VARIABLES: [&str; 7] = [
     "SIMT_NVRTC_LIBRARY",
     "SIMT_HIPRTC_LIBRARY",

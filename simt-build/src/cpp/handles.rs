@@ -115,7 +115,8 @@ impl Types<'_> {
         Ok(pointers + &rust)
     }
 
-    /// A user's type, with an assertion that breaks the build when the two declarations drift apart.
+    /// Returns a user's type, with an assertion that breaks the build when the two declarations
+    /// drift apart.
     fn checked(&mut self, rust: &str, cpp: &str, param: &Param<'_>, by_value: bool) -> String {
         // Behind a pointer only the size matters, because device memory is aligned for any type.
         let checks =
@@ -143,7 +144,7 @@ impl Types<'_> {
     }
 }
 
-/// A type without the qualifiers at its end, and whether `const` was among them.
+/// Returns a type without the qualifiers at its end, and whether `const` was among them.
 fn unqualified(mut spelled: &str) -> (&str, bool) {
     let mut is_const = false;
     while let Some((rest, word @ ("const" | "volatile" | "restrict"))) = spelled.rsplit_once(' ') {
@@ -152,7 +153,7 @@ fn unqualified(mut spelled: &str) -> (&str, bool) {
     (spelled, is_const)
 }
 
-/// The Rust type and the number of the elements of a type that C++ or the dialect has.
+/// Returns the Rust type and the number of the elements of a type that C++ or the dialect has.
 fn built_in(param: &Param<'_>) -> Option<(String, usize)> {
     let (element, len) = match param.base {
         "bool" => return Some(("bool".into(), 1)),

@@ -15,7 +15,7 @@ use crate::images::Images;
 
 /// Rust for the host's part of a bundle.
 pub(super) struct Host {
-    /// What the two expressions need.
+    /// The items that the two expressions need.
     pub items: String,
     pub kernels: String,
     pub globals: String,
@@ -131,7 +131,7 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
     Ok(object)
 }
 
-/// The signatures, when nothing else has compiled the source.
+/// Returns the signatures, when nothing else has compiled the source.
 fn signatures(source: &Source, target: &Target) -> Result<Vec<(String, String)>> {
     let compiler = simt_compile::compiler(ComputeApi::Cpu);
     let output =
@@ -152,7 +152,7 @@ fn probe(source: &Source, target: &Target, names: &[String]) -> Result<Vec<(Stri
     )
 }
 
-/// The kernels of the GPU images, including those that could be given no signature.
+/// Returns the kernels of the GPU images, including those that could be given no signature.
 fn gpu_kernels(images: &Images) -> Vec<String> {
     names_of(&symbols_of(&images.kernels()), &images.aliases)
 }

@@ -42,7 +42,7 @@ pub struct CppKernels {
     source: Result<Source>,
     targets: Option<Vec<String>>,
     committed: Option<PathBuf>,
-    /// Each after the target or the back end that it is for.
+    /// Each option follows the target or the back end that it is for.
     target_options: Vec<(String, String)>,
     rust_types: Vec<(String, String)>,
     host_kernels: Option<String>,
@@ -52,14 +52,14 @@ pub struct CppKernels {
 }
 
 impl CppKernels {
-    /// The kernels of a file. `NAME` is the file's name without its extension.
+    /// Starts a build of the kernels in a file. `NAME` is the file's name without its extension.
     pub fn new(path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
         Self::with(path, Source::from_file(path).map_err(|error| Error::new(error.to_string())))
     }
 
-    /// The kernels of a source, such as one that the build script generated. `NAME` is the source's
-    /// name without its folders and extension.
+    /// Starts a build of the kernels in a source, such as one that the build script generated.
+    /// `NAME` is the source's name without its folders and extension.
     pub fn from_source(source: Source) -> Self {
         Self::with(&PathBuf::from(source.name()), Ok(source))
     }
@@ -110,8 +110,8 @@ impl CppKernels {
         Self { host_kernels: Some(expression.into()), ..self }
     }
 
-    /// The global variables of [`host_kernels`](Self::host_kernels), as a `&'static [HostGlobal]`.
-    /// Without those it is an error.
+    /// Gives [`host_kernels`](Self::host_kernels) their global variables, as a
+    /// `&'static [HostGlobal]`. Without host kernels it is an error.
     pub fn host_globals(self, expression: impl Into<String>) -> Self {
         Self { host_globals: Some(expression.into()), ..self }
     }
@@ -329,7 +329,7 @@ fn is_named(name: &str, target: &Target) -> bool {
     name.parse().as_ref() == Ok(target)
 }
 
-/// Whether the fault lies with this machine's compilers, and not with the source.
+/// Returns whether the fault lies with this machine's compilers, and not with the source.
 fn lacks_compiler(error: &CompileError) -> bool {
     matches!(error.kind(), CompileErrorKind::Unavailable | CompileErrorKind::UnsupportedTarget)
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 /// One parameter of a kernel.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Param<'a> {
-    /// Its type, as in `Mode const*`.
+    /// The parameter's type, as in `Mode const*`.
     pub spelled: &'a str,
     /// What it is or points to, with an enum replaced by its integer type.
     pub base: &'a str,
@@ -23,8 +23,8 @@ pub(super) struct Param<'a> {
     pub align: usize,
 }
 
-/// What the source calls a symbol: nothing for an overloaded function, or for an instance of a
-/// template that was not asked for.
+/// Returns what the source calls a symbol: nothing for an overloaded function, or for an instance
+/// of a template that was not asked for.
 pub(super) fn names_of(symbol: &str, lowered_names: &[(String, String)]) -> Vec<String> {
     match symbol.starts_with("_Z") {
         true => lowered_names
@@ -36,7 +36,7 @@ pub(super) fn names_of(symbol: &str, lowered_names: &[(String, String)]) -> Vec<
     }
 }
 
-/// Each kernel with its signature, in the form that [`parse`] reads.
+/// Returns each kernel with its signature, in the form that [`parse`] reads.
 pub(super) fn probe(
     compiler: &dyn Compiler,
     source: &Source,
@@ -125,7 +125,7 @@ pub(super) fn parse(signature: &str) -> Option<Vec<Param<'_>>> {
     params.collect()
 }
 
-/// The `a<b, c>` and `d` of `name<a<b, c>, d>`.
+/// Returns the `a<b, c>` and `d` of `name<a<b, c>, d>`.
 pub(super) fn arguments(text: &str) -> Option<Vec<&str>> {
     let inside = text.split_once('<')?.1.trim_end().strip_suffix('>')?;
     let mut depth = 0;

@@ -24,7 +24,7 @@ pub(super) enum Type {
     Pointer { space: u64 },
     Array(u64, Box<Type>),
     Vector(u64, Box<Type>),
-    Function(Box<Type>, Vec<Type>),
+    IrFunction(Box<Type>, Vec<Type>),
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ pub(super) enum Convention {
 enum Operand {
     Number(u64),
     Value(Value),
-    Function(usize),
+    IrFunction(usize),
 }
 use Operand::Number;
 
@@ -61,7 +61,7 @@ struct Instruction {
     has_result: bool,
 }
 
-struct Function {
+struct IrFunction {
     name: String,
     ty: u64,
     convention: Convention,
@@ -82,7 +82,7 @@ pub(super) struct Module {
     types: Vec<(u64, Vec<u64>)>,
     scopes: Vec<&'static str>,
     variables: Vec<Variable>,
-    functions: Vec<Function>,
+    functions: Vec<IrFunction>,
 }
 
 /// The body of a function that is being defined.
@@ -125,9 +125,9 @@ impl Module {
 
     fn function(&mut self, name: &str, result: Type, params: &[Type]) -> usize {
         self.functions.iter().position(|function| function.name == name).unwrap_or_else(|| {
-            let ty = self.type_id(&Type::Function(Box::new(result), params.to_vec()));
+            let ty = self.type_id(&Type::IrFunction(Box::new(result), params.to_vec()));
             let (name, convention, params) = (name.to_owned(), Convention::C, params.len());
-            self.functions.push(Function { name, ty, convention, params, body: Vec::new() });
+            self.functions.push(IrFunction { name, ty, convention, params, body: Vec::new() });
             self.functions.len() - 1
         })
     }
@@ -141,7 +141,7 @@ impl Module {
             Type::Pointer { space } => (25, vec![*space]),
             Type::Array(len, element) => (11, vec![*len, self.type_id(element)]),
             Type::Vector(len, element) => (12, vec![*len, self.type_id(element)]),
-            Type::Function(result, params) => {
+            Type::IrFunction(result, params) => {
                 let types = [&**result].into_iter().chain(params).map(|ty| self.type_id(ty));
                 (21, [0 /* not variadic */].into_iter().chain(types).collect())
             }
@@ -213,7 +213,7 @@ impl Module {
             let align = u64::from(align.ilog2()) + 1;
             stream.record(VARIABLE, &[at, len, *ty, kind, 0, EXTERNAL, align, 0, HIDDEN]);
         }
-        for Function { name, ty, convention, body, .. } in &self.functions {
+        for IrFunction { name, ty, convention, body, .. } in &self.functions {
             let ((at, len), defined) = (store(name), u64::from(!body.is_empty()));
             let is_kernel = *convention == Convention::AmdKernel;
             let (visibility, attributes) = if is_kernel { (PROTECTED, 2) } else { (0, defined) };
@@ -224,7 +224,7 @@ impl Module {
     }
 
     /// An operand is written as the distance back to it, among all of the module's values.
-    fn write_body(&self, stream: &mut Bitstream, function: &Function) {
+    fn write_body(&self, stream: &mut Bitstream, function: &IrFunction) {
         const BODY: u64 = 12;
         let first_local = self.variables.len() + self.functions.len();
         let mut next = first_local + function.params;
@@ -234,7 +234,7 @@ impl Module {
                 let encode = |operand: &Operand| match *operand {
                     Number(number) => number,
                     Operand::Value(Value::Variable(index)) => (next - index) as u64,
-                    Operand::Function(index) => (next - self.variables.len() - index) as u64,
+                    Operand::IrFunction(index) => (next - self.variables.len() - index) as u64,
                     Operand::Value(Value::Local(index)) => (next - first_local - index) as u64,
                 };
                 stream.record(*code, &operands.iter().map(encode).collect::<Vec<_>>());
@@ -253,7 +253,7 @@ impl Body<'_> {
         let (params, args): (Vec<_>, Vec<_>) = args.iter().cloned().unzip();
         let callee = self.module.function(name, result, &params);
         let ty = self.module.functions[callee].ty;
-        let head = [Number(0), Number(EXPLICIT_TYPE), Number(ty), Operand::Function(callee)];
+        let head = [Number(0), Number(EXPLICIT_TYPE), Number(ty), Operand::IrFunction(callee)];
         self.push(
             CALL,
             head.into_iter().chain(args.into_iter().map(Operand::Value)).collect(),
@@ -261,7 +261,7 @@ impl Body<'_> {
         )
     }
 
-    /// The same address in the space that Rust's pointers are in.
+    /// Returns the same address in the space that Rust's pointers are in.
     pub fn flatten(&mut self, pointer: Value) -> Option<Value> {
         const CAST: u64 = 3;
         const ADDRESS_SPACE: u64 = 12;
@@ -275,7 +275,7 @@ impl Body<'_> {
         self.push(FENCE, vec![Number(ordering as u64), Number(scope)], false)
     }
 
-    /// A relaxed `atomicrmw` of the first two parameters, at the value's own alignment.
+    /// Adds a relaxed `atomicrmw` of the first two parameters, at the value's own alignment.
     pub fn atomic(&mut self, operation: u64, scope: &'static str) -> Option<Value> {
         const ATOMIC: u64 = 59;
         let scope = intern(&mut self.module.scopes, scope);
@@ -292,7 +292,7 @@ impl Body<'_> {
     }
 }
 
-/// The index of `item` in `table`, which gains it if need be.
+/// Returns the index of `item` in `table`, which gains it if need be.
 fn intern<T: PartialEq>(table: &mut Vec<T>, item: T) -> u64 {
     let index = table.iter().position(|known| *known == item).unwrap_or_else(|| {
         table.push(item);

@@ -5,7 +5,7 @@ use super::bitstream::{DEFINE_ABBREVIATION, END_BLOCK, ENTER_BLOCK, FIRST_ABBREV
 
 /// A block that is not yet read.
 #[derive(Clone, Copy)]
-pub(super) struct Block<'a> {
+pub(super) struct BitcodeBlock<'a> {
     pub id: u64,
     /// The width of the id of each of its entries.
     pub id_bits: u32,
@@ -13,7 +13,7 @@ pub(super) struct Block<'a> {
 }
 
 pub(super) enum Entry<'a> {
-    Block(Block<'a>),
+    BitcodeBlock(BitcodeBlock<'a>),
     Record { code: u64, operands: Vec<u64> },
     Abbreviation(Abbreviation),
 }
@@ -31,8 +31,8 @@ pub(super) enum Field {
     Character,
 }
 
-impl<'a> Block<'a> {
-    /// A whole file, after its magic number.
+impl<'a> BitcodeBlock<'a> {
+    /// Returns a whole file, after its magic number.
     pub fn of_file(file: &'a [u8]) -> Option<Self> {
         Some(Self { id: 0, id_bits: 2, bytes: file.strip_prefix(b"BC\xC0\xDE")? })
     }
@@ -45,7 +45,7 @@ impl<'a> Block<'a> {
         while reader.bit < 8 * self.bytes.len() {
             entries.push(match reader.fixed(self.id_bits)? {
                 END_BLOCK => break,
-                ENTER_BLOCK => Entry::Block(reader.block()?),
+                ENTER_BLOCK => Entry::BitcodeBlock(reader.block()?),
                 DEFINE_ABBREVIATION => {
                     let fields = (0..reader.variable(5)?).map(|_| reader.field());
                     abbreviations.push(fields.collect::<Option<_>>()?);
@@ -73,13 +73,13 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn block(&mut self) -> Option<Block<'a>> {
+    fn block(&mut self) -> Option<BitcodeBlock<'a>> {
         let (id, id_bits) = (self.variable(8)?, self.variable(4)? as u32);
         self.bit = self.bit.next_multiple_of(32);
         let len = 4 * self.fixed(32)? as usize;
         let bytes = self.bytes.get(self.bit / 8..)?.get(..len)?;
         self.bit += 8 * len;
-        Some(Block { id, id_bits, bytes })
+        Some(BitcodeBlock { id, id_bits, bytes })
     }
 
     fn field(&mut self) -> Option<Field> {

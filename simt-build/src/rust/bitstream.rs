@@ -40,7 +40,7 @@ impl Bitstream {
     /// Writes what was read. Records are written in full, so they need no abbreviations.
     pub fn copy(&mut self, entry: &Entry<'_>) {
         match entry {
-            Entry::Block(block) => {
+            Entry::BitcodeBlock(block) => {
                 self.enter(block.id, block.id_bits, block.bytes.len() / 4);
                 self.bytes.extend(block.bytes);
                 self.align();
@@ -69,7 +69,8 @@ impl Bitstream {
         self.record(code, &text.bytes().map(u64::from).collect::<Vec<_>>());
     }
 
-    /// A record of raw bytes, as the first in its block. Only an abbreviation can describe one.
+    /// Writes a record of raw bytes, as the first in its block. Only an abbreviation can describe
+    /// one.
     pub fn blob(&mut self, code: u64, bytes: &[u8]) {
         const BLOB: u64 = 5;
         self.fixed(DEFINE_ABBREVIATION, self.id_bits);

@@ -91,15 +91,15 @@ pub(super) fn images(
     Ok(images)
 }
 
-/// Beside cargo's `build` folder, where all packages and all runs of a script share what the second
-/// cargo has built, and `cargo clean` removes it.
+/// Returns the work folder. It is beside cargo's `build` folder, where all packages and all runs of
+/// a script share what the second cargo has built, and `cargo clean` removes it.
 fn work_folder(cargo: &Cargo) -> PathBuf {
     let build = cargo.out_dir.ancestors().take(4).find(|folder| folder.ends_with("build"));
     build.and_then(Path::parent).unwrap_or(&cargo.out_dir).join("simt-rust")
 }
 
-/// A crate root that holds the modules. Naming a file's folder, and not the file, keeps the rules by
-/// which its own submodules are found.
+/// Returns a crate root that holds the modules. Naming a file's folder, and not the file, keeps the
+/// rules by which its own submodules are found.
 fn root_of_modules(origin: &Path, modules: &[PathBuf]) -> Result<String> {
     let mut root = String::from("#![no_std]\n");
     for (index, module) in modules.iter().enumerate() {
@@ -117,7 +117,7 @@ fn root_of_modules(origin: &Path, modules: &[PathBuf]) -> Result<String> {
     Ok(root)
 }
 
-/// A source's path from the package, unless it is generated or part of simt.
+/// Returns a source's path from the package, unless it is generated or part of simt.
 fn users_source(origin: &Path, source: &Path, cargo: &Cargo) -> Option<PathBuf> {
     let (path, source) = (relative(origin, source)?, source.canonicalize().ok()?);
     let is_simt = |part: Component<'_>| {

@@ -29,7 +29,7 @@ pub(crate) struct Dependency {
 }
 
 impl Dependency {
-    /// Its fields, with tabs between.
+    /// Returns the dependency's fields, with tabs between.
     pub fn to_line(&self) -> String {
         let Self { name, version, source, features } = self;
         format!("{name}\t{version}\t{features}\t{source}").trim_end().to_owned()
@@ -115,7 +115,7 @@ fn parse_tree(tree: &str) -> Vec<Dependency> {
     tree.lines().filter_map(parse).collect()
 }
 
-/// The first difference, as the end of a sentence about the images.
+/// Returns the first difference, as the end of a sentence about the images.
 pub(super) fn difference(
     stored: &[Dependency],
     now: &[Dependency],

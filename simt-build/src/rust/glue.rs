@@ -61,7 +61,7 @@ pub(super) fn for_amd(
     module
 }
 
-/// What both vendors need, with their names for the scopes of a block and of a device.
+/// Returns what both vendors need, with their names for the scopes of a block and of a device.
 fn common(block: &'static str, device: &'static str) -> Module {
     const SHARED_SPACE: u64 = 3;
     let mut module = Module::new();
@@ -101,14 +101,15 @@ fn define(
     module.define(&format!("__simt_{name}"), Convention::C, signature, body);
 }
 
-/// The address of one of the tables that AMD's runtime gives a kernel.
+/// Returns the address of one of the tables that AMD's runtime gives a kernel.
 fn amd_table(body: &mut Body<'_>, table: &str) -> Option<Value> {
     const CONSTANT: Type = Type::Pointer { space: 4 };
     let address = body.call(&format!("llvm.amdgcn.{table}.ptr"), CONSTANT, &[])?;
     body.flatten(address)
 }
 
-/// A type of this size and alignment, from which LLVM describes the parameter to the runtime.
+/// Returns a type of this size and alignment, from which LLVM describes the parameter to the
+/// runtime.
 fn placeholder(size: u64, align: u64) -> Type {
     let unit = match align {
         16 => Type::Vector(4, Box::new(I32)),

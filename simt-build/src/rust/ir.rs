@@ -10,14 +10,15 @@ pub(super) fn functions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-/// The name of the function or variable that a line defines or declares.
+/// Returns the name of the function or variable that a line defines or declares.
 pub(super) fn symbol(line: &str) -> Option<&str> {
     let (_, rest) = line.split_once('@')?;
     rest.strip_prefix('"')
         .map_or_else(|| rest.split(['(', ' ']).next(), |quoted| quoted.split('"').next())
 }
 
-/// A kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports them.
+/// Returns a kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports
+/// them.
 pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     let (name, rest) = line.strip_prefix("@__simt_params.")?.split_once(' ')?;
     let mut text = quoted_after(rest, " c").bytes();
@@ -37,7 +38,7 @@ pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     Some(Entry { name: name.to_owned(), params: pairs.iter().map(|&pair| pair.into()).collect() })
 }
 
-/// The first text in quotes after `key`.
+/// Returns the first text in quotes after `key`.
 pub(super) fn quoted_after<'a>(text: &'a str, key: &str) -> &'a str {
     text.split_once(key).and_then(|(_, rest)| rest.split('"').nth(1)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Kernels written in Rust: what a build script says of them, and the steps from there to images.
+//! Kernels written in Rust: their builder, and the steps from source to images.
 //!
 //! A second cargo compiles them to bitcode, once for each vendor, over a `core` that is built for
 //! the purpose. That is linked with the glue and optimised. `#[kernel]` finds the result through a
@@ -62,14 +62,14 @@ pub struct RustKernels {
 }
 
 impl RustKernels {
-    /// The kernels of one module and its submodules, by the path of its file in the package. The
-    /// module may use `core` and `simt_kernel`.
+    /// Starts a build of the kernels in one module and its submodules, by the path of its file in
+    /// the package. The module may use `core` and `simt_kernel`.
     pub fn module(path: impl Into<PathBuf>) -> Self {
         Self { is_package: false, ..Self::package() }.and_module(path)
     }
 
-    /// The kernels of the package's library, which must be `no_std`. It may use all of the package's
-    /// dependencies but `simt`, and they must be `no_std` too.
+    /// Starts a build of the kernels in the package's library, which must be `no_std`. It may use
+    /// all of the package's dependencies but `simt`, and they must be `no_std` too.
     pub fn package() -> Self {
         Self {
             is_package: true,
@@ -238,13 +238,14 @@ impl RustKernels {
             .collect())
     }
 
-    /// The start of the images' file names.
+    /// Returns the start of the images' file names.
     fn name(&self) -> Result<String> {
         let stem = self.modules.first().map_or(Ok("lib"), |path| module_name(path))?;
         Ok(format!("{stem}-rs"))
     }
 
-    /// What images depend on besides their sources, features, dependencies and [`KERNEL_ABI`].
+    /// Returns what images depend on besides their sources, features, dependencies and
+    /// [`KERNEL_ABI`].
     fn fingerprint(&self) -> u128 {
         let modules = self.modules.iter().map(|path| path.to_string_lossy().replace('\\', "/"));
         let settings = [Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];
@@ -252,7 +253,7 @@ impl RustKernels {
     }
 }
 
-/// The name of the module that a file holds.
+/// Returns the name of the module that a file holds.
 fn module_name(path: &Path) -> Result<&str> {
     let named = if path.ends_with("mod.rs") { path.parent() } else { Some(path) };
     let is_name = |name: &&str| name.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -262,12 +263,12 @@ fn module_name(path: &Path) -> Result<&str> {
         .ok_or_else(|| Error::new(format!("{} is not named as a module's file is", path.display())))
 }
 
-/// The package's features that are on, but for `std`.
+/// Returns the package's features that are on, but for `std`.
 fn features(cargo: &Cargo) -> Vec<String> {
     cargo.features.iter().filter(|name| *name != "std").cloned().collect()
 }
 
-/// Those of them that the sources name. Others cannot make images stale.
+/// Returns the enabled features that the sources name. Others cannot make images stale.
 fn features_in_use(cargo: &Cargo, sources: &[PathBuf]) -> Vec<String> {
     let read = |source| fs::read_to_string(cargo.manifest_dir.join(source)).ok();
     let text = String::from_iter(sources.iter().filter_map(read));

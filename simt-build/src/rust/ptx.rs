@@ -1,4 +1,4 @@
-//! Mends LLVM's PTX where it differs from what Rust promises, and makes it reproducible.
+//! Fixes LLVM's PTX where it differs from what Rust promises, and makes it reproducible.
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
@@ -10,8 +10,8 @@ pub(super) fn finish(ptx: &str, ir: &str) -> String {
     launch_argument::pass_down(&rename_symbols(&order_atomics(ptx, ir)))
 }
 
-/// A function that is called and not defined, which would otherwise show only when loading. The
-/// driver supplies `vprintf`.
+/// Returns a function that is called and not defined, which would otherwise show only when loading.
+/// The driver supplies `vprintf`.
 pub(super) fn undefined_function(ptx: &str) -> Option<&str> {
     let declarations = ptx.lines().filter(|line| line.starts_with(".extern .func"));
     let mut names = declarations.filter_map(|line| line.split_whitespace().last());

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use crate::Error;
 
-/// The output of a command that succeeds, or else what it complained of.
+/// Runs a command, and returns its output, or its error text if it fails.
 pub(super) fn run(command: &mut Command) -> Result<String, String> {
     let program = command.get_program().display().to_string();
     let output = command.output().map_err(|error| format!("cannot run {program}: {error}"))?;
@@ -38,7 +38,8 @@ pub(super) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error
     fs::write(path, contents).map_err(|error| Error::io("write", path, error))
 }
 
-/// The way from a folder to a path, which is absolute if they are on different drives.
+/// Returns the relative path from a folder to `to`, or an absolute one if they are on different
+/// drives.
 pub(super) fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
     let (from, to) = (from.canonicalize().ok()?, to.canonicalize().ok()?);
     let Some(common) = from.ancestors().find(|folder| to.starts_with(folder)) else {
@@ -48,7 +49,7 @@ pub(super) fn relative(from: &Path, to: &Path) -> Option<PathBuf> {
     Some(up.components().map(|_| Component::ParentDir).chain(down.components()).collect())
 }
 
-/// For names of folders on this machine; it may differ between compilers.
+/// Hashes a value for the name of a local folder. The hash may differ between compilers.
 pub(super) fn short_hash(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

@@ -53,7 +53,8 @@ impl Vendor {
         }
     }
 
-    /// The oldest that will do. AMD's real processor is named only when linking.
+    /// Returns the flag for the oldest supported processor. AMD's real one is named only when
+    /// linking.
     fn processor_flag(self) -> &'static str {
         match self {
             Self::Nvidia => "-Ctarget-cpu=sm_70",
@@ -78,12 +79,12 @@ pub(super) struct Sysroot {
 }
 
 impl Sysroot {
-    /// What rustc needs to find it, besides the triple.
+    /// Returns what rustc needs to find it, besides the triple.
     pub fn flags(&self) -> [OsString; 3] {
         ["--sysroot".into(), self.folder.clone().into(), self.vendor.processor_flag().into()]
     }
 
-    /// The flags for a crate that will be linked into an image.
+    /// Returns the flags for a crate that will be linked into an image.
     pub fn library_flags(&self) -> impl Iterator<Item = OsString> {
         self.flags().into_iter().chain(FLAGS.iter().map(OsString::from))
     }
@@ -92,7 +93,7 @@ impl Sysroot {
         self.folder.join("lib/rustlib").join(self.vendor.triple()).join("lib")
     }
 
-    /// The lengths of its libraries, which it keeps in a file once they are whole.
+    /// Returns the lengths of its libraries, which it keeps in a file once they are whole.
     fn stamp(&self) -> Option<String> {
         let len = |name| fs::metadata(self.libraries().join(name)).ok().map(|file| file.len());
         Some(format!("{} {}", len("libcore.rlib")?, len("libcompiler_builtins.rlib")?))
@@ -140,7 +141,7 @@ impl Toolchain {
         }
     }
 
-    /// The toolchain's own lld, or else the system's, as distributions package Rust.
+    /// Returns the toolchain's own lld, or else the system's, as distributions package Rust.
     pub fn lld(&self) -> Command {
         let folder = self.root.join("lib/rustlib").join(self.field("host")).join("bin");
         let own = folder.join(format!("rust-lld{}", env::consts::EXE_SUFFIX));
@@ -209,7 +210,7 @@ impl Toolchain {
         write(&sysroot.folder.join("stamp"), sysroot.stamp().unwrap_or_default())
     }
 
-    /// The one command that installs the right `rust-src`.
+    /// Returns the one command that installs the right `rust-src`.
     fn remedy(&self, is_there: bool) -> String {
         let is_chosen = self.library.is_some();
         let command = if self.root.join("conda-meta").exists() {
@@ -235,7 +236,7 @@ impl Toolchain {
 mod tests {
     use super::*;
 
-    /// The real compiler, with a library that has this `core`.
+    /// Returns the real compiler, with a library that has this `core`.
     fn toolchain(folder: &Path, core: Option<&str>) -> Toolchain {
         if let Some(core) = core {
             fs::create_dir_all(folder.join("core/src")).unwrap();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 /// Freeing can wait for the other ranks of the machine, which exit must not do for ever.
-const PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct State {
     delays: usize,
@@ -16,12 +16,12 @@ struct State {
 static STATE: Mutex<State> = Mutex::new(State { delays: 0, is_exiting: false });
 static RELEASED: Condvar = Condvar::new();
 
-/// Holds up exit, for a while at most.
+/// A guard that delays exit, for a limited time.
 #[derive(Debug)]
 pub(super) struct Delay(());
 
 impl Delay {
-    /// `None` once exit has gone on, when the library must be left alone.
+    /// Returns `None` once exit has begun, when the library must be left alone.
     pub fn unless_exiting() -> Option<Self> {
         let mut state = STATE.lock();
         (!state.is_exiting).then(|| {
@@ -47,7 +47,7 @@ pub(super) fn watch() {
     }
     extern "C" fn at_exit() {
         let mut state = STATE.lock();
-        RELEASED.wait_while_for(&mut state, |state| state.delays > 0, PATIENCE);
+        RELEASED.wait_while_for(&mut state, |state| state.delays > 0, EXIT_TIMEOUT);
         state.is_exiting = true;
     }
     WATCH.call_once(|| _ = atexit(at_exit));

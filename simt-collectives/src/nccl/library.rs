@@ -34,7 +34,7 @@ macro_rules! call {
 }
 
 impl Library {
-    /// The library for a GPU back end, which is looked for once.
+    /// Returns the library for a GPU back end, which is looked for once.
     pub fn of(api: ComputeApi) -> Result<&'static Self> {
         static FOUND: [OnceLock<Result<Library, String>>; 2] = [const { OnceLock::new() }; 2];
 

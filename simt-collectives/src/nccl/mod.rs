@@ -19,8 +19,8 @@ use simt_types::StreamHandle;
 
 use crate::CollectiveErrorKind::TimedOut;
 use crate::UniqueId;
+use crate::control::ControlChannel;
 use crate::error::no_thread;
-use crate::lifeline::Lifeline;
 use crate::world::{Member, Step};
 use library::Library;
 use progress::Progress;
@@ -46,24 +46,28 @@ pub(crate) struct Link {
     library: &'static Library,
     comm: Comm,
     progress: Arc<Progress>,
-    lifeline: Mutex<Lifeline>,
+    control: Mutex<ControlChannel>,
     reported: Once,
     /// Set once the rank has dropped its communicator.
     closing: Mutex<Option<exit::Delay>>,
 }
 
 impl Link {
-    pub fn open(member: &Arc<Member>, id: &UniqueId, mut lifeline: Lifeline) -> Result<Arc<Self>> {
+    pub fn open(
+        member: &Arc<Member>,
+        id: &UniqueId,
+        mut control: ControlChannel,
+    ) -> Result<Arc<Self>> {
         let library = Library::of(member.gpu.api())?;
-        let comm = join(library, member, id, &mut lifeline).inspect_err(|error| {
+        let comm = join(library, member, id, &mut control).inspect_err(|error| {
             member.world.fail(error.clone());
-            lifeline.exchange_news(member);
+            control.exchange_status(member);
         })?;
         exit::watch();
         let (progress, closing) = Default::default();
-        let (member, lifeline) = (Arc::clone(member), Mutex::new(lifeline));
+        let (member, control) = (Arc::clone(member), Mutex::new(control));
         let reported = Once::new();
-        let link = Arc::new(Self { member, library, comm, progress, lifeline, reported, closing });
+        let link = Arc::new(Self { member, library, comm, progress, control, reported, closing });
         let (watched, marked) = (Arc::clone(&link), Arc::clone(&link));
         spawn("simt-nccl-watch", move || watch::run(&watched))?;
         spawn("simt-nccl-mark", move || {
@@ -77,7 +81,7 @@ impl Link {
         self.comm.0
     }
 
-    /// Makes the device's waits fail. Once the program has taken that failure, it stays taken.
+    /// Makes the device's waits fail. This does nothing once the program has taken that failure.
     fn report(&self, error: &Error) {
         self.reported.call_once(|| {
             self.member.fail_neighbours(error);
@@ -85,15 +89,15 @@ impl Link {
         });
     }
 
-    /// Hears from the other processes, and tells them of a failure. This never blocks.
-    pub fn exchange_news(&self) {
-        self.lifeline.lock().exchange_news(&self.member);
+    /// Reads the other processes' status, and tells them of a failure. This never blocks.
+    pub fn exchange_status(&self) {
+        self.control.lock().exchange_status(&self.member);
     }
 
     /// Leaves after so many collectives. The others are told now, since the process may exit next.
     pub fn close(&self, made: u64) {
-        self.exchange_news();
-        self.lifeline.lock().say_goodbye(self.member.rank, made);
+        self.exchange_status();
+        self.control.lock().say_goodbye(self.member.rank, made);
         *self.closing.lock() = exit::Delay::unless_exiting();
     }
 }
@@ -102,12 +106,12 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(no_thread)
 }
 
-/// Joins on a thread that can be left behind, since nothing interrupts `ncclCommInitRank`.
+/// Joins on a thread that can be abandoned, since nothing interrupts `ncclCommInitRank`.
 fn join(
     library: &'static Library,
     member: &Arc<Member>,
     id: &UniqueId,
-    lifeline: &mut Lifeline,
+    control: &mut ControlChannel,
 ) -> Result<Comm> {
     let (sender, receiver) = mpsc::sync_channel(0);
     let (joiner, id) = (Arc::clone(member), id.to_bytes());
@@ -125,7 +129,7 @@ fn join(
     while started.elapsed() <= timeout {
         let joined = receiver.recv_timeout(TICK);
         // A rank that has failed is a better reason than the broken connection that it leaves.
-        lifeline.exchange_news(member);
+        control.exchange_status(member);
         match joined {
             Ok(Ok(comm)) => return Ok(comm),
             Ok(Err(error)) => return member.world.check().and(Err(error)),
@@ -142,7 +146,7 @@ fn join(
 
 /// # Safety
 ///
-/// The caller must hold each rank's turn, and have lent each stream its buffers.
+/// The caller must hold each rank's enqueue lock, and have lent each stream its buffers.
 pub(crate) unsafe fn enqueue<'a>(
     steps: impl ExactSizeIterator<Item = (Option<&'a Link>, Step<'a>)> + Clone,
 ) -> Result<()> {
@@ -155,8 +159,9 @@ pub(crate) unsafe fn enqueue<'a>(
     let calls = || {
         links().try_for_each(|(link, step)| {
             let stream = StreamHandle::from_ptr(step.stream.as_raw());
-            // SAFETY: the world had not failed after the turn was taken, so the communicator is
-            // not freed before the turn ends. The rest is the caller's promise.
+            // SAFETY: the world had not failed after the enqueue lock was taken, so the
+            // communicator is not freed before that lock is released. The rest is the caller's
+            // promise.
             unsafe { library.enqueue(link.comm, stream, step.transfer) }
         })
     };

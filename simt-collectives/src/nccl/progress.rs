@@ -1,8 +1,8 @@
 //! How far a communicator's work has come.
 //!
 //! An operation only counts itself and notes its stream. Once a tick, a thread puts a host callback
-//! behind all that, so operations cost no driver call of ours. That thread can be held up by a full
-//! stream, which is why it is not the one that keeps the time.
+//! behind all that, so operations cost no extra driver call. A full stream can block that thread,
+//! so another one checks the timeout.
 
 use std::sync::Arc;
 use std::thread;
@@ -45,7 +45,8 @@ impl Progress {
         }
     }
 
-    /// How long work has been pending with none seen to finish. It is up to two ticks too long.
+    /// Returns how long work has been pending with none seen to finish. It is up to two ticks too
+    /// long.
     pub fn stalled_for(&self) -> Option<Duration> {
         self.0.lock().since.map(|since| since.elapsed())
     }
@@ -73,7 +74,7 @@ impl Progress {
         }
     }
 
-    /// One mark is under way at a time.
+    /// Only one mark is outstanding at a time.
     fn next_mark(self: &Arc<Self>) -> Option<(Vec<GpuStream>, Arc<Mark>)> {
         let mut state = self.0.lock();
         (state.finished == state.marked && state.marked < state.enqueued).then(|| {

@@ -20,8 +20,8 @@ pub(super) struct Comm(pub *mut c_void);
 
 // SAFETY: NCCL lets any thread use a communicator.
 unsafe impl Send for Comm {}
-// SAFETY: enqueues take the rank's turn. Only asking for its error and aborting it overlap them,
-// which NCCL allows; `Library::abort` waits where a release does not.
+// SAFETY: enqueues take the rank's enqueue lock. Only querying its error and aborting it overlap
+// them, which NCCL allows; `Library::abort` waits where a release does not.
 unsafe impl Sync for Comm {}
 
 impl CType for Comm {

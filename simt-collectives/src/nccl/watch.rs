@@ -16,10 +16,10 @@ use crate::CollectiveErrorKind::{RankLost, TimedOut};
 
 /// Work may still end well until then: a peer may have done its part before it exited.
 const REPORT_AFTER: Duration = Duration::from_millis(800);
-/// The gap is the time that news has to reach every rank.
+/// The gap is the time that a failure has to reach every rank.
 const ABORT_AFTER: Duration = Duration::from_millis(1400);
-/// How long news of a dead rank may take to come by way of rank 0.
-const NEWS_TAKES: Duration = Duration::from_millis(500);
+/// How long the report of a dead rank may take to come by way of rank 0.
+const STATUS_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) fn run(link: &Link) {
     let ended = match wait_for_end(link) {
@@ -40,7 +40,7 @@ fn wait_for_end(link: &Link) -> Option<&(Error, Instant)> {
     loop {
         // SAFETY: only this thread frees the communicator.
         let health = unsafe { link.library.health(link.comm) };
-        link.exchange_news();
+        link.exchange_status();
         health.unwrap_or_else(|error| fail_for_best_reason(link, error));
 
         let (is_closing, timeout) = (link.closing.lock().is_some(), *member.timeout.lock());
@@ -57,7 +57,7 @@ fn wait_for_end(link: &Link) -> Option<&(Error, Instant)> {
             _ => {}
         }
         if let Some(failure) = world.failure() {
-            link.exchange_news();
+            link.exchange_status();
             return Some(failure);
         }
         thread::sleep(TICK);
@@ -74,8 +74,10 @@ fn abort(link: &Link, error: &Error, learned: Instant) -> Result<()> {
         link.report(error);
     }
     thread::sleep(ABORT_AFTER.saturating_sub(learned.elapsed()));
-    // SAFETY: the world has failed, so whoever takes the turn from now on makes no call.
-    free(link, || unsafe { link.library.abort(link.comm, || drop(link.member.turn.lock())) })
+    // SAFETY: the world has failed, so whoever takes the enqueue lock from now on makes no call.
+    free(link, || unsafe {
+        link.library.abort(link.comm, || drop(link.member.enqueue_lock.lock()))
+    })
 }
 
 fn free(link: &Link, call: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -85,27 +87,27 @@ fn free(link: &Link, call: impl FnOnce() -> Result<()>) -> Result<()> {
     call()
 }
 
-/// The library can see a broken connection before the news comes of whose it was.
+/// The library can see a broken connection before the control channel says which rank died.
 fn fail_for_best_reason(link: &Link, error: Error) {
     let is_remote = CollectiveError::of(&error).is_some_and(|cause| cause.kind() == RankLost);
     let (world, started) = (&link.member.world, Instant::now());
-    link.exchange_news();
-    while is_remote && world.check().is_ok() && started.elapsed() < NEWS_TAKES {
-        if link.lifeline.lock().is_cut() {
+    link.exchange_status();
+    while is_remote && world.check().is_ok() && started.elapsed() < STATUS_DELAY {
+        if link.control.lock().is_closed() {
             break;
         }
         thread::sleep(TICK / 10);
-        link.exchange_news();
+        link.exchange_status();
     }
     world.fail(error);
-    link.exchange_news();
+    link.exchange_status();
 }
 
 /// Fails the world over a call that the library refused, and returns the best reason that is known.
 /// The library may have aborted earlier work by itself, so the device is told at once.
 pub(super) fn blame(link: &Link, error: Error) -> Error {
     let best = || link.member.world.check().err().unwrap_or_else(|| error.clone());
-    link.exchange_news();
+    link.exchange_status();
     link.report(&best());
     fail_for_best_reason(link, error.clone());
     best()

@@ -12,7 +12,7 @@ const UNNAMED: &str = "-";
 const MPI: [&str; 4] =
     ["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "I_MPI_HYDRA_UUID", "PALS_APID"];
 
-/// The job's identity, as `NAME=VALUE` for each variable that it comes from.
+/// Returns the job's identity, as `NAME=VALUE` for each variable that it comes from.
 pub(super) fn identify(env: &Variables<'_>, world_size: usize) -> String {
     let named = |name| Some(format!("{name}={}", env.text(name)?.escape_debug()));
     if let Some(own) = named("SIMT_JOB_ID") {
@@ -30,7 +30,7 @@ pub(super) fn identify(env: &Variables<'_>, world_size: usize) -> String {
     }
 }
 
-/// Whether every rank is in this Slurm step: as a task of it, or under a task's torchrun.
+/// Returns whether every rank is in this Slurm step: as a task of it, or under a task's torchrun.
 fn step_has_all(env: &Variables<'_>, world_size: usize) -> bool {
     let number = |name| env.text(name)?.parse::<usize>().ok();
     let tasks = number("SLURM_STEP_NUM_TASKS").or_else(|| number("SLURM_NTASKS"));

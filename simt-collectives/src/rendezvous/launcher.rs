@@ -33,7 +33,7 @@ pub(super) fn read(env: &Variables<'_>) -> Result<Rendezvous> {
         let offset = id.wrapping_mul(31).wrapping_add(step) % (SLURM_PORTS.end - SLURM_PORTS.start);
         port = Some((SLURM_PORTS.start + offset) as u16);
     }
-    // A rank that is alone meets nobody.
+    // A single rank needs no address.
     let host = host.or((world_size == 1).then(String::new)).ok_or_else(|| unset("MASTER_ADDR"))?;
     let port = port.or((world_size == 1).then_some(0)).ok_or_else(|| unset("MASTER_PORT"))?;
 
@@ -93,7 +93,7 @@ impl Variables<'_> {
     }
 }
 
-/// The first name of a list such as `gpu[07-09,12]-ib,login3`.
+/// Returns the first name of a list such as `gpu[07-09,12]-ib,login3`.
 fn first_node(mut list: &str) -> Option<String> {
     let mut name = String::new();
     loop {

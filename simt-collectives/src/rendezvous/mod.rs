@@ -8,10 +8,10 @@
 //! | `id HEX` | When all have come |
 //! | `missing RANKS` | When its time is up, or a rank whose time is up sends `who` |
 
-mod guest;
-mod host;
+mod client;
 mod job;
 mod launcher;
+mod server;
 mod store;
 
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -21,7 +21,7 @@ use launcher::Variables;
 use simt::{ComputeApi, Error, Gpu, PhysicalGpu, Result};
 
 use crate::CollectiveErrorKind::TimedOut;
-use crate::communicator::{check_ranks, enrol};
+use crate::communicator::{check_ranks, register};
 use crate::error::Ranks;
 use crate::{Communicator, UniqueId, nccl};
 
@@ -75,7 +75,7 @@ impl Rendezvous {
         launcher::read(&Variables::OF_PROCESS)
     }
 
-    /// A job that meets at `host`, a name or an address of rank 0's machine.
+    /// Describes a job that meets at `host`, a name or an address of rank 0's machine.
     pub fn new(host: &str, port: u16, rank: usize, world_size: usize) -> Result<Self> {
         check_ranks(rank, world_size)?;
         if port == 0 && world_size > 1 {
@@ -86,17 +86,17 @@ impl Rendezvous {
         Ok(Self { host, port, store_key: None, job, rank, world_size, local_rank: None })
     }
 
-    /// This process's rank.
+    /// Returns this process's rank.
     pub fn rank(&self) -> usize {
         self.rank
     }
 
-    /// The number of ranks.
+    /// Returns the number of ranks.
     pub fn world_size(&self) -> usize {
         self.world_size
     }
 
-    /// Its rank among those of its machine, if the launcher has said.
+    /// Returns this process's rank among those of its machine, if the launcher has said.
     pub fn local_rank(&self) -> Option<usize> {
         self.local_rank
     }
@@ -118,8 +118,8 @@ impl Rendezvous {
     /// Waits for all ranks, in whatever order they start, and makes this one's communicator. All
     /// ranks may call it again for another.
     ///
-    /// `timeout` bounds the meeting, NCCL's start after it, and
-    /// [each operation](Communicator::set_timeout).
+    /// `timeout` bounds the handshake, NCCL's start after it, and [each
+    /// operation](Communicator::set_timeout).
     ///
     /// # Errors
     ///
@@ -128,12 +128,16 @@ impl Rendezvous {
         if gpu.api() != ComputeApi::Cpu {
             nccl::check_available(gpu)?;
         }
-        let meeting = Meeting { place: self, api: gpu.api(), started: Instant::now(), timeout };
-        let (id, lifeline) = match self.rank {
-            0 => UniqueId::new(gpu).and_then(|id| Ok((id, host::gather(&meeting, &id)?)))?,
-            _ => guest::attend(&meeting)?,
+        let handshake = Handshake { place: self, api: gpu.api(), started: Instant::now(), timeout };
+        let (id, control) = match self.rank {
+            0 => UniqueId::new(gpu).and_then(|id| Ok((id, server::gather(&handshake, &id)?)))?,
+            _ => client::attend(&handshake)?,
         };
-        Communicator::connect(enrol(gpu, &id, self.rank, self.world_size, timeout)?, &id, lifeline)
+        Communicator::connect(
+            register(gpu, &id, self.rank, self.world_size, timeout)?,
+            &id,
+            control,
+        )
     }
 
     fn addresses(&self) -> std::io::Result<Vec<SocketAddr>> {
@@ -147,25 +151,25 @@ impl Rendezvous {
 }
 
 /// One call of [`Rendezvous::connect`].
-struct Meeting<'a> {
+struct Handshake<'a> {
     place: &'a Rendezvous,
     api: ComputeApi,
     started: Instant,
     timeout: Duration,
 }
 
-impl Meeting<'_> {
+impl Handshake<'_> {
     fn is_over(&self) -> bool {
         self.started.elapsed() > self.timeout
     }
 
-    /// How long one step of a connection may take before it is tried afresh.
-    fn patience(&self) -> Duration {
+    /// Returns how long one step of a connection may take before it is tried afresh.
+    fn step_timeout(&self) -> Duration {
         let left = self.timeout.saturating_sub(self.started.elapsed());
         left.clamp(Duration::from_millis(200), Duration::from_secs(5))
     }
 
-    /// What every rank's greeting must end with.
+    /// Returns what every rank's greeting must end with.
     fn terms(&self) -> String {
         format!("{} {} {}", self.place.world_size, self.api, self.place.job)
     }

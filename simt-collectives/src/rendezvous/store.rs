@@ -7,7 +7,7 @@
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
-use super::Meeting;
+use super::Handshake;
 
 const VALIDATE: u8 = 0;
 const SET: u8 = 1;
@@ -18,17 +18,17 @@ const READY: u8 = 0;
 const NOT_READY: u8 = 1;
 
 /// Sets the port, or withdraws it.
-pub(super) fn publish(meeting: &Meeting<'_>, key: &str, port: Option<u16>) -> io::Result<()> {
-    let mut store = connect(meeting)?;
+pub(super) fn publish(handshake: &Handshake<'_>, key: &str, port: Option<u16>) -> io::Result<()> {
+    let mut store = connect(handshake)?;
     let value = port.map_or("closed".to_owned(), |port| port.to_string());
     store.write_all(&[&[SET][..], &string(key), &string(&value)].concat())?;
     // Setting has no answer, so only this shows that the store has understood.
     if has(&mut store, key)? { Ok(()) } else { Err(not_a_store()) }
 }
 
-pub(super) fn look_up(meeting: &Meeting<'_>, key: &str) -> io::Result<u16> {
+pub(super) fn look_up(handshake: &Handshake<'_>, key: &str) -> io::Result<u16> {
     let unpublished = || io::Error::other("it has put no port in torchrun's store");
-    let mut store = connect(meeting)?;
+    let mut store = connect(handshake)?;
     // Getting a key that is not there is a fault to the store.
     if !has(&mut store, key)? {
         return Err(unpublished());
@@ -40,15 +40,15 @@ pub(super) fn look_up(meeting: &Meeting<'_>, key: &str) -> io::Result<u16> {
     value.parse().map_err(|_| unpublished())
 }
 
-fn connect(meeting: &Meeting<'_>) -> io::Result<TcpStream> {
-    let patience = meeting.patience();
+fn connect(handshake: &Handshake<'_>) -> io::Result<TcpStream> {
+    let step_timeout = handshake.step_timeout();
     let mut store = Err(io::Error::other("the name has no address"));
-    for address in meeting.place.addresses()? {
-        store = store.or_else(|_| TcpStream::connect_timeout(&address, patience));
+    for address in handshake.place.addresses()? {
+        store = store.or_else(|_| TcpStream::connect_timeout(&address, step_timeout));
     }
     let mut store = store?;
     store.set_nodelay(true)?;
-    store.set_read_timeout(Some(patience))?;
+    store.set_read_timeout(Some(step_timeout))?;
     store.write_all(&[&[VALIDATE][..], &MAGIC.to_ne_bytes()].concat())?;
     Ok(store)
 }

@@ -16,21 +16,21 @@ use crate::error::{Ranks, lost};
 use crate::world::Member;
 
 /// How soon a waiting stream notices a failure, a departure or a new timeout.
-const PATIENCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
 pub(crate) struct Exchange {
-    ranks: Mutex<Queues>,
+    ranks: Mutex<BatchQueues>,
     progressed: Condvar,
-    /// Apart from the queues, so that a drop never waits for a large copy.
+    /// This is apart from the queues, so that a drop never waits for a large copy.
     departed: Mutex<BTreeSet<usize>>,
 }
 
 #[derive(Debug, Default)]
-struct Queues(BTreeMap<usize, Queue>);
+struct BatchQueues(BTreeMap<usize, BatchQueue>);
 
 #[derive(Debug, Default)]
-struct Queue {
+struct BatchQueue {
     /// How many batches have ended, which is also the ticket of the first one here.
     ended: u64,
     batches: VecDeque<Batch>,
@@ -81,7 +81,7 @@ impl Exchange {
             let timeout = *member.timeout.lock();
             if started.elapsed() > timeout {
                 world.fail(ranks.time_out(member, timeout));
-            } else if self.progressed.wait_for(&mut ranks, PATIENCE).timed_out()
+            } else if self.progressed.wait_for(&mut ranks, POLL_INTERVAL).timed_out()
                 && let Some(error) = ranks.deadlock(world.size, &self.departed.lock())
             {
                 world.fail(error);
@@ -91,15 +91,15 @@ impl Exchange {
     }
 }
 
-impl Queues {
-    /// What the rank is waiting in; nothing while it is at other work.
+impl BatchQueues {
+    /// Returns the operations that the rank is waiting in; none while it is at other work.
     fn current(&self, rank: usize) -> &[Transfer] {
         let first = self.0.get(&rank).and_then(|queue| queue.batches.front());
         first.filter(|batch| batch.streams_awaited == 0).map_or(&[], |batch| &batch.transfers)
     }
 
-    /// The ranks that take part in an operation, each with the place of its part if it has arrived.
-    /// A send comes before its receive.
+    /// Returns the ranks that take part in an operation, each with the place of its part if it has
+    /// arrived. A send comes before its receive.
     fn parties(&self, rank: usize, kind: Kind, size: usize) -> Vec<(usize, Option<usize>)> {
         let find = |rank, wanted: &dyn Fn(Kind) -> bool| {
             (rank, self.current(rank).iter().position(|transfer| wanted(transfer.call.kind)))
@@ -112,7 +112,7 @@ impl Queues {
         vec![find(from, &|kind| kind == Kind::Send(to)), find(to, &|kind| kind == Kind::Recv(from))]
     }
 
-    /// The ranks that have yet to arrive for what this one is waiting in.
+    /// Returns the ranks that have yet to arrive for what this one is waiting in.
     fn awaited(&self, rank: usize, size: usize) -> BTreeSet<usize> {
         let parties = self.current(rank).iter().flat_map(|t| self.parties(rank, t.call.kind, size));
         parties.filter(|(_, place)| place.is_none()).map(|(rank, _)| rank).collect()

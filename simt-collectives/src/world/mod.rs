@@ -31,8 +31,9 @@ pub(crate) struct Member {
     pub rank: usize,
     pub gpu: Gpu,
     pub timeout: Mutex<Duration>,
-    /// Held from admitting calls until they are enqueued, which NCCL allows one thread at a time.
-    pub turn: Mutex<()>,
+    /// This is held from admitting calls until they are enqueued, which NCCL allows one thread at a
+    /// time.
+    pub enqueue_lock: Mutex<()>,
 }
 
 impl Member {
@@ -103,7 +104,7 @@ impl World {
         Ok(world)
     }
 
-    /// The ranks that have not joined in this process.
+    /// Returns the ranks that have not joined in this process.
     pub fn absent(&self) -> Vec<usize> {
         let calls = self.calls.lock();
         (0..self.size).filter(|rank| !calls.made.contains_key(rank)).collect()
@@ -117,7 +118,7 @@ impl World {
         });
     }
 
-    /// The failure, and when this process learned of it.
+    /// Returns the failure, and when this process learned of it.
     pub fn failure(&self) -> Option<&(Error, Instant)> {
         self.failure.get()
     }

@@ -32,7 +32,7 @@ impl Member {
     }
 }
 
-/// The different values of `items`, by `key` and in its order.
+/// Returns the different values of `items`, by `key` and in its order.
 pub(crate) fn distinct<T, K: Ord>(items: impl Iterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
     let mut items = Vec::from_iter(items);
     items.sort_unstable_by_key(&key);

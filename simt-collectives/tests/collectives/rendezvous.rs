@@ -1,4 +1,4 @@
-//! The meeting itself, between threads on the CPU back end, over loopback.
+//! The handshake itself, between threads on the CPU back end, over loopback.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -74,16 +74,16 @@ fn ranks_start_in_any_order_and_may_meet_again() {
 }
 
 #[test]
-fn strangers_hold_up_nobody() {
+fn other_connections_hold_up_nobody() {
     let address = free_address();
     let host = start(address, 0, 2, PATIENT);
-    let mut strangers = Vec::from_iter((0..300).map(|_| visit(address)));
+    let mut unidentified = Vec::from_iter((0..300).map(|_| visit(address)));
     drop(visit(address));
     let flood = vec![b'x'; 100_000];
     for speech in [&b"GET / HTTP/1.1\r\n\r\n"[..], b"simt-collectives/1 1 2", b"\xff\0\n", &flood] {
-        strangers.push(visit(address));
+        unidentified.push(visit(address));
         // Rank 0 may hang up before it has heard everything.
-        let _ = strangers.last().unwrap().write_all(speech);
+        let _ = unidentified.last().unwrap().write_all(speech);
     }
     assert_eq!(claim(address, 2, 2).1, "refused it has no such rank to give\n");
     assert_connected([host, start(address, 1, 2, PATIENT)]);

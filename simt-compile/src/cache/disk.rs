@@ -11,16 +11,16 @@ use std::time::{Duration, SystemTime};
 
 use super::entry::{Entry, MARK};
 
-/// A file with one byte for each block of the entries. Appending is atomic, so it tells any process
-/// when the limit is passed without a look at every entry.
-const TALLY: &str = "simt-tally";
+/// The size counter is a file with one byte for each 4 KiB of entries. Appending is atomic, so any
+/// process can tell when the limit is passed without listing the entries.
+const SIZE_COUNTER: &str = "simt-tally";
 /// The extension of an entry that is still being written.
-const DRAFT: &str = "simt-draft";
-const BLOCK_BYTES: u64 = 4096;
+const PARTIAL: &str = "simt-draft";
+const UNIT_BYTES: u64 = 4096;
 /// An entry's time of last use is kept to within this, so that most hits write nothing.
 const USE_INTERVAL: Duration = Duration::from_secs(600);
 
-/// A folder of compiled kernels, in which those unused for longest make way for new ones.
+/// A folder of compiled kernels, which evicts the least recently used.
 #[derive(Clone, Debug)]
 pub struct DiskCache {
     dir: PathBuf,
@@ -37,17 +37,18 @@ pub struct Usage {
 }
 
 impl DiskCache {
-    /// The cache in the `kernels` folder of `root`, which is made when there is something to keep.
+    /// Makes the cache in the `kernels` folder of `root`, which is made when there is something to
+    /// keep.
     pub fn new(root: &Path, limit_bytes: u64) -> Self {
         Self { dir: root.join("kernels"), limit_bytes }
     }
 
-    /// The folder of its entries.
+    /// Returns the folder of its entries.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
-    /// The most that it keeps.
+    /// Returns the most that it keeps.
     pub fn limit_bytes(&self) -> u64 {
         self.limit_bytes
     }
@@ -63,7 +64,7 @@ impl DiskCache {
         for (path, _) in &entries {
             remove(path)?;
         }
-        remove(&self.dir.join(TALLY))?;
+        remove(&self.dir.join(SIZE_COUNTER))?;
         Ok(usage_of(&entries))
     }
 
@@ -78,7 +79,7 @@ impl DiskCache {
             Entry::decode(key, &bytes).ok_or_else(|| io::Error::other("the entry is damaged"))?;
         if metadata.modified()?.elapsed().is_ok_and(|age| age > USE_INTERVAL) {
             let file = OpenOptions::new().write(true).open(self.path(key));
-            // A read-only cache still serves.
+            // A read-only cache still works.
             let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         }
         Ok(entry)
@@ -88,8 +89,8 @@ impl DiskCache {
         static WRITES: AtomicU64 = AtomicU64::new(0);
 
         let Some(bytes) = entry.encode(key) else { return Ok(()) };
-        let blocks = blocks(bytes.len() as u64);
-        if blocks > self.limit_bytes / BLOCK_BYTES {
+        let units = units(bytes.len() as u64);
+        if units > self.limit_bytes / UNIT_BYTES {
             return Err(io::Error::other("the entry is larger than the cache's limit"));
         }
         let mut builder = DirBuilder::new();
@@ -102,47 +103,48 @@ impl DiskCache {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
         let writer =
             format!("{}-{now}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-        let draft = self.path(key).with_extension(format!("{writer}.{DRAFT}"));
+        let partial = self.path(key).with_extension(format!("{writer}.{PARTIAL}"));
         // No sync: the checksum finds an entry that a crash has cut short.
         let written = private_file()
             .create_new(true)
-            .open(&draft)
+            .open(&partial)
             .and_then(|mut file| file.write_all(&bytes));
-        if let Err(error) = written.and_then(|()| fs::rename(&draft, self.path(key))) {
-            remove(&draft)?;
+        if let Err(error) = written.and_then(|()| fs::rename(&partial, self.path(key))) {
+            remove(&partial)?;
             return Err(error);
         }
 
-        let mut tally = private_file().create(true).append(true).open(self.dir.join(TALLY))?;
-        tally.write_all(&vec![0; blocks as usize])?;
-        let total = tally.metadata()?.len();
-        // A new tally knows nothing of the entries that are there.
-        if total == blocks || total > self.limit_bytes / BLOCK_BYTES {
+        let mut counter =
+            private_file().create(true).append(true).open(self.dir.join(SIZE_COUNTER))?;
+        counter.write_all(&vec![0; units as usize])?;
+        let total = counter.metadata()?.len();
+        // A new counter does not include the entries that are already there.
+        if total == units || total > self.limit_bytes / UNIT_BYTES {
             self.evict(&self.path(key))?;
         }
         Ok(())
     }
 
-    /// Goes down to three quarters of the limit, so that the next few entries need no eviction.
+    /// Evicts down to three quarters of the limit, so that the next few entries need no eviction.
     fn evict(&self, newest: &Path) -> io::Result<()> {
         let mut entries = self.entries()?;
         entries.sort_by_key(|(_, metadata)| metadata.modified().ok());
-        let mut total: u64 = entries.iter().map(|(_, metadata)| blocks(metadata.len())).sum();
-        let limit = self.limit_bytes / BLOCK_BYTES;
+        let mut total: u64 = entries.iter().map(|(_, metadata)| units(metadata.len())).sum();
+        let limit = self.limit_bytes / UNIT_BYTES;
         let goal = if total > limit { limit * 3 / 4 } else { limit };
         for (path, metadata) in entries.iter().filter(|(path, _)| path != newest) {
             if total > goal && remove(path).is_ok() {
-                total -= blocks(metadata.len());
+                total -= units(metadata.len());
             }
         }
-        private_file().open(self.dir.join(TALLY))?.set_len(total)
+        private_file().open(self.dir.join(SIZE_COUNTER))?.set_len(total)
     }
 
     fn path(&self, key: u128) -> PathBuf {
         self.dir.join(format!("{key:032x}"))
     }
 
-    /// The entries, and the drafts of writers that died.
+    /// Lists the entries, and the partial files of writers that died.
     fn entries(&self) -> io::Result<Vec<(PathBuf, Metadata)>> {
         let files = match self.dir.read_dir() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -157,15 +159,15 @@ impl DiskCache {
 fn is_ours(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     let mut start = [0; MARK.len()];
-    path.extension().is_some_and(|extension| extension == DRAFT)
+    path.extension().is_some_and(|extension| extension == PARTIAL)
         || name.len() == 32
             && name.iter().all(u8::is_ascii_hexdigit)
             && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
             && start == *MARK
 }
 
-fn blocks(bytes: u64) -> u64 {
-    bytes.div_ceil(BLOCK_BYTES)
+fn units(bytes: u64) -> u64 {
+    bytes.div_ceil(UNIT_BYTES)
 }
 
 fn usage_of(entries: &[(PathBuf, Metadata)]) -> Usage {
@@ -175,7 +177,7 @@ fn usage_of(entries: &[(PathBuf, Metadata)]) -> Usage {
     }
 }
 
-/// Another process may have got there first.
+/// Another process may have removed the file first.
 fn remove(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
@@ -201,7 +203,7 @@ fn check_private(metadata: &Metadata) -> io::Result<()> {
     Err(io::Error::other("another user could write to it"))
 }
 
-/// The default folder inherits the access list of the user's profile.
+/// On Windows the default folder inherits the access list of the user's profile.
 #[cfg(not(unix))]
 fn check_private(_: &Metadata) -> io::Result<()> {
     Ok(())

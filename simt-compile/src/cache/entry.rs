@@ -19,13 +19,13 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Whether compiling again would give the same.
+    /// Returns whether compiling again would give the same.
     pub fn is_fresh(&self) -> bool {
         self.state.is_some()
             && self.state == self.output.outside_files.as_deref().map(outside::state)
     }
 
-    /// `None` if it is not to be kept.
+    /// Returns `None` if the entry is not to be kept.
     pub fn encode(&self, key: u128) -> Option<Vec<u8>> {
         let Output { code, target, log, lowered_names, outside_files, written_params } =
             &*self.output;
@@ -40,7 +40,8 @@ impl Entry {
         Some([MARK, &hash(&body).to_le_bytes()[..], &body].concat())
     }
 
-    /// `None` if the entry is damaged, or was written for another key. The key covers this code.
+    /// Returns `None` if the entry is damaged, or was written for another key. The key covers this
+    /// code.
     pub fn decode(key: u128, bytes: &[u8]) -> Option<Self> {
         let (checksum, body) = bytes.strip_prefix(MARK)?.split_first_chunk()?;
         let rest = body.strip_prefix(&key.to_le_bytes())?;

@@ -25,9 +25,9 @@ pub use disk::{DiskCache, Usage};
 const DEFAULT_DISK_MIB: u64 = 1024;
 const MEMORY_BYTES: usize = 64 << 20;
 
-type Outcome = Result<Entry, CompileError>;
+type CompileResult = Result<Entry, CompileError>;
 /// Threads that want the same kernel wait on one slot.
-type Slot = Arc<OnceLock<Outcome>>;
+type Slot = Arc<OnceLock<CompileResult>>;
 
 /// Compiled kernels by the hash of everything that went into them.
 #[derive(Debug)]
@@ -42,7 +42,8 @@ struct Memory {
     bytes: usize,
 }
 
-/// The folder for all that simt caches: `SIMT_CACHE_DIR`, else `simt` in the user's cache folder.
+/// Returns the folder for all that simt caches: `SIMT_CACHE_DIR`, else `simt` in the user's cache
+/// folder.
 pub fn cache_root() -> Option<PathBuf> {
     let path =
         |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -69,12 +70,12 @@ fn limit_from_env() -> u64 {
 }
 
 impl Cache {
-    /// An empty cache in memory, over `disk`.
+    /// Makes an empty cache in memory, over `disk`.
     pub fn new(disk: Option<DiskCache>) -> Self {
         Self { disk, memory: Mutex::default() }
     }
 
-    /// The process's cache, as the environment describes it on first use.
+    /// Returns the process's cache, as the environment describes it on first use.
     pub fn global() -> &'static Self {
         static GLOBAL: OnceLock<Cache> = OnceLock::new();
         GLOBAL.get_or_init(|| {
@@ -82,12 +83,12 @@ impl Cache {
         })
     }
 
-    /// Its part on disk, unless the user has no folder for one.
+    /// Returns the disk cache, unless the user has no folder for one.
     pub fn disk(&self) -> Option<&DiskCache> {
         self.disk.as_ref()
     }
 
-    /// What `compiler` makes of `source`, which it compiles only if that is not known yet.
+    /// Returns what `compiler` makes of `source`, and compiles only on a cache miss.
     pub fn compile(
         &self,
         compiler: &dyn Compiler,
@@ -152,7 +153,12 @@ impl Cache {
         }
     }
 
-    fn through_disk(&self, key: u128, name: &str, compile: &dyn Fn() -> Outcome) -> Outcome {
+    fn through_disk(
+        &self,
+        key: u128,
+        name: &str,
+        compile: &dyn Fn() -> CompileResult,
+    ) -> CompileResult {
         let Some(disk) = self.disk.as_ref().filter(|disk| disk.limit_bytes() > 0) else {
             return compile();
         };
@@ -209,7 +215,7 @@ impl Memory {
         }
     }
 
-    fn settle(&mut self, key: u128, outcome: &Outcome) {
+    fn settle(&mut self, key: u128, outcome: &CompileResult) {
         // A failure may not recur: the disk was full, or the compiler was killed.
         let Ok(Entry { output, state: Some(_) }) = outcome else {
             return drop(self.slots.remove(&key));

@@ -58,7 +58,7 @@ impl Compiler for Echo {
 }
 
 impl Echo {
-    /// Whether a process that has nothing in memory yet would run the compiler.
+    /// Returns whether a process that has nothing in memory yet would run the compiler.
     fn runs_for(&self, root: &Path, source: &Source, goal: Goal<'_>) -> bool {
         let before = self.runs.load(Ordering::SeqCst);
         new_process(root).compile(self, source, goal).unwrap();

@@ -45,7 +45,7 @@ const STAND_INS: [(&str, &str); 4] = [
 pub(super) const AFTER_DEFINES: &str =
     "#ifdef NDEBUG\n#undef assert\n#define assert(...) ((void)0)\n#endif\n";
 
-/// What comes before every source: the back end's built-ins, then what all of them share.
+/// Returns what comes before every source: the back end's built-ins, then what all of them share.
 pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
     let common = include_str!("common.h");
     let portable = if api == ComputeApi::Cuda { "" } else { PORTABLE };
@@ -55,24 +55,25 @@ pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
     )
 }
 
-/// Our header for `#include <name>`.
+/// Returns our header for `#include <name>`.
 pub(super) fn stand_in(name: &str) -> Option<&'static str> {
     let has = |names: &str| names.split(' ').any(|known| known == name);
     STAND_INS.iter().find(|(_, names)| has(names)).map(|(header, _)| *header)
 }
 
-/// Whether this header of ours has a 16-bit floating-point type.
+/// Returns whether this header of ours has a 16-bit floating-point type.
 pub(super) fn is_float16(header: &str) -> bool {
     header == HALF || header == BFLOAT
 }
 
-/// Whether a text of a unit names one of those headers.
+/// Returns whether a text of a unit names one of those headers.
 pub(super) fn names_float16(text: &str) -> bool {
     text.contains(HALF) || text.contains(BFLOAT)
 }
 
-/// Whether a file in an include folder is preferred to the stand-in. Users have their own `math.h`,
-/// and NVIDIA's other headers need its own 16-bit types; no vendor's header is of use elsewhere.
+/// Returns whether a file in an include folder is preferred to the stand-in. Users have their own
+/// `math.h`, and NVIDIA's other headers need its own 16-bit types; no vendor's header is of use
+/// elsewhere.
 pub(super) fn yields_to_include_dirs(name: &str, api: ComputeApi) -> bool {
     match name {
         "cuda_fp16.h" | "cuda_bf16.h" => api == ComputeApi::Cuda,
@@ -93,14 +94,14 @@ pub(super) fn headers(by_usual_names: bool) -> Vec<Header> {
     headers
 }
 
-/// Whether `common.h` or a compiler declares a type of this name.
+/// Returns whether `common.h` or a compiler declares a type of this name.
 pub(super) fn declares_type(name: &str) -> bool {
     let signed = name.strip_prefix('u').unwrap_or(name);
     matches!(signed, "int8_t" | "int16_t" | "int32_t" | "int64_t" | "intptr_t")
         || matches!(name, "size_t" | "ptrdiff_t" | "uchar" | "ushort" | "uint" | "ulong")
 }
 
-/// Whether `constants.h` defines a macro of this name.
+/// Returns whether `constants.h` defines a macro of this name.
 pub(super) fn defines_macro(name: &str) -> bool {
     let ends_there = |(at, _)| {
         CONSTANTS[..at].ends_with("#define ")

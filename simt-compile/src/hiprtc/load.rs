@@ -60,18 +60,18 @@ const OTHER_COMGR: &str = "the process has loaded the comgr of another ROCm";
 const PANICKED: &str = "its thread has panicked";
 
 type Open<'a> = &'a mut dyn FnMut(&Path) -> Result<Library, String>;
-type Job = Box<dyn FnOnce(&Loaded) + Send>;
+type Request = Box<dyn FnOnce(&Loaded) + Send>;
 
-/// The thread of one copy of hiprtc. Like the library, it stays for good.
+/// The thread of one copy of hiprtc. Like the library, it lasts as long as the process.
 pub(super) struct Worker {
-    jobs: Arc<Mutex<Vec<Job>>>,
+    requests: Arc<Mutex<Vec<Request>>>,
     thread: Thread,
 }
 
 impl Worker {
     pub fn start(path: &Path) -> Result<Self, String> {
-        let (jobs, started) = (Arc::new(Mutex::new(Vec::new())), Arc::new(OnceLock::new()));
-        let (path, queue, report) = (path.to_owned(), Arc::clone(&jobs), Arc::clone(&started));
+        let (requests, started) = (Arc::new(Mutex::new(Vec::new())), Arc::new(OnceLock::new()));
+        let (path, queue, report) = (path.to_owned(), Arc::clone(&requests), Arc::clone(&started));
         let work = move || {
             let loaded = catch_unwind(|| Loaded::open(&path));
             let loaded = loaded.unwrap_or_else(|_| Err(PANICKED.to_owned()));
@@ -86,7 +86,7 @@ impl Worker {
             .map(|handle| handle.thread().clone())
             .map_err(|error| format!("no thread can be started for it: {error}"))?;
         started.wait().clone()?;
-        Ok(Self { jobs, thread })
+        Ok(Self { requests, thread })
     }
 
     /// Refuses a target that hiprtc would crash on, with a clause about "it".
@@ -106,12 +106,12 @@ impl Worker {
 
     fn run<R: Clone + Send + Sync + 'static>(
         &self,
-        job: impl FnOnce(&Loaded) -> R + Send + 'static,
+        request: impl FnOnce(&Loaded) -> R + Send + 'static,
     ) -> Option<R> {
         let result = Arc::new(OnceLock::new());
         let reply = Arc::clone(&result);
-        self.jobs.lock().push(Box::new(move |loaded| {
-            let _ = reply.set(catch_unwind(AssertUnwindSafe(|| job(loaded))).ok());
+        self.requests.lock().push(Box::new(move |loaded| {
+            let _ = reply.set(catch_unwind(AssertUnwindSafe(|| request(loaded))).ok());
         }));
         self.thread.unpark();
         result.wait().clone()
@@ -178,13 +178,13 @@ impl Loaded {
         })
     }
 
-    fn serve(&self, queue: &Mutex<Vec<Job>>) -> ! {
+    fn serve(&self, queue: &Mutex<Vec<Request>>) -> ! {
         loop {
-            let jobs = mem::take(&mut *queue.lock());
-            if jobs.is_empty() {
+            let requests = mem::take(&mut *queue.lock());
+            if requests.is_empty() {
                 thread::park();
             }
-            jobs.into_iter().for_each(|job| job(self));
+            requests.into_iter().for_each(|request| request(self));
         }
     }
 
@@ -209,7 +209,7 @@ impl Loaded {
     }
 }
 
-/// The newest comgr beside hiprtc, or else one that the system's loader knows.
+/// Returns the newest comgr beside hiprtc, or else one that the system's loader knows.
 fn open_comgr(hiprtc: &Path, open: Open<'_>) -> Result<Library, String> {
     let (patterns, names): (&[_], _) = match cfg!(windows) {
         true => (

@@ -38,7 +38,8 @@ const FAST_MATH: [&str; 3] = [
 const RENAME_HALVES: [&str; 4] =
     ["-D__half=__hip_half", "-D__half2=__hip_half2", "-Dhalf=hip_half", "-Dhalf2=hip_half2"];
 
-/// The oldest version of code object that suits a target: 4 for the cards that ROCm 5.2 knows.
+/// Returns the oldest version of code object that suits a target: 4 for the cards that ROCm 5.2
+/// knows.
 pub fn code_object_version(target: &Target) -> u32 {
     match target.capability() {
         _ if target.to_string().contains("generic") => 6,
@@ -150,7 +151,8 @@ impl Compiler for Hiprtc {
     }
 }
 
-/// What Clang read or looked for by itself. `rule` is the file in which it listed what it read.
+/// Returns what Clang read or looked for by itself. `rule` is the file in which it listed what it
+/// read.
 fn outside_files(unit: &Unit, rule: Option<&Path>) -> Option<Vec<PathBuf>> {
     let appended = OPTION_VARIABLES.map(|name| env::var(name).unwrap_or_default()).join(" ");
     if appended.split_whitespace().any(outside::reads_files) {
@@ -162,7 +164,7 @@ fn outside_files(unit: &Unit, rule: Option<&Path>) -> Option<Vec<PathBuf>> {
     Some(outside::with_places_tried(&read, &unit.unresolved, &searched_dirs()))
 }
 
-/// The folders that Clang searches by itself, of those to which users add headers.
+/// Returns the folders that Clang searches by itself, of those to which users add headers.
 fn searched_dirs() -> Vec<PathBuf> {
     let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
     let dirs = lists.iter().flatten().flat_map(env::split_paths);

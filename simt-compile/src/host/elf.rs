@@ -62,12 +62,12 @@ impl<'a> Object<'a> {
         self.symbols.get(relocation.r_sym(LE, false) as usize)
     }
 
-    /// A variable's initial bytes.
+    /// Returns a variable's initial bytes.
     pub fn data(&self, symbol: &Symbol<'_>) -> Option<&'a [u8]> {
         self.sections[symbol.section?].data.get(symbol.offset..)?.get(..symbol.size)
     }
 
-    /// The function or variable that `pointer`, a variable itself, points to.
+    /// Returns the function or variable that `pointer`, a variable itself, points to.
     pub fn pointee(&self, pointer: &Symbol<'_>) -> Option<&Symbol<'a>> {
         let relocation = self.relocations[pointer.section?].first()?;
         let (target, offset) = (self.target(relocation)?, relocation.r_addend.get(LE));
@@ -80,7 +80,7 @@ impl<'a> Object<'a> {
         self.symbols.iter().find(is_there)
     }
 
-    /// The symbols in the sections that `root` leads to, directly or not.
+    /// Returns the symbols in the sections that `root` leads to, directly or not.
     pub fn reachable(&self, root: usize) -> impl Iterator<Item = &Symbol<'a>> {
         let (mut seen, mut pending) = (vec![false; self.sections.len()], vec![root]);
         while let Some(section) = pending.pop() {
@@ -92,8 +92,8 @@ impl<'a> Object<'a> {
         self.symbols.iter().filter(move |symbol| symbol.section.is_some_and(|at| seen[at]))
     }
 
-    /// A copy in which each symbol that it defines starts with `prefix`, so that none clashes with
-    /// another object's, and which also exports these symbols under these names.
+    /// Returns a copy in which each symbol that it defines starts with `prefix`, so that none
+    /// clashes with another object's, and which also exports these symbols under these names.
     pub fn isolated(&self, prefix: &str, exports: &[(String, &Symbol<'_>)]) -> Vec<u8> {
         let mut names = self.sections[self.tables[1]].data.to_vec();
         let mut rename = |entry: &mut Sym64<LE>, name: &str| {

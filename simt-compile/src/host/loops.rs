@@ -10,7 +10,7 @@ use crate::{Token, TokenKind};
 
 const TURN: &str = "::simt_host::note_turn()";
 
-/// The edits to the user's own `code`.
+/// Returns the edits to the user's own `code`.
 pub fn edits(code: &[Token<'_>]) -> Vec<(Range<usize>, String)> {
     let is_unseen = |word: &str| {
         word == "volatile" || word.starts_with("__atomic_") || word.starts_with("__sync_")
@@ -47,7 +47,7 @@ pub fn edits(code: &[Token<'_>]) -> Vec<(Range<usize>, String)> {
     edits
 }
 
-/// What lies between the parenthesis that `code` starts with and its match.
+/// Returns what lies between the parenthesis that `code` starts with and its match.
 fn in_brackets<'t, 'a>(code: &'t [Token<'a>]) -> Option<&'t [Token<'a>]> {
     let mut depth = 0;
     let close = code.iter().position(|token| {
@@ -57,7 +57,8 @@ fn in_brackets<'t, 'a>(code: &'t [Token<'a>]) -> Option<&'t [Token<'a>]> {
     code.get(1..close)
 }
 
-/// Whether a `for` goes over a range, or compares the variable that it steps and nothing else.
+/// Returns whether a `for` goes over a range, or compares the variable that it steps and nothing
+/// else.
 fn is_counted(head: &[Token<'_>]) -> bool {
     match Vec::from_iter(head.split(|token| token.text == ";"))[..] {
         [_, [counter, comparison, bound @ ..], step] => {
@@ -70,7 +71,7 @@ fn is_counted(head: &[Token<'_>]) -> bool {
     }
 }
 
-/// Whether a condition seems to declare a variable, as in `while (Node* next = pop())`.
+/// Returns whether a condition seems to declare a variable, as in `while (Node* next = pop())`.
 fn is_declaration(head: &[Token<'_>]) -> bool {
     let is_in_declarator =
         |token: &&Token<'_>| token.kind == TokenKind::Word || "*&:<>,".contains(token.text);

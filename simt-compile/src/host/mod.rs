@@ -106,7 +106,7 @@ pub struct HostObject {
     /// Items that define `HOST_KERNELS: &[HostKernel]` and `HOST_GLOBALS: &[HostGlobal]`, for a
     /// module in which `abi` names `simt_abi`.
     pub rust: String,
-    /// Its kernels.
+    /// The object's kernels.
     pub kernels: Vec<KernelInfo>,
     /// The files that the compiler read or looked for by itself.
     pub outside_files: Vec<PathBuf>,

@@ -91,7 +91,7 @@ pub fn prepare(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, Comp
     })
 }
 
-/// The kernel that `symbol` is the descriptor of. A local static is mangled as `_ZZ`, its
+/// Returns the kernel that `symbol` is the descriptor of. A local static is mangled as `_ZZ`, its
 /// function, `E` and its own name; an `extern "C"` function shows there as a bare name.
 fn kernel_symbol(symbol: &str) -> Option<String> {
     let function = symbol.strip_prefix("_ZZ")?.strip_suffix(DESCRIPTOR)?;
@@ -138,7 +138,7 @@ fn shared_bytes<'a>(symbols: impl Iterator<Item = &'a Symbol<'a>>) -> usize {
     symbols.filter(|symbol| symbol.kind == STT_TLS && is_users(symbol)).map(|s| s.size).sum()
 }
 
-/// Whether the host may read and write it by name. The loader protects `.data.rel.ro`.
+/// Returns whether the host may read and write it by name. The loader protects `.data.rel.ro`.
 fn is_global(object: &Object<'_>, symbol: &Symbol<'_>) -> bool {
     let section = symbol.section.map(|index| &object.sections[index]);
     section

@@ -148,14 +148,14 @@ impl Rewriter<'_> {
         );
     }
 
-    /// Whether a cast such as `(size_t)blockIdx.x` or `size_t(blockIdx.x) *` seems to be at `at`.
-    /// It chooses between two loops that differ only in speed.
+    /// Returns whether a cast such as `(size_t)blockIdx.x` or `size_t(blockIdx.x) *` seems to be at
+    /// `at`. It chooses between two loops that differ only in speed.
     fn is_widened_index(&self, at: usize) -> bool {
         matches!(self.text(at), "blockIdx" | "blockDim")
             && (self.text(at - 1) == ")" || [self.text(at + 3), self.text(at + 4)] == [")", "*"])
     }
 
-    /// The parameter list and the body's braces, if the declaration at `marker` has a body.
+    /// Returns the parameter list and the body's braces, if the declaration at `marker` has a body.
     fn definition(&self, marker: usize) -> Option<(Range<usize>, usize, usize)> {
         let (mut at, mut params, mut is_past_params) = (marker, None, false);
         loop {
@@ -241,7 +241,7 @@ impl Rewriter<'_> {
         (0..at).rfind(|&at| matches!(self.text(at), ";" | "{" | "}")).map_or(0, |at| at + 1)
     }
 
-    /// The innermost brace that is open at `at`.
+    /// Returns the innermost brace that is open at `at`.
     fn scope(&self, at: usize) -> Option<usize> {
         let mut depth = 0;
         (0..at).rfind(|&at| {
@@ -250,7 +250,7 @@ impl Rewriter<'_> {
         })
     }
 
-    /// The bracket that closes the one at `open`.
+    /// Returns the bracket that closes the one at `open`.
     fn closer(&self, open: usize) -> Option<usize> {
         let opener = self.text(open);
         let (_, closer) =
@@ -262,7 +262,7 @@ impl Rewriter<'_> {
         })
     }
 
-    /// The tokens on one line.
+    /// Returns the tokens on one line.
     fn spell(&self, range: Range<usize>) -> String {
         let touches = |at: usize| self.code[at - 1].end() == self.code[at].start;
         range.flat_map(|at| [if touches(at) { "" } else { " " }, self.text(at)]).collect()

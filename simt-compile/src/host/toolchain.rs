@@ -37,7 +37,7 @@ const GPU_OPTIONS: &str = "use_fast_math ffast-math fmad ftz prec-div prec-sqrt 
     device-as-default-execution-space expt-relaxed-constexpr ptxas-options Xptxas diag-suppress \
     device-int128 munsafe-fp-atomics mwavefrontsize64 mno-wavefrontsize64 mcumode";
 
-/// Once a compiler has said this much, only an error is worth hearing, and that ends its run.
+/// After this much output only an error is kept, and that ends the compiler's run.
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
 /// The compiler's program, with the arguments that `CXX` gives it.
@@ -81,14 +81,14 @@ impl SystemCompiler {
         })
     }
 
-    /// A command that starts it.
+    /// Returns a command that starts it.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.args);
         command
     }
 
-    /// Text that changes when the compiler or its search paths do.
+    /// Returns text that changes when the compiler or its search paths do.
     pub fn identity(&self) -> String {
         let variables = SEARCH_VARIABLES.map(env::var_os);
         // An argument may be a file of options, or the compiler that a wrapper such as ccache runs.
@@ -230,7 +230,7 @@ fn listen(mut command: Command) -> io::Result<(Option<ExitStatus>, String)> {
     Ok((None, messages))
 }
 
-/// The folders in what `-v` prints. Those that do not exist yet come first.
+/// Returns the folders in what `-v` prints. Those that do not exist yet come first.
 fn searched_dirs(search_list: &str) -> impl Iterator<Item = PathBuf> {
     let dirs = search_list.lines().filter_map(|line| {
         let missing = || line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"');
@@ -239,7 +239,7 @@ fn searched_dirs(search_list: &str) -> impl Iterator<Item = PathBuf> {
     dirs.map(PathBuf::from)
 }
 
-/// What one of the user's options becomes for the host's compiler.
+/// Returns what one of the user's options becomes for the host's compiler.
 fn host_option(option: &str) -> Option<String> {
     let bare = option.trim().trim_start_matches('-');
     match bare.split_once(['=', ' ']).unwrap_or((bare, "")) {

@@ -41,7 +41,7 @@ pub const DECLARATIONS: Declarations =
 /// Stands for this module's own code in the cache's key.
 const CODE_HASH: u64 = crate::key::hash_of_files!["mod.rs"];
 
-/// The folders that the toolkit of each NVRTC may be in.
+/// Returns the folders that the toolkit of each NVRTC may be in.
 pub fn toolkit_roots() -> Vec<PathBuf> {
     let paths = installed().into_iter().flat_map(Installed::paths);
     let paths = paths.flat_map(|path| [path.to_owned(), path.canonicalize().unwrap_or_default()]);
@@ -195,7 +195,8 @@ struct Release {
 }
 
 impl Release {
-    /// The target to ask for. Unless it must be `exactly` the one wanted, an older one will do.
+    /// Returns the target to ask for. Unless it must be `exactly` the one wanted, an older one will
+    /// do.
     fn target(
         &self,
         wanted: &Target,

@@ -17,18 +17,18 @@ use crate::process::{self, REAPER};
 use crate::{Error, Result};
 
 pub use physical::{PhysicalDevice, Properties};
-pub(crate) use streams::{Held, Place, Queue, Record, Streams, Timeline};
+pub(crate) use streams::{Held, RawStream, Record, Streams, SyncPoint, Timeline};
 
 /// Who destroys a raw handle that is given to simt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ownership {
-    /// The caller does, once simt has finished with it.
+    /// The caller destroys it, once simt has finished with it.
     Borrowed,
-    /// simt does, as if it had made it.
+    /// simt destroys it, as if it had made it.
     Owned,
 }
 
-/// What every handle of a device keeps alive until that handle is destroyed.
+/// A driver context. Every handle of a device keeps it alive until that handle is destroyed.
 pub(crate) struct Context {
     pub physical: PhysicalDevice,
     pub handle: ContextHandle,
@@ -108,7 +108,8 @@ impl Context {
         self.call(action, call)
     }
 
-    /// As `call`, for the waits before a free: after a fault the CPU's other streams still run.
+    /// As `call`, for the waits before a free, since after a fault the CPU's other streams still
+    /// run.
     pub fn call_even_if_faulted<T>(
         &self,
         action: &dyn Display,
@@ -119,7 +120,7 @@ impl Context {
         result.map_err(|failure| self.error(action, failure))
     }
 
-    /// Destroys something, where there is nobody to tell of a failure.
+    /// Destroys a handle, where no caller could be told of a failure.
     pub fn clean_up(&self, destroy: impl FnOnce(&dyn Driver) -> DriverResult) {
         if process::is_running() {
             let bound = self.make_current().or_else(|_| self.make_current());
@@ -129,7 +130,7 @@ impl Context {
         }
     }
 
-    /// Has the reaper destroy something that nothing needs to wait for.
+    /// Has the reaper destroy a handle that no pending work uses.
     pub fn clean_up_later(
         self: &Arc<Self>,
         destroy: impl FnOnce(&dyn Driver) -> DriverResult + Send + 'static,
@@ -142,13 +143,14 @@ impl Context {
     #[inline]
     pub fn note_launch(&self, name: &'static &'static str) {
         let name = std::ptr::from_ref(name).cast_mut();
-        // Threads that launch one kernel over and over leave the cache line shared.
+        // Storing only on a change keeps the cache line shared among threads that repeat one
+        // kernel.
         if self.last_kernel.load(Ordering::Relaxed) != name {
             self.last_kernel.store(name, Ordering::Release);
         }
     }
 
-    /// Words a failure. The first fault poisons the device, and stands for every later one.
+    /// Turns a failure into an error. The first fault is kept, and returned for every later one.
     #[cold]
     pub fn error(&self, action: &dyn Display, failure: Box<Failure>) -> Error {
         let (action, device) = (action.to_string(), self.label.clone());
@@ -173,7 +175,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         if self.ownership == Ownership::Owned {
             let (physical, handle) = (self.physical, self.handle);
-            // SAFETY: this gives up the one share that the context held, after all its handles.
+            // SAFETY: this releases the one reference that the context held, after all its handles.
             REAPER
                 .defer(move || drop(unsafe { physical.driver().close(physical.index(), handle) }));
         }

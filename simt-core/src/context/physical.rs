@@ -14,12 +14,12 @@ use crate::{ComputeApi, Error, Result, process};
 #[derive(Clone, Copy)]
 pub struct PhysicalDevice {
     driver: &'static dyn Driver,
-    /// The driver's, kept here since every new resource asks for it.
+    /// The driver's back end, cached here since every new resource asks for it.
     api: ComputeApi,
     index: i32,
 }
 
-/// What a device is, and what it allows.
+/// A device's identity and limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Properties {
@@ -27,15 +27,15 @@ pub struct Properties {
     pub name: String,
     /// The architecture.
     pub target: Target,
-    /// Its memory.
+    /// The device's total memory, in bytes.
     pub memory_bytes: usize,
-    /// Its UUID, where the driver gives one.
+    /// The device's UUID, where the driver gives one.
     pub uuid: Option<[u8; 16]>,
-    /// Its PCI address as `0000:3b:00.0`, where it has one.
+    /// The device's PCI address as `0000:3b:00.0`, where it has one.
     pub pci_id: Option<String>,
-    /// Whether it shares the host's memory.
+    /// Whether the device shares the host's memory.
     pub integrated: bool,
-    /// Its multiprocessors, compute units or host threads.
+    /// The number of multiprocessors, compute units or host threads.
     pub multiprocessors: u32,
     /// The most threads that a multiprocessor holds at once.
     pub max_threads_per_multiprocessor: u32,
@@ -51,22 +51,22 @@ pub struct Properties {
     pub max_grid_threads: u64,
     /// The most shared memory that a block may have, static and dynamic together.
     pub max_shared_bytes: u32,
-    /// Whether it has managed memory that the host may touch while kernels run.
+    /// Whether the device has managed memory that the host may touch while kernels run.
     pub managed_memory: bool,
-    /// Whether it has cooperative launches.
+    /// Whether the device has cooperative launches.
     pub cooperative_launch: bool,
-    /// Whether it has cluster launches.
+    /// Whether the device has cluster launches.
     pub cluster_launch: bool,
 }
 
 impl PhysicalDevice {
-    /// The number of devices that a back end has.
+    /// Returns the number of devices that a back end has.
     pub fn count(runtime: &'static Runtime) -> Result<i32> {
         let first = Self::first_of(runtime)?;
         first.driver.device_count().map_err(|failure| first.error(&"count devices", *failure))
     }
 
-    /// The device with this index.
+    /// Returns the device with this index.
     pub fn get(runtime: &'static Runtime, index: i32) -> Result<Self> {
         let count = Self::count(runtime)?;
         if !(0..count).contains(&index) {
@@ -84,13 +84,13 @@ impl PhysicalDevice {
         Ok(Self { driver, api: driver.api(), index: 0 })
     }
 
-    /// Its back end.
+    /// Returns the device's back end.
     #[inline]
     pub fn api(self) -> ComputeApi {
         self.api
     }
 
-    /// Its index within that back end.
+    /// Returns the device's index within its back end.
     pub fn index(self) -> i32 {
         self.index
     }

@@ -8,14 +8,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Context, Queue};
+use super::{Context, RawStream};
 use crate::Result;
 use crate::driver::{EventHandle, StreamHandle};
-use crate::order::Queue as _;
+use crate::order::TrackedStream as _;
 
-/// A relay's stream and the event that it follows the borrowed stream by, once they are needed.
+/// A relay's stream, and the event by which it follows the borrowed stream. Both are made on first
+/// use.
 #[derive(Default)]
-pub(super) struct Relay(Mutex<Option<(Queue, EventHandle)>>);
+pub(super) struct Relay(Mutex<Option<(RawStream, EventHandle)>>);
 
 impl Relay {
     /// Makes `event` stand for the work so far on `borrowed`.
@@ -26,19 +27,19 @@ impl Relay {
         event: EventHandle,
     ) -> Result<()> {
         let mut made = self.0.lock();
-        let (queue, link) = match &mut *made {
+        let (raw_stream, link) = match &mut *made {
             Some(made) => made,
             none => {
-                let queue = Queue::create(context, 0)?;
-                let link = queue.new_event()?;
-                none.insert((queue, link))
+                let raw_stream = RawStream::create(context, 0)?;
+                let link = raw_stream.new_event()?;
+                none.insert((raw_stream, link))
             }
         };
-        // SAFETY: the tracker records on a borrowed stream only while it is lent, and `queue` keeps
-        // its event alive.
+        // SAFETY: the tracker records on a borrowed stream only while it is lent, and `raw_stream`
+        // keeps its event alive.
         context.call(&"mark a borrowed stream", |d| unsafe { d.record_event(*link, borrowed) })?;
-        queue.wait_for(*link)?;
-        queue.record(event)
+        raw_stream.wait_for(*link)?;
+        raw_stream.record(event)
     }
 }
 
@@ -48,7 +49,8 @@ impl Relay {
 pub(super) struct Relays(Mutex<Vec<(StreamHandle, Arc<Relay>)>>);
 
 impl Relays {
-    /// The relay for a stream. Two streams never share one, or each would wait for the other.
+    /// Returns the relay for a stream. Two streams never share one, or each would wait for the
+    /// other.
     pub fn following(&self, borrowed: StreamHandle) -> Arc<Relay> {
         let mut all = self.0.lock();
         let own = all.iter().position(|(stream, _)| *stream == borrowed);

@@ -7,38 +7,46 @@ use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
 use crate::driver::{EventHandle, EventKind, StreamHandle};
-use crate::panics::{Progress, Subject};
+use crate::panics::{PoisonState, Progress};
 use crate::{Error, Result, order};
 
-pub(crate) type Timeline = order::Timeline<Queue>;
-pub(crate) type Record = order::Record<Queue>;
-pub(crate) type Place = order::Place<Queue>;
-pub(crate) type Held<'a> = order::Held<'a, Queue>;
+pub(crate) type Timeline = order::Timeline<RawStream>;
+pub(crate) type Record = order::Record<RawStream>;
+pub(crate) type SyncPoint = order::SyncPoint<RawStream>;
+pub(crate) type Held<'a> = order::Held<'a, RawStream>;
 
 /// A driver's stream, with the events that the tracker has made for it.
-pub(crate) struct Queue {
+pub(crate) struct RawStream {
     pub context: Arc<Context>,
     pub handle: StreamHandle,
     pub ownership: Ownership,
-    /// Whether its work depends on a panic.
-    pub subject: Subject,
+    /// Whether the stream's work depends on a panic.
+    pub poison_state: PoisonState,
     events: Mutex<Vec<EventHandle>>,
     /// Where the events are recorded, if they must not depend on the stream itself.
     relay: Option<Arc<Relay>>,
 }
 
-impl Queue {
+impl RawStream {
     pub fn new(context: &Arc<Context>, handle: StreamHandle, ownership: Ownership) -> Self {
         let (context, events) = (Arc::clone(context), Mutex::default());
-        Self { context, handle, ownership, subject: Subject::default(), events, relay: None }
+        Self {
+            context,
+            handle,
+            ownership,
+            poison_state: PoisonState::default(),
+            events,
+            relay: None,
+        }
     }
 
-    /// Whether an event that is recorded on the stream itself could not be waited for later.
+    /// Returns whether an event that is recorded on the stream itself could not be waited for
+    /// later.
     pub fn is_relayed(&self) -> bool {
         self.relay.is_some()
     }
 
-    /// Makes a stream that is destroyed with the queue.
+    /// Makes a stream that is destroyed when this is dropped.
     pub fn create(context: &Arc<Context>, priority: i32) -> Result<Self> {
         // SAFETY: `call` makes the device current.
         let handle =
@@ -53,7 +61,7 @@ impl Queue {
         self.context.call_even_if_faulted(&"wait for a stream", sync)
     }
 
-    /// Whether the stream's work, other libraries' included, is done.
+    /// Returns whether the stream's work, other libraries' included, is done.
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: `self` keeps the stream alive.
         self.context
@@ -63,7 +71,7 @@ impl Queue {
 
 const ORDER: &str = "order work across streams";
 
-impl order::Queue for Queue {
+impl order::TrackedStream for RawStream {
     type Event = EventHandle;
     type Error = Error;
 
@@ -100,15 +108,15 @@ impl order::Queue for Queue {
     }
 }
 
-impl Drop for Queue {
+impl Drop for RawStream {
     fn drop(&mut self) {
         for event in self.events.get_mut().drain(..) {
-            // SAFETY: the queue owned the event, and is gone.
+            // SAFETY: the `RawStream` owned the event, and is gone.
             self.context.clean_up_later(move |d| unsafe { d.destroy_event(event) });
         }
         if self.ownership == Ownership::Owned {
             let handle = self.handle;
-            // SAFETY: the queue owned the stream, and is gone.
+            // SAFETY: the `RawStream` owned the stream, and is gone.
             self.context.clean_up_later(move |d| unsafe { d.destroy_stream(handle) });
         }
     }
@@ -121,13 +129,13 @@ pub(crate) struct Streams {
     pub default: Arc<Timeline>,
     all: Mutex<Vec<Arc<Timeline>>>,
     relays: Relays,
-    /// Waiting for a whole device ruins a capture on any thread, so the two exclude each other.
+    /// A device-wide wait invalidates a capture on any thread, so the two exclude each other.
     capture_gate: Arc<RwLock<()>>,
 }
 
 impl Streams {
     pub fn new(context: &Arc<Context>) -> Arc<Self> {
-        let null = Queue::new(context, StreamHandle::default(), Ownership::Borrowed);
+        let null = RawStream::new(context, StreamHandle::default(), Ownership::Borrowed);
         let default = Arc::new(Timeline::new(null));
         let all = Mutex::new(vec![Arc::clone(&default)]);
         static SHARED_GATE: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
@@ -137,52 +145,53 @@ impl Streams {
         Arc::new(Self { context, default, all, relays, capture_gate })
     }
 
-    pub fn add(&self, mut queue: Queue) -> Arc<Timeline> {
-        let is_borrowed = queue.ownership == Ownership::Borrowed;
+    pub fn add(&self, mut raw_stream: RawStream) -> Arc<Timeline> {
+        let is_borrowed = raw_stream.ownership == Ownership::Borrowed;
         if is_borrowed && self.context.driver().quirks().events_need_their_stream {
-            queue.relay = Some(self.relays.following(queue.handle));
+            raw_stream.relay = Some(self.relays.following(raw_stream.handle));
         }
-        let timeline = Arc::new(Timeline::new(queue));
+        let timeline = Arc::new(Timeline::new(raw_stream));
         self.all.lock().push(Arc::clone(&timeline));
         timeline
     }
 
-    /// Tells this device's jobs from others' on the reaper.
+    /// Returns an id that tells this device's jobs from others' on the reaper.
     pub fn id(&self) -> usize {
         std::ptr::from_ref(self).addr()
     }
 
     /// Forgets a stream that will get no more work and returns true, unless it is still busy.
     pub fn retire(&self, timeline: &Arc<Timeline>) -> bool {
-        let (queue, tail) = (timeline.queue(), Place::tail_of(Arc::clone(timeline)));
-        let done = match queue.ownership {
-            Ownership::Owned => queue.is_done(),
+        let (raw_stream, tail) = (timeline.raw_stream(), SyncPoint::tail_of(Arc::clone(timeline)));
+        let done = match raw_stream.ownership {
+            Ownership::Owned => raw_stream.is_done(),
             Ownership::Borrowed => tail.poll(),
         };
         if let Ok(true) = done {
             timeline.set_finished(tail.number);
             self.all.lock().retain(|other| !Arc::ptr_eq(other, timeline));
         }
-        // A stream that cannot be asked stays in the list, and goes with the device.
+        // A stream whose query fails stays in the list, and is dropped with the device.
         !matches!(done, Ok(false))
     }
 
-    /// The work that simt has enqueued so far.
-    pub fn tails(&self) -> Vec<Place> {
+    /// Returns the work that simt has enqueued so far.
+    pub fn tails(&self) -> Vec<SyncPoint> {
         let all = self.all.lock().clone();
-        all.into_iter().map(Place::tail_of).collect()
+        all.into_iter().map(SyncPoint::tail_of).collect()
     }
 
     /// Waits for the streams that simt knows, with other libraries' work on those that it made.
     pub fn sync_known(&self) -> Result<()> {
         self.tails().iter().try_for_each(|tail| {
-            let queue = tail.timeline.queue();
+            let raw_stream = tail.timeline.raw_stream();
             // The owner of a borrowed stream may have destroyed it since.
-            if queue.ownership == Ownership::Borrowed && !Arc::ptr_eq(&tail.timeline, &self.default)
+            if raw_stream.ownership == Ownership::Borrowed
+                && !Arc::ptr_eq(&tail.timeline, &self.default)
             {
                 return tail.wait();
             }
-            queue.sync().map(|()| tail.timeline.set_finished(tail.number))
+            raw_stream.sync().map(|()| tail.timeline.set_finished(tail.number))
         })
     }
 
@@ -202,7 +211,7 @@ impl Streams {
         if self.sync_whole()? { Ok(()) } else { self.sync_known() }
     }
 
-    /// Keeps waits for the whole device, and other captures, away.
+    /// Blocks device-wide waits and other captures until the guard is dropped.
     pub fn exclude_device_waits(&self) -> RwLockWriteGuard<'_, ()> {
         self.capture_gate.write()
     }
@@ -210,8 +219,8 @@ impl Streams {
 
 impl Progress for Timeline {
     #[inline]
-    fn subject(&self) -> &Subject {
-        &self.queue().subject
+    fn poison_state(&self) -> &PoisonState {
+        &self.raw_stream().poison_state
     }
 
     fn tail(&self) -> u64 {
@@ -223,7 +232,7 @@ impl Progress for Timeline {
     }
 
     fn poll_up_to(self: Arc<Self>, last: u64) -> u64 {
-        let mut next = Place { timeline: self, number: 0 };
+        let mut next = SyncPoint { timeline: self, number: 0 };
         loop {
             let finished = next.timeline.finished();
             if finished >= last {

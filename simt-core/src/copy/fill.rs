@@ -58,7 +58,7 @@ impl Span<'_> {
     }
 }
 
-/// The widest pattern that repeats to make up `bytes` bytes of `value`s at this address.
+/// Returns the widest pattern that repeats to make up `bytes` bytes of `value`s at this address.
 fn pattern_for(value: &[u8], address: Address, bytes: usize) -> Option<(Pattern, usize)> {
     let fits = |width: usize| {
         (address.0 | bytes).is_multiple_of(width)
@@ -90,8 +90,8 @@ impl Filler<'_> {
                 unsafe { self.driver.fill(dst.offset(done), pattern, count, self.stream) }
             });
         }
-        // Drivers fill with at most four bytes. So write one element by fills, which a graph can
-        // hold as it could not hold a copy from the host, and then double it.
+        // Drivers fill with at most four bytes. So this writes one element by fills, which unlike a
+        // copy from the host can be captured, and then doubles it.
         let width = if (dst.0 | value.len()).is_multiple_of(4) { 4 } else { 1 };
         for (index, piece) in value.chunks(width).enumerate() {
             // SAFETY: the piece lies in the first element, and is a pattern itself.

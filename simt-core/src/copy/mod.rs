@@ -171,7 +171,7 @@ impl<'a> Span<'a> {
         })
     }
 
-    /// The part from the first row's start to the last row's end.
+    /// Returns the part from the first row's start to the last row's end.
     fn cover_rows(self, side: &str, rows: Rows, pitch: usize) -> Result<Self> {
         let Rows { count, bytes, .. } = rows;
         let reach = (count - 1).checked_mul(pitch).and_then(|start| start.checked_add(bytes));

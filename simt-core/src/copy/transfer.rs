@@ -13,8 +13,8 @@ use crate::memory::{Region, Span};
 use crate::order::Access;
 use crate::pool::Transfer;
 
-/// A driver that queues small uploads does so up to this size, as it does a launch's arguments. That
-/// is over so soon that it pays to track it as a launch is, with the stream locked.
+/// A driver that queues small uploads does so up to this size. Such a call returns so soon that it
+/// is tracked as a launch is, with the stream locked.
 const INLINE_BYTES: usize = 64 << 10;
 const UPLOAD: &str = "copy to the device";
 
@@ -53,7 +53,7 @@ impl Span<'_> {
         let (device, Self { address, bytes, .. }) = (self.device(), self);
         capturing::refuse_on_this_thread(device, "copy from a slice")?;
         let is_queued = (1..=INLINE_BYTES).contains(&bytes) && device.quirks().queues_small_uploads;
-        if !is_queued || self.is_pinned() || self.allocation.block.has_escaped() {
+        if !is_queued || self.is_pinned() || self.allocation.entry.has_escaped() {
             // SAFETY: the caller's promise.
             return unsafe { self.write_blocking(src, access) };
         }
@@ -84,13 +84,13 @@ impl Span<'_> {
             // SAFETY: pinned memory is the host's, and `held` keeps all other work off it.
             unsafe { address.as_ptr().cast::<u8>().copy_from_nonoverlapping(src, bytes) };
             self.note_overwritten();
-        } else if let Some(lanes) = device.staging.lanes_for(&device.context, bytes) {
+        } else if let Some(pipelines) = device.staging.pipelines_for(&device.context, bytes) {
             let held = self.hold(access);
             held.wait()?;
             let host = Address::from_ptr(src.cast());
             // SAFETY: the caller vouches for `src`, and `held` keeps all other work off the span.
             unsafe {
-                lanes.run(Transfer { direction: Direction::ToDevice, host, address, bytes })
+                pipelines.run(Transfer { direction: Direction::ToDevice, host, address, bytes })
             }?;
             self.note_overwritten();
         } else {
@@ -107,10 +107,11 @@ impl Span<'_> {
         self.allocation.wait_for_untracked()
     }
 
-    /// Says that a blocking call has written all of the span. A whole buffer is then good again.
+    /// Records that a blocking call has written all of the span. A whole buffer is then no longer
+    /// poisoned.
     pub(super) fn note_overwritten(self) {
         if self.is_whole() {
-            self.allocation.block.subject.reset();
+            self.allocation.entry.poison_state.reset();
         }
     }
 
@@ -127,22 +128,22 @@ impl Span<'_> {
                 return Ok(());
             }
             self.allocation.wait_for_untracked()?;
-            let lanes = if self.is_pinned() {
+            let pipelines = if self.is_pinned() {
                 None
             } else {
-                device.staging.lanes_for(&device.context, bytes)
+                device.staging.pipelines_for(&device.context, bytes)
             };
             let mut held = self.hold(Access::Read);
             if self.is_pinned() {
                 held.wait()?;
                 // SAFETY: pinned memory is the host's, and `held` keeps writers off it.
                 unsafe { dst.copy_from_nonoverlapping(address.as_ptr().cast(), bytes) };
-            } else if let Some(lanes) = lanes {
+            } else if let Some(pipelines) = pipelines {
                 held.wait()?;
                 let host = Address::from_ptr(dst.cast());
                 // SAFETY: the caller vouches for `dst`, and `held` keeps writers off the span.
                 unsafe {
-                    lanes.run(Transfer { direction: Direction::ToHost, host, address, bytes })
+                    pipelines.run(Transfer { direction: Direction::ToHost, host, address, bytes })
                 }?;
             } else {
                 held.run_to_end(&device.streams.default, || {
@@ -152,7 +153,7 @@ impl Span<'_> {
                     })
                 })?;
             }
-            self.allocation.check_unspoiled()
+            self.allocation.check_unpoisoned()
         })
     }
 

@@ -13,7 +13,7 @@ thread_local! {
     static CAPTURING_ON: Cell<*const Device> = const { Cell::new(std::ptr::null()) };
 }
 
-/// Says which device this thread captures on from now on, if any.
+/// Sets the device that this thread captures on, if any.
 pub(crate) fn set(device: Option<&Device>) {
     CAPTURING_ON.set(device.map_or(std::ptr::null(), std::ptr::from_ref));
 }

@@ -7,7 +7,7 @@ use simt_image::Loadable;
 
 use super::Device;
 use crate::driver::{Driver, ModuleHandle};
-use crate::pool::{Block, Disposal, Outlast};
+use crate::pool::{Disposal, PoolEntry, WaitScope};
 
 /// A driver's module, which is unloaded once it has no owner and its work has ended.
 pub(crate) struct LoadedImage {
@@ -15,8 +15,8 @@ pub(crate) struct LoadedImage {
     pub handle: ModuleHandle,
     /// A driver may read the image again when a kernel is first used.
     image: Option<Loadable>,
-    /// The variables that have been looked up, which other devices' copies may be using.
-    pub globals: Mutex<Vec<Arc<Block>>>,
+    /// The variables that have been looked up. Copies on other devices may be using them.
+    pub globals: Mutex<Vec<Arc<PoolEntry>>>,
 }
 
 impl LoadedImage {
@@ -34,7 +34,7 @@ impl Drop for LoadedImage {
             unsafe { driver.unload_module(handle) }
         };
         let globals = std::mem::take(self.globals.get_mut());
-        Disposal::new(&self.device.streams, globals, Outlast::KnownWork, Box::new(unload))
+        Disposal::new(&self.device.streams, globals, WaitScope::KnownWork, Box::new(unload))
             .defer(false);
     }
 }

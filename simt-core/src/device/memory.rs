@@ -1,4 +1,4 @@
-//! A device's pools and staging, as its users reach them.
+//! A device's methods for its pools and its staging buffers.
 
 use std::sync::Arc;
 
@@ -6,37 +6,37 @@ use simt_types::errors;
 
 use super::Device;
 use crate::driver::MemoryKind;
-use crate::pool::{Block, PoolStats, TransferLimits};
+use crate::pool::{PoolEntry, PoolStats, TransferLimits};
 use crate::{Error, Result};
 
 /// How much of a device's memory is taken, by every process. The pool's cache counts as taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryInfo {
-    /// What can still be allocated.
+    /// The bytes that can still be allocated.
     pub free_bytes: usize,
-    /// All of it.
+    /// The device's total memory, in bytes.
     pub total_bytes: usize,
 }
 
 impl Device {
-    /// A block of at least this many bytes, which is more than zero and at most `isize::MAX`.
+    /// Takes a pool entry of at least `bytes`, which must be from 1 to `isize::MAX`.
     #[inline]
-    pub(crate) fn take_block(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+    pub(crate) fn take_entry(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<PoolEntry>> {
         match self.pools.of(kind).try_take(bytes)? {
-            Some(block) => Ok(block),
-            None => self.take_block_after_trim(kind, bytes),
+            Some(entry) => Ok(entry),
+            None => self.take_entry_after_trim(kind, bytes),
         }
     }
 
-    /// What to do before a second try, when memory has run out.
+    /// Frees what it can before a second try, when memory has run out.
     pub(crate) fn make_room(&self) {
         crate::note!("out of memory on {self}: emptying the pool and trying again");
         self.pools.trim();
     }
 
     #[cold]
-    fn take_block_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<Block>> {
+    fn take_entry_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<PoolEntry>> {
         self.make_room();
         let name = match kind {
             MemoryKind::Device => "device",
@@ -46,7 +46,7 @@ impl Device {
         self.pools.of(kind).try_take(bytes)?.ok_or_else(|| self.out_of_memory(name, bytes))
     }
 
-    /// The error for memory of this kind that could not be had.
+    /// Returns the error for memory of this kind that could not be had.
     pub fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
         match self.memory_info() {
             Ok(MemoryInfo { free_bytes, total_bytes }) => {
@@ -57,14 +57,14 @@ impl Device {
         }
     }
 
-    /// The device's free and total memory.
+    /// Returns the device's free and total memory.
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         // SAFETY: `call` makes the device current.
         let info = self.context.call(&"ask for free memory", |d| unsafe { d.memory_info() })?;
         Ok(MemoryInfo { free_bytes: info.0, total_bytes: info.1 })
     }
 
-    /// What the pool of device memory holds.
+    /// Returns what the pool of device memory holds.
     pub fn pool_stats(&self) -> PoolStats {
         self.pools.of(MemoryKind::Device).stats()
     }
@@ -83,7 +83,7 @@ impl Device {
         })
     }
 
-    /// What large copies may use.
+    /// Returns what large copies may use.
     pub fn transfer_limits(&self) -> TransferLimits {
         self.staging.limits()
     }

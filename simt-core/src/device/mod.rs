@@ -33,7 +33,7 @@ pub struct Device {
     pub(crate) pools: Pools,
     pub(crate) staging: Staging,
     pub(crate) status: Status,
-    /// Where its launches report panics.
+    /// The pinned pages in which the device's launches report panics.
     pub(crate) pages: Pages,
     pub(crate) properties: Properties,
     /// The shared memory that a block may have without the driver being asked first.
@@ -75,7 +75,7 @@ impl Device {
         Self::register(open, context, properties, primary)
     }
 
-    /// The device on a context that another library made current or retained.
+    /// Opens the device on a context that another library made current or retained.
     ///
     /// # Safety
     ///
@@ -123,38 +123,38 @@ impl Device {
         Ok(device)
     }
 
-    /// Its back end.
+    /// Returns the device's back end.
     #[inline]
     pub fn api(&self) -> ComputeApi {
         self.context.physical.api()
     }
 
-    /// How its driver differs from others.
+    /// Returns how the device's driver differs from others.
     pub fn quirks(&self) -> Quirks {
         self.context.driver().quirks()
     }
 
-    /// The physical device.
+    /// Returns the physical device.
     pub fn physical(&self) -> PhysicalDevice {
         self.context.physical
     }
 
-    /// Its name and limits.
+    /// Returns the device's name and limits.
     pub fn properties(&self) -> &Properties {
         &self.properties
     }
 
-    /// Its context.
+    /// Returns the device's context.
     pub fn raw(&self) -> ContextHandle {
         self.context.handle
     }
 
-    /// Fails if it has faulted, or cannot be used from this process or thread.
+    /// Fails if the device has faulted, or cannot be used from this process or thread.
     pub fn check(&self) -> Result<()> {
         self.context.check()
     }
 
-    /// Waits for all of its work.
+    /// Waits for all of the device's work.
     pub fn sync(&self) -> Result<()> {
         self.wait("wait for the device", || self.streams.sync())?;
         panics::check_device(self.streams.id())

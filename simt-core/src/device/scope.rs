@@ -51,7 +51,7 @@ impl Scope {
         )))
     }
 
-    /// The device of the innermost scope.
+    /// Returns the device of the innermost scope.
     #[inline]
     pub fn current() -> Result<Arc<Device>> {
         let top = STACK.try_with(|stack| stack.borrow().last().map(|top| Arc::clone(&top.device)));

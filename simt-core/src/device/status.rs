@@ -1,4 +1,4 @@
-//! The failure of work that another library gave up on, which does not fault the device.
+//! Failures that libraries report for work that they have abandoned. These do not fault the device.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

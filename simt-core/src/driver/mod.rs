@@ -15,12 +15,12 @@ pub use types::*;
 
 use crate::{ComputeApi, DriverReport};
 
-/// What came of starting a back end. Each back end makes one, on first use, and keeps it for good.
+/// The result of starting a back end. Each back end makes one on first use, and never drops it.
 #[derive(Debug)]
 pub struct Runtime {
     /// The driver, unless the report has a problem.
     pub driver: Option<Box<dyn Driver>>,
-    /// Where it was looked for.
+    /// Where the driver was looked for.
     pub report: DriverReport,
 }
 
@@ -55,29 +55,29 @@ pub struct Quirks {
 /// copy, and stays allocated until the work has run.
 #[expect(clippy::missing_safety_doc, reason = "the methods share the contract above")]
 pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
-    /// Which back end this is.
+    /// Returns which back end this is.
     fn api(&self) -> ComputeApi;
-    /// The driver's version.
+    /// Returns the driver's version.
     fn version(&self) -> Version;
-    /// How it differs from other drivers, and from the rest of this contract.
+    /// Returns how this driver differs from others, and from the rest of this contract.
     fn quirks(&self) -> Quirks;
-    /// What a status other than 0 means, when `call` or a [`Callback`] got it.
+    /// Returns what a status other than 0 means, when `call` or a [`Callback`] got it.
     fn failure(&self, call: &'static str, code: i32) -> Box<Failure>;
 
-    /// The number of devices.
+    /// Returns the number of devices.
     fn device_count(&self) -> DriverResult<i32>;
-    /// The name, architecture and memory of the device with this index.
+    /// Returns the name, architecture and memory of the device with this index.
     fn identity(&self, device: i32) -> DriverResult<Identity>;
-    /// One of its numbers.
+    /// Returns one of a device's attributes.
     fn attribute(&self, device: i32, attribute: DeviceAttribute) -> DriverResult<i32>;
-    /// Whether `device` can reach the memory of `peer` directly.
+    /// Returns whether `device` can reach the memory of `peer` directly.
     fn can_access_peer(&self, device: i32, peer: i32) -> DriverResult<bool>;
 
-    /// Takes a share in the device's primary context. What is current does not change.
+    /// Retains the device's primary context. What is current does not change.
     fn open(&self, device: i32) -> DriverResult<ContextHandle>;
-    /// Gives up the share that `open` took. The device need not be current.
+    /// Releases the context that `open` retained. The device need not be current.
     unsafe fn close(&self, device: i32, context: ContextHandle) -> DriverResult;
-    /// What is current on this thread, asked of the driver afresh.
+    /// Returns what is current on this thread, asked of the driver afresh.
     fn current(&self) -> DriverResult<ContextHandle>;
     /// Makes current what `open` or `current` returned.
     unsafe fn set_current(&self, context: ContextHandle) -> DriverResult;
@@ -86,7 +86,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     /// Lets the current device reach `peer` directly. It succeeds if it already can.
     unsafe fn enable_peer_access(&self, peer: ContextHandle) -> DriverResult;
 
-    /// The current device's free and total memory, in bytes.
+    /// Returns the current device's free and total memory, in bytes.
     unsafe fn memory_info(&self) -> DriverResult<(usize, usize)>;
     /// Allocates more than zero bytes, aligned to at least 256.
     unsafe fn allocate(&self, kind: MemoryKind, bytes: usize) -> DriverResult<Address>;
@@ -126,7 +126,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
         stream: StreamHandle,
     ) -> DriverResult;
 
-    /// The numbers of the least and the most urgent stream priority. 0 is the normal one.
+    /// Returns the numbers of the least and the most urgent stream priority. 0 is the normal one.
     unsafe fn priority_range(&self) -> DriverResult<(i32, i32)>;
     /// Makes a stream that does not wait for the null stream.
     unsafe fn create_stream(&self, priority: i32) -> DriverResult<StreamHandle>;
@@ -134,7 +134,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     unsafe fn destroy_stream(&self, stream: StreamHandle) -> DriverResult;
     /// Waits for the stream's work.
     unsafe fn sync_stream(&self, stream: StreamHandle) -> DriverResult;
-    /// Whether the stream's work is done.
+    /// Returns whether the stream's work is done.
     unsafe fn query_stream(&self, stream: StreamHandle) -> DriverResult<bool>;
     /// Makes the stream's later work wait for the event's latest record, which may be on another
     /// device of this driver.
@@ -156,9 +156,9 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     unsafe fn record_event(&self, event: EventHandle, stream: StreamHandle) -> DriverResult;
     /// Waits for the event.
     unsafe fn sync_event(&self, event: EventHandle) -> DriverResult;
-    /// Whether the event has happened.
+    /// Returns whether the event has happened.
     unsafe fn query_event(&self, event: EventHandle) -> DriverResult<bool>;
-    /// The milliseconds between two timed events that have happened.
+    /// Returns the milliseconds between two timed events that have happened.
     unsafe fn elapsed_ms(&self, start: EventHandle, end: EventHandle) -> DriverResult<f32>;
 
     /// Loads an image that is 8-aligned and followed by a NUL, and that outlives the module. A
@@ -178,7 +178,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     unsafe fn function(&self, module: ModuleHandle, name: &CStr) -> DriverResult<FunctionHandle>;
     /// Looks up a global variable, and its size in bytes.
     unsafe fn global(&self, module: ModuleHandle, name: &CStr) -> DriverResult<(Address, usize)>;
-    /// One of a kernel's numbers.
+    /// Returns one of a kernel's attributes.
     unsafe fn function_attribute(
         &self,
         function: FunctionHandle,
@@ -188,7 +188,7 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     unsafe fn allow_shared_bytes(&self, _function: FunctionHandle, _bytes: u32) -> DriverResult {
         Ok(())
     }
-    /// How many blocks of this size a multiprocessor holds at once.
+    /// Returns how many blocks of this size a multiprocessor holds at once.
     unsafe fn active_blocks(
         &self,
         function: FunctionHandle,

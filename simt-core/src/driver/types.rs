@@ -5,24 +5,24 @@ use std::ffi::c_void;
 use simt_abi::Dim3;
 use simt_types::{Address, ContextHandle, FunctionHandle};
 
-/// What a driver says of a device in other forms than a number.
+/// The properties of a device that are not attributes.
 #[derive(Clone, Debug)]
 pub struct Identity {
     /// The product name.
     pub name: String,
     /// The architecture: `sm_90`, `gfx90a:sramecc+:xnack-` or `cpu`.
     pub target: String,
-    /// Its memory, in bytes.
+    /// The device's memory, in bytes.
     pub memory_bytes: usize,
-    /// Its UUID, where the driver gives one.
+    /// The device's UUID, where the driver gives one.
     pub uuid: Option<[u8; 16]>,
-    /// Its PCI address as `0000:3b:00.0`, where it has one.
+    /// The device's PCI address as `0000:3b:00.0`, where it has one.
     pub pci_id: Option<String>,
     /// The most threads that a grid may have along one dimension, where that is limited.
     pub max_grid_threads: Option<u64>,
 }
 
-/// A number that a driver knows about a device. Yes and no are 1 and 0.
+/// A numeric attribute of a device. True and false are 1 and 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeviceAttribute {
     /// The most threads in a block.
@@ -49,27 +49,27 @@ pub enum DeviceAttribute {
     Multiprocessors,
     /// The most threads that a multiprocessor holds at once.
     MaxThreadsPerMultiprocessor,
-    /// Whether it shares the host's memory.
+    /// Whether the device shares the host's memory.
     Integrated,
-    /// Whether it has managed memory.
+    /// Whether the device has managed memory.
     ManagedMemory,
     /// Whether the host may touch managed memory while kernels run.
     ConcurrentManagedAccess,
-    /// Whether it has cooperative launches.
+    /// Whether the device has cooperative launches.
     CooperativeLaunch,
-    /// Whether it has cluster launches.
+    /// Whether the device has cluster launches.
     ClusterLaunch,
 }
 
-/// A number that a driver knows about a kernel. Both vendors use these values.
+/// A numeric attribute of a kernel. Both vendors use these values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 pub enum FunctionAttribute {
-    /// The largest block that it can be launched with.
+    /// The largest block that the kernel can be launched with.
     MaxThreadsPerBlock = 0,
-    /// Its static shared memory, in bytes.
+    /// The kernel's static shared memory, in bytes.
     SharedBytes = 1,
-    /// Its constant memory, in bytes.
+    /// The kernel's constant memory, in bytes.
     ConstantBytes = 2,
     /// Each thread's local memory, in bytes.
     LocalBytes = 3,
@@ -142,9 +142,9 @@ pub enum Pattern {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum EventKind {
-    /// It notes the time.
+    /// The event records the time.
     Timed = 0,
-    /// It only orders work, which is cheaper.
+    /// The event only orders work, which is cheaper.
     Untimed = 2,
 }
 

@@ -9,7 +9,7 @@ use simt_types::errors;
 
 use super::reporter::Replays;
 use crate::Result;
-use crate::context::Queue;
+use crate::context::RawStream;
 use crate::device::{Device, LoadedImage, capturing};
 use crate::driver::StreamHandle;
 use crate::memory::{Allocation, Use};
@@ -20,7 +20,7 @@ thread_local! {
 }
 
 pub(crate) struct Capture {
-    queue: Queue,
+    raw_stream: RawStream,
     /// `None` once the capture has ended.
     captured: Mutex<Option<Captured>>,
 }
@@ -35,12 +35,12 @@ pub(crate) struct Captured {
 }
 
 impl Capture {
-    pub(crate) fn new(queue: Queue) -> Arc<Self> {
-        Arc::new(Self { queue, captured: Mutex::new(Some(Captured::default())) })
+    pub(crate) fn new(raw_stream: RawStream) -> Arc<Self> {
+        Arc::new(Self { raw_stream, captured: Mutex::new(Some(Captured::default())) })
     }
 
     pub(crate) fn stream(&self) -> StreamHandle {
-        self.queue.handle
+        self.raw_stream.handle
     }
 
     /// Lists what a piece of work needs, and has `call` put it on the capturing stream.
@@ -91,9 +91,9 @@ fn list(captured: &mut Captured, uses: &[Use<'_>], module: Option<&Arc<LoadedIma
 }
 
 /// Sends this thread's work on a device to a capture, until it is dropped.
-pub(crate) struct Diversion(());
+pub(crate) struct CaptureGuard(());
 
-impl Diversion {
+impl CaptureGuard {
     pub fn new(device: &Device, capture: &Arc<Capture>) -> Result<Self> {
         let ending = errors::not_allowed("begin a capture", "while the thread ends");
         CAPTURE.try_with(|slot| slot.replace(Some(Arc::clone(capture)))).map_err(|_| ending)?;
@@ -102,7 +102,7 @@ impl Diversion {
     }
 }
 
-impl Drop for Diversion {
+impl Drop for CaptureGuard {
     fn drop(&mut self) {
         capturing::set(None);
         CAPTURE.take();

@@ -16,7 +16,7 @@ use crate::Result;
 use crate::context::Timeline;
 use crate::device::{Device, capturing};
 use crate::driver::{Driver, StreamHandle};
-use crate::panics::Witness;
+use crate::panics::PanicCheck;
 use crate::process::{self, WAKER};
 
 type Body = Box<dyn FnOnce() + Send>;
@@ -29,12 +29,12 @@ type Body = Box<dyn FnOnce() + Send>;
 pub struct Completion {
     shared: Arc<Shared>,
     device: Arc<Device>,
-    /// The work that the tracker can forget afterwards.
+    /// The work that the tracker can forget once this completes.
     after: (Arc<Timeline>, u64),
-    witness: Witness,
+    panic_check: PanicCheck,
 }
 
-/// What the driver's thread touches. Dropping it calls no driver.
+/// The state that the driver's thread touches. Dropping it calls no driver.
 pub(super) struct Shared {
     pub driver: &'static dyn Driver,
     state: Mutex<State>,
@@ -43,7 +43,7 @@ pub(super) struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// Whether a thread has taken it upon itself to set the outcome.
+    /// Whether a thread has begun to set the outcome.
     is_ending: bool,
     body: Option<Body>,
     outcome: Option<Outcome>,
@@ -58,7 +58,7 @@ enum Outcome {
 }
 
 impl Stream {
-    /// The end of the stream's work so far, and then of `body` if that work succeeds.
+    /// Makes a future for the stream's work so far, and then for `body` if that work succeeds.
     pub fn completion(&self, body: Option<Body>) -> Result<Completion> {
         const ACTION: &str = "add a host callback";
         self.refuse_in_capture(ACTION)?;
@@ -67,7 +67,7 @@ impl Stream {
         let driver = device.context.driver();
         let shared = Arc::new(Shared { driver, state, ended: Condvar::new() });
         device.context.check()?;
-        let witness = Witness::of(self.timeline());
+        let panic_check = PanicCheck::of(self.timeline());
         let after = (Arc::clone(self.timeline()), self.timeline().tail());
         device.enqueue(&Work::new(&ACTION, Some(self)), &[], |driver, stream| {
             let data = Arc::into_raw(Arc::clone(&shared));
@@ -78,7 +78,7 @@ impl Stream {
             }
         })?;
         watch::watch(&shared);
-        Ok(Completion { shared, device, after, witness })
+        Ok(Completion { shared, device, after, panic_check })
     }
 }
 
@@ -108,11 +108,11 @@ impl Completion {
             Outcome::Done => {
                 self.after.0.set_finished(self.after.1);
                 self.device.status.check()?;
-                self.witness.check()
+                self.panic_check.check()
             }
             Outcome::Panicked(message) => Err(errors::callback_panicked(message)),
             Outcome::Failed(status) => {
-                // A call of our own may learn more than the bare status tells.
+                // A driver call may give a better error than the bare status does.
                 context.check()?;
                 self.device.streams.sync_known()?;
                 let failure = context.driver().failure("a stream's callback", status);
@@ -166,7 +166,7 @@ impl Shared {
         }
         let body = state.body.take();
         drop(state);
-        // Even dropping the body unrun is the user's code.
+        // Even dropping the body unrun runs the user's code.
         let run = AssertUnwindSafe(|| body.filter(|_| status == 0).map_or((), |body| body()));
         let outcome = match process::as_callback(|| catch_unwind(run).map_err(panic_message)) {
             Err(message) => Outcome::Panicked(message),
@@ -190,7 +190,7 @@ fn panic_message(payload: Box<dyn Any + Send>) -> String {
     match payload.downcast::<&str>() {
         Ok(message) => (*message).to_owned(),
         Err(other) => {
-            // Its drop could panic again, and unwind into the driver.
+            // The payload's drop could panic again, and unwind into the driver.
             std::mem::forget(other);
             "(no message)".to_owned()
         }

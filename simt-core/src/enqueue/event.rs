@@ -9,21 +9,22 @@ use super::{Completion, Priority, Stream, Work};
 use crate::context::{Ownership, Timeline};
 use crate::device::Device;
 use crate::driver::{EventHandle, EventKind};
-use crate::order::Queue as _;
-use crate::panics::Witness;
+use crate::order::TrackedStream as _;
+use crate::panics::PanicCheck;
 use crate::{Error, Result};
 
-/// A place in a stream.
+/// A point in a stream.
 pub struct Event {
     device: Arc<Device>,
     handle: EventHandle,
-    /// The same place on a borrowed stream's relay. If it is set, `handle` only tells the time.
+    /// The same point on a borrowed stream's relay. If this is set, `handle` is only used for
+    /// timing.
     relayed: Option<EventHandle>,
     ownership: Ownership,
     /// The work that the tracker can forget once the event has happened. The timeline also keeps
     /// the stream alive, since HIP reads an event's stream whenever it is asked about the event.
     after: Option<(Arc<Timeline>, u64)>,
-    pub(super) witness: Witness,
+    pub(super) panic_check: PanicCheck,
 }
 
 impl Event {
@@ -40,21 +41,21 @@ impl Event {
             handle,
             relayed: None,
             ownership: Ownership::Owned,
-            witness: Witness::of(timeline),
+            panic_check: PanicCheck::of(timeline),
             after: Some((Arc::clone(timeline), timeline.tail())),
         };
         device.enqueue(&Work::new(&ACTION, Some(stream)), &[], |driver, stream| {
             // SAFETY: the event was just made on this device.
             unsafe { driver.record_event(handle, stream) }
         })?;
-        if timeline.queue().is_relayed() {
+        if timeline.raw_stream().is_relayed() {
             let relayed = *event.relayed.insert(create(EventKind::Untimed)?);
-            timeline.queue().record(relayed)?;
+            timeline.raw_stream().record(relayed)?;
         }
         Ok(event)
     }
 
-    /// An event that another library made.
+    /// Wraps an event that another library made.
     ///
     /// # Safety
     ///
@@ -65,26 +66,26 @@ impl Event {
         handle: EventHandle,
         ownership: Ownership,
     ) -> Self {
-        let (device, witness) = (Arc::clone(device), Witness::default());
-        Self { device, handle, relayed: None, ownership, after: None, witness }
+        let (device, panic_check) = (Arc::clone(device), PanicCheck::default());
+        Self { device, handle, relayed: None, ownership, after: None, panic_check }
     }
 
-    /// Its device.
+    /// Returns the device that the event belongs to.
     pub fn device(&self) -> &Arc<Device> {
         &self.device
     }
 
-    /// The driver's handle.
+    /// Returns the driver's handle.
     pub fn raw(&self) -> EventHandle {
         self.handle
     }
 
-    /// The handle to wait for, or to ask about.
+    /// Returns the handle to wait for or to query.
     pub(super) fn awaitable(&self) -> EventHandle {
         self.relayed.unwrap_or(self.handle)
     }
 
-    /// Waits for it.
+    /// Waits for the event.
     pub fn sync(&self) -> Result<()> {
         const ACTION: &str = "wait for an event";
         self.device.wait(ACTION, || {
@@ -94,7 +95,7 @@ impl Event {
         })
     }
 
-    /// Whether it has happened.
+    /// Returns whether the event has completed.
     pub fn is_done(&self) -> Result<bool> {
         const ACTION: &str = "ask whether an event has happened";
         self.device.wait(ACTION, || {
@@ -115,10 +116,10 @@ impl Event {
         if let Some((timeline, number)) = &self.after {
             timeline.set_finished(*number);
         }
-        self.witness.check()
+        self.panic_check.check()
     }
 
-    /// A future for it.
+    /// Returns a future that completes with the event.
     pub fn completion(&self) -> Result<Completion> {
         // A callback on the event's own stream would wait for whatever followed the event too.
         let watcher = Stream::new(&self.device, Priority::Normal)?;

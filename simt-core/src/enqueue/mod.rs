@@ -17,7 +17,7 @@ use crate::driver::{Driver, DriverResult, StreamHandle};
 use crate::memory::{Span, Use};
 use crate::{Result, order, panics};
 
-pub(crate) use capture::{Capture, Captured, Diversion};
+pub(crate) use capture::{Capture, CaptureGuard, Captured};
 pub use completion::Completion;
 pub use event::Event;
 pub(crate) use reporter::Reporter;
@@ -27,7 +27,7 @@ pub use stream::{Priority, Stream};
 pub(crate) struct Work<'a> {
     /// Completes "cannot …" if it fails.
     pub action: &'a dyn Display,
-    /// Where it goes; the default stream if none.
+    /// The stream, or `None` for the default stream.
     pub stream: Option<&'a Stream>,
     /// Code that a graph must keep loaded for it.
     pub module: Option<&'a Arc<LoadedImage>>,
@@ -39,13 +39,13 @@ impl<'a> Work<'a> {
         Self { action, stream, module: None }
     }
 
-    /// Whether a capture takes this work in place of its stream.
+    /// Returns whether a capture takes this work in place of its stream.
     #[inline(always)]
     pub fn is_captured(&self, device: &Device) -> bool {
         self.stream.and_then(Stream::capture).is_some() || capturing::is_on_this_thread(device)
     }
 
-    /// That capture.
+    /// Returns the capture that takes this work, if any.
     #[cold]
     pub fn capture(&self, device: &Device) -> Option<Arc<Capture>> {
         self.stream.and_then(Stream::capture).cloned().or_else(|| capture::on_this_thread(device))
@@ -64,13 +64,13 @@ fn call_and_note(
     timeline: &Arc<Timeline>,
     uses: &[Use<'_>],
 ) -> Result<()> {
-    call(timeline.queue().handle)?;
+    call(timeline.raw_stream().handle)?;
     panics::note(timeline, timeline.latest(), uses.iter().copied().map(Use::flow));
     Ok(())
 }
 
 impl Device {
-    /// The checks of `enqueue`, for work that turns out to be empty.
+    /// Makes the checks of `enqueue`, for work that turns out to be empty.
     #[inline]
     pub(crate) fn check_work(&self, work: &Work<'_>) -> Result<()> {
         self.context.check()?;
@@ -98,7 +98,7 @@ impl Device {
         Ok(())
     }
 
-    /// What comes before any work is submitted. The device is current until the result is dropped.
+    /// Checks the stream, and makes the device current until the result is dropped.
     #[inline(always)]
     pub(crate) fn bind_for(&self, work: &Work<'_>) -> Result<Bound> {
         if let Some(stream) = work.stream {
@@ -132,7 +132,7 @@ impl Device {
             records,
             #[inline(always)]
             move || match panics::is_active() {
-                false => call(timeline.queue().handle),
+                false => call(timeline.raw_stream().handle),
                 true => call_and_note(call, timeline, uses),
             },
         )
@@ -143,15 +143,15 @@ impl Device {
         stream.map_or(&self.streams.default, Stream::timeline)
     }
 
-    /// Runs `enqueue`. If the caller named no stream and a raw pointer to a buffer is abroad, the
-    /// caller has no way to order the two, so this waits for the whole device before and after.
+    /// Runs `enqueue`. If the caller named no stream and a buffer's raw pointer has escaped, the
+    /// caller cannot order the two uses, so this waits for the whole device before and after.
     pub(crate) fn around_untracked(
         &self,
         stream: Option<&Stream>,
         spans: &[Span<'_>],
         enqueue: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let escaped = spans.iter().any(|span| span.allocation.block.has_escaped());
+        let escaped = spans.iter().any(|span| span.allocation.entry.has_escaped());
         if !escaped || stream.is_some() || capturing::is_on_this_thread(self) {
             return enqueue();
         }

@@ -1,4 +1,4 @@
-//! Gives each launch of a Rust kernel, and each replay of one, a word to report in.
+//! Gives each launch of a Rust kernel, and each replay of one, a status word to report a panic in.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -13,22 +13,22 @@ use crate::device::Device;
 use crate::driver::{Address, Driver, DriverResult, Pattern, StreamHandle};
 use crate::memory::Use;
 use crate::order::{self, Access};
-use crate::panics::{self, Flow, Launch, Subject, with_ledger};
+use crate::panics::{self, Flow, Launch, PoisonState, with_ledger};
 use crate::{Error, Result, process};
 
-/// Memory in which a kernel finds the address of its word, where no argument can tell it. Work that
-/// relies on it counts as writing it, and so runs in turn.
+/// Memory in which a kernel finds the address of its status word, where no argument can carry it.
+/// Work that relies on a cell counts as writing it, and so is serialised.
 struct AddressCell {
     address: Address,
     record: Record,
-    /// What it will hold once the work so far has run.
+    /// The value that the cell will hold once the work so far has run.
     value: AtomicU64,
-    /// Set if it is itself one of this device's words.
+    /// The device that lent the cell, if the cell is itself a status word.
     lender: Option<Arc<Streams>>,
 }
 
 impl AddressCell {
-    /// The cell at this address, which holds 0.
+    /// Makes the cell at this address, which holds 0.
     fn new(address: Address, lender: Option<Arc<Streams>>) -> Arc<Self> {
         Arc::new(Self { address, record: Record::default(), value: AtomicU64::new(0), lender })
     }
@@ -68,12 +68,13 @@ pub(crate) struct Reporter {
 }
 
 impl Reporter {
-    /// For kernels with this many pointers at most. `cell` is the variable of an image of version 1.
+    /// Makes a reporter for kernels with at most this many pointers. `cell` is the variable of an
+    /// image of version 1.
     pub fn new(read: ReadWord, pointers: usize, cell: Option<Address>) -> Self {
         Self { read, pointers, cell: cell.map(|address| AddressCell::new(address, None)) }
     }
 
-    /// Whether each kernel has a last parameter that only simt passes.
+    /// Returns whether each kernel has a last parameter that only simt passes.
     pub fn has_hidden_param(&self) -> bool {
         self.cell.is_none()
     }
@@ -105,7 +106,7 @@ impl Reporter {
             || {
                 let flows = uses.iter().map(|used| used.flow());
                 let word = note_launch(device, timeline, flows, self.read, is_untracked)?;
-                let stream = timeline.queue().handle;
+                let stream = timeline.raw_stream().handle;
                 cell.map_or(Ok(()), |cell| cell.point_to(word, device, stream))?;
                 hidden.set(word.0 as u64);
                 call(device.context.driver(), stream)
@@ -115,12 +116,13 @@ impl Reporter {
     }
 }
 
-/// Puts the timeline's latest work in the ledger, and returns its word. The caller has the turn.
+/// Puts the timeline's latest work in the ledger, and returns its status word. The caller holds the
+/// timeline's lock.
 #[inline]
 fn note_launch<'a>(
     device: &Device,
     timeline: &Arc<Timeline>,
-    flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+    flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
     read: ReadWord,
     is_untracked: bool,
 ) -> Result<Address> {
@@ -133,15 +135,15 @@ fn note_launch<'a>(
 /// How a graph's Rust kernels report panics. All of one replay share a word.
 #[derive(Default)]
 pub(crate) struct Replays {
-    /// `None` if it has no such kernel.
+    /// This is `None` if the graph has no Rust kernel.
     read: Option<ReadWord>,
     is_untracked: bool,
-    /// Its own cell, and those of its modules of version 1.
+    /// The graph's own cell, and those of its modules of version 1.
     cells: Vec<Arc<AddressCell>>,
 }
 
 impl Replays {
-    /// Takes in a launch that is being captured, and returns its last argument.
+    /// Adds a launch that is being captured, and returns its last argument.
     fn add(&mut self, reporter: &Reporter, device: &Device, untracked: bool) -> Result<u64, Error> {
         let is_it = |cell: &&Arc<AddressCell>| match &reporter.cell {
             Some(modules) => Arc::ptr_eq(cell, modules),
@@ -162,12 +164,13 @@ impl Replays {
         Ok(address.0 as u64 | INDIRECT)
     }
 
-    /// What a replay must be ordered by, besides its buffers.
+    /// Returns the records that order a replay, besides those of its buffers.
     pub fn records(&self) -> impl Iterator<Item = (&Record, Access)> + Clone {
         self.cells.iter().map(|cell| (&cell.record, Access::Write))
     }
 
-    /// Notes the timeline's latest work, a replay, before it is enqueued. The caller has the turn.
+    /// Notes the timeline's latest work, a replay, before it is enqueued. The caller holds the
+    /// timeline's lock.
     ///
     /// `repeats` says that nothing has touched the graph's buffers since the replay before. The two
     /// can then share a word, which spares the fill that would change it.
@@ -175,7 +178,7 @@ impl Replays {
         &self,
         device: &Device,
         timeline: &Arc<Timeline>,
-        flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+        flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
         repeats: bool,
     ) -> Result<()> {
         let Some(read) = self.read else {
@@ -188,6 +191,8 @@ impl Replays {
             return Ok(());
         }
         let word = note_launch(device, timeline, flows, read, self.is_untracked)?;
-        self.cells.iter().try_for_each(|cell| cell.point_to(word, device, timeline.queue().handle))
+        self.cells
+            .iter()
+            .try_for_each(|cell| cell.point_to(word, device, timeline.raw_stream().handle))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::capture::Capture;
 use super::{Event, Work};
-use crate::context::{Ownership, Queue, Timeline};
+use crate::context::{Ownership, RawStream, Timeline};
 use crate::device::Device;
 use crate::driver::StreamHandle;
 use crate::memory::Use;
@@ -44,15 +44,19 @@ impl Stream {
             Priority::Normal => 0,
             Priority::High => range()?.1,
         };
-        Ok(Self::on(device, device.streams.add(Queue::create(&device.context, priority)?), None))
+        Ok(Self::on(
+            device,
+            device.streams.add(RawStream::create(&device.context, priority)?),
+            None,
+        ))
     }
 
-    /// The stream that work goes to when none is named.
+    /// Returns the stream that work goes to when none is named.
     pub fn default_of(device: &Arc<Device>) -> Arc<Self> {
         Self::on(device, Arc::clone(&device.streams.default), None)
     }
 
-    /// A stream that another library made.
+    /// Wraps a stream that another library made.
     ///
     /// # Safety
     ///
@@ -66,7 +70,11 @@ impl Stream {
         if handle == StreamHandle::default() {
             return Self::default_of(device);
         }
-        Self::on(device, device.streams.add(Queue::new(&device.context, handle, ownership)), None)
+        Self::on(
+            device,
+            device.streams.add(RawStream::new(&device.context, handle, ownership)),
+            None,
+        )
     }
 
     pub(crate) fn on(
@@ -77,15 +85,15 @@ impl Stream {
         Arc::new(Self { device: Arc::clone(device), timeline, capture })
     }
 
-    /// Its device.
+    /// Returns the device that the stream belongs to.
     #[inline]
     pub fn device(&self) -> &Arc<Device> {
         &self.device
     }
 
-    /// The driver's handle.
+    /// Returns the driver's handle.
     pub fn raw(&self) -> StreamHandle {
-        self.capture.as_ref().map_or(self.timeline.queue().handle, |capture| capture.stream())
+        self.capture.as_ref().map_or(self.timeline.raw_stream().handle, |capture| capture.stream())
     }
 
     #[inline]
@@ -102,25 +110,25 @@ impl Stream {
         Work::new(&action, Some(self)).refuse_in_capture(&self.device, action)
     }
 
-    /// Waits for its work.
+    /// Waits for the stream's work.
     pub fn sync(&self) -> Result<()> {
         const ACTION: &str = "wait for a stream";
         self.refuse_in_capture(ACTION)?;
         self.device.wait(ACTION, || {
             let tail = self.timeline.tail();
-            self.timeline.queue().sync()?;
+            self.timeline.raw_stream().sync()?;
             self.timeline.set_finished(tail);
             panics::check_stream(&self.timeline, tail)
         })
     }
 
-    /// Whether its work is done.
+    /// Returns whether the stream's work is done.
     pub fn is_done(&self) -> Result<bool> {
         const ACTION: &str = "ask whether a stream is done";
         self.refuse_in_capture(ACTION)?;
         self.device.wait(ACTION, || {
             let tail = self.timeline.tail();
-            let done = self.timeline.queue().is_done()?;
+            let done = self.timeline.raw_stream().is_done()?;
             if done {
                 self.timeline.set_finished(tail);
                 panics::check_stream(&self.timeline, tail)?;
@@ -129,7 +137,7 @@ impl Stream {
         })
     }
 
-    /// Makes its later work wait for an event of any device of the same vendor.
+    /// Makes the stream's later work wait for an event of any device of the same vendor.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         const ACTION: &str = "wait for an event";
         self.refuse_in_capture(ACTION)?;
@@ -140,7 +148,7 @@ impl Stream {
             // SAFETY: the event is this driver's, and alive during the call.
             unsafe { driver.wait_event(stream, event.awaitable()) }
         })?;
-        event.witness.pass_to(&self.timeline);
+        event.panic_check.pass_to(&self.timeline);
         Ok(())
     }
 
@@ -197,10 +205,11 @@ impl Drop for Stream {
         if Arc::ptr_eq(&self.timeline, &streams.default) || !crate::process::is_running() {
             return;
         }
-        if self.timeline.queue().ownership == Ownership::Borrowed {
+        if self.timeline.raw_stream().ownership == Ownership::Borrowed {
             // The owner may destroy the stream next, so later waits must find an event, or no work.
             let tail = self.timeline.tail();
-            if self.timeline.event_after(tail).is_err() && self.timeline.queue().sync().is_ok() {
+            if self.timeline.event_after(tail).is_err() && self.timeline.raw_stream().sync().is_ok()
+            {
                 self.timeline.set_finished(tail);
             }
         }

@@ -1,5 +1,5 @@
-//! Ends the callbacks that a fault has stranded, on a driver that would never make them. A thread
-//! asks the driver for a fault every few milliseconds, for as long as a callback is outstanding.
+//! Completes the callbacks that a driver would never make after a fault. A thread polls the driver
+//! for a fault every few milliseconds, for as long as a callback is outstanding.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use super::completion::Shared;
 use crate::driver::{Driver, FailureKind};
 use crate::process::{self, WATCHER};
 
-/// The callbacks that had not ended at the last look.
+/// The callbacks that had not completed at the last poll.
 static WATCHED: Mutex<Vec<Arc<Shared>>> = Mutex::new(Vec::new());
 
-/// The status of the driver's fault, if it has had one that callbacks are not told of.
+/// Returns the status of the driver's fault, if it has had one that callbacks are not told of.
 pub(super) fn hidden_fault(driver: &dyn Driver) -> Option<i32> {
     let can_ask = driver.quirks().hides_faults_from_callbacks && process::is_running();
     let failure = can_ask.then(|| driver.current())?.err()?;
@@ -42,7 +42,7 @@ fn look() -> bool {
     });
     let stranded = fault.map(|status| (status, std::mem::take(&mut *watched)));
     let is_empty = watched.is_empty();
-    // Wakers and bodies are the user's code even to drop.
+    // Dropping wakers and bodies runs the user's code.
     drop(watched);
     drop(ended);
     if let Some((status, callbacks)) = stranded {

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::memory::Use;
 use crate::order::Access;
 
-/// The buffers of one launch. As many as the longest tuple has need no heap.
+/// The buffers of one launch. Up to the length of the longest tuple they need no heap.
 pub type Uses<'a> = SmallVec<[Use<'a>; 24]>;
 
 /// A packed list may be padded up to the alignment of its most aligned member.
@@ -48,7 +48,7 @@ impl<'a> Arguments<'a> {
         self.use_params.push(0);
     }
 
-    /// The buffers that a launch of `function` uses.
+    /// Returns the buffers that a launch of `function` uses.
     #[inline]
     pub fn uses(&self, function: &Function) -> impl Iterator<Item = Use<'a>> {
         let written = function.written_params();
@@ -57,7 +57,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
-    /// A list that is already laid out.
+    /// Makes a list that is already laid out.
     pub fn packed(bytes: &[u8]) -> Self {
         let bytes = bytes.iter().copied().map(MaybeUninit::new).collect();
         Self { bytes, packed: true, ..Self::default() }
@@ -101,7 +101,7 @@ impl Function {
         unsafe { self.launch(shape, &mut pointers, uses) }
     }
 
-    /// Where each value lies in a packed list of this length.
+    /// Returns where each value lies in a packed list of this length.
     fn unpack(&self, bytes: usize) -> Result<&[ParamLayout]> {
         let unreadable = "packed arguments need an image whose parameters can be read";
         let params = self.params().ok_or_else(|| self.refuse(unreadable.to_owned()))?;

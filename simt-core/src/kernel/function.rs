@@ -1,4 +1,4 @@
-//! A kernel that is ready to launch: its signature, its limits, and how full it can make a device.
+//! A kernel that is ready to launch: its signature, its limits and its occupancy.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -11,7 +11,7 @@ use simt_image::{KernelInfo, first_difference};
 use simt_types::errors;
 
 use super::Module;
-use super::launch::Routine;
+use super::launch::FastPathLimits;
 use crate::Result;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
@@ -25,15 +25,17 @@ const USUAL_BLOCK: u32 = 256;
 pub type LinkedLauncher =
     unsafe extern "C" fn(*const c_void, Dim3, Dim3, *mut *mut c_void, usize, *mut c_void) -> i32;
 
-/// What a kernel takes from the device.
+/// The resources that a kernel uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelAttributes {
-    /// The largest block that it can be launched with, given its registers and launch bounds.
+    /// The largest block that the kernel can be launched with, given its registers and launch
+    /// bounds.
     pub max_threads_per_block: u32,
     /// The shared memory that each block declares.
     pub static_shared_bytes: u32,
-    /// Its constant memory. AMD has no such kind, so there it is the read-only variables of its module.
+    /// The kernel's constant memory. AMD has no such kind, so there it is the read-only variables
+    /// of its module.
     pub constant_bytes: u32,
     /// Each thread's local memory.
     pub local_bytes: u32,
@@ -65,11 +67,11 @@ pub(super) struct Code {
     pub max_shared_bytes: u32,
     /// The dynamic shared memory that the driver is known to allow.
     pub allowed_shared_bytes: AtomicU32,
-    pub routine: Routine,
+    pub fast_path: FastPathLimits,
     best_block: OnceLock<u32>,
 }
 
-/// A lasting copy of a kernel's name, so that a launch can leave it behind with one store.
+/// Interns a kernel's name, so that a launch can record it with one store.
 fn intern(name: &str) -> &'static &'static str {
     static SORTED: Mutex<Vec<&&str>> = Mutex::new(Vec::new());
     let mut names = SORTED.lock();
@@ -116,7 +118,8 @@ impl Function {
         Ok(Self::of(Code { module, info, written_params, max_threads, ..code }))
     }
 
-    /// A kernel that another library loaded, or with a launcher, one that is linked into the program.
+    /// Makes a kernel that another library loaded, or with a launcher, one that is linked into the
+    /// program.
     ///
     /// # Safety
     ///
@@ -136,33 +139,34 @@ impl Function {
 
     fn of(code: Code) -> Self {
         Self {
-            code: Arc::new(Code { routine: Routine::of(&code), ..code }),
+            code: Arc::new(Code { fast_path: FastPathLimits::of(&code), ..code }),
             cooperative: false,
             cluster: None,
         }
     }
 
-    /// Its device.
+    /// Returns the device that the kernel belongs to.
     pub fn device(&self) -> &Arc<Device> {
         &self.code.device
     }
 
-    /// The name that it was found by.
+    /// Returns the name that the kernel was found by.
     pub fn name(&self) -> &str {
         self.code.name
     }
 
-    /// The driver's handle.
+    /// Returns the driver's handle.
     pub fn raw(&self) -> FunctionHandle {
         self.code.handle
     }
 
-    /// Its parameters, if its image could be read.
+    /// Returns the kernel's parameters, if its image could be read.
     pub fn params(&self) -> Option<&[ParamLayout]> {
         self.code.info.as_ref().map(|info| &*info.params)
     }
 
-    /// A bit for each parameter that it may write through, as far as its signature is known.
+    /// Returns a bit for each parameter that the kernel may write through, as far as its signature
+    /// is known.
     #[inline]
     pub fn written_params(&self) -> u64 {
         self.code.written_params
@@ -172,7 +176,7 @@ impl Function {
         self.code.info.as_ref().map_or(Ok(()), |info| check_params(self.name(), info, given))
     }
 
-    /// The handle, if it is the driver's own.
+    /// Returns the handle, if it is the driver's own.
     pub(super) fn driver_handle(&self, action: &str) -> Result<FunctionHandle> {
         let reason = "the kernel is linked into the program, so only the vendor's runtime knows it";
         self.code
@@ -180,7 +184,7 @@ impl Function {
             .map_or(Ok(self.raw()), |_| Err(self.device().unsupported(action, reason)))
     }
 
-    /// What it takes from the device.
+    /// Returns the resources that the kernel uses.
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let handle = self.driver_handle("read a kernel's attributes")?;
         let read = |which| attribute(self.device(), handle, which);
@@ -194,7 +198,8 @@ impl Function {
         })
     }
 
-    /// How many blocks of this size one multiprocessor holds at once; 0 if such a block cannot run.
+    /// Returns how many blocks of this size one multiprocessor holds at once; 0 if such a block
+    /// cannot run.
     pub fn occupancy(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
         const ACTION: &str = "compute a kernel's occupancy";
         let handle = self.driver_handle(ACTION)?;
@@ -212,7 +217,7 @@ impl Function {
         Ok(blocks.max(0).unsigned_abs())
     }
 
-    /// The block size, in whole warps, that keeps the most threads resident.
+    /// Returns the block size, in whole warps, that keeps the most threads resident.
     pub fn best_block(&self) -> Result<u32> {
         if let Some(&threads) = self.code.best_block.get() {
             return Ok(threads);
@@ -229,7 +234,7 @@ impl Function {
 }
 
 impl Code {
-    /// How it reports panics, if it is a Rust kernel.
+    /// Returns how the kernel reports panics, if it is a Rust kernel.
     #[inline]
     pub fn reporter(&self) -> Option<&Reporter> {
         self.module.as_ref()?.reporter.get()
@@ -262,7 +267,7 @@ impl Code {
             max_threads: max_threads.min(limits.max_threads_per_block),
             max_shared_bytes: limits.max_shared_bytes.saturating_sub(declared),
             allowed_shared_bytes: AtomicU32::new(allowed.saturating_sub(declared)),
-            routine: Routine::default(),
+            fast_path: FastPathLimits::default(),
             best_block: OnceLock::new(),
         })
     }

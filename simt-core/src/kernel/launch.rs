@@ -41,7 +41,7 @@ fn volume(dim: Dim3) -> u64 {
 
 /// The limit that a launch breaks.
 #[derive(Clone, Copy)]
-enum Excess {
+enum Violation {
     EmptyBlock,
     BlockThreads,
     BlockAxis(usize),
@@ -51,17 +51,17 @@ enum Excess {
     SharedBytes,
 }
 
-/// Bounds within which a launch needs no other check and no other call. They are tighter than the
-/// real limits wherever that makes them quicker to test. The default admits nothing.
+/// The limits within which a launch needs no other check and no other call. They are tighter than
+/// the real limits wherever that makes them quicker to test. The default admits nothing.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Routine {
+pub(super) struct FastPathLimits {
     blocks: [u32; 3],
     threads: [u32; 3],
     block_volume: u32,
     shared_bytes: u32,
 }
 
-impl Routine {
+impl FastPathLimits {
     pub fn of(code: &Code) -> Self {
         let limits = &code.device.properties;
         let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_block.is_some());
@@ -127,7 +127,7 @@ impl Function {
         uses: &[Use<'_>],
     ) -> Result<()> {
         let code = &*self.code;
-        if self.cooperative || self.cluster.is_some() || !code.routine.admits(shape) {
+        if self.cooperative || self.cluster.is_some() || !code.fast_path.admits(shape) {
             // SAFETY: the caller's promise.
             return unsafe { self.check_and_launch(shape, args, uses) };
         }
@@ -150,8 +150,8 @@ impl Function {
         uses: &[Use<'_>],
     ) -> Result<()> {
         let (device, work) = (&*self.code.device, self.work(shape));
-        if let Some(excess) = self.excess(shape) {
-            return Err(self.refuse(self.explain(excess, shape)));
+        if let Some(violation) = self.violation(shape) {
+            return Err(self.refuse(self.explain(violation, shape)));
         }
         if axes(shape.blocks).contains(&0) {
             device.check_buffers(uses)?;
@@ -182,32 +182,32 @@ impl Function {
         Work { action: &*self.code, stream: shape.stream, module }
     }
 
-    fn excess(&self, shape: &Shape<'_>) -> Option<Excess> {
+    fn violation(&self, shape: &Shape<'_>) -> Option<Violation> {
         let (code, limits) = (&*self.code, &self.code.device.properties);
         match volume(shape.threads) {
-            0 => return Some(Excess::EmptyBlock),
-            count if count > u64::from(code.max_threads) => return Some(Excess::BlockThreads),
+            0 => return Some(Violation::EmptyBlock),
+            count if count > u64::from(code.max_threads) => return Some(Violation::BlockThreads),
             _ => {}
         }
         for axis in 0..3 {
             let (blocks, threads) = (axes(shape.blocks)[axis], axes(shape.threads)[axis]);
             if threads > axes(limits.max_block)[axis] {
-                return Some(Excess::BlockAxis(axis));
+                return Some(Violation::BlockAxis(axis));
             } else if u64::from(blocks) * u64::from(threads) > limits.max_grid_threads {
-                return Some(Excess::GridThreads(axis));
+                return Some(Violation::GridThreads(axis));
             } else if blocks > axes(limits.max_grid)[axis] {
-                return Some(Excess::GridAxis(axis));
+                return Some(Violation::GridAxis(axis));
             }
         }
         if shape.shared_bytes > code.max_shared_bytes {
-            return Some(Excess::SharedBytes);
+            return Some(Violation::SharedBytes);
         }
         let required = code.info.as_ref().and_then(|info| info.required_block);
-        required.filter(|&required| required != shape.threads).map(Excess::RequiredBlock)
+        required.filter(|&required| required != shape.threads).map(Violation::RequiredBlock)
     }
 
     #[cold]
-    fn explain(&self, excess: Excess, shape: &Shape<'_>) -> String {
+    fn explain(&self, violation: Violation, shape: &Shape<'_>) -> String {
         let (code, limits) = (&*self.code, &self.code.device.properties);
         let Shape { blocks, threads, shared_bytes, .. } = *shape;
         let name = |axis: usize| ["x", "y", "z"][axis];
@@ -221,9 +221,9 @@ impl Function {
                 );
             }
         }
-        match excess {
-            Excess::EmptyBlock => format!("a {threads} block has no threads; set `threads`"),
-            Excess::BlockThreads => {
+        match violation {
+            Violation::EmptyBlock => format!("a {threads} block has no threads; set `threads`"),
+            Violation::BlockThreads => {
                 let (count, limit) = (volume(threads), code.max_threads);
                 let whose =
                     if limit < limits.max_threads_per_block { "this kernel's" } else { "the" };
@@ -231,27 +231,27 @@ impl Function {
                     "a {threads} block has {count} threads and {whose} limit is {limit}; use a smaller block"
                 )
             }
-            Excess::BlockAxis(axis) => {
+            Violation::BlockAxis(axis) => {
                 let (name, limit) = (name(axis), axes(limits.max_block)[axis]);
                 format!("a {threads} block is over the limit of {limit} threads along {name}")
             }
-            Excess::GridAxis(axis) => {
+            Violation::GridAxis(axis) => {
                 let (name, limit) = (name(axis), axes(limits.max_grid)[axis]);
                 format!(
                     "a {blocks} grid is over the limit of {limit} blocks along {name}; let each thread do more"
                 )
             }
-            Excess::GridThreads(axis) => {
+            Violation::GridThreads(axis) => {
                 let count = u64::from(axes(blocks)[axis]) * u64::from(axes(threads)[axis]);
                 let (name, limit) = (name(axis), limits.max_grid_threads);
                 format!(
                     "the grid has {count} threads along {name} and the limit is {limit}; let each thread do more"
                 )
             }
-            Excess::RequiredBlock(required) => {
+            Violation::RequiredBlock(required) => {
                 format!("the block is {threads} and the kernel was compiled for exactly {required}")
             }
-            Excess::SharedBytes => {
+            Violation::SharedBytes => {
                 let limit = code.max_shared_bytes;
                 format!(
                     "it asks for {shared_bytes} bytes of dynamic shared memory and the limit is {limit}"
@@ -348,7 +348,7 @@ impl Function {
             return Ok(());
         }
         let timeline = device.timeline_of(work.stream);
-        let (stream, tail) = (timeline.queue().handle, timeline.tail());
+        let (stream, tail) = (timeline.raw_stream().handle, timeline.tail());
         let action = format_args!("finish `{}`", self.name());
         // SAFETY: the launch's borrow keeps the stream alive.
         let sync = || device.context.call(&action, |driver| unsafe { driver.sync_stream(stream) });

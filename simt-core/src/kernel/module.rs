@@ -15,21 +15,21 @@ use crate::device::{Device, LoadedImage};
 use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::enqueue::Reporter;
 use crate::memory::{Allocation, Region};
-use crate::pool::Block;
+use crate::pool::PoolEntry;
 use crate::process::REAPER;
 use crate::{Error, Result};
 
 /// How long loading host code waits for dropped modules to be unloaded.
-const UNLOAD_PATIENCE: Duration = Duration::from_secs(1);
+const UNLOAD_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// What a compiler said about an image.
+/// The names and the log that a compiler gave with an image.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     /// Other names for symbols. A name may appear once for each way that vendors mangle it.
     pub aliases: Vec<(String, String)>,
     /// Kernels' symbols, each with a bit for each parameter that its source lets it write through.
     pub written_params: Vec<(String, u64)>,
-    /// Its log.
+    /// The compiler's log.
     pub log: String,
 }
 
@@ -111,7 +111,7 @@ impl Module {
             if !globals.is_empty() {
                 // Their values are restored only once the dropped modules that share them are gone.
                 device.check()?;
-                REAPER.let_finish_due(UNLOAD_PATIENCE);
+                REAPER.let_finish_due(UNLOAD_TIMEOUT);
             }
             // SAFETY: whoever made the bundle vouched for its host code.
             let load = |driver: &dyn Driver| unsafe { driver.load_host_code(kernels, globals) };
@@ -203,10 +203,10 @@ impl Module {
             device.context.create(&format_args!("load the image for {target}"), |driver| {
                 // SAFETY: a `Loadable` is aligned, ends in a NUL, and moves into the module.
                 unsafe { driver.load_image(image.bytes(), jit) }.map_err(|mut failure| {
-                    if let Some(misfit) = image.misfit() {
+                    if let Some(mismatch) = image.mismatch() {
                         let log = failure.detail.trim();
                         failure.detail =
-                            format!("{misfit}{}{log}", if log.is_empty() { "" } else { "; " });
+                            format!("{mismatch}{}{log}", if log.is_empty() { "" } else { "; " });
                     }
                     failure
                 })
@@ -230,32 +230,32 @@ impl Module {
         }))
     }
 
-    /// Its device.
+    /// Returns the device that the module belongs to.
     pub fn device(&self) -> &Arc<Device> {
         &self.loaded.device
     }
 
-    /// The driver's handle.
+    /// Returns the driver's handle.
     pub fn raw(&self) -> ModuleHandle {
         self.loaded.handle
     }
 
-    /// The target of the image that was loaded.
+    /// Returns the target of the image that was loaded.
     pub fn target(&self) -> &str {
         &self.target
     }
 
-    /// Its kernels, if the image could be read.
+    /// Returns the module's kernels, if the image could be read.
     pub fn kernels(&self) -> Option<&[KernelInfo]> {
         self.kernels.as_deref()
     }
 
-    /// What its compiler said.
+    /// Returns the compiler's log.
     pub fn log(&self) -> &str {
         &self.names.log
     }
 
-    /// The symbol that this image has for another name.
+    /// Returns the symbol that this image has for another name.
     pub fn lowered_name(&self, name: &str) -> Option<&str> {
         let named = self.names.aliases.iter().filter(|(alias, _)| alias == name);
         let mut symbols = named.map(|(_, symbol)| symbol.as_str());
@@ -267,7 +267,7 @@ impl Module {
         kernels.get(kernels.binary_search_by(|kernel| kernel.name.as_str().cmp(symbol)).ok()?)
     }
 
-    /// A bit for each parameter that this kernel is known to be able to write through.
+    /// Returns a bit for each parameter that this kernel is known to be able to write through.
     pub(super) fn written_params(&self, kernel: &KernelInfo) -> u64 {
         let stated = self.names.written_params.iter().filter(|(symbol, _)| *symbol == kernel.name);
         let mangled = written::in_symbol(&kernel.name, kernel.params.len()).unwrap_or(0);
@@ -300,23 +300,23 @@ impl Module {
         })
     }
 
-    /// The memory of a global variable.
+    /// Returns the memory of a global variable.
     pub fn global(self: &Arc<Self>, name: &str) -> Result<Region> {
         let symbol = self.lowered_name(name).unwrap_or(name);
         // SAFETY: `self` keeps the module loaded.
         let found = self
             .look_up(symbol, |driver, name| unsafe { driver.global(self.loaded.handle, name) })?;
         let (address, bytes) = found.ok_or_else(|| errors::invalid_global_name(name.to_owned()))?;
-        let block = Block::global(self.loaded.device.api(), address, bytes);
+        let entry = PoolEntry::global(self.loaded.device.api(), address, bytes);
         let mut globals = self.loaded.globals.lock();
-        if !globals.iter().any(|known| Arc::ptr_eq(known, &block)) {
-            globals.push(Arc::clone(&block));
+        if !globals.iter().any(|known| Arc::ptr_eq(known, &entry)) {
+            globals.push(Arc::clone(&entry));
         }
-        Ok(Region::whole(Allocation::global(&self.loaded, block, bytes)))
+        Ok(Region::whole(Allocation::global(&self.loaded, entry, bytes)))
     }
 }
 
-/// Gets a module ready that was loaded from a Rust kernel's bundle.
+/// Prepares a module of Rust kernels to report panics.
 fn prepare_reporter(
     module: &Arc<Module>,
     bundle: &Bundle,
@@ -339,7 +339,8 @@ fn prepare_reporter(
     Ok(Reporter::new(reporting.read_gpu, pointers, cell))
 }
 
-/// Whether an image failed to load through no fault of its own, so that no other should be tried.
+/// Returns whether an image failed to load through no fault of its own, so that no other should be
+/// tried.
 fn stops_the_search(error: &Error) -> bool {
     error.is_fault() || errors::is_refusal(error, FailureKind::OutOfMemory)
 }

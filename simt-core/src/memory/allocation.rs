@@ -1,4 +1,4 @@
-//! One owner's life with a block of memory, shared by a buffer and all its views.
+//! An allocation holds a pool entry for one buffer and all its views.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -8,16 +8,16 @@ use crate::Result;
 use crate::context::Ownership;
 use crate::device::{Device, LoadedImage};
 use crate::driver::{Address, MemoryKind};
-use crate::pool::Block;
+use crate::pool::PoolEntry;
 
 /// Memory that is in use.
 pub(crate) struct Allocation {
     pub(crate) device: Arc<Device>,
     pub(crate) kind: MemoryKind,
     pub(crate) host_borrows: HostBorrows,
-    /// Its length, which the block's capacity may exceed.
+    /// The length in bytes, which the entry's capacity may exceed.
     pub(crate) bytes: usize,
-    pub(crate) block: ManuallyDrop<Arc<Block>>,
+    pub(crate) entry: ManuallyDrop<Arc<PoolEntry>>,
     origin: Origin,
 }
 
@@ -29,7 +29,7 @@ enum Origin {
 }
 
 impl Allocation {
-    /// Memory from the pool, holding whatever its last owner left.
+    /// Takes memory from the pool. It holds whatever its last owner left.
     #[inline]
     pub(super) fn new(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
         device.context.check()?;
@@ -37,11 +37,11 @@ impl Allocation {
             let reason = "it has none that the host may touch while kernels run";
             return Err(device.unsupported("allocate managed memory", reason));
         }
-        let (block, origin) = match bytes {
+        let (entry, origin) = match bytes {
             0 => (Arc::default(), Origin::Foreign(Ownership::Borrowed)),
-            _ => (device.take_block(kind, bytes)?, Origin::Pool),
+            _ => (device.take_entry(kind, bytes)?, Origin::Pool),
         };
-        Ok(Self::with(device, kind, (block, bytes), origin))
+        Ok(Self::with(device, kind, (entry, bytes), origin))
     }
 
     /// Device memory that another library allocated, and may go on using.
@@ -51,21 +51,21 @@ impl Allocation {
         bytes: usize,
         ownership: Ownership,
     ) -> Self {
-        let block = Block::foreign(address, bytes);
-        Self::with(device, MemoryKind::Device, (block, bytes), Origin::Foreign(ownership))
+        let entry = PoolEntry::foreign(address, bytes);
+        Self::with(device, MemoryKind::Device, (entry, bytes), Origin::Foreign(ownership))
     }
 
-    /// A global variable, which the module's kernels use without naming it.
-    pub(crate) fn global(module: &Arc<LoadedImage>, block: Arc<Block>, bytes: usize) -> Self {
+    /// Makes a global variable, which the module's kernels use without naming it.
+    pub(crate) fn global(module: &Arc<LoadedImage>, entry: Arc<PoolEntry>, bytes: usize) -> Self {
         let origin = Origin::Global { _module: Arc::clone(module) };
-        Self::with(&module.device, MemoryKind::Device, (block, bytes), origin)
+        Self::with(&module.device, MemoryKind::Device, (entry, bytes), origin)
     }
 
     #[inline]
     fn with(
         device: &Arc<Device>,
         kind: MemoryKind,
-        (block, bytes): (Arc<Block>, usize),
+        (entry, bytes): (Arc<PoolEntry>, usize),
         origin: Origin,
     ) -> Self {
         Self {
@@ -73,24 +73,25 @@ impl Allocation {
             kind,
             host_borrows: HostBorrows::default(),
             bytes,
-            block: ManuallyDrop::new(block),
+            entry: ManuallyDrop::new(entry),
             origin,
         }
     }
 
-    /// Fails if its contents depend on a panic. The caller has waited for its last write.
+    /// Fails if the allocation's contents depend on a panic. The caller has waited for its last
+    /// write.
     #[inline]
-    pub(crate) fn check_unspoiled(&self) -> Result<()> {
+    pub(crate) fn check_unpoisoned(&self) -> Result<()> {
         // A global is outside tracking for its own module's kernels alone.
         let is_untracked =
-            self.block.has_escaped() && !matches!(self.origin, Origin::Global { .. });
-        self.block.subject.check(is_untracked.then(|| self.device.streams.id()))
+            self.entry.has_escaped() && !matches!(self.origin, Origin::Global { .. });
+        self.entry.poison_state.check(is_untracked.then(|| self.device.streams.id()))
     }
 
     /// Waits for the whole device if the record may not know every use.
     #[inline]
     pub(crate) fn wait_for_untracked(&self) -> Result<()> {
-        if self.block.has_escaped() { self.device.streams.sync() } else { Ok(()) }
+        if self.entry.has_escaped() { self.device.streams.sync() } else { Ok(()) }
     }
 }
 
@@ -98,14 +99,14 @@ impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the field is not touched again.
-        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        let entry = unsafe { ManuallyDrop::take(&mut self.entry) };
         let pool = self.device.pools.of(self.kind);
         match self.origin {
             Origin::Pool => {
-                block.subject.reset();
-                pool.put(block);
+                entry.poison_state.reset();
+                pool.put(entry);
             }
-            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![block]),
+            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![entry]),
             Origin::Foreign(Ownership::Borrowed) | Origin::Global { .. } => {}
         }
     }

@@ -17,7 +17,7 @@ pub(crate) struct HostBorrows {
 }
 
 impl HostBorrows {
-    /// Whether work with this access would race with the host.
+    /// Returns whether work with this access would race with the host.
     pub fn conflict_with(&self, access: Access) -> bool {
         self.writers.load(Ordering::SeqCst) > 0
             || (access != Access::Read && self.readers.load(Ordering::SeqCst) > 0)
@@ -58,7 +58,7 @@ impl<'a> Span<'a> {
         self.device().wait("touch a buffer from the host", || {
             self.allocation.wait_for_untracked()?;
             self.hold(access).release_and_wait()?;
-            self.allocation.check_unspoiled()
+            self.allocation.check_unpoisoned()
         })?;
         Ok(borrow)
     }

@@ -1,8 +1,9 @@
 //! Memory that is in use, in bytes.
 //!
-//! A buffer holds a [`Region`]: a range, and a counted reference to an `Allocation`. That is one
-//! owner's life with a `Block` of the pool, which carries the record of pending uses from owner to
-//! owner. A [`Span`] borrows a region, and a [`Use`] says what some work does with one.
+//! A buffer holds a [`Region`]: a range, and a counted reference to an `Allocation`. An allocation
+//! holds a `PoolEntry` until it is dropped, and the entry carries the record of pending uses from
+//! one allocation to the next. A [`Span`] borrows a region, and a [`Use`] says what some work does
+//! with one.
 
 mod allocation;
 mod host;

@@ -1,7 +1,8 @@
 //! The range of an allocation that a buffer owns.
 //!
-//! With `std::sync::Arc`, a third of the time to make and drop a buffer would go to its `malloc` and
-//! its two counts. Here an only holder writes no count, and leaves its box for the thread's next.
+//! With `std::sync::Arc`, its `malloc` and its two counts would be a third of the time to make and
+//! drop a buffer. Here a sole owner writes no count, and leaves its box for the thread's next
+//! buffer.
 
 use std::cell::Cell;
 use std::fmt;
@@ -52,7 +53,7 @@ impl Region {
 
     #[inline]
     pub(crate) fn whole(allocation: Allocation) -> Self {
-        let (address, bytes) = (allocation.block.address, allocation.bytes);
+        let (address, bytes) = (allocation.entry.address, allocation.bytes);
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let mut place = spare.unwrap_or_else(UniqueArc::new_uninit);
         place.write(allocation);
@@ -61,7 +62,7 @@ impl Region {
         Self { allocation: ManuallyDrop::new(allocation), address, bytes }
     }
 
-    /// The same range, borrowed.
+    /// Returns the same range, borrowed.
     #[inline]
     pub fn span(&self) -> Span<'_> {
         Span { allocation: &self.allocation, address: self.address, bytes: self.bytes }
@@ -69,7 +70,7 @@ impl Region {
 }
 
 impl Span<'_> {
-    /// The same range, owned.
+    /// Returns the same range, owned.
     pub fn to_region(self) -> Region {
         let Self { allocation, address, bytes } = self;
         Region { allocation: ManuallyDrop::new(allocation.clone()), address, bytes }

@@ -12,13 +12,13 @@ use crate::context::{Held, Record};
 use crate::device::Device;
 use crate::driver::{Address, MemoryKind};
 use crate::order::Access;
-use crate::panics::{Flow, Subject};
+use crate::panics::{Flow, PoisonState};
 use crate::{Error, Result};
 
 /// The drivers align every allocation to at least this.
 const MAX_ALIGN: usize = 256;
 
-/// The size of `len` elements, if a buffer can hold them.
+/// Returns the size of `len` elements, if a buffer can hold them.
 #[inline]
 pub fn byte_len(len: usize, element: Layout) -> Result<usize> {
     let element_bytes = element.size();
@@ -41,25 +41,25 @@ pub struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    /// Its device.
+    /// Returns the device that the span belongs to.
     #[inline]
     pub fn device(self) -> &'a Arc<Device> {
         &self.allocation.device
     }
 
-    /// Its first byte, for work that declares its use of the span.
+    /// Returns the span's first byte, for work that declares its use of the span.
     #[inline]
     pub fn address(self) -> Address {
         self.address
     }
 
-    /// Its length.
+    /// Returns the span's length.
     #[inline]
     pub fn bytes(self) -> usize {
         self.bytes
     }
 
-    /// A part of it, counted in elements of a size that is not zero.
+    /// Returns a part of it, counted in elements of a size that is not zero.
     pub fn slice(self, range: (Bound<usize>, Bound<usize>), element_bytes: usize) -> Result<Self> {
         let len = self.bytes / element_bytes;
         let start = match range.0 {
@@ -79,7 +79,7 @@ impl<'a> Span<'a> {
         Ok(Self { address, bytes: (end - start) * element_bytes, ..self })
     }
 
-    /// Fails unless it can be seen as elements of this layout.
+    /// Fails unless the span can be seen as elements of this layout.
     pub fn check_holds(self, element: Layout) -> Result<()> {
         byte_len(0, element)?;
         let (size, align) = (element.size(), element.align());
@@ -93,7 +93,7 @@ impl<'a> Span<'a> {
         Err(Error::invalid_argument(format!("view memory as elements of {size} bytes"), reason))
     }
 
-    /// Whether the two share a byte.
+    /// Returns whether the two share a byte.
     #[inline]
     pub fn overlaps(self, other: Span<'_>) -> bool {
         let end = |span: Span<'_>| span.address.0 + span.bytes;
@@ -101,10 +101,11 @@ impl<'a> Span<'a> {
             && self.device().api() == other.device().api()
     }
 
-    /// Its first byte, for work that simt will not hear of. The allocation leaves tracking for good.
-    /// Such work cannot be made to wait for the pending uses, so this call waits for them.
+    /// Returns the span's address, for work that simt does not track. The allocation leaves
+    /// tracking for good. Such work cannot be made to wait for the pending uses, so this call waits
+    /// for them.
     pub fn escape(self) -> Address {
-        self.allocation.block.set_escaped(true);
+        self.allocation.entry.set_escaped(true);
         let device = self.device();
         if device.context.check().is_ok() && self.hold(Access::Write).release_and_wait().is_err() {
             // This needs no event. If it fails too, the device has faulted, and says so next time.
@@ -113,13 +114,13 @@ impl<'a> Span<'a> {
         self.address
     }
 
-    /// A use that only reads it.
+    /// Returns a use that only reads it.
     #[inline]
     pub fn read(self) -> Use<'a> {
         self.used(Access::Read)
     }
 
-    /// A use that may write it.
+    /// Returns a use that may write it.
     #[inline]
     pub fn write(self) -> Use<'a> {
         self.used(Access::Write)
@@ -130,7 +131,7 @@ impl<'a> Span<'a> {
         Use { allocation: self.allocation, access, replaces: false }
     }
 
-    /// A use that writes every byte of it, and reads none.
+    /// Returns a use that writes every byte of it, and reads none.
     #[inline]
     pub(crate) fn overwritten(self, access: Access) -> Use<'a> {
         Use { replaces: self.is_whole(), ..self.used(access) }
@@ -141,24 +142,24 @@ impl<'a> Span<'a> {
         self.bytes == self.allocation.bytes
     }
 
-    /// Waits for its allocation's uses, and removes any panic that spoiled it.
+    /// Waits for the allocation's uses, and removes any panic that poisoned it.
     pub fn take_panic(self) -> Result<Option<KernelPanic>> {
         let held = self.device().wait("wait for a buffer", || {
             self.allocation.wait_for_untracked()?;
             let held = self.hold(Access::Write);
             held.wait().map(|()| held)
         })?;
-        let spoiled = self.allocation.check_unspoiled();
-        self.allocation.block.subject.reset();
+        let poisoned = self.allocation.check_unpoisoned();
+        self.allocation.entry.poison_state.reset();
         drop(held);
-        match spoiled {
+        match poisoned {
             Err(Error::KernelPanic(panic)) => Ok(Some(*panic)),
             other => other.map(|()| None),
         }
     }
 
     pub(crate) fn hold(self, access: Access) -> Held<'a> {
-        Held::one(&self.allocation.block.record, access)
+        Held::one(&self.allocation.entry.record, access)
     }
 
     #[inline]
@@ -185,22 +186,22 @@ pub struct Use<'a> {
 impl<'a> Use<'a> {
     #[inline]
     pub(crate) fn tracked(self) -> (&'a Record, Access) {
-        (&self.allocation.block.record, self.access)
+        (&self.allocation.entry.record, self.access)
     }
 
     #[inline]
-    pub(crate) fn flow(self) -> (&'a Subject, Flow) {
+    pub(crate) fn flow(self) -> (&'a PoisonState, Flow) {
         let flow = match self.access {
             Access::Read => Flow::Read,
             _ if self.replaces => Flow::Replace,
             _ => Flow::Update,
         };
-        (&self.allocation.block.subject, flow)
+        (&self.allocation.entry.poison_state, flow)
     }
 }
 
 impl fmt::Debug for Use<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} of {:#x}", self.access, self.allocation.block.address.0)
+        write!(f, "{:?} of {:#x}", self.access, self.allocation.entry.address.0)
     }
 }

@@ -1,32 +1,32 @@
-//! Several records, locked for one operation: the path of every use that is not at home.
+//! The slow path: several records, locked for one operation.
 
 use smallvec::SmallVec;
 
-use super::record::{Locked, Place};
-use super::timeline::Turn;
-use super::{Access, Queue, Record, Timeline};
+use super::record::{Locked, SyncPoint};
+use super::timeline::TimelineGuard;
+use super::{Access, Record, Timeline, TrackedStream};
 use crate::sync::Arc;
 
 /// While this lives, no other thread can add a use that conflicts with the ones held. A blocking
 /// copy keeps it for as long as it runs, and keeps no stream locked meanwhile.
-pub struct Held<'a, Q: Queue> {
-    records: SmallVec<[Locked<'a, Q>; 8]>,
+pub struct Held<'a, S: TrackedStream> {
+    records: SmallVec<[Locked<'a, S>; 8]>,
 }
 
-impl<'a, Q: Queue> Held<'a, Q> {
+impl<'a, S: TrackedStream> Held<'a, S> {
     /// Locks the records. One that is named more than once counts with its strongest access.
-    pub fn new(uses: impl Iterator<Item = (&'a Record<Q>, Access)>) -> Self {
+    pub fn new(uses: impl Iterator<Item = (&'a Record<S>, Access)>) -> Self {
         Self::lock(uses.collect())
     }
 
     /// Locks one record.
-    pub fn one(record: &'a Record<Q>, access: Access) -> Self {
+    pub fn one(record: &'a Record<S>, access: Access) -> Self {
         let mut records = SmallVec::new();
         records.push(record.lock(access));
         Self { records }
     }
 
-    fn lock(mut uses: SmallVec<[(&'a Record<Q>, Access); 8]>) -> Self {
+    fn lock(mut uses: SmallVec<[(&'a Record<S>, Access); 8]>) -> Self {
         uses.sort_unstable_by_key(|&(record, access)| {
             (std::ptr::from_ref(record).addr(), std::cmp::Reverse(access))
         });
@@ -35,52 +35,52 @@ impl<'a, Q: Queue> Held<'a, Q> {
     }
 
     /// Blocks until every conflicting use has finished.
-    pub fn wait(&self) -> Result<(), Q::Error> {
-        self.conflicts().try_for_each(Place::wait)
+    pub fn wait(&self) -> Result<(), S::Error> {
+        self.conflicts().try_for_each(SyncPoint::wait)
     }
 
     /// Unlocks the records, and returns the conflicting uses.
-    pub fn release(self) -> Vec<Place<Q>> {
-        self.conflicts().map(Place::copy).collect()
+    pub fn release(self) -> Vec<SyncPoint<S>> {
+        self.conflicts().map(SyncPoint::copy).collect()
     }
 
     /// As `wait`, but other threads may use the allocations meanwhile.
-    pub fn release_and_wait(self) -> Result<(), Q::Error> {
-        self.release().iter().try_for_each(Place::wait)
+    pub fn release_and_wait(self) -> Result<(), S::Error> {
+        self.release().iter().try_for_each(SyncPoint::wait)
     }
 
     /// Enqueues `work` after the conflicts, and notes it.
     pub fn enqueue(
         mut self,
-        timeline: &Arc<Timeline<Q>>,
-        work: impl FnOnce() -> Result<(), Q::Error>,
-    ) -> Result<(), Q::Error> {
+        timeline: &Arc<Timeline<S>>,
+        work: impl FnOnce() -> Result<(), S::Error>,
+    ) -> Result<(), S::Error> {
         self.order(timeline)?;
-        let (mut turn, wants_event) = self.note(timeline);
-        // The records are free again, so other streams can read them while the driver works.
-        // Whoever must follow this work needs the turn first, and so finds it enqueued.
+        let (mut guard, wants_event) = self.note(timeline);
+        // The records are unlocked, so other streams can read them while the driver works. A thread
+        // that must follow this work needs the timeline's lock first, and so finds it enqueued.
         work()?;
-        if wants_event { turn.mark() } else { Ok(()) }
+        if wants_event { guard.mark() } else { Ok(()) }
     }
 
     /// Runs `work`, which enqueues on the timeline and may block, and then notes it.
     pub fn enqueue_blocking(
         mut self,
-        timeline: &Arc<Timeline<Q>>,
-        work: impl FnOnce() -> Result<(), Q::Error>,
-    ) -> Result<(), Q::Error> {
+        timeline: &Arc<Timeline<S>>,
+        work: impl FnOnce() -> Result<(), S::Error>,
+    ) -> Result<(), S::Error> {
         self.order(timeline)?;
         let result = work();
-        let (mut turn, wants_event) = self.note(timeline);
-        if wants_event { result.and_then(|()| turn.mark()) } else { result }
+        let (mut guard, wants_event) = self.note(timeline);
+        if wants_event { result.and_then(|()| guard.mark()) } else { result }
     }
 
     /// Runs `work`, which enqueues on the timeline and waits for that, so it leaves nothing to note.
     pub fn run_to_end(
         &mut self,
-        timeline: &Arc<Timeline<Q>>,
-        work: impl FnOnce() -> Result<(), Q::Error>,
-    ) -> Result<(), Q::Error> {
+        timeline: &Arc<Timeline<S>>,
+        work: impl FnOnce() -> Result<(), S::Error>,
+    ) -> Result<(), S::Error> {
         if self.conflicts().next().is_none() {
             return work();
         }
@@ -89,38 +89,38 @@ impl<'a, Q: Queue> Held<'a, Q> {
         let tail = timeline.tail();
         work()?;
         timeline.set_finished(tail);
-        self.conflicts().for_each(|place| place.timeline.set_finished(place.number));
+        self.conflicts().for_each(|point| point.timeline.set_finished(point.number));
         Ok(())
     }
 
-    fn conflicts(&self) -> impl Iterator<Item = &Place<Q>> {
+    fn conflicts(&self) -> impl Iterator<Item = &SyncPoint<S>> {
         self.records.iter().flat_map(Locked::conflicts)
     }
 
     /// Makes the timeline wait for the latest conflict on each other timeline.
-    fn order(&mut self, timeline: &Arc<Timeline<Q>>) -> Result<(), Q::Error> {
-        let mut waits = SmallVec::<[Place<Q>; 4]>::new();
+    fn order(&mut self, timeline: &Arc<Timeline<S>>) -> Result<(), S::Error> {
+        let mut waits = SmallVec::<[SyncPoint<S>; 4]>::new();
         for record in &mut self.records {
-            record.approach(timeline, |place| {
-                match waits.iter_mut().find(|wait| wait.is_on(&place.timeline)) {
-                    Some(wait) => wait.number = wait.number.max(place.number),
-                    None => waits.push(place.copy()),
+            record.prepare(timeline, |point| {
+                match waits.iter_mut().find(|wait| wait.is_on(&point.timeline)) {
+                    Some(wait) => wait.number = wait.number.max(point.number),
+                    None => waits.push(point.copy()),
                 }
             });
         }
-        for place in &waits {
-            timeline.queue().wait_for(place.timeline.event_after(place.number)?)?;
+        for point in &waits {
+            timeline.raw_stream().wait_for(point.timeline.event_after(point.number)?)?;
         }
         Ok(())
     }
 
-    fn note(mut self, timeline: &Arc<Timeline<Q>>) -> (Turn<'_, Q>, bool) {
-        let mut turn = timeline.turn();
-        let number = turn.next_number();
+    fn note(mut self, timeline: &Arc<Timeline<S>>) -> (TimelineGuard<'_, S>, bool) {
+        let mut guard = timeline.lock();
+        let number = guard.next_number();
         let mut wants_event = false;
         for record in &mut self.records {
             wants_event |= record.note(timeline, number);
         }
-        (turn, wants_event)
+        (guard, wants_event)
     }
 }

@@ -1,4 +1,4 @@
-//! The numbered work of one stream, and the events that mark places in it.
+//! The numbered work of one stream, and the events that mark points in it.
 
 use std::collections::VecDeque;
 
@@ -9,8 +9,8 @@ use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering};
 const MAX_MARKS: usize = 64;
 
 /// What the tracker needs of a stream.
-pub trait Queue {
-    /// An event. The queue that made it keeps it alive.
+pub trait TrackedStream {
+    /// An event. The stream that made it keeps it alive.
     type Event: Copy;
     /// Why a call failed.
     type Error;
@@ -19,23 +19,23 @@ pub trait Queue {
     fn new_event(&self) -> Result<Self::Event, Self::Error>;
     /// Makes one of its own events stand for the work so far.
     fn record(&self, event: Self::Event) -> Result<(), Self::Error>;
-    /// Makes later work wait for an event of any queue.
+    /// Makes later work wait for an event of any stream.
     fn wait_for(&self, event: Self::Event) -> Result<(), Self::Error>;
     /// Blocks until one of its own events has happened.
     fn sync_event(&self, event: Self::Event) -> Result<(), Self::Error>;
-    /// Whether one of its own events has happened.
+    /// Returns whether one of its own events has happened.
     fn query_event(&self, event: Self::Event) -> Result<bool, Self::Error>;
 }
 
 /// A stream whose pieces of work are numbered from 1.
-pub struct Timeline<Q: Queue> {
-    queue: Q,
-    /// Held from taking a number until that work is enqueued, so whoever holds it knows that every
-    /// number so far is really in the stream.
-    marks: Mutex<VecDeque<Mark<Q::Event>>>,
+pub struct Timeline<S: TrackedStream> {
+    raw_stream: S,
+    /// This lock is held from taking a number until that work is enqueued, so its holder knows that
+    /// every number so far is really in the stream.
+    marks: Mutex<VecDeque<Mark<S::Event>>>,
     /// The last number taken. It changes only under the lock.
     tail: AtomicU64,
-    /// The last number that the host has seen finish.
+    /// Returns the last number that the host has seen finish.
     finished: AtomicU64,
 }
 
@@ -46,37 +46,37 @@ struct Mark<E> {
     event: E,
 }
 
-impl<Q: Queue> Timeline<Q> {
-    /// A timeline with no work yet.
-    pub fn new(queue: Q) -> Self {
+impl<S: TrackedStream> Timeline<S> {
+    /// Makes a timeline with no work yet.
+    pub fn new(raw_stream: S) -> Self {
         let (tail, finished) = (AtomicU64::new(0), AtomicU64::new(0));
-        Self { queue, marks: Mutex::new(VecDeque::new()), tail, finished }
+        Self { raw_stream, marks: Mutex::new(VecDeque::new()), tail, finished }
     }
 
-    /// The stream.
+    /// Returns the stream.
     #[inline]
-    pub fn queue(&self) -> &Q {
-        &self.queue
+    pub fn raw_stream(&self) -> &S {
+        &self.raw_stream
     }
 
-    /// The number of the last work that is in the stream.
+    /// Returns the number of the last work that is in the stream.
     pub fn tail(&self) -> u64 {
-        let _turn = self.turn();
+        let _guard = self.lock();
         self.tail.load(Ordering::Relaxed)
     }
 
-    /// The number of the work that is being enqueued, for that work's own closure.
+    /// Returns the number of the work that is being enqueued, for that work's own closure.
     #[inline]
     pub fn latest(&self) -> u64 {
         self.tail.load(Ordering::Relaxed)
     }
 
-    /// The last number that the host has seen finish.
+    /// Returns the last number that the host has seen finish.
     pub fn finished(&self) -> u64 {
         self.finished.load(Ordering::Acquire)
     }
 
-    /// Whether the work with this number is known to have finished.
+    /// Returns whether the work with this number is known to have finished.
     pub fn has_finished(&self, number: u64) -> bool {
         number <= self.finished()
     }
@@ -87,43 +87,43 @@ impl<Q: Queue> Timeline<Q> {
     }
 
     /// Blocks until the work with this number has finished.
-    pub fn wait(&self, number: u64) -> Result<(), Q::Error> {
+    pub fn wait(&self, number: u64) -> Result<(), S::Error> {
         if !self.has_finished(number) {
-            let mark = self.turn().mark_after(number)?;
-            self.queue.sync_event(mark.event)?;
+            let mark = self.lock().mark_after(number)?;
+            self.raw_stream.sync_event(mark.event)?;
             self.set_finished(mark.number);
         }
         Ok(())
     }
 
     /// Asks the driver whether the work with this number has finished.
-    pub(super) fn poll(&self, number: u64) -> Result<(), Q::Error> {
-        let mark = self.turn().mark_after(number)?;
-        if self.queue.query_event(mark.event)? {
+    pub(super) fn poll(&self, number: u64) -> Result<(), S::Error> {
+        let mark = self.lock().mark_after(number)?;
+        if self.raw_stream.query_event(mark.event)? {
             self.set_finished(mark.number);
         }
         Ok(())
     }
 
-    /// An event that happens no sooner than the work with this number. Once there is one for the
-    /// tail, the tracker touches the stream itself again only to enqueue more.
-    pub fn event_after(&self, number: u64) -> Result<Q::Event, Q::Error> {
-        Ok(self.turn().mark_after(number)?.event)
+    /// Returns an event that happens no sooner than the work with this number. Once there is one
+    /// for the tail, the tracker touches the stream itself again only to enqueue more.
+    pub fn event_after(&self, number: u64) -> Result<S::Event, S::Error> {
+        Ok(self.lock().mark_after(number)?.event)
     }
 
     #[inline]
-    pub(super) fn turn(&self) -> Turn<'_, Q> {
-        Turn { timeline: self, marks: self.marks.lock() }
+    pub(super) fn lock(&self) -> TimelineGuard<'_, S> {
+        TimelineGuard { timeline: self, marks: self.marks.lock() }
     }
 }
 
-/// The sole right to add to a timeline.
-pub(super) struct Turn<'a, Q: Queue> {
-    timeline: &'a Timeline<Q>,
-    marks: MutexGuard<'a, VecDeque<Mark<Q::Event>>>,
+/// A timeline's lock, which gives the sole right to add work to it.
+pub(super) struct TimelineGuard<'a, S: TrackedStream> {
+    timeline: &'a Timeline<S>,
+    marks: MutexGuard<'a, VecDeque<Mark<S::Event>>>,
 }
 
-impl<Q: Queue> Turn<'_, Q> {
+impl<S: TrackedStream> TimelineGuard<'_, S> {
     #[inline]
     pub fn next_number(&mut self) -> u64 {
         let number = self.timeline.tail.load(Ordering::Relaxed) + 1;
@@ -132,11 +132,11 @@ impl<Q: Queue> Turn<'_, Q> {
     }
 
     /// Records an event now, so that a wait for the latest work will not include what follows it.
-    pub fn mark(&mut self) -> Result<(), Q::Error> {
+    pub fn mark(&mut self) -> Result<(), S::Error> {
         self.mark_after(self.timeline.tail.load(Ordering::Relaxed)).map(drop)
     }
 
-    fn mark_after(&mut self, number: u64) -> Result<Mark<Q::Event>, Q::Error> {
+    fn mark_after(&mut self, number: u64) -> Result<Mark<S::Event>, S::Error> {
         if let Some(&mark) = self.marks.get(self.marks.partition_point(|m| m.number < number)) {
             return Ok(mark);
         }
@@ -145,10 +145,10 @@ impl<Q: Queue> Turn<'_, Q> {
             |mark: &Mark<_>| self.marks.len() == MAX_MARKS || timeline.has_finished(mark.number);
         if !self.marks.front().is_some_and(is_spare) {
             // Number 0 counts as finished, so the event is used again if recording it fails.
-            self.marks.push_front(Mark { number: 0, event: timeline.queue.new_event()? });
+            self.marks.push_front(Mark { number: 0, event: timeline.raw_stream.new_event()? });
         }
         let mark = Mark { number: timeline.tail.load(Ordering::Relaxed), ..self.marks[0] };
-        timeline.queue.record(mark.event)?;
+        timeline.raw_stream.record(mark.event)?;
         self.marks.pop_front();
         self.marks.push_back(mark);
         Ok(mark)

@@ -1,7 +1,7 @@
-//! The unfinished work that depends on a Rust kernel, and the subjects that are spoiled.
+//! The unfinished work that depends on a Rust kernel, and the resources that are poisoned.
 //!
-//! Entries name subjects by key, and keep nothing alive. A subject whose contents are replaced gives
-//! its key up, so what is spoiled under one key stays spoiled.
+//! Entries name resources by key, and keep nothing alive. A resource whose contents are replaced
+//! gives its key up, so what is poisoned under one key stays poisoned.
 
 use std::collections::HashMap;
 use std::num::NonZeroU64;
@@ -13,12 +13,12 @@ use simt_types::KernelPanic;
 use smallvec::SmallVec;
 
 use super::words::{FreeWords, Launch};
-use super::{Flow, Progress, Subject};
+use super::{Flow, PoisonState, Progress};
 
-/// How many entries are added between two questions to the driver. Each costs a few microseconds.
+/// The driver is polled once in this many entries. Each poll costs a few microseconds.
 const TRIM_EVERY: usize = 1024;
 
-/// A slot's index in the low half, and in the high half how often that slot has been taken.
+/// A slot's index in the low half, and its generation in the high half.
 pub(super) type Key = NonZeroU64;
 
 type WeakTimeline = Weak<dyn Progress>;
@@ -27,21 +27,21 @@ fn index_of(key: Key) -> usize {
     key.get() as u32 as usize
 }
 
-/// A panic that the host has heard of.
+/// A panic whose report the host has read.
 pub(crate) struct Panic {
     pub report: KernelPanic,
     /// Whether a wait has returned it.
-    pub is_told: AtomicBool,
-    /// Its device, and whether its launch may have written memory that is outside tracking.
+    pub is_delivered: AtomicBool,
+    /// The panic's device, and whether its launch may have written memory that is outside tracking.
     origin: (usize, bool),
 }
 
-/// What is known of one subject.
+/// What is known of one resource.
 #[derive(Default)]
 struct Slot {
-    /// The subject's key, or in a free slot the next owner's.
+    /// The resource's key, or in a free slot the next owner's.
     key: u64,
-    /// The first panic that has spoiled it.
+    /// The first panic that has poisoned it.
     panic: Option<Arc<Panic>>,
     stream: Option<Box<StreamState>>,
 }
@@ -54,7 +54,7 @@ struct StreamState {
     finished: u64,
     is_busy: bool,
     /// The number of its last work that depends on a panic.
-    last_spoiled: u64,
+    last_poisoned: u64,
     /// The panic that new events get, until one of its events has returned it.
     for_events: Option<Arc<Panic>>,
 }
@@ -63,20 +63,20 @@ struct StreamState {
 struct Entry {
     stream: Key,
     number: u64,
-    /// Each subject, and whether the work writes it. Only an event reads its stream.
-    subjects: SmallVec<[(Key, bool); 3]>,
+    /// Each resource, and whether the work writes it. Only an event reads its stream.
+    resources: SmallVec<[(Key, bool); 3]>,
     launch: Option<Launch>,
 }
 
 impl Entry {
     fn keys(&self) -> impl Iterator<Item = Key> {
-        self.subjects.iter().map(|&(key, _)| key)
+        self.resources.iter().map(|&(key, _)| key)
     }
 
-    /// What a panic in the work, or in anything that it reads, spoils.
+    /// Returns the resources that a panic in the work, or in anything that it reads, poisons.
     fn outputs(&self) -> impl Iterator<Item = Key> {
         let is_event = self.keys().any(|key| key == self.stream);
-        let written = self.subjects.iter().filter_map(|&(key, written)| written.then_some(key));
+        let written = self.resources.iter().filter_map(|&(key, written)| written.then_some(key));
         written.chain((!is_event).then_some(self.stream))
     }
 }
@@ -85,14 +85,14 @@ pub(crate) struct Ledger {
     slots: Vec<Slot>,
     free_slots: Vec<usize>,
     /// How many slots have a panic.
-    spoiled: usize,
-    /// It is empty, or begins with a launch.
+    poisoned: usize,
+    /// The list is empty, or begins with a launch.
     entries: Vec<Entry>,
     /// The streams that have entries.
     busy: Vec<Key>,
     trim_at: usize,
-    /// The panics that are left for a wait on their whole device.
-    untold: Vec<Arc<Panic>>,
+    /// The panics that no wait has returned, which a wait on their whole device will.
+    undelivered: Vec<Arc<Panic>>,
     pub words: FreeWords,
 }
 
@@ -101,18 +101,18 @@ impl Ledger {
         Self {
             slots: Vec::new(),
             free_slots: Vec::new(),
-            spoiled: 0,
+            poisoned: 0,
             entries: Vec::new(),
             busy: Vec::new(),
             trim_at: TRIM_EVERY,
-            untold: Vec::new(),
+            undelivered: Vec::new(),
             words: FreeWords::new(),
         }
     }
 
     #[inline]
     pub fn is_active(&self) -> bool {
-        !self.entries.is_empty() || self.spoiled > 0 || !self.untold.is_empty()
+        !self.entries.is_empty() || self.poisoned > 0 || !self.undelivered.is_empty()
     }
 
     #[inline]
@@ -120,7 +120,7 @@ impl Ledger {
         self.entries.len() >= self.trim_at
     }
 
-    /// Behind a stream that stands still, the trims get rarer as they get longer.
+    /// Delays the next trim. Behind a stalled stream, trims get rarer as they get longer.
     pub fn put_off_trimming(&mut self) {
         self.trim_at = self.entries.len() + TRIM_EVERY.max(self.entries.len() / 2);
     }
@@ -139,65 +139,65 @@ impl Ledger {
     }
 
     #[inline]
-    fn key_for(&mut self, subject: &Subject) -> Key {
-        subject.key().unwrap_or_else(|| {
+    fn key_for(&mut self, poison_state: &PoisonState) -> Key {
+        poison_state.key().unwrap_or_else(|| {
             let index = self.free_slots.pop().unwrap_or_else(|| {
                 self.slots.push(Slot { key: 1 << 32 | self.slots.len() as u64, ..Slot::default() });
                 self.slots.len() - 1
             });
-            subject.0.store(self.slots[index].key, Relaxed);
-            subject.key().expect("a key's high half is not 0")
+            poison_state.0.store(self.slots[index].key, Relaxed);
+            poison_state.key().expect("a key's high half is not 0")
         })
     }
 
-    pub fn release(&mut self, subject: &Subject) {
-        let Some(key) = subject.key() else { return };
-        subject.0.store(0, Relaxed);
+    pub fn release(&mut self, poison_state: &PoisonState) {
+        let Some(key) = poison_state.key() else { return };
+        poison_state.0.store(0, Relaxed);
         let index = index_of(key);
         let next = key.get().checked_add(1 << 32).unwrap_or(1 << 32 | index as u64);
         let old = std::mem::replace(&mut self.slots[index], Slot { key: next, ..Slot::default() });
-        self.spoiled -= usize::from(old.panic.is_some());
+        self.poisoned -= usize::from(old.panic.is_some());
         self.free_slots.push(index);
     }
 
-    /// Notes a piece of work, and spoils its outputs if one of its inputs is spoiled.
+    /// Notes a piece of work, and poisons its outputs if one of its inputs is poisoned.
     #[inline]
     pub fn add<'a>(
         &mut self,
         timeline: &Arc<impl Progress>,
         number: u64,
-        flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+        flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
         launch: Option<Launch>,
     ) {
-        for (subject, _) in flows.clone().filter(|&(_, flow)| flow == Flow::Replace) {
-            self.release(subject);
+        for (poison_state, _) in flows.clone().filter(|&(_, flow)| flow == Flow::Replace) {
+            self.release(poison_state);
         }
-        if launch.is_none() && flows.clone().all(|(subject, _)| subject.key().is_none()) {
+        if launch.is_none() && flows.clone().all(|(poison_state, _)| poison_state.key().is_none()) {
             return;
         }
-        let stream = self.key_for(timeline.subject());
+        let stream = self.key_for(timeline.poison_state());
         let state = self.slots[index_of(stream)].stream.get_or_insert_with(|| {
             let timeline = Some(Arc::downgrade(timeline) as WeakTimeline);
             Box::new(StreamState { timeline, ..StreamState::default() })
         });
         state.last = state.last.max(number);
-        let mut entry = Entry { stream, number, subjects: SmallVec::new(), launch };
-        for (subject, flow) in flows {
+        let mut entry = Entry { stream, number, resources: SmallVec::new(), launch };
+        for (poison_state, flow) in flows {
             match flow {
-                Flow::Read => entry.subjects.extend(subject.key().map(|key| (key, false))),
-                _ => entry.subjects.push((self.key_for(subject), true)),
+                Flow::Read => entry.resources.extend(poison_state.key().map(|key| (key, false))),
+                _ => entry.resources.push((self.key_for(poison_state), true)),
             }
         }
         if let Some(panic) = self.panic_among(&entry) {
-            entry.outputs().for_each(|key| self.spoil(key, number, &panic));
+            entry.outputs().for_each(|key| self.poison(key, number, &panic));
         }
         self.push(entry);
     }
 
-    /// The panic of the first of its subjects that is spoiled.
+    /// Returns the panic of the first of its resources that is poisoned.
     #[inline]
     fn panic_among(&self, entry: &Entry) -> Option<Arc<Panic>> {
-        (self.spoiled > 0).then(|| entry.keys().find_map(|key| self.peek(key)?.panic.clone()))?
+        (self.poisoned > 0).then(|| entry.keys().find_map(|key| self.peek(key)?.panic.clone()))?
     }
 
     #[inline]
@@ -213,15 +213,15 @@ impl Ledger {
     }
 
     /// Notes an event that stands for the stream's work so far, and returns that work's number.
-    pub fn add_event(&mut self, stream: Key, event: &Subject) -> u64 {
+    pub fn add_event(&mut self, stream: Key, event: &PoisonState) -> u64 {
         let Some(state) = self.stream(stream) else { return 0 };
         let (number, panic) = (state.last, state.for_events.clone());
         let event = self.key_for(event);
         if let Some(panic) = panic {
-            self.spoil(event, number, &panic);
+            self.poison(event, number, &panic);
         }
-        let subjects = SmallVec::from_slice(&[(stream, false), (event, true)]);
-        self.push(Entry { stream, number, subjects, launch: None });
+        let resources = SmallVec::from_slice(&[(stream, false), (event, true)]);
+        self.push(Entry { stream, number, resources, launch: None });
         number
     }
 
@@ -229,10 +229,10 @@ impl Ledger {
     /// false if it is not the work before `number`, or has panicked.
     pub fn extend_last(&mut self, timeline: &Arc<impl Progress>, number: u64) -> bool {
         let Some(last) = self.entries.last() else { return false };
-        let follows = timeline.subject().key() == Some(last.stream)
+        let follows = timeline.poison_state().key() == Some(last.stream)
             && last.number + 1 == number
             && last.launch.as_ref().is_some_and(Launch::is_silent);
-        // Work on spoiled inputs must spoil its stream anew.
+        // Work on poisoned inputs must poison its stream anew.
         if !follows || self.panic_among(last).is_some() {
             return false;
         }
@@ -241,19 +241,19 @@ impl Ledger {
         self.stream(stream).map(|state| state.last = number).is_some()
     }
 
-    fn spoil(&mut self, key: Key, number: u64, panic: &Arc<Panic>) {
+    fn poison(&mut self, key: Key, number: u64, panic: &Arc<Panic>) {
         let Some(slot) = self.slot(key) else { return };
         if let Some(stream) = &mut slot.stream {
-            stream.last_spoiled = stream.last_spoiled.max(number);
+            stream.last_poisoned = stream.last_poisoned.max(number);
             stream.for_events.get_or_insert_with(|| Arc::clone(panic));
         }
         if slot.panic.is_none() {
             slot.panic = Some(Arc::clone(panic));
-            self.spoiled += 1;
+            self.poisoned += 1;
         }
     }
 
-    /// Each stream that has entries, with the number of its last.
+    /// Returns each stream that has entries, with the number of its last.
     pub fn busy_streams(&self) -> SmallVec<[(Key, WeakTimeline, u64); 4]> {
         let describe = |&key: &Key| {
             let state = self.peek(key)?.stream.as_ref()?;
@@ -262,7 +262,7 @@ impl Ledger {
         self.busy.iter().filter_map(describe).collect()
     }
 
-    /// Takes in the reports, and forgets the work up to these numbers.
+    /// Reads the reports, and forgets the work up to these numbers.
     pub fn settle(&mut self, finished: &[(Key, u64)]) {
         for &(stream, number) in finished {
             if let Some(state) = self.stream(stream) {
@@ -295,36 +295,42 @@ impl Ledger {
             })
         });
         self.busy = busy;
-        self.forget_told();
+        self.forget_delivered();
     }
 
-    /// Spoils all that depends on the launches that have reported since the last call.
+    /// Poisons all that depends on the launches that have reported since the last call.
     fn follow_reports(&mut self, entries: &mut [Entry]) {
-        // The slots will not do for this: a subject that has been dropped still passes a panic on.
+        // The slots cannot serve here, since a resource that has been dropped still passes a panic
+        // on.
         let mut reached = HashMap::<Key, Arc<Panic>>::new();
         for entry in entries {
             let own = entry.launch.as_mut().and_then(|launch| {
                 let origin = (launch.device, launch.is_untracked);
-                Some(Arc::new(Panic { report: launch.hear()?, is_told: false.into(), origin }))
+                Some(Arc::new(Panic {
+                    report: launch.take_report()?,
+                    is_delivered: false.into(),
+                    origin,
+                }))
             });
             if own.is_none() && reached.is_empty() {
                 continue;
             }
-            self.untold.extend(own.clone());
+            self.undelivered.extend(own.clone());
             let inherited = entry.keys().find_map(|key| reached.get(&key).cloned());
             let Some(panic) = inherited.or(own) else { continue };
             for key in entry.outputs() {
-                self.spoil(key, entry.number, &panic);
+                self.poison(key, entry.number, &panic);
                 reached.entry(key).or_insert_with(|| Arc::clone(&panic));
             }
         }
     }
 
-    /// A panic that no subject holds stays untold, and hides the later ones of the same origin.
-    fn forget_told(&mut self) {
+    /// Forgets delivered panics. One that no resource holds stays undelivered, and hides later ones
+    /// of the same origin.
+    fn forget_delivered(&mut self) {
         let mut hidden = Vec::new();
-        self.untold.retain(|panic| {
-            let is_kept = !panic.is_told.load(Relaxed) && !hidden.contains(&panic.origin);
+        self.undelivered.retain(|panic| {
+            let is_kept = !panic.is_delivered.load(Relaxed) && !hidden.contains(&panic.origin);
             if is_kept && Arc::strong_count(panic) == 1 {
                 hidden.push(panic.origin);
             }
@@ -332,51 +338,56 @@ impl Ledger {
         });
     }
 
-    /// The subject's panic. One that is outside tracking on a device also takes an untold panic
-    /// whose launch may have written it.
-    pub fn panic_of(&mut self, subject: &Subject, untracked: Option<usize>) -> Option<Arc<Panic>> {
+    /// Returns the resource's panic. One that is outside tracking on a device also takes an
+    /// undelivered panic whose launch may have written it.
+    pub fn panic_of(
+        &mut self,
+        poison_state: &PoisonState,
+        untracked: Option<usize>,
+    ) -> Option<Arc<Panic>> {
         let may_have_written =
             |panic: &&Arc<Panic>| Some(panic.origin) == untracked.zip(Some(true));
-        if let Some(panic) = self.untold.iter().find(may_have_written).cloned() {
-            let key = self.key_for(subject);
-            self.spoil(key, 0, &panic);
+        if let Some(panic) = self.undelivered.iter().find(may_have_written).cloned() {
+            let key = self.key_for(poison_state);
+            self.poison(key, 0, &panic);
         }
-        self.slot(subject.key()?)?.panic.clone()
+        self.slot(poison_state.key()?)?.panic.clone()
     }
 
-    /// The stream's panic, which is forgotten unless work after `number` depends on one too.
+    /// Returns the stream's panic, which is forgotten unless work after `number` depends on one
+    /// too.
     pub fn take_of_stream(&mut self, stream: Key, number: u64) -> Option<Arc<Panic>> {
         let slot = self.slot(stream)?;
         let (panic, state) = (slot.panic.clone()?, slot.stream.as_mut()?);
-        if state.last_spoiled <= number {
+        if state.last_poisoned <= number {
             (slot.panic, state.for_events) = (None, None);
-            self.spoiled -= 1;
+            self.poisoned -= 1;
         }
         Some(panic)
     }
 
-    /// Says that an event has returned the panic of the stream's work up to `number`.
+    /// Records that an event has returned the panic of the stream's work up to `number`.
     pub fn spare_later_events(&mut self, stream: Key, number: u64) {
-        if let Some(state) = self.stream(stream).filter(|state| state.last_spoiled <= number) {
+        if let Some(state) = self.stream(stream).filter(|state| state.last_poisoned <= number) {
             state.for_events = None;
         }
     }
 
-    /// The first of the device's untold panics. The others are forgotten.
-    pub fn take_untold(&mut self, device: usize) -> Option<Arc<Panic>> {
-        let first = self.untold.iter().find(|panic| panic.origin.0 == device).cloned();
-        self.untold.retain(|panic| panic.origin.0 != device);
+    /// Returns the first of the device's undelivered panics. The others are forgotten.
+    pub fn take_undelivered(&mut self, device: usize) -> Option<Arc<Panic>> {
+        let first = self.undelivered.iter().find(|panic| panic.origin.0 == device).cloned();
+        self.undelivered.retain(|panic| panic.origin.0 != device);
         first
     }
 
-    /// Hears the last of a device whose work has ended, and never touches its words again.
+    /// Reads the last reports of a device whose work has ended, and never touches its words again.
     pub fn close(&mut self, device: usize) {
         self.settle(&[]);
         for entry in &mut self.entries {
             entry.launch.take_if(|launch| launch.device == device);
         }
         self.settle(&[]);
-        self.take_untold(device);
+        self.take_undelivered(device);
         self.words.forget(device);
     }
 }

@@ -1,11 +1,12 @@
-//! Whose a Rust kernel's panic is.
+//! Tracks which buffers, streams and events a Rust kernel's panic has poisoned.
 //!
-//! A panic spoils what its launch writes, and whatever later work computes from that. The host hears
-//! of it late, when much of that work may be enqueued already. So while a launch could still panic,
-//! the [`ledger`] lists the work that depends on it, and a report is followed down that list.
+//! A panic poisons what its launch writes, and whatever later work computes from that. The host
+//! learns of it late, when much of that work may be enqueued already. So while a launch could still
+//! panic, the [`ledger`] lists the work that depends on it, and a report is propagated down that
+//! list.
 //!
 //! There is one ledger for the process, since data flows between devices. While it has no such
-//! launch and nothing spoiled, other work pays one load of a flag.
+//! launch and nothing poisoned, other work pays one load of a flag.
 //!
 //! **Lock order:** the ledger comes after the tracker's locks. Nothing calls a driver under it.
 
@@ -26,7 +27,7 @@ pub(crate) use ledger::Ledger;
 pub(crate) use words::Launch;
 
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new());
-/// Whether a launch could still panic, or something is spoiled. Work that depends on a launch is
+/// Whether a launch could still panic, or something is poisoned. Work that depends on a launch is
 /// ordered after it by the tracker's locks, and so sees this set.
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 /// Whether the ledger has grown so long that the driver should be asked what has finished.
@@ -36,7 +37,7 @@ static IS_LONG: AtomicBool = AtomicBool::new(false);
 pub(crate) fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> T {
     let mut ledger = LEDGER.lock();
     let value = work(&mut ledger);
-    // Threads that only read the flags keep their cache line.
+    // Storing only on a change keeps the cache line shared among the threads that read the flags.
     for (flag, now) in [(&IS_ACTIVE, ledger.is_active()), (&IS_LONG, ledger.is_long())] {
         if flag.load(Relaxed) != now {
             flag.store(now, Relaxed);
@@ -52,17 +53,17 @@ pub(crate) fn is_active() -> bool {
 
 /// A stream's timeline, as far as the ledger needs to know it.
 pub(crate) trait Progress: Send + Sync + 'static {
-    /// Whether the stream's work depends on a panic.
-    fn subject(&self) -> &Subject;
-    /// The number of its last work.
+    /// Returns the stream's poison state.
+    fn poison_state(&self) -> &PoisonState;
+    /// Returns the number of the stream's last work.
     fn tail(&self) -> u64;
-    /// The last number that is known to have finished.
+    /// Returns the last number that is known to have finished.
     fn finished(&self) -> u64;
-    /// The last number up to `last` that the driver says has finished.
+    /// Returns the last number up to `last` that the driver says has finished.
     fn poll_up_to(self: Arc<Self>, last: u64) -> u64;
 }
 
-/// What a piece of work does with a subject's contents.
+/// What a piece of work does with a resource's contents.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flow {
     Read,
@@ -72,18 +73,18 @@ pub(crate) enum Flow {
     Replace,
 }
 
-/// Something that a panic can spoil: an allocation, a stream or an event. It gets a key in the
-/// ledger once it depends on a Rust kernel.
+/// The poison state of a resource: an allocation, a stream or an event. It gets a key in the ledger
+/// once the resource depends on a Rust kernel.
 #[derive(Default)]
-pub(crate) struct Subject(AtomicU64);
+pub(crate) struct PoisonState(AtomicU64);
 
-impl Subject {
+impl PoisonState {
     #[inline]
     fn key(&self) -> Option<Key> {
         Key::new(self.0.load(Relaxed))
     }
 
-    /// Says that its contents are gone, and with them any panic.
+    /// Records that the resource's contents are gone, and with them any panic.
     #[inline]
     pub fn reset(&self) {
         // In a forked child the lock may belong to a thread that no longer exists.
@@ -97,8 +98,8 @@ impl Subject {
         with_ledger(|ledger| ledger.release(self));
     }
 
-    /// Fails if it is spoiled. The caller has waited for its last write. `untracked_on` is its
-    /// device's id, if a kernel there may have written it without saying so.
+    /// Fails if the resource is poisoned. The caller has waited for its last write. `untracked_on`
+    /// is its device's id, if a kernel there may have written it without declaring that.
     #[inline]
     pub fn check(&self, untracked_on: Option<usize>) -> Result<()> {
         if !is_active() || (self.key().is_none() && untracked_on.is_none()) {
@@ -108,7 +109,7 @@ impl Subject {
     }
 }
 
-impl Drop for Subject {
+impl Drop for PoisonState {
     fn drop(&mut self) {
         self.reset();
     }
@@ -120,9 +121,9 @@ impl Drop for Subject {
 pub(crate) fn note<'a>(
     timeline: &Arc<impl Progress>,
     number: u64,
-    flows: impl Iterator<Item = (&'a Subject, Flow)> + Clone,
+    flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
 ) {
-    if flows.clone().any(|(subject, _)| subject.key().is_some()) {
+    if flows.clone().any(|(poison_state, _)| poison_state.key().is_some()) {
         with_ledger(|ledger| ledger.add(timeline, number, flows, None));
     }
 }
@@ -142,7 +143,7 @@ pub(crate) fn trim_if_long() {
     }
 }
 
-/// Takes in the reports, forgets the work that has finished, and then runs `then`.
+/// Reads the reports, forgets the work that has finished, and then runs `then`.
 fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
     // Progress is read before the words, so work that counts as finished has made its report.
     let busy = LEDGER.lock().busy_streams();
@@ -161,14 +162,14 @@ fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
 
 fn tell(panic: Option<Arc<Panic>>) -> Result<()> {
     let Some(panic) = panic else { return Ok(()) };
-    panic.is_told.store(true, Relaxed);
+    panic.is_delivered.store(true, Relaxed);
     Err(Error::KernelPanic(Box::new(KernelPanic::clone(&panic.report))))
 }
 
 /// Returns a panic that the stream's work depends on, once. That work has finished up to `number`.
 #[inline]
 pub(crate) fn check_stream(timeline: &Arc<impl Progress>, number: u64) -> Result<()> {
-    match timeline.subject().key().filter(|_| is_active()) {
+    match timeline.poison_state().key().filter(|_| is_active()) {
         Some(stream) => tell(settle(false, |ledger| ledger.take_of_stream(stream, number))),
         None => Ok(()),
     }
@@ -180,33 +181,33 @@ pub(crate) fn check_device(device: usize) -> Result<()> {
     if !is_active() {
         return Ok(());
     }
-    tell(settle(false, |ledger| ledger.take_untold(device)))
+    tell(settle(false, |ledger| ledger.take_undelivered(device)))
 }
 
-/// What an event or a future knows of the work that it stands for.
+/// Tells an event or a future whether the work that it stands for depends on a panic.
 #[derive(Default)]
-pub(crate) struct Witness {
-    subject: Subject,
-    /// Its stream, and the last work there that could be spoiled.
+pub(crate) struct PanicCheck {
+    poison_state: PoisonState,
+    /// The event's stream, and the last work there that could be poisoned.
     after: Option<(Key, u64)>,
 }
 
-impl Witness {
-    /// For the stream's work so far.
+impl PanicCheck {
+    /// Makes a check for the stream's work so far.
     pub fn of(timeline: &Arc<impl Progress>) -> Self {
-        let mut witness = Self::default();
-        if let Some(stream) = timeline.subject().key().filter(|_| is_active()) {
-            let number = with_ledger(|ledger| ledger.add_event(stream, &witness.subject));
-            witness.after = Some((stream, number));
+        let mut panic_check = Self::default();
+        if let Some(stream) = timeline.poison_state().key().filter(|_| is_active()) {
+            let number = with_ledger(|ledger| ledger.add_event(stream, &panic_check.poison_state));
+            panic_check.after = Some((stream, number));
         }
-        witness
+        panic_check
     }
 
     /// Fails if that work, which has finished, depends on a panic.
     pub fn check(&self) -> Result<()> {
         let Some((stream, number)) = self.after.filter(|_| is_active()) else { return Ok(()) };
         tell(settle(false, |ledger| {
-            let panic = ledger.panic_of(&self.subject, None)?;
+            let panic = ledger.panic_of(&self.poison_state, None)?;
             ledger.spare_later_events(stream, number);
             Some(panic)
         }))
@@ -215,7 +216,7 @@ impl Witness {
     /// Notes that this stream has been made to wait for that work.
     pub fn pass_to(&self, timeline: &Arc<impl Progress>) {
         if self.after.is_some() {
-            note(timeline, timeline.tail(), [(&self.subject, Flow::Read)].into_iter());
+            note(timeline, timeline.tail(), [(&self.poison_state, Flow::Read)].into_iter());
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The words of pinned memory that launches report in. Each is lent to one launch at a time.
+//! The status words that launches report panics in. Each is lent to one launch at a time.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -27,9 +27,9 @@ impl Launch {
         word_at(self.word).load(Ordering::Relaxed) == 0
     }
 
-    /// Its report, the first time that there is one.
+    /// Returns the launch's report, the first time that there is one.
     #[inline]
-    pub fn hear(&mut self) -> Option<KernelPanic> {
+    pub fn take_report(&mut self) -> Option<KernelPanic> {
         let word = word_at(self.word).load(Ordering::Acquire);
         let (read, mut panic) = (self.read.take_if(|_| word != 0)?, None);
         let mut keep = |Report { kernel, file, line, message }: Report<'_>| {
@@ -55,7 +55,8 @@ impl FreeWords {
         self.0.iter_mut().find(|(owner, _)| *owner == device).map(|(_, words)| words)
     }
 
-    /// The last one back goes first, so a graph that is waited for keeps getting the same.
+    /// Words are reused last in, first out, so a graph that is waited for keeps getting the same
+    /// one.
     #[inline]
     pub fn take(&mut self, device: usize) -> Option<Address> {
         let word = self.of(device)?.pop()?;

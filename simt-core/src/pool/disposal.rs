@@ -1,17 +1,17 @@
-//! Destroying something that work may still use: never early, and without a drop having to wait.
+//! Deferred destruction of what work may still use. It is never early, and no drop has to wait.
 
 use std::sync::Arc;
 
-use super::Block;
+use super::PoolEntry;
 use crate::Result;
-use crate::context::{Held, Place, Streams};
+use crate::context::{Held, Streams, SyncPoint};
 use crate::driver::{Driver, DriverResult};
 use crate::order::Access;
 use crate::process::REAPER;
 
-/// The work that must end first, besides the recorded uses of the blocks.
+/// The work that must end first, besides the recorded uses of the entries.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Outlast {
+pub(crate) enum WaitScope {
     Nothing,
     /// All that simt has enqueued on the device.
     KnownWork,
@@ -24,30 +24,30 @@ type Destroy = Box<dyn FnOnce(&dyn Driver) -> DriverResult + Send>;
 /// A driver call that is to be made once some work has ended.
 pub(crate) struct Disposal {
     streams: Arc<Streams>,
-    blocks: Vec<Arc<Block>>,
-    outlast: Outlast,
-    /// That work, from the first attempt on.
-    pending: Option<Vec<Place>>,
+    entries: Vec<Arc<PoolEntry>>,
+    wait_scope: WaitScope,
+    /// The work to wait for, which the first attempt collects.
+    pending: Option<Vec<SyncPoint>>,
     destroy: Option<Destroy>,
 }
 
 impl Disposal {
     pub fn new(
         streams: &Arc<Streams>,
-        blocks: Vec<Arc<Block>>,
-        outlast: Outlast,
+        entries: Vec<Arc<PoolEntry>>,
+        wait_scope: WaitScope,
         destroy: Destroy,
     ) -> Self {
         Self {
             streams: Arc::clone(streams),
-            blocks,
-            outlast,
+            entries,
+            wait_scope,
             pending: None,
             destroy: Some(destroy),
         }
     }
 
-    /// Leaves it to the reaper. With `is_memory`, the device's next trim waits for it.
+    /// Hands the disposal to the reaper. With `is_memory`, the device's next trim waits for it.
     pub fn defer(mut self, is_memory: bool) {
         let owner = if is_memory { self.streams.id() } else { 0 };
         REAPER.defer_until_due(owner, Box::new(move |may_wait| self.attempt(may_wait)));
@@ -56,20 +56,23 @@ impl Disposal {
     /// Makes the call and returns true, unless it is too soon.
     fn attempt(&mut self, may_wait: bool) -> bool {
         let pending = self.pending.get_or_insert_with(|| {
-            let mut places =
-                if self.outlast == Outlast::Nothing { Vec::new() } else { self.streams.tails() };
-            for block in &self.blocks {
-                places.extend(Held::one(&block.record, Access::Write).release());
+            let mut points = if self.wait_scope == WaitScope::Nothing {
+                Vec::new()
+            } else {
+                self.streams.tails()
+            };
+            for entry in &self.entries {
+                points.extend(Held::one(&entry.record, Access::Write).release());
             }
-            places
+            points
         });
-        // A place that cannot be asked about is left to the wait.
-        if !may_wait && pending.iter().any(|place| place.poll().is_ok_and(|done| !done)) {
+        // A point whose query fails is left to the wait.
+        if !may_wait && pending.iter().any(|point| point.poll().is_ok_and(|done| !done)) {
             return false;
         }
         // Each is waited for even if another has failed, since it may be on a healthy device.
-        let mut is_idle = pending.iter().filter(|place| !has_ended(|| place.wait())).count() == 0;
-        if self.outlast == Outlast::AllWork {
+        let mut is_idle = pending.iter().filter(|point| !has_ended(|| point.wait())).count() == 0;
+        if self.wait_scope == WaitScope::AllWork {
             let mut was_whole = true;
             is_idle &= has_ended(|| self.streams.sync_whole().map(|whole| was_whole = whole));
             if !was_whole {
@@ -84,7 +87,7 @@ impl Disposal {
     }
 }
 
-/// Whether a wait saw its work end, as one that reports a fault has. It gets a second try.
+/// Returns whether a wait saw its work end, as one that reports a fault has. It gets a second try.
 fn has_ended(mut wait: impl FnMut() -> Result<()>) -> bool {
     (0..2).any(|_| wait().map_or_else(|error| error.is_fault(), |()| true))
 }

@@ -1,11 +1,11 @@
-//! The caching allocator. A dropped block is ready for its next owner at once: it carries its
+//! The caching allocator. A dropped entry is ready for its next owner at once: it carries its
 //! record of pending uses, so the new owner's work queues behind them.
 //!
-//! Each block is one allocation of the driver's, never split or merged. That keeps a block's record
-//! exact, and lets any of them go back to the driver on its own.
+//! Each entry is one allocation of the driver's, never split or merged. That keeps an entry's
+//! record exact, and lets any of them go back to the driver on its own.
 
-mod block;
 mod disposal;
+mod entry;
 mod globals;
 mod pages;
 mod staging;
@@ -20,22 +20,22 @@ use crate::driver::{FailureKind, MemoryKind};
 use crate::process::{self, REAPER};
 use crate::sync::Mutex;
 
-pub(crate) use block::Block;
-pub(crate) use disposal::{Disposal, Outlast};
+pub(crate) use disposal::{Disposal, WaitScope};
+pub(crate) use entry::PoolEntry;
 pub(crate) use pages::Pages;
 pub use staging::TransferLimits;
 pub(crate) use staging::{Staging, Transfer};
 
-/// The smallest block, which is also the drivers' alignment.
+/// The smallest entry, which is also the drivers' alignment.
 const MIN_BYTES: usize = 256;
 /// Each doubling of size has 2³ classes, so rounding up wastes at most an eighth.
 const CLASS_BITS: u32 = 3;
-/// No block is rounded up by more than this, the drivers' own granule for large ones.
+/// No entry is rounded up by more than this, the drivers' own granule for large ones.
 const MAX_ROUNDING: usize = 2 << 20;
 /// Idle pinned memory is taken from the whole system, so less of it is kept.
 const PINNED_CAP: usize = 256 << 20;
 
-/// What a device's pool holds. Sizes are those of whole blocks, which are rounded up.
+/// What a device's pool holds. Sizes are those of the driver's allocations, which are rounded up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolStats {
@@ -53,7 +53,7 @@ pub struct PoolStats {
     pub misses: u64,
 }
 
-/// The class of a size, and the capacity to allocate for it.
+/// Returns the class of a size, and the capacity to allocate for it.
 #[inline]
 fn classify(bytes: usize) -> (usize, usize) {
     let last = bytes.max(MIN_BYTES) - 1;
@@ -65,25 +65,25 @@ fn classify(bytes: usize) -> (usize, usize) {
 
 #[derive(Default)]
 struct Cache {
-    /// The idle blocks of each class, oldest first, each with the clock's time when it came.
-    classes: Vec<VecDeque<(Arc<Block>, u64)>>,
+    /// The idle entries of each class, oldest first, each with the clock's time when it came.
+    classes: Vec<VecDeque<(Arc<PoolEntry>, u64)>>,
     clock: u64,
     stats: PoolStats,
 }
 
 impl Cache {
     #[inline]
-    fn take(&mut self, class: usize, bytes: usize) -> Option<Arc<Block>> {
+    fn take(&mut self, class: usize, bytes: usize) -> Option<Arc<PoolEntry>> {
         let idle = self.classes.get_mut(class)?;
-        // Only the classes of large blocks hold more than one size.
-        let (block, _) = match idle.back()?.0.capacity >= bytes {
+        // Only the classes of large entries hold more than one size.
+        let (entry, _) = match idle.back()?.0.capacity >= bytes {
             true => idle.pop_back(),
-            false => idle.remove(idle.iter().rposition(|(block, _)| block.capacity >= bytes)?),
+            false => idle.remove(idle.iter().rposition(|(entry, _)| entry.capacity >= bytes)?),
         }?;
-        self.stats.cached_bytes -= block.capacity;
+        self.stats.cached_bytes -= entry.capacity;
         self.stats.hits += 1;
-        self.count_used(block.capacity);
-        Some(block)
+        self.count_used(entry.capacity);
+        Some(entry)
     }
 
     #[inline]
@@ -93,35 +93,35 @@ impl Cache {
     }
 
     #[inline]
-    fn put(&mut self, block: Arc<Block>) {
-        let (class, _) = classify(block.capacity);
+    fn put(&mut self, entry: Arc<PoolEntry>) {
+        let (class, _) = classify(entry.capacity);
         if class >= self.classes.len() {
             self.classes.resize_with(class + 1, VecDeque::new);
         }
         self.clock += 1;
-        self.stats.cached_bytes += block.capacity;
-        self.classes[class].push_back((block, self.clock));
+        self.stats.cached_bytes += entry.capacity;
+        self.classes[class].push_back((entry, self.clock));
     }
 
-    /// Adds a block that takes the cache over its cap, and returns what must be freed for that.
+    /// Adds an entry that takes the cache over its cap, and returns what must be freed for that.
     #[cold]
-    fn make_room_for(&mut self, block: Arc<Block>) -> Vec<Arc<Block>> {
-        if block.capacity > self.stats.cap_bytes {
-            return vec![block];
+    fn make_room_for(&mut self, entry: Arc<PoolEntry>) -> Vec<Arc<PoolEntry>> {
+        if entry.capacity > self.stats.cap_bytes {
+            return vec![entry];
         }
-        self.put(block);
+        self.put(entry);
         self.shrink_to(self.stats.cap_bytes)
     }
 
-    /// Removes the blocks that have been idle longest, until at most `bytes` are cached.
-    fn shrink_to(&mut self, bytes: usize) -> Vec<Arc<Block>> {
+    /// Removes the entries that have been idle longest, until at most `bytes` are cached.
+    fn shrink_to(&mut self, bytes: usize) -> Vec<Arc<PoolEntry>> {
         let mut removed = Vec::new();
         while self.stats.cached_bytes > bytes {
             let classes = self.classes.iter_mut().filter(|idle| !idle.is_empty());
             let oldest = classes.min_by_key(|idle| idle[0].1);
-            let Some((block, _)) = oldest.and_then(VecDeque::pop_front) else { break };
-            self.stats.cached_bytes -= block.capacity;
-            removed.push(block);
+            let Some((entry, _)) = oldest.and_then(VecDeque::pop_front) else { break };
+            self.stats.cached_bytes -= entry.capacity;
+            removed.push(entry);
         }
         removed
     }
@@ -141,32 +141,32 @@ impl Pool {
         Self { kind, streams: Arc::clone(streams), cache }
     }
 
-    /// A block from the cache or else the driver, or `None` if memory has run out.
+    /// Returns an entry from the cache or else the driver, or `None` if memory has run out.
     #[inline]
-    pub fn try_take(&self, bytes: usize) -> Result<Option<Arc<Block>>> {
+    pub fn try_take(&self, bytes: usize) -> Result<Option<Arc<PoolEntry>>> {
         let (class, capacity) = classify(bytes);
         let cached = self.cache.lock().take(class, bytes);
         match cached {
-            Some(block) if block.has_escaped() => self.reclaim(block, capacity),
-            Some(block) => Ok(Some(block)),
+            Some(entry) if entry.has_escaped() => self.reclaim(entry, capacity),
+            Some(entry) => Ok(Some(entry)),
             None => self.allocate(capacity),
         }
     }
 
-    /// Brings a block back into tracking. Where no wait can show that it is idle, another serves.
+    /// Brings an entry back into tracking. If no wait can show that it is idle, this takes another.
     #[cold]
-    fn reclaim(&self, block: Arc<Block>, capacity: usize) -> Result<Option<Arc<Block>>> {
+    fn reclaim(&self, entry: Arc<PoolEntry>, capacity: usize) -> Result<Option<Arc<PoolEntry>>> {
         let is_idle = self.streams.sync_whole();
         if let Ok(true) = is_idle {
-            block.set_escaped(false);
-            return Ok(Some(block));
+            entry.set_escaped(false);
+            return Ok(Some(entry));
         }
-        self.put(block);
+        self.put(entry);
         is_idle.and_then(|_| self.allocate(capacity))
     }
 
     #[cold]
-    fn allocate(&self, capacity: usize) -> Result<Option<Arc<Block>>> {
+    fn allocate(&self, capacity: usize) -> Result<Option<Arc<PoolEntry>>> {
         let address = self.streams.context.call(&"allocate memory", |driver| {
             // SAFETY: `call` makes the device current, and no capacity is zero.
             match unsafe { driver.allocate(self.kind, capacity) } {
@@ -178,31 +178,31 @@ impl Pool {
             let mut cache = self.cache.lock();
             cache.stats.misses += 1;
             cache.count_used(capacity);
-            Block::new(address, capacity)
+            PoolEntry::new(address, capacity)
         }))
     }
 
-    /// Takes a block back. This never waits for the device.
+    /// Takes an entry back. This never waits for the device.
     #[inline]
-    pub fn put(&self, block: Arc<Block>) {
+    pub fn put(&self, entry: Arc<PoolEntry>) {
         if !process::is_running() {
             // In a forked child the lock may belong to a thread that no longer exists.
-            return std::mem::forget(block);
+            return std::mem::forget(entry);
         }
         let mut cache = self.cache.lock();
-        cache.stats.used_bytes -= block.capacity;
-        if cache.stats.cached_bytes + block.capacity <= cache.stats.cap_bytes {
-            return cache.put(block);
+        cache.stats.used_bytes -= entry.capacity;
+        if cache.stats.cached_bytes + entry.capacity <= cache.stats.cap_bytes {
+            return cache.put(entry);
         }
-        let excess = cache.make_room_for(block);
+        let excess = cache.make_room_for(entry);
         drop(cache);
         self.free_later(excess);
     }
 
     #[cold]
-    pub fn free_later(&self, blocks: Vec<Arc<Block>>) {
-        for block in blocks {
-            block.disposal(self.kind, &self.streams).defer(true);
+    pub fn free_later(&self, entries: Vec<Arc<PoolEntry>>) {
+        for entry in entries {
+            entry.disposal(self.kind, &self.streams).defer(true);
         }
     }
 
@@ -219,16 +219,16 @@ impl Pool {
     }
 
     fn release_cache(&self) {
-        let blocks = self.cache.lock().shrink_to(0);
-        self.free_later(blocks);
+        let entries = self.cache.lock().shrink_to(0);
+        self.free_later(entries);
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let blocks =
-            self.cache.get_mut().classes.drain(..).flatten().map(|(block, _)| block).collect();
-        self.free_later(blocks);
+        let entries =
+            self.cache.get_mut().classes.drain(..).flatten().map(|(entry, _)| entry).collect();
+        self.free_later(entries);
     }
 }
 
@@ -244,7 +244,7 @@ impl Pools {
         Self {
             device: Pool::new(MemoryKind::Device, streams, properties.memory_bytes / 4),
             pinned: Pool::new(MemoryKind::Pinned, streams, PINNED_CAP),
-            // A cached managed block would come with its pages wherever its last owner left them.
+            // A cached managed entry would come with its pages wherever its last owner left them.
             managed: Pool::new(MemoryKind::Managed, streams, 0),
         }
     }
@@ -285,12 +285,12 @@ mod tests {
     }
 
     #[test]
-    fn the_longest_idle_blocks_go_first() {
+    fn the_longest_idle_entries_go_first() {
         let mut cache = Cache::default();
         for (address, capacity) in [(1, 4096), (2, 256), (3, 4096)] {
-            cache.put(Block::new(Address(address), capacity));
+            cache.put(PoolEntry::new(Address(address), capacity));
         }
-        let removed: Vec<_> = cache.shrink_to(4096).iter().map(|block| block.address.0).collect();
+        let removed: Vec<_> = cache.shrink_to(4096).iter().map(|entry| entry.address.0).collect();
         assert_eq!((removed, cache.stats.cached_bytes), (vec![1, 2], 4096));
     }
 }

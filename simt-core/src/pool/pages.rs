@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Disposal, Outlast};
+use super::{Disposal, WaitScope};
 use crate::context::Streams;
 use crate::driver::{Address, Driver, MemoryKind};
 use crate::panics::{Ledger, with_ledger};
@@ -13,7 +13,7 @@ use crate::{Result, process};
 /// A driver queues about a thousand launches, and the ledger lags by two thousand at most.
 const WORDS_IN_A_PAGE: usize = 4096;
 
-/// The memory of a device's words.
+/// The pages that hold a device's status words.
 pub(crate) struct Pages {
     streams: Arc<Streams>,
     addresses: Mutex<Vec<Address>>,
@@ -83,6 +83,6 @@ impl Drop for Pages {
             // SAFETY: the device's work has ended, and the ledger has forgotten the pages.
             pages.into_iter().try_for_each(|page| unsafe { driver.free(MemoryKind::Pinned, page) })
         };
-        Disposal::new(&self.streams, Vec::new(), Outlast::AllWork, Box::new(free)).defer(true);
+        Disposal::new(&self.streams, Vec::new(), WaitScope::AllWork, Box::new(free)).defer(true);
     }
 }

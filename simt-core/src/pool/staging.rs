@@ -1,16 +1,16 @@
 //! Large copies of ordinary host memory, through pinned chunks on several threads.
 //!
 //! A driver stages such a copy on one thread, which is several times slower than the bus. Here each
-//! thread has a *lane*: a stream and two pinned chunks, one on the bus while the other is copied.
-//! Threads last for one transfer; lanes are kept.
+//! thread has a double-buffered *pipeline*: a stream and two pinned chunks, one on the bus while
+//! the other is copied. Threads last for one transfer; pipelines are kept.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::uncached;
-use crate::context::{Context, Properties, Queue};
+use crate::context::{Context, Properties, RawStream};
 use crate::driver::{Address, Direction, Driver, DriverResult, EventHandle, MemoryKind};
-use crate::order::Queue as _;
+use crate::order::TrackedStream as _;
 use crate::sync::Mutex;
 use crate::{Error, Result};
 
@@ -44,14 +44,14 @@ impl TransferLimits {
     }
 }
 
-/// A device's lanes.
+/// A device's pipelines.
 pub(crate) struct Staging {
     state: Mutex<State>,
 }
 
 struct State {
     limits: TransferLimits,
-    idle: Vec<Lane>,
+    idle: Vec<Pipeline>,
     lent: usize,
 }
 
@@ -87,9 +87,9 @@ impl Staging {
         self.state.lock().idle.clear();
     }
 
-    /// Lanes for a copy of this size, or `None` if the driver should do it: it is small, other
-    /// copies have every lane, or none can be made.
-    pub fn lanes_for(&self, context: &Arc<Context>, bytes: usize) -> Option<Lanes<'_>> {
+    /// Returns pipelines for a copy of this size, or `None` if the driver should do it: the copy is
+    /// small, other copies have every pipeline, or none can be made.
+    pub fn pipelines_for(&self, context: &Arc<Context>, bytes: usize) -> Option<Pipelines<'_>> {
         let mut state = self.state.lock();
         let (limits, free) = (state.limits, state.limits.threads.saturating_sub(state.lent));
         if bytes < limits.min_bytes || free == 0 {
@@ -98,18 +98,18 @@ impl Staging {
         let count = bytes.div_ceil(limits.chunk_bytes() / 2).min(free);
         state.lent += count;
         let keep = state.idle.len().saturating_sub(count);
-        let mut lent = Lanes { staging: self, count, lanes: state.idle.split_off(keep) };
+        let mut lent = Pipelines { staging: self, count, pipelines: state.idle.split_off(keep) };
         drop(state);
-        while lent.lanes.len() < count {
-            match Lane::new(context, limits.chunk_bytes()) {
-                Ok(lane) => lent.lanes.push(lane),
+        while lent.pipelines.len() < count {
+            match Pipeline::new(context, limits.chunk_bytes()) {
+                Ok(pipeline) => lent.pipelines.push(pipeline),
                 Err(error) => {
                     crate::note!("copying with fewer threads: {error}");
                     break;
                 }
             }
         }
-        (!lent.lanes.is_empty()).then_some(lent)
+        (!lent.pipelines.is_empty()).then_some(lent)
     }
 }
 
@@ -123,8 +123,9 @@ pub(crate) struct Transfer {
 }
 
 impl Transfer {
-    /// How much of a chunk each trip takes. A lane's first and last part overlap with nothing, so a
-    /// shorter transfer has smaller ones. An upload gains nothing from more than half.
+    /// Returns how much of a chunk each copy fills. A pipeline's first and last part overlap with
+    /// nothing, so a shorter transfer has smaller ones. An upload gains nothing from more than
+    /// half.
     fn part_bytes(self, chunk_bytes: usize) -> usize {
         match (self.bytes / chunk_bytes, self.direction) {
             (..=8, _) => chunk_bytes / 4,
@@ -134,14 +135,14 @@ impl Transfer {
     }
 }
 
-/// Lanes on loan for one transfer. They have chunks of one size.
-pub(crate) struct Lanes<'a> {
+/// Pipelines on loan for one transfer. They have chunks of one size.
+pub(crate) struct Pipelines<'a> {
     staging: &'a Staging,
     count: usize,
-    lanes: Vec<Lane>,
+    pipelines: Vec<Pipeline>,
 }
 
-impl Lanes<'_> {
+impl Pipelines<'_> {
     /// Copies everything, and waits for it.
     ///
     /// # Safety
@@ -149,62 +150,65 @@ impl Lanes<'_> {
     /// Both ranges must be valid for the copy, and free of conflicting use until this returns.
     pub unsafe fn run(mut self, transfer: Transfer) -> Result<()> {
         let next = AtomicUsize::new(0);
-        // SAFETY: the caller's promise, and each lane goes to one thread.
-        let work = |lane: &Lane| unsafe { lane.run(transfer, &next) };
+        // SAFETY: the caller's promise, and each pipeline goes to one thread.
+        let work = |pipeline: &Pipeline| unsafe { pipeline.run(transfer, &next) };
         let result = std::thread::scope(|scope| {
-            let spawn = |lane| {
+            let spawn = |pipeline| {
                 let thread = std::thread::Builder::new().name("simt-transfer".to_owned());
-                thread.spawn_scoped(scope, move || work(lane)).ok()
+                thread.spawn_scoped(scope, move || work(pipeline)).ok()
             };
-            // Threads take chunks as they go, so one that could not start is not missed.
-            let helpers: Vec<_> = self.lanes[1..].iter().map_while(spawn).collect();
-            helpers.into_iter().fold(work(&self.lanes[0]), |first, helper| {
+            // Threads claim chunks as they go, so it does no harm if one cannot start.
+            let helpers: Vec<_> = self.pipelines[1..].iter().map_while(spawn).collect();
+            helpers.into_iter().fold(work(&self.pipelines[0]), |first, helper| {
                 first.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })
         });
         if result.is_err() {
-            self.lanes.clear();
+            self.pipelines.clear();
         }
         result
     }
 }
 
-impl Drop for Lanes<'_> {
+impl Drop for Pipelines<'_> {
     fn drop(&mut self) {
         let mut state = self.staging.state.lock();
         state.lent -= self.count;
         let limits = state.limits;
         let room = limits.threads.saturating_sub(state.lent + state.idle.len());
-        let current = self.lanes.drain(..).filter(|lane| lane.chunk_bytes == limits.chunk_bytes());
+        let current = self
+            .pipelines
+            .drain(..)
+            .filter(|pipeline| pipeline.chunk_bytes == limits.chunk_bytes());
         state.idle.extend(current.take(room));
     }
 }
 
-struct Lane {
-    queue: Queue,
+struct Pipeline {
+    raw_stream: RawStream,
     /// Two chunks of pinned memory.
     memory: Address,
     chunk_bytes: usize,
-    /// For each chunk, its latest trip across the bus.
+    /// Each chunk has an event for its latest copy across the bus.
     events: [EventHandle; 2],
 }
 
-impl Lane {
+impl Pipeline {
     fn new(context: &Arc<Context>, chunk_bytes: usize) -> Result<Self> {
-        let queue = Queue::create(context, 0)?;
-        let events = [queue.new_event()?, queue.new_event()?];
+        let raw_stream = RawStream::create(context, 0)?;
+        let events = [raw_stream.new_event()?, raw_stream.new_event()?];
         let memory = context.call(&"allocate staging memory", |driver| {
             // SAFETY: `call` makes the device current, and a chunk is not empty.
             unsafe { driver.allocate(MemoryKind::Pinned, 2 * chunk_bytes) }
         })?;
-        Ok(Self { queue, memory, chunk_bytes, events })
+        Ok(Self { raw_stream, memory, chunk_bytes, events })
     }
 
     /// Copies chunks from offset `next` on until none is left. Its stream is idle afterwards.
     ///
     /// # Safety
     ///
-    /// As for [`Lanes::run`], and no other thread may use the lane.
+    /// As for [`Pipelines::run`], and no other thread may use the pipeline.
     unsafe fn run(&self, transfer: Transfer, next: &AtomicUsize) -> Result<()> {
         let part_bytes = transfer.part_bytes(self.chunk_bytes);
         let claim = || {
@@ -218,18 +222,18 @@ impl Lane {
         };
         let parts = std::iter::from_fn(claim);
         // SAFETY: the parts are disjoint pieces of the caller's ranges, each claimed once.
-        let copied = self.queue.context.call(&"copy a slice", |driver| unsafe {
+        let copied = self.raw_stream.context.call(&"copy a slice", |driver| unsafe {
             match transfer.direction {
                 Direction::ToHost => self.download(driver, parts),
                 _ => self.upload(driver, parts),
             }
         });
         // The tracker does not know of these copies, so none may outlast the call, even a failed one.
-        copied.and(self.queue.sync().or_else(|_| self.queue.sync()))
+        copied.and(self.raw_stream.sync().or_else(|_| self.raw_stream.sync()))
     }
 
-    fn chunk(&self, turn: usize) -> (Address, EventHandle) {
-        (self.memory.offset(turn % 2 * self.chunk_bytes), self.events[turn % 2])
+    fn chunk(&self, index: usize) -> (Address, EventHandle) {
+        (self.memory.offset(index % 2 * self.chunk_bytes), self.events[index % 2])
     }
 
     /// # Safety
@@ -240,12 +244,12 @@ impl Lane {
         driver: &dyn Driver,
         parts: impl Iterator<Item = Transfer>,
     ) -> DriverResult {
-        let stream = self.queue.handle;
-        for (turn, part) in parts.enumerate() {
-            let (chunk, event) = self.chunk(turn);
-            // SAFETY: the chunk is written only once its last trip is over.
+        let stream = self.raw_stream.handle;
+        for (index, part) in parts.enumerate() {
+            let (chunk, event) = self.chunk(index);
+            // SAFETY: the chunk is written only once its last copy has ended.
             unsafe {
-                if turn >= 2 {
+                if index >= 2 {
                     driver.sync_event(event)?;
                 }
                 copy_on_host(chunk, part.host, part.bytes);
@@ -264,12 +268,12 @@ impl Lane {
         driver: &dyn Driver,
         parts: impl Iterator<Item = Transfer>,
     ) -> DriverResult {
-        let stream = self.queue.handle;
+        let stream = self.raw_stream.handle;
         let mut arriving: Option<(Transfer, Address, EventHandle)> = None;
-        for (turn, part) in parts.map(Some).chain([None]).enumerate() {
-            let (chunk, event) = self.chunk(turn);
-            // SAFETY: this turn's chunk was emptied in the last turn, and the other one is read
-            // only once its trip is over.
+        for (index, part) in parts.map(Some).chain([None]).enumerate() {
+            let (chunk, event) = self.chunk(index);
+            // SAFETY: this chunk was emptied in the last iteration, and the other one is read only
+            // once its copy has ended.
             unsafe {
                 if let Some(part) = part {
                     driver.copy(Direction::ToHost, chunk, part.address, part.bytes, stream)?;
@@ -302,10 +306,12 @@ unsafe fn copy_on_host(dst: Address, src: Address, bytes: usize) {
     unsafe { dst.as_ptr().cast::<u8>().copy_from_nonoverlapping(src.as_ptr().cast(), bytes) }
 }
 
-impl Drop for Lane {
+impl Drop for Pipeline {
     fn drop(&mut self) {
         let memory = self.memory;
-        // SAFETY: the lane owned the memory, and its stream is idle between transfers.
-        self.queue.context.clean_up_later(move |d| unsafe { d.free(MemoryKind::Pinned, memory) });
+        // SAFETY: the pipeline owned the memory, and its stream is idle between transfers.
+        self.raw_stream
+            .context
+            .clean_up_later(move |d| unsafe { d.free(MemoryKind::Pinned, memory) });
     }
 }

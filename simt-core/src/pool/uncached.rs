@@ -25,7 +25,7 @@ mod x86_64 {
 
     const LINE: usize = 64;
     const PAGE: usize = 4096;
-    /// The processor reads ahead in each page by itself, so several take turns.
+    /// The processor prefetches within each page, so several pages are interleaved.
     const GROUP: usize = 4 * PAGE;
 
     /// # Safety

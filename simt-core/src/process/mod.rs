@@ -20,7 +20,7 @@ const FORKED: u8 = 1;
 const EXITING: u8 = 2;
 
 /// How long exit waits for pending frees, which may be behind a kernel that never ends.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 static STATE: AtomicU8 = AtomicU8::new(RUNNING);
 
@@ -28,7 +28,7 @@ thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether drivers may still be called in this process. If not, drops leak.
+/// Returns whether drivers may still be called in this process. If not, drops leak.
 #[inline]
 pub(crate) fn is_running() -> bool {
     STATE.load(Ordering::Relaxed) == RUNNING
@@ -84,7 +84,7 @@ pub(crate) fn watch_for_exit() {
     }
     extern "C" fn at_exit() {
         if is_running() {
-            REAPER.drain(EXIT_PATIENCE);
+            REAPER.drain(EXIT_TIMEOUT);
             STATE.store(EXITING, Ordering::Relaxed);
             drop(delay_exit());
         }

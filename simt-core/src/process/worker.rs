@@ -8,20 +8,20 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::process;
 
-/// Frees dropped resources, once they have fallen idle.
+/// This thread frees dropped resources, once they are idle.
 pub(crate) static REAPER: Worker = Worker::new("simt-reaper");
 
-/// Wakes futures. An executor may poll from inside `wake`, which must not be on a driver's thread,
-/// nor behind a free that blocks.
+/// This thread wakes futures. An executor may poll from inside `wake`, which must not be on a
+/// driver's thread, nor behind a free that blocks.
 pub(crate) static WAKER: Worker = Worker::new("simt-waker");
 
-/// Looks for faults that a driver hides from callbacks. It never waits for a device.
+/// This thread polls for faults that a driver hides from callbacks. It never waits for a device.
 pub(crate) static WATCHER: Worker = Worker::new("simt-watcher");
 
 /// How long a job that is not yet due is set aside.
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 
-/// How many jobs may be queued before their makers are slowed down.
+/// Beyond this many queued jobs, the threads that create handles are slowed down.
 const MAX_BACKLOG: u64 = 256;
 
 /// Does a job and returns true, or returns false if it is not yet due. It may wait until it is due
@@ -30,7 +30,7 @@ type Attempt = Box<dyn FnMut(bool) -> bool + Send>;
 
 struct Job {
     attempt: Attempt,
-    /// Whose [`Worker::flush`] waits for it, or 0.
+    /// The owner whose [`Worker::flush`] waits for the job, or 0.
     owner: usize,
 }
 
@@ -112,9 +112,9 @@ impl Worker {
         self.progressed.wait_while_for(&mut self.state.lock(), behind, RETRY_AFTER);
     }
 
-    /// Gives the thread time to finish every job so far that is due, but no more than `patience`: it
+    /// Gives the thread time to finish every job so far that is due, but no more than `timeout`: it
     /// may be held up by work that has nothing to do with the caller.
-    pub fn let_finish_due(&self, patience: Duration) {
+    pub fn let_finish_due(&self, timeout: Duration) {
         let mut state = self.state.lock();
         // A round that is under way may have passed a job over just before it fell due.
         let (goal, round) = (state.added, state.rounds + state.retrying + 1);
@@ -122,7 +122,7 @@ impl Worker {
             let has_old_jobs = state.retrying + state.set_aside.len() > 0;
             state.started && (state.attempted < goal || has_old_jobs && state.rounds < round)
         };
-        self.progressed.wait_while_for(&mut state, busy, patience);
+        self.progressed.wait_while_for(&mut state, busy, timeout);
     }
 
     /// Finishes every job so far that is due, and waits for those of this owner that are not.
@@ -136,12 +136,12 @@ impl Worker {
     }
 
     /// Waits until there are no jobs at all, counting those that other jobs add, or for this long.
-    pub fn drain(&self, patience: Duration) {
+    pub fn drain(&self, timeout: Duration) {
         let busy = |state: &mut State| {
             let left = state.attempted < state.added || state.retrying + state.set_aside.len() > 0;
             state.started && left
         };
-        self.progressed.wait_while_until(&mut self.state.lock(), busy, Instant::now() + patience);
+        self.progressed.wait_while_until(&mut self.state.lock(), busy, Instant::now() + timeout);
     }
 
     fn retry(&self, state: &mut MutexGuard<'_, State>, wait_for: Option<usize>) {

@@ -1,5 +1,5 @@
-//! An opened device: its streams and its health. Each opening is a context of its own, so a fault
-//! ends with the context that had it.
+//! An open device, with its streams and its first fault. Each opening is a context of its own, so a
+//! fault ends with the context that had it.
 
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock, Weak};
@@ -10,7 +10,7 @@ use simt_core::driver::{ContextHandle, DriverResult, Failure, FailureKind};
 use super::stream::Stream;
 
 thread_local! {
-    /// It has no destructor, so it can be read while the thread's other locals are dropped.
+    /// This has no destructor, so it can be read while the thread's other locals are dropped.
     pub static CURRENT: Cell<ContextHandle> = const { Cell::new(ContextHandle(0)) };
 }
 
@@ -18,7 +18,7 @@ thread_local! {
 /// on a thread where no context is current, so status `n` stands for entry `n - 1` here.
 static FAULTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// What a status other than 0 means.
+/// Returns what a status other than 0 means.
 pub fn failure(call: &'static str, status: i32) -> Box<Failure> {
     let faults = FAULTS.lock();
     match usize::try_from(status).ok().and_then(|status| faults.get(status.checked_sub(1)?)) {
@@ -29,10 +29,10 @@ pub fn failure(call: &'static str, status: i32) -> Box<Failure> {
 
 /// Whether a context has had a fault.
 #[derive(Debug, Default)]
-pub struct Health(OnceLock<i32>);
+pub struct FaultState(OnceLock<i32>);
 
-impl Health {
-    /// 0 until the first fault.
+impl FaultState {
+    /// Returns the status of the first fault, or 0 if there has been none.
     pub fn status(&self) -> i32 {
         self.0.get().copied().unwrap_or(0)
     }
@@ -58,7 +58,7 @@ impl Health {
 
 #[derive(Debug)]
 pub struct Context {
-    pub health: Arc<Health>,
+    pub fault_state: Arc<FaultState>,
     pub null_stream: Arc<Stream>,
     /// A destroyed stream stays alive, and so in here, until its work is done.
     streams: Mutex<Vec<Weak<Stream>>>,
@@ -66,13 +66,13 @@ pub struct Context {
 
 impl Context {
     pub fn new() -> Self {
-        let health = Arc::<Health>::default();
-        let null_stream = Stream::new(&health);
-        Self { streams: Mutex::new(vec![Arc::downgrade(&null_stream)]), health, null_stream }
+        let fault_state = Arc::<FaultState>::default();
+        let null_stream = Stream::new(&fault_state);
+        Self { streams: Mutex::new(vec![Arc::downgrade(&null_stream)]), fault_state, null_stream }
     }
 
     pub fn new_stream(&self) -> Arc<Stream> {
-        let stream = Stream::new(&self.health);
+        let stream = Stream::new(&self.fault_state);
         let mut streams = self.streams.lock();
         if streams.len() == streams.capacity() {
             streams.retain(|stream| stream.strong_count() > 0);
@@ -93,7 +93,7 @@ impl Context {
     /// After a fault every wait fails, which tells the caller nothing about other streams. So
     /// before memory or code goes, whatever was running then must have stopped.
     pub fn drain_if_faulted(&self) {
-        if self.health.status() != 0 {
+        if self.fault_state.status() != 0 {
             self.drain();
         }
     }

@@ -10,7 +10,7 @@ use simt_core::driver::Address;
 use simt_image::host::{Manifest, PREFIX, global_export, kernel_export};
 
 use super::Module;
-use crate::exec::Function;
+use crate::exec::HostFunction;
 
 /// # Safety
 ///
@@ -29,7 +29,7 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
     let (mut functions, mut globals) = (Vec::new(), Vec::new());
     for (index, kernel) in manifest.kernels.into_iter().enumerate() {
         let descriptor = address(kernel_export(PREFIX, index))?;
-        functions.push(Function {
+        functions.push(HostFunction {
             name: kernel.symbol,
             params: kernel.params,
             // SAFETY: a descriptor starts with its kernel's entry.

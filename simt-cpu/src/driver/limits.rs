@@ -4,7 +4,7 @@
 
 use simt_core::driver::{DeviceAttribute, FunctionAttribute};
 
-use crate::exec::{Function, MAX_SHARED_BYTES, MAX_THREADS};
+use crate::exec::{HostFunction, MAX_SHARED_BYTES, MAX_THREADS};
 use crate::machine;
 
 const THREADS_PER_CORE: u32 = 2048;
@@ -28,7 +28,7 @@ pub fn of_device(attribute: DeviceAttribute, warp_size: u32) -> i32 {
     }
 }
 
-pub fn of_function(attribute: FunctionAttribute, function: &Function) -> i32 {
+pub fn of_function(attribute: FunctionAttribute, function: &HostFunction) -> i32 {
     use FunctionAttribute::*;
     match attribute {
         MaxThreadsPerBlock => function.max_threads as i32,
@@ -37,8 +37,8 @@ pub fn of_function(attribute: FunctionAttribute, function: &Function) -> i32 {
     }
 }
 
-/// How many such blocks a core holds at once.
-pub fn active_blocks(function: &Function, threads: u32, shared_bytes: u32) -> u32 {
+/// Returns how many blocks of this size a core holds at once.
+pub fn active_blocks(function: &HostFunction, threads: u32, shared_bytes: u32) -> u32 {
     if threads == 0 || threads > function.max_threads {
         return 0;
     }

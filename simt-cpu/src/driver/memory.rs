@@ -14,21 +14,21 @@ const ALIGN: usize = 256;
 /// Asking the system costs some microseconds, so it is asked once for this many bytes.
 const BYTES_PER_CHECK: usize = 32 << 20;
 
-struct Ledger {
+struct Allocations {
     blocks: HashMap<usize, Layout, BuildHasherDefault<DefaultHasher>>,
     allocated: usize,
     /// The bytes allocated since the system was last asked.
     unchecked: usize,
 }
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger {
+static ALLOCATIONS: Mutex<Allocations> = Mutex::new(Allocations {
     blocks: HashMap::with_hasher(BuildHasherDefault::new()),
     allocated: 0,
     unchecked: 0,
 });
 
-/// The bytes that may still be allocated when `allocated` are, of which the process has touched
-/// at most `resident`. A sixteenth of the host is left for everything else.
+/// Returns how much more may be allocated, given that the process has touched at most `resident` of
+/// the `allocated` bytes. A sixteenth of the host's memory is left for everything else.
 fn headroom(host: HostMemory, allocated: usize, resident: usize) -> usize {
     let untouched = allocated.saturating_sub(resident);
     let room = host.available.saturating_sub(untouched).min(host.total.saturating_sub(allocated));
@@ -40,27 +40,27 @@ fn info_with(allocated: usize) -> (usize, usize) {
     (headroom(host, allocated, machine::resident_bytes().unwrap_or(allocated)), host.total)
 }
 
-/// The free and the total bytes.
+/// Returns the free and the total bytes.
 pub fn info() -> (usize, usize) {
-    let allocated = LEDGER.lock().allocated;
+    let allocated = ALLOCATIONS.lock().allocated;
     info_with(allocated)
 }
 
 pub fn allocate(bytes: usize) -> Option<Address> {
     let layout = Layout::from_size_align(bytes.max(1), ALIGN).ok()?;
-    let mut ledger = LEDGER.lock();
-    if ledger.unchecked + bytes < BYTES_PER_CHECK {
-        ledger.unchecked += bytes;
-    } else if bytes <= info_with(ledger.allocated).0 {
-        ledger.unchecked = 0;
+    let mut allocations = ALLOCATIONS.lock();
+    if allocations.unchecked + bytes < BYTES_PER_CHECK {
+        allocations.unchecked += bytes;
+    } else if bytes <= info_with(allocations.allocated).0 {
+        allocations.unchecked = 0;
     } else {
         return None;
     }
     // SAFETY: the layout is not empty.
     let start = unsafe { System.alloc(layout) };
     let address = (!start.is_null()).then(|| Address::from_ptr(start.cast()))?;
-    ledger.blocks.insert(address.0, layout);
-    ledger.allocated += layout.size();
+    allocations.blocks.insert(address.0, layout);
+    allocations.allocated += layout.size();
     Some(address)
 }
 
@@ -70,11 +70,11 @@ pub fn allocate(bytes: usize) -> Option<Address> {
 ///
 /// Nothing may use the memory any more.
 pub unsafe fn free(address: Address) -> bool {
-    let mut ledger = LEDGER.lock();
-    let Some(layout) = ledger.blocks.remove(&address.0) else { return false };
-    ledger.allocated -= layout.size();
-    drop(ledger);
-    // SAFETY: the ledger says that `allocate` made it with this layout.
+    let mut allocations = ALLOCATIONS.lock();
+    let Some(layout) = allocations.blocks.remove(&address.0) else { return false };
+    allocations.allocated -= layout.size();
+    drop(allocations);
+    // SAFETY: the table shows that `allocate` made it with this layout.
     unsafe { System.dealloc(address.as_ptr().cast(), layout) };
     true
 }

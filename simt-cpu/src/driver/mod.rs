@@ -21,7 +21,7 @@ use simt_abi::{HostGlobal, HostKernel};
 use simt_core::driver::*;
 use simt_types::ComputeApi;
 
-use crate::exec::{Call, Function, Grid};
+use crate::exec::{Call, Grid, HostFunction};
 use crate::machine::{self, HostMemory};
 use context::{CURRENT, Context};
 use stream::{Event, Stream};
@@ -39,7 +39,7 @@ pub struct CpuDriver {
 }
 
 impl CpuDriver {
-    /// The driver for this value of `SIMT_CPU_WARP_SIZE`.
+    /// Makes the driver for this value of `SIMT_CPU_WARP_SIZE`.
     pub fn with_warp_size(setting: &str) -> Result<Self, String> {
         match setting.trim() {
             "" | "32" => Ok(Self { warp_size: 32 }),
@@ -49,7 +49,7 @@ impl CpuDriver {
     }
 
     /// Copies a launch's arguments, and checks its shape.
-    unsafe fn prepare(&self, launch: &Launch) -> DriverResult<(&Function, Arc<Call>)> {
+    unsafe fn prepare(&self, launch: &Launch) -> DriverResult<(&HostFunction, Arc<Call>)> {
         // SAFETY: the caller keeps the driver's contract.
         let function = unsafe { function(launch.function) };
         let mut args = Box::new_uninit_slice(function.args_bytes());
@@ -118,7 +118,7 @@ unsafe fn stream<'a>(call: &'static str, handle: StreamHandle) -> DriverResult<&
     unsafe { Ok(if handle.0 == 0 { &current(call)?.null_stream } else { object(handle.0) }) }
 }
 
-unsafe fn function<'a>(handle: FunctionHandle) -> &'a Arc<Function> {
+unsafe fn function<'a>(handle: FunctionHandle) -> &'a Arc<HostFunction> {
     // SAFETY: by the driver's contract, the module that holds it is still loaded.
     unsafe { object(handle.0) }
 }
@@ -203,7 +203,7 @@ unsafe impl Driver for CpuDriver {
     unsafe fn sync_device(&self) -> DriverResult {
         let context = unsafe { current("sync_device") }?;
         context.drain();
-        context.health.check("sync_device")
+        context.fault_state.check("sync_device")
     }
 
     unsafe fn enable_peer_access(&self, _peer: ContextHandle) -> DriverResult {

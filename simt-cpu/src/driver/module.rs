@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use simt_abi::{HostGlobal, HostKernel};
 use simt_core::driver::Address;
 
-use crate::exec::Function;
+use crate::exec::HostFunction;
 
 /// A variable's symbol, address and size.
 type Global = (String, Address, usize);
@@ -19,34 +19,34 @@ static LINKED_GLOBALS: Mutex<Vec<LinkedGlobal>> = Mutex::new(Vec::new());
 
 struct LinkedGlobal {
     address: usize,
-    /// Without the zeros that it ends with.
+    /// The initial value, without its trailing zeros.
     initial: Box<[u8]>,
     modules: usize,
 }
 
 #[derive(Debug)]
 pub struct Module {
-    functions: Vec<Arc<Function>>,
+    functions: Vec<Arc<HostFunction>>,
     globals: Vec<Global>,
     /// Holds the code and the variables, unless they are part of the program.
     library: Option<Library>,
 }
 
 impl Module {
-    /// Code that is part of the program.
+    /// Makes a module of code that is linked into the program.
     pub fn linked(kernels: &[HostKernel], globals: &[HostGlobal]) -> Result<Self, String> {
-        let functions = kernels.iter().map(|kernel| Function::new(kernel).map(Arc::new));
+        let functions = kernels.iter().map(|kernel| HostFunction::new(kernel).map(Arc::new));
         let functions = functions.collect::<Result<_, _>>()?;
         Ok(Self { functions, globals: globals.iter().map(share).collect(), library: None })
     }
 
-    /// Code in a library.
-    pub fn loaded(library: Library, functions: Vec<Function>, globals: Vec<Global>) -> Self {
+    /// Makes a module of code in a shared library.
+    pub fn loaded(library: Library, functions: Vec<HostFunction>, globals: Vec<Global>) -> Self {
         let functions = functions.into_iter().map(Arc::new).collect();
         Self { functions, globals, library: Some(library) }
     }
 
-    pub fn function(&self, name: &str) -> Option<&Arc<Function>> {
+    pub fn function(&self, name: &str) -> Option<&Arc<HostFunction>> {
         self.functions.iter().find(|function| function.name == name)
     }
 

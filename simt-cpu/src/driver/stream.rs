@@ -8,12 +8,12 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use simt_core::driver::{Address, Callback, DriverResult, StreamHandle};
 
-use super::context::Health;
+use super::context::FaultState;
 use super::refusal;
 use super::work::Work;
 use crate::threads;
 
-/// Like a GPU's, the queue has an end, so a loop that never waits takes bounded memory.
+/// The queue is bounded, as a GPU's is, so a loop that never waits takes bounded memory.
 pub const MAX_QUEUED: u64 = 1 << 16;
 
 #[derive(Debug)]
@@ -21,14 +21,14 @@ enum Step {
     Work(Work),
     Wait(Mark),
     /// Takes on the fault of another context that was waited for, since its work was skipped.
-    Inherit(Arc<Health>),
+    Inherit(Arc<FaultState>),
     Stamp(Arc<OnceLock<Instant>>),
     Call(Callback, StreamHandle, Address),
 }
 
 #[derive(Debug)]
 pub struct Stream {
-    health: Arc<Health>,
+    fault_state: Arc<FaultState>,
     queue: Mutex<Queue>,
     progressed: Condvar,
 }
@@ -40,9 +40,10 @@ struct Queue {
     steps: VecDeque<Step>,
     submitted: u64,
     finished: u64,
-    /// The least `finished` that a sleeping thread waits for.
+    /// The lowest value of `finished` that a sleeping thread waits for.
     wake_at: Option<u64>,
-    /// The streams that go on when this one has finished so many steps, in that order.
+    /// The streams that wait for this one, each with the step count that it waits for, in ascending
+    /// order.
     parked: VecDeque<(u64, Arc<Stream>)>,
     capture: Option<Vec<Work>>,
 }
@@ -66,15 +67,19 @@ impl Mark {
     /// Waits, and returns the device's fault if it has one.
     pub fn sync(&self, call: &'static str) -> DriverResult {
         self.wait();
-        self.stream.health.check(call)
+        self.stream.fault_state.check(call)
     }
 
     /// A fault is returned only once the mark is reached, when its memory is no longer in use.
     pub fn query(&self, call: &'static str) -> DriverResult<bool> {
-        if self.is_reached() { self.stream.health.check(call).map(|()| true) } else { Ok(false) }
+        if self.is_reached() {
+            self.stream.fault_state.check(call).map(|()| true)
+        } else {
+            Ok(false)
+        }
     }
 
-    /// Has `waiter` started again at this mark, unless it is already reached.
+    /// Parks `waiter` until this mark is reached, unless it has been already.
     fn park(&self, waiter: &Arc<Stream>) -> bool {
         let mut queue = self.stream.queue.lock();
         let must_wait = queue.finished < self.steps;
@@ -87,16 +92,16 @@ impl Mark {
 }
 
 impl Stream {
-    pub fn new(health: &Arc<Health>) -> Arc<Self> {
+    pub fn new(fault_state: &Arc<FaultState>) -> Arc<Self> {
         let (queue, progressed) = Default::default();
-        Arc::new(Self { health: Arc::clone(health), queue, progressed })
+        Arc::new(Self { fault_state: Arc::clone(fault_state), queue, progressed })
     }
 
     pub fn mark(self: &Arc<Self>) -> Mark {
         Mark { stream: Arc::clone(self), steps: self.queue.lock().submitted }
     }
 
-    /// The steps that have not finished.
+    /// Returns the steps that have not finished.
     pub fn backlog(&self) -> u64 {
         let queue = self.queue.lock();
         queue.submitted - queue.finished
@@ -119,7 +124,8 @@ impl Stream {
         self.push(queue, Step::Work(work));
     }
 
-    /// Runs `work` in its turn, and waits for it. On an idle stream the caller does it itself.
+    /// Runs `work` in stream order, and waits for it. On an idle stream it runs on the calling
+    /// thread.
     ///
     /// # Safety
     ///
@@ -139,16 +145,16 @@ impl Stream {
         if self.finish_step() {
             self.start();
         }
-        self.health.check(call)
+        self.fault_state.check(call)
     }
 
     pub fn wait_for_mark(self: &Arc<Self>, call: &'static str, mark: Mark) -> DriverResult {
-        let health = Arc::clone(&mark.stream.health);
+        let fault_state = Arc::clone(&mark.stream.fault_state);
         if !mark.is_reached() {
             self.push(self.uncaptured(call)?, Step::Wait(mark));
         }
-        if !Arc::ptr_eq(&health, &self.health) {
-            self.push(self.uncaptured(call)?, Step::Inherit(health));
+        if !Arc::ptr_eq(&fault_state, &self.fault_state) {
+            self.push(self.uncaptured(call)?, Step::Inherit(fault_state));
         }
         Ok(())
     }
@@ -201,7 +207,7 @@ impl Stream {
         mark
     }
 
-    /// Finds the stream a thread. If the system has none left, the caller's will do.
+    /// Starts a thread for the stream. If the system has none left, the calling thread runs it.
     fn start(self: &Arc<Self>) {
         let stream = Arc::clone(self);
         if threads::spawn(move || stream.run()).is_err() {
@@ -225,15 +231,17 @@ impl Stream {
     /// Does one step, unless it parks the stream. After a fault, work is skipped.
     fn perform(self: &Arc<Self>, step: Step) -> bool {
         match step {
-            Step::Work(_) if self.health.status() != 0 => {}
+            Step::Work(_) if self.fault_state.status() != 0 => {}
             // SAFETY: whoever submitted the work vouched for it.
-            Step::Work(work) => unsafe { work.run() }.unwrap_or_else(|f| self.health.report(f)),
+            Step::Work(work) => {
+                unsafe { work.run() }.unwrap_or_else(|f| self.fault_state.report(f))
+            }
             Step::Wait(mark) => return !mark.park(self),
-            Step::Inherit(health) => self.health.inherit(&health),
+            Step::Inherit(fault_state) => self.fault_state.inherit(&fault_state),
             Step::Stamp(time) => drop(time.set(Instant::now())),
             // SAFETY: whoever added the callback vouched for it.
             Step::Call(callback, handle, data) => unsafe {
-                callback(handle, self.health.status(), data.as_ptr());
+                callback(handle, self.fault_state.status(), data.as_ptr());
             },
         }
         true
@@ -284,12 +292,13 @@ impl Event {
         Ok(())
     }
 
-    /// Where it was last recorded. An event that never was has happened.
+    /// Returns where the event was last recorded. An event that was never recorded counts as
+    /// complete.
     pub fn mark(&self) -> Option<Mark> {
         self.latest.lock().as_ref().map(|record| record.mark.clone())
     }
 
-    /// When it happened, if it is timed and has.
+    /// Returns when the event completed, if it is timed and has completed.
     pub fn time(&self) -> Option<Instant> {
         self.latest.lock().as_ref()?.time.as_ref()?.get().copied()
     }

@@ -22,7 +22,7 @@ use super::shared::Overrun;
 use super::signals::Watch;
 use super::stack::{FiberStack, check_unguarded, new_stack};
 use super::waiting::{self, Wait, Waiter};
-use super::{Call, Grid, Job, position, volume};
+use super::{Call, Grid, GridRun, position, volume};
 use crate::machine;
 
 type Fiber = Coroutine<(), (), (), FiberStack>;
@@ -40,7 +40,7 @@ static SPARE: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
 
 /// What fibers read to run the kernel. It is boxed, since they point to it.
 struct Program<'a> {
-    job: &'a Job,
+    grid_run: &'a GridRun,
     block: Cell<HostBlock>,
     /// The blocks to run after this one.
     blocks_left: Cell<u64>,
@@ -59,15 +59,15 @@ impl Program<'_> {
             *at =
                 if is_last_row { Dim3::new(0, 0, at.z + 1) } else { Dim3::new(0, at.y + 1, at.z) };
         }
-        self.job.fault.get().is_none()
+        self.grid_run.fault.get().is_none()
     }
 
-    /// The life of a fiber: from thread `first` on, until a thread that has waited ends.
+    /// Runs a fiber from thread `first` on, until a thread that has waited ends.
     unsafe fn run_fiber(&self, context: &Context, first: Dim3) {
-        let call = &*self.job.call;
+        let call = &*self.grid_run.call;
         let (entry, args) = (call.function.entry, call.args.as_ptr().cast());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            // `first` is thread 0 unless some thread has waited, and then there is no second turn.
+            // `first` is thread 0 unless some thread has waited, and then the loop runs only once.
             loop {
                 // SAFETY: the block and its services keep the ABI; the caller vouches for the rest.
                 unsafe { entry(self.block.as_ptr(), args, first) };
@@ -102,12 +102,12 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(job: &'a Job) -> Self {
+    pub fn new(grid_run: &'a GridRun) -> Self {
         let spare = SPARE.lock().pop();
         let scratch =
             spare.unwrap_or_else(|| Scratch { context: Context::new().into(), stacks: Vec::new() });
         let scratch = ManuallyDrop::new(scratch);
-        let Grid { blocks, threads, shared_bytes, warp_size } = job.call.grid;
+        let Grid { blocks, threads, shared_bytes, warp_size } = grid_run.call.grid;
         scratch.context.warp_size.set(warp_size);
         let block = HostBlock {
             block_idx: Dim3::new(0, 0, 0),
@@ -121,13 +121,13 @@ impl<'a> Runner<'a> {
             services: &SERVICES,
             context: ptr::null_mut(),
         };
-        if job.call.function.has_extern_shared {
+        if grid_run.call.function.has_extern_shared {
             scratch.context.shared.set_traps();
         }
-        let program = Box::new(Program { job, block: block.into(), blocks_left: 0.into() });
+        let program = Box::new(Program { grid_run, block: block.into(), blocks_left: 0.into() });
         // SAFETY: the call outlives the runner, whose drop ends the watch before either box.
         #[cfg(target_os = "linux")]
-        let watch = Some(unsafe { Watch::start(&job.call, &program.block, &scratch.context) });
+        let watch = Some(unsafe { Watch::start(&grid_run.call, &program.block, &scratch.context) });
         Self {
             #[cfg(target_os = "linux")]
             watch,
@@ -144,7 +144,7 @@ impl<'a> Runner<'a> {
     ///
     /// # Safety
     ///
-    /// The job's kernel must be loaded, and its arguments what it expects.
+    /// The run's kernel must be loaded, and its arguments what it expects.
     pub unsafe fn run(&mut self, blocks: Range<u64>) -> Result<(), String> {
         let block = self.program.block.get();
         self.program.block.set(HostBlock {
@@ -164,7 +164,7 @@ impl<'a> Runner<'a> {
 
     /// Fails if the blocks that ran used more dynamic shared memory than the launch gave them.
     pub fn check_shared(&self) -> Result<(), String> {
-        let Call { function, grid, .. } = &*self.program.job.call;
+        let Call { function, grid, .. } = &*self.program.grid_run.call;
         let overrun = function.has_extern_shared.then(|| self.scratch.context.shared.overrun());
         let deed = match overrun.flatten() {
             None => return Ok(()),
@@ -180,7 +180,7 @@ impl<'a> Runner<'a> {
 
     /// Runs each thread until it waits or ends. Blocks in which none waits go by in one fiber.
     fn start_threads(&mut self) -> Result<(), String> {
-        let extent = self.program.job.call.grid.threads;
+        let extent = self.program.grid_run.call.grid.threads;
         let threads = volume(extent) as usize;
         self.scratch.context.has_waited.set(false);
         let mut rank = 0;
@@ -209,7 +209,7 @@ impl<'a> Runner<'a> {
 
     /// Resumes the waiting threads until all have ended, or another block has faulted.
     fn finish_threads(&mut self) -> Result<(), String> {
-        while self.live > 0 && self.program.job.fault.get().is_none() {
+        while self.live > 0 && self.program.grid_run.fault.get().is_none() {
             if self.off_barrier > 0 && (self.resume_exchanges()? | self.resume_paused()?) {
                 continue;
             }
@@ -242,7 +242,7 @@ impl<'a> Runner<'a> {
         for rank in 0..self.waiters.len() {
             if self.waiters[rank].wait == Wait::Pause {
                 if !mem::replace(&mut any, true) {
-                    // What it spins for may be another block's doing.
+                    // The thread may be spinning for another block.
                     thread::yield_now();
                 }
                 self.off_barrier -= 1;
@@ -296,7 +296,7 @@ impl<'a> Runner<'a> {
     /// Ends a thread that was still waiting when the launch failed.
     #[cold]
     fn cancel(&mut self, mut fiber: Fiber) {
-        if self.program.job.call.function.is_cpp {
+        if self.program.grid_run.call.function.is_cpp {
             // SAFETY: a fault on a GPU runs no destructors either, so C++ kernels rely on none.
             unsafe { fiber.force_reset() };
         } else if cfg!(panic = "unwind") && !thread::panicking() {
@@ -317,7 +317,7 @@ impl<'a> Runner<'a> {
         unsafe { (*self.scratch.context.failure.as_ptr()).is_some() }
     }
 
-    /// The fault of the fiber that ran last, if it had one.
+    /// Returns the fault of the fiber that ran last, if it had one.
     #[inline(always)]
     fn check(&self) -> Result<(), String> {
         let failure = if self.has_failed() { self.scratch.context.failure.take() } else { None };
@@ -330,7 +330,7 @@ impl<'a> Runner<'a> {
         let HostBlock { block_idx, block_dim, .. } = self.program.block.get();
         let thread =
             rank.map(|rank| format!(", thread {}", triple(position(rank.into(), block_dim))));
-        let (name, block) = (&self.program.job.call.function.name, triple(block_idx));
+        let (name, block) = (&self.program.grid_run.call.function.name, triple(block_idx));
         format!("kernel `{name}` failed in block {block}{}: {message}", thread.unwrap_or_default())
     }
 }
@@ -343,7 +343,7 @@ impl Drop for Runner<'_> {
         self.scratch.context.shared.unprotect();
         #[cfg(target_os = "linux")]
         drop(self.watch.take());
-        check_unguarded(&self.scratch.stacks, &self.program.job.call.function.name);
+        check_unguarded(&self.scratch.stacks, &self.program.grid_run.call.function.name);
         // SAFETY: this is the field's last use.
         let scratch = unsafe { ManuallyDrop::take(&mut self.scratch) };
         let mut spare = SPARE.lock();

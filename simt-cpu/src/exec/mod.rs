@@ -46,7 +46,7 @@ pub struct Grid {
 
 /// A kernel, whether it was linked in or loaded.
 #[derive(Debug)]
-pub struct Function {
+pub struct HostFunction {
     pub name: String,
     pub params: Vec<ParamLayout>,
     pub entry: HostEntry,
@@ -56,7 +56,7 @@ pub struct Function {
     pub has_extern_shared: bool,
 }
 
-impl Function {
+impl HostFunction {
     pub fn new(kernel: &HostKernel) -> Result<Self, String> {
         let name = kernel.name().to_owned();
         let details = KernelDetails::of(kernel);
@@ -82,7 +82,7 @@ impl Function {
 /// A kernel with its arguments and a grid that is within the limits.
 #[derive(Debug)]
 pub struct Call {
-    function: Arc<Function>,
+    function: Arc<HostFunction>,
     grid: Grid,
     args: Box<[MaybeUninit<u8>]>,
     blocks: u64,
@@ -90,12 +90,12 @@ pub struct Call {
 
 impl Call {
     pub fn new(
-        function: Arc<Function>,
+        function: Arc<HostFunction>,
         grid: Grid,
         args: Box<[MaybeUninit<u8>]>,
     ) -> Result<Self, String> {
         let Grid { blocks, threads, shared_bytes, warp_size } = grid;
-        let Function { name, max_threads, .. } = &*function;
+        let HostFunction { name, max_threads, .. } = &*function;
         let shared = u64::from(shared_bytes) + u64::from(function.shared_bytes);
         let problem = if !(1..=u128::from(*max_threads)).contains(&volume(threads)) {
             format!("a {threads} block must have from 1 to {max_threads} threads")
@@ -122,9 +122,9 @@ impl Call {
     ///
     /// The arguments must be what the kernel expects, and its code must still be loaded.
     pub unsafe fn run(self: Arc<Self>) -> Result<(), String> {
-        let job = Job::new(self);
-        job.work();
-        job.finish()
+        let grid_run = GridRun::new(self);
+        grid_run.work();
+        grid_run.finish()
     }
 
     /// Runs every block at once, each on a thread of its own.
@@ -133,11 +133,11 @@ impl Call {
     ///
     /// As for [`run`](Self::run).
     pub unsafe fn run_resident(self: Arc<Self>) -> Result<(), String> {
-        let job = Job::new(self);
+        let grid_run = GridRun::new(self);
         // A block that started would wait for ever for one that got no thread.
         let all_started = Arc::new(OnceLock::new());
-        for block in 1..job.call.blocks {
-            let (helper, gate) = (Arc::clone(&job), Arc::clone(&all_started));
+        for block in 1..grid_run.call.blocks {
+            let (helper, gate) = (Arc::clone(&grid_run), Arc::clone(&all_started));
             let task = move || {
                 if *gate.wait() {
                     helper.run_ranges(std::iter::once(block..block + 1));
@@ -145,13 +145,13 @@ impl Call {
             };
             if let Err(error) = threads::spawn(task) {
                 all_started.get_or_init(|| false);
-                let name = &job.call.function.name;
+                let name = &grid_run.call.function.name;
                 return Err(format!("kernel `{name}` got no thread for block {block}: {error}"));
             }
         }
         all_started.get_or_init(|| true);
-        job.run_ranges(std::iter::once(0..job.call.blocks.min(1)));
-        job.finish()
+        grid_run.run_ranges(std::iter::once(0..grid_run.call.blocks.min(1)));
+        grid_run.finish()
     }
 }
 
@@ -159,7 +159,7 @@ fn volume(dim: Dim3) -> u128 {
     u128::from(dim.x) * u128::from(dim.y) * u128::from(dim.z)
 }
 
-/// The `rank`th position within `extent`, with x varying fastest.
+/// Returns the `rank`th position within `extent`, with x varying fastest.
 fn position(rank: u64, extent: Dim3) -> Dim3 {
     let (width, height) = (u64::from(extent.x), u64::from(extent.y));
     if rank < width {
@@ -173,17 +173,17 @@ fn position(rank: u64, extent: Dim3) -> Dim3 {
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
 /// One run of a [`Call`]. Only the two unsafe methods above make one.
-struct Job {
+struct GridRun {
     call: Arc<Call>,
     next_block: AtomicU64,
     /// The first fault. Once it is set, no more blocks start.
     fault: OnceLock<String>,
-    /// The blocks that have neither run nor been given up.
+    /// The blocks that have neither run nor been cancelled.
     unsettled: Mutex<u64>,
     settled: Condvar,
 }
 
-impl Job {
+impl GridRun {
     fn new(call: Arc<Call>) -> Arc<Self> {
         let unsettled = Mutex::new(call.blocks);
         let (next_block, fault, settled) = Default::default();
@@ -194,7 +194,8 @@ impl Job {
         self.run_ranges(std::iter::from_fn(|| self.claim()));
     }
 
-    /// Takes the next blocks: many at first, which is cheap, and few at the end, which is even.
+    /// Claims the next blocks: many at first, for low overhead, and few at the end, for an even
+    /// load.
     fn claim(self: &Arc<Self>) -> Option<Range<u64>> {
         let total = self.call.blocks;
         let shares = if self.fault.get().is_some() { 1 } else { 4 * machine::cores() as u64 };
@@ -202,20 +203,20 @@ impl Job {
         let advance = |start| (start < total).then(|| end(start));
         let start = self.next_block.fetch_update(Relaxed, Relaxed, advance).ok()?;
         if end(start) < total {
-            self.recruit();
+            self.start_helper();
         }
         Some(start..end(start))
     }
 
-    /// Brings in one more thread if a core is free, which in turn brings in the next.
-    fn recruit(self: &Arc<Self>) {
+    /// Starts one more helper thread if a core is free. That thread starts the next.
+    fn start_helper(self: &Arc<Self>) {
         let one_more = |helpers| (helpers + 1 < machine::cores()).then_some(helpers + 1);
         if HELPERS.fetch_update(Relaxed, Relaxed, one_more).is_err() {
             return;
         }
-        let job = Arc::clone(self);
+        let grid_run = Arc::clone(self);
         let started = threads::spawn(move || {
-            job.work();
+            grid_run.work();
             HELPERS.fetch_sub(1, Relaxed);
         });
         HELPERS.fetch_sub(started.is_err().into(), Relaxed);
@@ -227,7 +228,7 @@ impl Job {
             settled += range.end - range.start;
             if self.fault.get().is_none() {
                 let runner = runner.get_or_insert_with(|| Runner::new(self));
-                // SAFETY: whoever made the job vouched for the call, and waits for these blocks.
+                // SAFETY: whoever started the run vouched for the call, and waits for these blocks.
                 if let Err(fault) = unsafe { runner.run(range) } {
                     self.fault.get_or_init(|| fault);
                 }

@@ -17,7 +17,7 @@ const MAX_WARPS: usize = MAX_THREADS as usize / 32;
 
 /// What a block's fibers share with the loop that resumes them. All are on one host thread.
 pub struct Context {
-    /// The way out of the fiber that is running.
+    /// The yielder of the fiber that is running.
     pub yielder: Cell<*const Yielder<(), ()>>,
     /// What the fiber that ran last is waiting for.
     pub request: Cell<Waiter>,
@@ -25,7 +25,7 @@ pub struct Context {
     pub failure: Cell<Option<(Option<u32>, String)>>,
     /// Whether any thread of the block has waited.
     pub has_waited: Cell<bool>,
-    /// Whether any thread has let another run, since the watch for spins last looked.
+    /// Whether any thread has yielded since the spin detector's last sample.
     pub has_switched: Cell<bool>,
     /// Whether the launch has failed, so that a fiber is resumed only to unwind.
     pub is_cancelled: Cell<bool>,

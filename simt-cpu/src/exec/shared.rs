@@ -54,8 +54,8 @@ impl SharedMemory {
         self.memory.get()
     }
 
-    /// Makes a use of the bytes that the launch did not ask for show. Whole pages are protected,
-    /// which catches reads too, and the bytes before them are marked.
+    /// Sets traps on the bytes that the launch did not ask for. Whole pages are protected, which
+    /// catches reads too, and the bytes before them are filled with a pattern.
     pub fn set_traps(&self) {
         let first_page = self.used.get().next_multiple_of(page_bytes());
         self.protected_from.set(self.set_access(first_page, false).then_some(first_page));
@@ -64,8 +64,8 @@ impl SharedMemory {
         unsafe { &mut *self.marked() }.fill(UNUSED);
     }
 
-    /// Whether a fault at `address` is in the protected pages. They are then marked instead, so
-    /// that the kernel can go on. A signal handler may call it.
+    /// Returns whether a fault at `address` is in the protected pages. If so, they are unprotected
+    /// and filled with the pattern, so that the kernel can go on. A signal handler may call this.
     #[cfg(target_os = "linux")]
     pub fn absorb_fault(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.memory.get().addr());
@@ -78,7 +78,7 @@ impl SharedMemory {
         true
     }
 
-    /// What the traps have caught since they were set.
+    /// Returns what the traps have caught since they were set.
     pub fn overrun(&self) -> Option<Overrun> {
         // SAFETY: as in `set_traps`.
         let marked = unsafe { &*self.marked() };

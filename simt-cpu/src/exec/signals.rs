@@ -1,5 +1,5 @@
-//! Names the cause when a kernel overflows its stack, divides by zero or spins without end, and
-//! catches its reads of shared memory that it was not given. Only a signal tells of these.
+//! Signal handlers, which name the cause when a kernel overflows its stack, divides by zero or
+//! spins without end, and catch its reads of shared memory that it was not given.
 //!
 //! The handlers are installed at the first launch, and pass on whatever is not a kernel's doing.
 
@@ -34,10 +34,10 @@ struct Running {
 
 thread_local! {
     static RUNNING: Cell<Option<Running>> = const { Cell::new(None) };
-    static EQUIPMENT: Equipment = Equipment::new();
+    static SIGNAL_STATE: SignalState = SignalState::new();
 }
 
-/// Has the handlers watch this host thread until it is dropped.
+/// The signal handlers watch this host thread until this guard is dropped.
 pub struct Watch {
     outer: Option<Running>,
 }
@@ -49,7 +49,7 @@ impl Watch {
     pub unsafe fn start(call: &Call, block: &Cell<HostBlock>, context: &Context) -> Self {
         static INSTALL: Once = Once::new();
         INSTALL.call_once(install);
-        let spins = EQUIPMENT.with(|equipment| equipment.spins.as_ptr());
+        let spins = SIGNAL_STATE.with(|equipment| equipment.spins.as_ptr());
         context.has_switched.set(true);
         let running = Running { call, block: block.as_ptr(), context, spins };
         Self { outer: RUNNING.replace(Some(running)) }
@@ -62,8 +62,8 @@ impl Drop for Watch {
     }
 }
 
-/// What a host thread needs to be watched, for as long as it lives.
-struct Equipment {
+/// A host thread's signal stack and timer, which last as long as the thread.
+struct SignalState {
     /// The handlers cannot run on a stack that has overflowed.
     stack: Box<[mem::MaybeUninit<u8>]>,
     /// It counts the thread's processor time, so an idle thread is never woken.
@@ -71,7 +71,7 @@ struct Equipment {
     spins: Box<Cell<spin::Detector>>,
 }
 
-impl Equipment {
+impl SignalState {
     fn new() -> Self {
         let mut stack = Box::new_uninit_slice(HANDLER_STACK_BYTES);
         let place =
@@ -97,7 +97,7 @@ impl Equipment {
     }
 }
 
-impl Drop for Equipment {
+impl Drop for SignalState {
     fn drop(&mut self) {
         // SAFETY: the timer is this thread's own, and no handler is running on the stack.
         unsafe {

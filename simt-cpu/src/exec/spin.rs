@@ -13,7 +13,8 @@ use super::stack::STACK_BYTES;
 
 /// The processor time between two samples.
 pub const PERIOD: Duration = Duration::from_millis(100);
-/// The samples that one verdict rests on. It is long, since the wait may be for the host.
+/// The number of samples behind one verdict. The window is long, since the wait may be for the
+/// host.
 const WINDOW: usize = 100;
 /// The samples that a new one is compared with.
 const REMEMBERED: usize = 512;
@@ -48,7 +49,7 @@ impl Detector {
     }
 }
 
-/// A hash of all that a stopped thread has to itself, if it is on the fiber whose stack ends at `top`.
+/// Hashes a stopped thread's registers and stack, if it is on the fiber whose stack ends at `top`.
 ///
 /// # Safety
 ///

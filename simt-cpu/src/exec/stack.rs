@@ -24,7 +24,7 @@ impl std::fmt::Display for Overflow {
 #[cfg(windows)]
 pub use corosensei::stack::DefaultStack as FiberStack;
 
-/// The `index`th stack of a block.
+/// Returns the `index`th stack of a block.
 #[cfg(windows)]
 pub fn new_stack(_index: usize) -> std::io::Result<FiberStack> {
     FiberStack::new(STACK_BYTES)
@@ -65,19 +65,19 @@ mod unix {
         guard: Guard,
     }
 
-    /// What finds an overflow into the low end of a stack.
+    /// How an overflow into the low end of a stack is detected.
     #[derive(Clone, Copy, PartialEq)]
     enum Guard {
-        /// The kernel faults on it, at no cost in mappings.
+        /// Linux faults on the guard, which costs no mapping.
         #[cfg(target_os = "linux")]
         Installed,
-        /// The kernel faults on it, and it counts towards `PROTECTED`.
+        /// Linux faults on the guard, which counts towards `PROTECTED`.
         Protected,
         /// Its pages take no memory until they are touched, which shows afterwards.
         Untouched,
     }
 
-    /// The `index`th stack of a block.
+    /// Returns the `index`th stack of a block.
     pub fn new_stack(index: usize) -> io::Result<FiberStack> {
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -107,14 +107,14 @@ mod unix {
         }
     }
 
-    /// Whether `address` is in the guard of the stack that has its first frame at `top`.
+    /// Returns whether `address` is in the guard of the stack that has its first frame at `top`.
     #[cfg(target_os = "linux")]
     pub fn is_guard(top: usize, address: usize) -> bool {
         // The stagger and the fiber's own record lie above `top`, and take under two pages.
         (super::STACK_BYTES - 8192..MAPPED_BYTES).contains(&top.wrapping_sub(address))
     }
 
-    /// Whether any page of the guard at `start` takes memory.
+    /// Returns whether any page of the guard at `start` takes memory.
     fn is_touched(start: *mut c_void) -> bool {
         let mut pages = [0_u8; GUARD_BYTES / 4096];
         // SAFETY: it writes a byte for each page of the range, and no page is smaller than 4 KiB.

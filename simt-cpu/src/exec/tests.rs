@@ -11,7 +11,7 @@ use super::*;
 
 /// Runs `kernel` over `grid` and waits for it. `args` must be what the kernel expects.
 unsafe fn run_kernel(kernel: &HostKernel, grid: &Grid, args: &[u8]) -> Result<(), String> {
-    let function = Arc::new(Function::new(kernel)?);
+    let function = Arc::new(HostFunction::new(kernel)?);
     let args = args[..function.args_bytes()].iter().copied().map(MaybeUninit::new).collect();
     unsafe { Arc::new(Call::new(function, *grid, args)?).run() }
 }

@@ -32,7 +32,7 @@ impl Waiter {
         if let Wait::Exchange { mask, .. } = self.wait { Some(mask) } else { None }
     }
 
-    /// Its claim, if it waits for whichever lanes come along.
+    /// Returns the thread's claim, if it waits at an exchange with no mask.
     fn claim(&self) -> Option<Claim> {
         if let Wait::Exchange { mask: 0, claim, .. } = self.wait { Some(claim) } else { None }
     }
@@ -46,7 +46,7 @@ impl Waiter {
     }
 }
 
-/// `file:line`.
+/// Formats a site as `file:line`.
 ///
 /// # Safety
 ///
@@ -56,7 +56,7 @@ pub unsafe fn place(site: Site) -> String {
     format!("{}:{}", unsafe { CStr::from_ptr(site.file) }.to_string_lossy(), site.line)
 }
 
-/// The positions of the bits that are set.
+/// Returns the positions of the bits that are set.
 pub fn bits(mut set: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
@@ -82,7 +82,7 @@ pub fn complete_exchange(warp: &[Waiter], values: &mut WarpValues) -> Option<u64
     Some(lanes)
 }
 
-/// The lanes that passed one mask, once each live lane of that mask is among them.
+/// Returns the lanes that passed one mask, once each live lane of that mask is among them.
 fn masked_group(warp: &[Waiter]) -> Option<u64> {
     let live = lanes_where(warp, Waiter::is_live);
     let mut seen = 0;
@@ -97,9 +97,9 @@ fn masked_group(warp: &[Waiter]) -> Option<u64> {
     None
 }
 
-/// The lanes without a mask that seem furthest behind. As on a GPU, those that left a branch or a
-/// loop wait for those that are still in it, spinning ones included. The claim counts before the
-/// line, since a function's lines may lie above those of a branch that runs before it is called.
+/// Returns the lanes without a mask that seem furthest behind. As on a GPU, lanes that left a
+/// branch or a loop wait for those still in it, spinning ones included. The claim ranks before the
+/// line number, since a function's lines may lie above those of a branch that runs before the call.
 fn converged_group(warp: &[Waiter]) -> Option<u64> {
     if warp.iter().any(|waiter| waiter.wait == Wait::Pause) {
         return None;
@@ -109,7 +109,7 @@ fn converged_group(warp: &[Waiter]) -> Option<u64> {
     Some(lanes_where(warp, |waiter| waiter.claim() == Some(claim) && waiter.is_at(site)))
 }
 
-/// The votes, if all live threads of the block are at one barrier.
+/// Returns the votes, if all live threads of the block are at one barrier.
 pub fn complete_barrier(block: &[Waiter]) -> Option<Votes> {
     let site = block.iter().find(|waiter| waiter.is_live())?.site;
     let mut votes = Votes::default();

@@ -1,6 +1,6 @@
 //! Splits PTX into tokens, and skips comments and the bodies of functions.
 
-use crate::flaw::{Flaw, Read, invalid, quoted};
+use crate::error::{Read, ReadError, invalid, quoted};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Token<'a> {
@@ -64,7 +64,7 @@ impl<'a> Lexer<'a> {
         Ok(found)
     }
 
-    /// An integer in any of PTX's bases.
+    /// Reads an integer in any of PTX's bases.
     pub fn integer(&mut self) -> Read<u32> {
         let token = self.next()?;
         let Token::Word(word) = token else { return Err(self.unexpected(token, "a number")) };
@@ -103,12 +103,12 @@ impl<'a> Lexer<'a> {
         Ok(())
     }
 
-    pub fn error(&self, clause: impl std::fmt::Display) -> Flaw {
+    pub fn error(&self, clause: impl std::fmt::Display) -> ReadError {
         let line = 1 + self.text[..self.at].iter().filter(|&&byte| byte == b'\n').count();
         invalid!("line {line}: {clause}")
     }
 
-    pub fn unexpected(&self, token: Token, expected: &str) -> Flaw {
+    pub fn unexpected(&self, token: Token, expected: &str) -> ReadError {
         let found = match token {
             Token::End => {
                 return self.error(format_args!("the text is truncated before {expected}"));

@@ -6,7 +6,7 @@ mod lexer;
 use simt_abi::{Dim3, ParamLayout};
 use simt_types::Version;
 
-use super::flaw::{Flaw, Read, quoted, require};
+use super::error::{Read, ReadError, quoted, require};
 use super::plain::{FormatVersion, Parsed};
 use super::target::{Kind, Nvidia};
 use super::{ImageFormat, KernelInfo, Target};
@@ -15,18 +15,18 @@ use lexer::{Lexer, Token};
 /// The newest PTX whose types of parameter are all known here.
 const NEWEST_KNOWN: Version = Version { major: 9, minor: 2 };
 
-/// The text without a byte order mark before it or NULs after it.
+/// Returns the text without a byte order mark before it or NULs after it.
 pub(super) fn trim(bytes: &[u8]) -> &[u8] {
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     &text[..text.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
-/// Whether the text opens as PTX must.
+/// Returns whether the text opens as PTX must.
 pub(super) fn recognize(bytes: &[u8]) -> bool {
     matches!(Lexer::new(trim(bytes)).next(), Ok(Token::Directive("version")))
 }
 
-/// The PTX version, read without the rest.
+/// Returns the PTX version, read without the rest.
 pub(super) fn peek_version(bytes: &[u8]) -> Option<Version> {
     version(&mut Lexer::new(trim(bytes))).ok()
 }
@@ -160,7 +160,7 @@ fn param(lexer: &mut Lexer, end: usize, version: Version) -> Read<ParamLayout> {
             _ => match scalar_size(word) {
                 Some(size) if scalar.is_none() => scalar = Some(size),
                 None if version > NEWEST_KNOWN => {
-                    return Err(Flaw::Unknown(format!("a parameter is a {}", quoted(word))));
+                    return Err(ReadError::Unknown(format!("a parameter is a {}", quoted(word))));
                 }
                 _ => return Err(lexer.unexpected(token, "a parameter's type or name")),
             },
@@ -199,7 +199,7 @@ fn scalar_size(name: &str) -> Option<u64> {
     })
 }
 
-/// One to three numbers.
+/// Reads one to three numbers.
 fn block(lexer: &mut Lexer) -> Read<Dim3> {
     let x = lexer.integer()?;
     let mut side = || if lexer.eat(b',')? { lexer.integer() } else { Ok(1) };

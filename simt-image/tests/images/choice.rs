@@ -137,16 +137,16 @@ fn a_driver_gets_the_versions_that_it_knows_first() {
         let order = |driver| -> Vec<_> {
             let wanted = wanted("sm_90", driver);
             choose(&wanted, &list)
-                .map(|(name, image)| (name, image.unwrap().misfit().map(String::from)))
+                .map(|(name, image)| (name, image.unwrap().mismatch().map(String::from)))
                 .collect()
         };
-        let misfit = format!(
+        let mismatch = format!(
             "compute_80 is PTX {version}, which needs a driver for CUDA {}.{}, and this one is for {}.{}; update the driver, or ship a cubin",
             enough.0, enough.1, too_old.0, too_old.1
         );
         assert_eq!(
             order(too_old),
-            [("compute_75".into(), None), ("compute_80".into(), Some(misfit))]
+            [("compute_75".into(), None), ("compute_80".into(), Some(mismatch))]
         );
         assert_eq!(order(enough), [("compute_80".into(), None), ("compute_75".into(), None)]);
     }
@@ -259,7 +259,7 @@ fn a_prepared_image_is_an_aligned_copy_with_a_nul_after_it() {
             // SAFETY: `Loadable` promises this byte, and the test is of that promise.
             assert_eq!(unsafe { loadable.bytes().as_ptr().add(image.len()).read() }, 0);
             assert_eq!(loadable.kernels().unwrap(), inspect(&image).unwrap()[0].kernels);
-            assert_eq!(loadable.misfit(), None);
+            assert_eq!(loadable.mismatch(), None);
         }
     }
 }
@@ -287,7 +287,7 @@ fn a_container_is_prepared_as_the_plain_images_that_fit() {
 fn the_driver_judges_its_own_vendors_images_and_sees_no_others() {
     let new_ptx = prepare(&wanted("sm_90", (12, 4)), &ptx("9.2", "sm_75")).unwrap().remove(0);
     assert_eq!(
-        new_ptx.misfit().unwrap(),
+        new_ptx.mismatch().unwrap(),
         "compute_75 is PTX 9.2, which needs a driver for CUDA 13.2, and this one is for 12.4; \
          update the driver, or ship a cubin"
     );

@@ -18,7 +18,7 @@ use crate::platform::count_threads;
 /// One instance of a kernel, as `#[kernel]` describes it.
 #[derive(Debug)]
 pub struct Descriptor {
-    /// Its name, with any generic arguments.
+    /// The kernel's name, with any generic arguments.
     pub title: &'static str,
     /// The file that declares it.
     pub file: &'static str,
@@ -122,7 +122,7 @@ impl Handle {
         Ok(Self { kernel, descriptor })
     }
 
-    /// The kernel itself.
+    /// Returns the kernel itself.
     pub fn kernel(&self) -> &Kernel<Untyped> {
         &self.kernel
     }

@@ -39,12 +39,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// How the kernel that `number` numbers reports its panics.
+/// Returns how the kernel that `number` numbers reports its panics.
 pub const fn reporting(pointers: usize, number: fn() -> u64) -> Reporting {
     Reporting { pointers, watch_gpu: number, read_gpu, watch_cpu, read_cpu }
 }
 
-/// The kernel's number in status words.
+/// Returns the kernel's number in status words.
 pub fn number(kernel: &'static Descriptor) -> u64 {
     let mut numbered = lock(&NUMBERED);
     let index =
@@ -70,7 +70,8 @@ fn read_gpu(word: u64, found: &mut dyn FnMut(Report<'_>)) {
     });
 }
 
-/// The string of the image that has this hash. The compiler ends the name of a file with a NUL.
+/// Returns the string of the image that has this hash. The compiler ends the name of a file with a
+/// NUL.
 fn find_file(image: &[u8], hash: u32) -> Option<String> {
     let data =
         if image.starts_with(b"\x7fELF") { Cow::Borrowed(image) } else { ptx_data(image).into() };
@@ -85,7 +86,8 @@ fn find_file(image: &[u8], hash: u32) -> Option<String> {
     })
 }
 
-/// The bytes of each array that PTX initialises, as in `= {115, 114, 99};`, with a NUL after each.
+/// Returns the bytes of each array that PTX initialises, as in `= {115, 114, 99};`, with a NUL
+/// after each.
 fn ptx_data(ptx: &[u8]) -> Vec<u8> {
     let ptx = String::from_utf8_lossy(ptx);
     let lists = ptx.split("= {").skip(1).filter_map(|rest| rest.split('}').next());

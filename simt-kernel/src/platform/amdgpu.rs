@@ -67,8 +67,9 @@ fn has_hidden_arguments() -> bool {
     by_version(0, 1) == 1
 }
 
-/// The launch's last argument. In every version it ends where the runtime's own would begin, and
-/// unlike the start of the arguments, that address reaches functions that are not inlined.
+/// Returns the launch's last argument. In every version it ends where the runtime's own would
+/// begin, and unlike the start of the arguments, that address reaches functions that are not
+/// inlined.
 #[inline]
 pub(super) fn launch_argument() -> u64 {
     // SAFETY: every entry point has that parameter, and both lists are aligned to 8 bytes.

@@ -62,7 +62,7 @@ pub(crate) fn ballot(vote: bool) -> u64 {
     ballot_among(ALL_LANES, vote).into()
 }
 
-/// The launch's last argument. `simt-build` gives every function a parameter that holds it.
+/// Returns the launch's last argument. `simt-build` gives every function a parameter that holds it.
 #[inline]
 pub(super) fn launch_argument() -> u64 {
     let argument;

@@ -15,7 +15,7 @@ const SAFETY: &str = " # Safety
 /// What one parameter adds to `launch`.
 #[derive(Default)]
 struct Argument {
-    /// Its name and type in the tuple, unless the launch supplies it.
+    /// The argument's name and type in the tuple, unless the launch supplies it.
     slot: Option<(Ident, TokenStream)>,
     /// A generic parameter of the method, and the bound on it.
     generic: Option<(Ident, TokenStream)>,

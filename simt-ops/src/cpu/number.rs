@@ -13,12 +13,12 @@ pub(super) trait Number: Pod + PartialOrd + Sealed {
     /// What its reductions accumulate in.
     type Total: Number + From<Self>;
 
-    /// The value with these low bits.
+    /// Returns the value with these low bits.
     fn from_low_bits(bits: u64) -> Self;
     fn identity(op: ReduceOp) -> Self;
     fn unary(op: UnaryOp, out: &mut [Self], x: &[Self]);
     fn binary(op: BinaryOp, out: &mut [Self], a: &[Self], b: &[Self]);
-    /// The nearest value to a total.
+    /// Returns the nearest value to a total.
     fn from_total(total: Self::Total) -> Self;
 }
 

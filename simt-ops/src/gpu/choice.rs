@@ -2,7 +2,7 @@
 
 use simt::{BufferUse, Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
 
-use super::variant::{Block, Fit, Variant};
+use super::variant::{BlockShape, Fit, Variant};
 use crate::Operation;
 use crate::cache::Kernels;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
@@ -102,7 +102,7 @@ unsafe fn launch_general(
 }
 
 #[inline]
-fn params(blocks: usize, block: Block, stream: &GpuStream) -> Result<LaunchParams<'_>> {
+fn params(blocks: usize, block: BlockShape, stream: &GpuStream) -> Result<LaunchParams<'_>> {
     if blocks > MAX_BLOCKS {
         let reason =
             format!("it needs {blocks} blocks, and the limit is {MAX_BLOCKS}; split the output");
@@ -201,7 +201,7 @@ impl<'a> Choice<'a> {
         }
     }
 
-    fn strided_grid(&self, block: Block) -> (Grid, usize) {
+    fn strided_grid(&self, block: BlockShape) -> (Grid, usize) {
         let nest = self.nest;
         // Starting a little early aligns the output's runs.
         let lead = if self.axes.inner_stride(nest, X, 0) == 1 { self.misalignment(0) } else { 0 };
@@ -221,7 +221,7 @@ impl<'a> Choice<'a> {
         (Grid { tiles, splits, lead, ..Grid::default() }, blocks)
     }
 
-    fn tiled_grid(&self, block: Block) -> (Grid, usize) {
+    fn tiled_grid(&self, block: BlockShape) -> (Grid, usize) {
         let is_aligned = self.misalignment(0) == 0 && self.rows_agree(0, X);
         let is_shifted = !is_aligned && Operand::new(self.nest, &self.axes, 0).is_dense(X);
         let lead = if is_shifted { block.run } else { 0 };
@@ -230,8 +230,8 @@ impl<'a> Choice<'a> {
         (Grid { tiles: tiles as u32, lead: lead as u32, ..Grid::default() }, blocks)
     }
 
-    fn folding_grid(&self, block: Block, multiprocessors: usize) -> (Grid, usize) {
-        let Block { threads, unroll, run, .. } = block;
+    fn folding_grid(&self, block: BlockShape, multiprocessors: usize) -> (Grid, usize) {
+        let BlockShape { threads, unroll, run, .. } = block;
         let (runs, rows) = (self.axes.count[X].div_ceil(run), self.axes.count[Y]);
         let threads_for = |work: usize| work.clamp(1, threads).next_power_of_two();
         let (wide, tiles, tile_len, steps);
@@ -277,7 +277,7 @@ mod tests {
     #[test]
     fn a_grid_covers_its_blocks_or_is_refused() -> Result<()> {
         let stream = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?.default_stream();
-        let block = Block { threads: 256, unroll: 1, run: 4, tile_width: 0 };
+        let block = BlockShape { threads: 256, unroll: 1, run: 4, tile_width: 0 };
         for blocks in [1, MAX_GRID_WIDTH, MAX_GRID_WIDTH + 1, MAX_BLOCKS] {
             let (width, rows, _) = params(blocks, block, &stream)?.blocks;
             assert!(width.checked_mul(rows).is_some_and(|all| all as usize >= blocks));

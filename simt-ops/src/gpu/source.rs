@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use simt::Source;
 
 use super::arithmetic::apply;
-use super::variant::{Block, Fit, Variant};
+use super::variant::{BlockShape, Fit, Variant};
 use crate::plan::Walk;
 use crate::{DType, Operation, ReduceOp};
 
@@ -129,7 +129,7 @@ fn kernel(operation: Operation, variant: Variant, name: &str) -> String {
             ),
         ),
     };
-    let Block { threads, unroll, run, tile_width } = variant.block(operation);
+    let BlockShape { threads, unroll, run, tile_width } = variant.block(operation);
     format!(
         "
 struct {class} {{

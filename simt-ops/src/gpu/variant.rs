@@ -25,7 +25,7 @@ pub(crate) enum Variant {
 
 /// The shape of a block's work.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Block {
+pub(crate) struct BlockShape {
     pub threads: usize,
     /// The runs that each thread has in flight.
     pub unroll: usize,
@@ -35,7 +35,7 @@ pub(crate) struct Block {
     pub tile_width: usize,
 }
 
-impl Block {
+impl BlockShape {
     #[inline]
     pub fn positions(self) -> usize {
         self.threads * self.unroll * self.run
@@ -69,7 +69,7 @@ impl Variant {
 
     /// These are the fastest of those tried on an H100 and an H200.
     #[inline]
-    pub fn block(self, operation: Operation) -> Block {
+    pub fn block(self, operation: Operation) -> BlockShape {
         let run = operation.run();
         // The runs that it takes to have 16 bytes of the widest input in flight.
         let for_16_bytes = (operation.input_run() >> run.ilog2()).min(4);
@@ -88,7 +88,7 @@ impl Variant {
             Self::General(Walk::FoldX, Fit::Narrow | Fit::Wide) => (256, 2, 0),
             Self::General(Walk::FoldX | Walk::FoldY, _) => (256, 4, 0),
         };
-        Block { threads, unroll, run, tile_width }
+        BlockShape { threads, unroll, run, tile_width }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{BENCH, Bench, shaped};
 
 /// What is run on one type, and so has a line in the answers.
 #[derive(Clone, Copy)]
-enum Function {
+enum SweptOp {
     Unary(UnaryOp),
     Binary(BinaryOp),
     /// Of two elements.
@@ -21,32 +21,32 @@ enum Function {
 }
 
 /// Everything that takes this type, with its name.
-fn functions(dtype: DType) -> simt::Result<Vec<(String, Function, Operation)>> {
+fn functions(dtype: DType) -> simt::Result<Vec<(String, SweptOp, Operation)>> {
     let mut all = Vec::new();
     for &op in UnaryOp::ALL.iter().filter(|op| op.supports(dtype)) {
-        all.push((format!("{op}(x)"), Function::Unary(op), Operation::unary(op, dtype)?));
+        all.push((format!("{op}(x)"), SweptOp::Unary(op), Operation::unary(op, dtype)?));
     }
     for &to in DType::ALL {
-        all.push((format!("x as {to}"), Function::Exact, Operation::cast(dtype, to)?));
+        all.push((format!("x as {to}"), SweptOp::Exact, Operation::cast(dtype, to)?));
     }
     for &op in BinaryOp::ALL {
-        all.push((format!("{op}(x, y)"), Function::Binary(op), Operation::binary(op, dtype)?));
+        all.push((format!("{op}(x, y)"), SweptOp::Binary(op), Operation::binary(op, dtype)?));
     }
     for &op in CompareOp::ALL {
-        all.push((format!("{op}(x, y)"), Function::Exact, Operation::compare(op, dtype)?));
+        all.push((format!("{op}(x, y)"), SweptOp::Exact, Operation::compare(op, dtype)?));
     }
     for &op in ReduceOp::ALL {
         let operation = Operation::reduce(op, dtype, dtype)?;
-        all.push((format!("{op}([x, y])"), Function::Reduce, operation));
+        all.push((format!("{op}([x, y])"), SweptOp::Reduce, operation));
     }
     let fusion = Fusion::new();
     let [x, y] = fusion.inputs(dtype);
     let mut fused = vec![
-        ("select(x < y, x, y)", Function::Exact, x.lt(y).select(x, y)),
-        ("(x + x) * y", Function::Exact, (x + x) * y),
-        ("x * y + 1", Function::Exact, x * y + 1),
+        ("select(x < y, x, y)", SweptOp::Exact, x.lt(y).select(x, y)),
+        ("(x + x) * y", SweptOp::Exact, (x + x) * y),
+        ("x * y + 1", SweptOp::Exact, x * y + 1),
     ];
-    fused.extend(dtype.is_float().then(|| ("elu(x, y)", Function::Elu, x.elu(y))));
+    fused.extend(dtype.is_float().then(|| ("elu(x, y)", SweptOp::Elu, x.elu(y))));
     for (name, function, value) in fused {
         all.push((name.to_owned(), function, Operation::fused(value)?));
     }
@@ -54,13 +54,13 @@ fn functions(dtype: DType) -> simt::Result<Vec<(String, Function, Operation)>> {
 }
 
 /// Two results within the manual's bound of the exact one may be twice that apart.
-fn bound(function: Function, dtype: DType, x: f64) -> Bound {
+fn bound(function: SweptOp, dtype: DType, x: f64) -> Bound {
     let of_one = match function {
-        Function::Unary(op) if dtype.is_float() => {
+        SweptOp::Unary(op) if dtype.is_float() => {
             reference::unary_bound(op, dtype, Value::Float(x))
         }
-        Function::Binary(op) => reference::binary_bound(op, dtype),
-        Function::Elu => reference::unary_bound(UnaryOp::Elu, dtype, Value::Float(x)),
+        SweptOp::Binary(op) => reference::binary_bound(op, dtype),
+        SweptOp::Elu => reference::unary_bound(UnaryOp::Elu, dtype, Value::Float(x)),
         _ => CORRECTLY_ROUNDED,
     };
     Bound { ulps: (2.0 * of_one.ulps) as u64, absolute: 2.0 * of_one.absolute }
@@ -70,7 +70,7 @@ fn type_of(dtype: DType) -> Type {
     dtype.to_string().parse().unwrap()
 }
 
-fn results(bench: &Bench, function: Function, operation: Operation, inputs: &Inputs) -> Vec<u64> {
+fn results(bench: &Bench, function: SweptOp, operation: Operation, inputs: &Inputs) -> Vec<u64> {
     let (from, to) = (operation.input_types().next().unwrap(), operation.output_type());
     let (cases, arity) = (inputs.cases(), operation.input_types().len());
     let upload = |bits: Vec<u64>, shape: &[usize]| {
@@ -78,7 +78,7 @@ fn results(bench: &Bench, function: Function, operation: Operation, inputs: &Inp
         (bench.gpu.buffer_from_slice(&Vec::from_iter(bytes)).unwrap(), shaped(shape))
     };
     let tensors = match function {
-        Function::Reduce => {
+        SweptOp::Reduce => {
             vec![upload([inputs.column(0), inputs.column(1)].concat(), &[2, cases])]
         }
         _ => (0..arity).map(|argument| upload(inputs.column(argument), &[1, cases])).collect(),
@@ -95,7 +95,7 @@ fn every_operation_gives_the_recorded_answers_on_corner_cases() -> simt::Result<
     for &dtype in DType::ALL {
         let functions = functions(dtype)?;
         // One source for a type's elementwise kernels compiles much sooner than one for each.
-        let elementwise = functions.iter().filter(|(_, kind, _)| !matches!(kind, Function::Reduce));
+        let elementwise = functions.iter().filter(|(_, kind, _)| !matches!(kind, SweptOp::Reduce));
         let operations = Vec::from_iter(elementwise.map(|&(.., operation)| operation));
         let bench = Bench::of(match BENCH.gpu.api() {
             ComputeApi::Cpu => OpLauncher::new(&BENCH.gpu)?,
@@ -107,7 +107,7 @@ fn every_operation_gives_the_recorded_answers_on_corner_cases() -> simt::Result<
         });
         for (name, function, operation) in functions {
             let arity =
-                if let Function::Reduce = function { 2 } else { operation.input_types().len() };
+                if let SweptOp::Reduce = function { 2 } else { operation.input_types().len() };
             let inputs = Inputs::new(&vec![type_of(dtype); arity]);
             let results = results(&bench, function, operation, &inputs);
             let results = (type_of(operation.output_type()), &*results);

@@ -26,8 +26,8 @@ pub(super) mod sealed {
     use super::Use;
 
     pub trait Slot<A> {
-        /// The value that the kernel gets. The use of a buffer behind it goes to `note`, and is a
-        /// write if the kernel's own signature says that the parameter `is_written`.
+        /// Returns the value that the kernel gets. The use of a buffer behind it goes to `note`,
+        /// and is a write if the kernel's own signature says that the parameter `is_written`.
         fn value<'a>(argument: &'a A, is_written: bool, note: impl FnOnce(Use<'a>)) -> Self;
     }
 }

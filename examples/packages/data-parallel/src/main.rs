@@ -16,7 +16,7 @@ use std::{env, thread};
 
 use simt::{ComputeApi, PhysicalGpu};
 use simt_collectives::{Communicator, Rendezvous};
-use training::{Outcome, train};
+use training::{AnyResult, train};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -37,13 +37,13 @@ fn main() -> ExitCode {
 }
 
 /// Runs as one rank of a job that a launcher has started.
-fn join() -> Outcome {
+fn join() -> AnyResult {
     let rendezvous = Rendezvous::from_env()?;
     train(rendezvous.connect(&rendezvous.local_gpu()?, TIMEOUT)?)
 }
 
 /// Runs a whole job: as processes on GPUs, and as threads on the CPU.
-fn start(ranks: NonZeroUsize) -> Outcome {
+fn start(ranks: NonZeroUsize) -> AnyResult {
     let ranks = ranks.get();
     let api = PhysicalGpu::any_or_cpu()?.api();
     if api == ComputeApi::Cpu {

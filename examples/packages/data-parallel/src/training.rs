@@ -7,7 +7,7 @@ mod regression {
     include!(concat!(env!("OUT_DIR"), "/regression.rs"));
 }
 
-pub type Outcome = Result<(), Box<dyn std::error::Error + Send + Sync>>;
+pub type AnyResult = Result<(), Box<dyn std::error::Error + Send + Sync>>;
 
 const SAMPLES: usize = 256;
 const FEATURES_PER_RANK: usize = 8;
@@ -16,7 +16,7 @@ const STEPS: usize = 40;
 /// Fits the model, and fails unless every rank ends with the true weights.
 ///
 /// A rank's samples say nothing about the other ranks' features, so none could succeed alone.
-pub fn train(comm: Communicator) -> Outcome {
+pub fn train(comm: Communicator) -> AnyResult {
     let (gpu, rank, ranks) = (comm.gpu(), comm.rank(), comm.world_size());
     let features = FEATURES_PER_RANK * ranks;
     let truth = Vec::from_iter((0..features).map(|feature| 2.0 * noise(!feature)));

@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 
-use super::bitreader::{Abbreviation, Block, Entry};
+use super::bitreader::{Abbreviation, BitcodeBlock, Entry};
 use super::bitstream::Bitstream;
 use super::ir;
 
@@ -31,7 +31,8 @@ pub(super) fn is_needed(ir: &str) -> bool {
     ir.contains(" = frem ")
 }
 
-/// The root of a crate that exports what the module does. Linking keeps only what some crate exports.
+/// Returns the root of a crate that exports what the module does. Linking keeps only what some
+/// crate exports.
 pub(super) fn exports(ir: &str) -> String {
     let is_exported = |line: &&str| !line.contains(" internal ") && !line.contains(" private ");
     let functions = ir.lines().filter(|line| line.starts_with("define ")).filter(is_exported);
@@ -51,9 +52,9 @@ pub(super) fn exports(ir: &str) -> String {
 /// `bitcode` and `ir` are one module, which was merged with [`ROOT`]. `None` if it is not understood.
 pub(super) fn rewrite(bitcode: &[u8], ir: &str) -> Option<Vec<u8>> {
     let mut stream = Bitstream::new(*b"BC\xC0\xDE");
-    for entry in Block::of_file(bitcode)?.entries(&[])? {
+    for entry in BitcodeBlock::of_file(bitcode)?.entries(&[])? {
         match entry {
-            Entry::Block(block) if block.id == MODULE => {
+            Entry::BitcodeBlock(block) if block.id == MODULE => {
                 let entries = block.entries(&[])?;
                 let module = Module::read(&entries, ir)?;
                 stream.block(MODULE, |stream| module.write(stream, &entries, ir))?;
@@ -87,7 +88,7 @@ impl<'a> Module<'a> {
         let (mut module, mut type_lens, mut id) = (Self::default(), Vec::new(), 0);
         for entry in entries {
             match entry {
-                Entry::Block(block) if block.id == BLOCK_INFO => {
+                Entry::BitcodeBlock(block) if block.id == BLOCK_INFO => {
                     for entry in block.entries(&[])? {
                         match entry {
                             Entry::Record { code: SET_BLOCK, operands } => {
@@ -100,7 +101,7 @@ impl<'a> Module<'a> {
                         }
                     }
                 }
-                Entry::Block(block) if block.id == TYPES => {
+                Entry::BitcodeBlock(block) if block.id == TYPES => {
                     type_lens.extend(module.entries(*block)?.iter().filter_map(
                         |entry| match entry {
                             Entry::Record { code: TYPE_COUNT | STRUCT_NAME, .. } => None,
@@ -109,7 +110,7 @@ impl<'a> Module<'a> {
                         },
                     ));
                 }
-                Entry::Block(block) if block.id == CONSTANTS => {
+                Entry::BitcodeBlock(block) if block.id == CONSTANTS => {
                     module.values += module.constants(*block)?
                 }
                 Entry::Record { code: VARIABLE | ALIAS, .. } => module.values += 1,
@@ -136,8 +137,8 @@ impl<'a> Module<'a> {
             match entry {
                 // The bodies move, and LLVM finds them without this index.
                 Entry::Record { code: PLACE_OF_OFFSETS, .. }
-                | Entry::Block(Block { id: OFFSETS, .. }) => {}
-                Entry::Block(block) if block.id == BODY => match functions.next()? {
+                | Entry::BitcodeBlock(BitcodeBlock { id: OFFSETS, .. }) => {}
+                Entry::BitcodeBlock(block) if block.id == BODY => match functions.next()? {
                     ((_, text), params) if is_needed(text) => {
                         stream
                             .block(BODY, |stream| self.write_body(stream, *block, text, *params))?;
@@ -153,7 +154,7 @@ impl<'a> Module<'a> {
     fn write_body(
         &self,
         stream: &mut Bitstream,
-        body: Block<'_>,
+        body: BitcodeBlock<'_>,
         text: &str,
         params: u64,
     ) -> Option<()> {
@@ -169,7 +170,7 @@ impl<'a> Module<'a> {
             .filter(|(_, line)| line.starts_with("frem ") || line.starts_with("srem "));
         let mut first_result = self.values + params;
         for entry in self.entries(body)? {
-            if let Entry::Block(block @ Block { id: CONSTANTS, .. }) = entry {
+            if let Entry::BitcodeBlock(block @ BitcodeBlock { id: CONSTANTS, .. }) = entry {
                 first_result += self.constants(block)?;
             }
             // An operand is the distance back to its value. A first one that lies ahead has its type.
@@ -191,12 +192,12 @@ impl<'a> Module<'a> {
         remainders.next().is_none().then_some(())
     }
 
-    fn entries<'b>(&self, block: Block<'b>) -> Option<Vec<Entry<'b>>> {
+    fn entries<'b>(&self, block: BitcodeBlock<'b>) -> Option<Vec<Entry<'b>>> {
         block.entries(self.shared.get(&block.id).map_or(&[], Vec::as_slice))
     }
 
-    /// How many values a block of constants has.
-    fn constants(&self, block: Block<'_>) -> Option<u64> {
+    /// Returns how many values a block of constants has.
+    fn constants(&self, block: BitcodeBlock<'_>) -> Option<u64> {
         const SET_TYPE: u64 = 1;
         let is_value =
             |entry: &&Entry<'_>| matches!(entry, Entry::Record { code, .. } if *code != SET_TYPE);

@@ -21,8 +21,8 @@ fn call(cuda: &str, hip: &str, [a, b, c, d]: [usize; 4]) {
     let name = if *IS_HIP { hip } else { cuda };
     // SAFETY: each caller below passes what its function takes; the rest are ignored.
     let status = unsafe {
-        type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> i32;
-        LIBRARY.get::<Function>(name.as_bytes()).expect("a function of the driver")(a, b, c, d)
+        type DriverFn = unsafe extern "C" fn(usize, usize, usize, usize) -> i32;
+        LIBRARY.get::<DriverFn>(name.as_bytes()).expect("a function of the driver")(a, b, c, d)
     };
     assert_eq!(status, 0, "{name} failed");
 }

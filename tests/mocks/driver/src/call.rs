@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::machine::Machine;
-use crate::queue::Queue;
+use crate::queue::WorkQueue;
 use crate::status::*;
 use crate::{misuse, queue};
 
@@ -18,7 +18,7 @@ pub enum Vendor {
 /// What lies behind one vendor's names.
 struct Driver {
     machine: OnceLock<Mutex<Machine>>,
-    queue: Queue,
+    queue: WorkQueue,
     process: AtomicU32,
     idle: AtomicBool,
 }
@@ -26,7 +26,7 @@ struct Driver {
 static DRIVERS: [Driver; 2] = [const {
     Driver {
         machine: OnceLock::new(),
-        queue: Queue::new(),
+        queue: WorkQueue::new(),
         process: AtomicU32::new(0),
         idle: AtomicBool::new(false),
     }
@@ -56,7 +56,7 @@ impl Vendor {
         &DRIVERS[self as usize]
     }
 
-    pub fn queue(self) -> &'static Queue {
+    pub fn queue(self) -> &'static WorkQueue {
         &self.driver().queue
     }
 

@@ -5,15 +5,15 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
-type Job = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() + Send>;
 
-pub struct Queue {
+pub struct WorkQueue {
     state: Mutex<State>,
     progress: Condvar,
 }
 
 struct State {
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<Task>,
     queued: u64,
     done: u64,
 }
@@ -24,7 +24,7 @@ pub fn is_this_thread() -> bool {
     RUNS_CALLBACKS.get()
 }
 
-impl Queue {
+impl WorkQueue {
     pub const fn new() -> Self {
         let state = State { jobs: VecDeque::new(), queued: 0, done: 0 };
         Self { state: Mutex::new(state), progress: Condvar::new() }

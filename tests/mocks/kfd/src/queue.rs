@@ -41,7 +41,7 @@ struct Control {
     cooperative: AtomicBool,
 }
 
-struct Queue {
+struct AqlQueue {
     view: View,
     ring: u64,
     packets: u64,
@@ -78,7 +78,7 @@ pub(crate) unsafe fn create(gpu_id: u32, ring: u64, bytes: u32, read: u64, write
     // SAFETY: the caller's promise; `destroy` ends the one thread that holds these.
     let [read_index, write_index] = [read, write].map(|at| unsafe { &*(at as *const AtomicU64) });
     let control = Arc::<Control>::default();
-    let queue = Queue {
+    let queue = AqlQueue {
         view: View { gpu_id },
         ring,
         packets: u64::from(bytes) / PACKET_BYTES,
@@ -114,7 +114,7 @@ pub(crate) fn wake_all() {
     QUEUES.lock().values().for_each(|running| running.thread.thread().unpark());
 }
 
-impl Queue {
+impl AqlQueue {
     /// Carries out the next packet. `None` once the queue is destroyed.
     fn advance(&self) -> Option<()> {
         let index = self.read_index.load(Relaxed);

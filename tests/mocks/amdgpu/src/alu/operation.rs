@@ -138,13 +138,13 @@ impl Operation {
 }
 
 /// A function of one to four [`Value`]s.
-pub(crate) trait Function<Inputs> {
+pub(crate) trait Arithmetic<Inputs> {
     fn operation(self) -> Operation;
 }
 
 macro_rules! functions {
     ($(($($input:ident $index:tt),*))*) => {$(
-        impl<$($input: Value,)* R: Output, F> Function<($($input,)*)> for F
+        impl<$($input: Value,)* R: Output, F> Arithmetic<($($input,)*)> for F
         where
             F: Fn($($input),*) -> R + Send + Sync + 'static,
         {
@@ -160,6 +160,6 @@ macro_rules! functions {
 functions!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
 /// The operation that applies `function` in every lane.
-pub(crate) fn op<Inputs>(function: impl Function<Inputs>) -> Option<Operation> {
+pub(crate) fn op<Inputs>(function: impl Arithmetic<Inputs>) -> Option<Operation> {
     Some(function.operation())
 }

@@ -158,7 +158,7 @@ fn a_capture_of_empty_work_replays() {
 }
 
 #[test]
-fn memory_with_a_raw_pointer_abroad_is_not_reused_during_a_capture() {
+fn memory_with_an_escaped_pointer_is_not_reused_during_a_capture() {
     let Some(gpu) = capturing_fixture() else { return };
     let address = gpu.words(&[1]).as_ptr();
     let mut made = None;

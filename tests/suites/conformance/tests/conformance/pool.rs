@@ -19,7 +19,7 @@ fn a_dropped_buffer_is_not_overwritten_by_its_next_owner() {
 }
 
 #[test]
-fn memory_with_a_raw_pointer_abroad_is_reused_only_when_the_device_is_idle() {
+fn memory_with_an_escaped_pointer_is_reused_only_when_the_device_is_idle() {
     let gpu = fixture();
     let ([stream], [x, y]) = (gpu.streams(), [1, 0].map(|word| gpu.words(&[word])));
     unsafe {

@@ -74,7 +74,7 @@ fn a_staged_copy_keeps_its_place_among_kernels() {
 }
 
 #[test]
-fn more_copies_than_lanes_can_run_at_once() {
+fn more_copies_than_pipelines_can_run_at_once() {
     let gpu = fixture();
     let copy = |seed| {
         let words = pattern(100_000, seed);

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use loom::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::order::{Access, Queue};
+use crate::order::{Access, TrackedStream};
 
 /// A bit for each piece of work.
 type Set = u128;
@@ -99,7 +99,7 @@ impl Stream {
     }
 }
 
-impl Queue for Stream {
+impl TrackedStream for Stream {
     type Event = Event;
     type Error = Infallible;
 

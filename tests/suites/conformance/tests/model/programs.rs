@@ -48,7 +48,7 @@ impl World {
     fn run(&self, steps: &[Step]) {
         let tracked = |uses: &'static [Use]| uses.iter().map(|&(at, how)| (&self.records[at], how));
         let enqueue = |stream: usize, uses| {
-            self.timelines[stream].queue().enqueue(uses);
+            self.timelines[stream].raw_stream().enqueue(uses);
             Ok(())
         };
         for &step in steps {
@@ -60,7 +60,7 @@ impl World {
                     .enqueue_blocking(&self.timelines[on], || enqueue(on, uses)),
                 CopyAndWait(on, uses) => Held::new(tracked(uses))
                     .run_to_end(&self.timelines[on], || {
-                        enqueue(on, uses).map(|()| self.timelines[on].queue().sync())
+                        enqueue(on, uses).map(|()| self.timelines[on].raw_stream().sync())
                     }),
                 Host(uses) => {
                     let held = Held::new(tracked(uses));
@@ -69,7 +69,7 @@ impl World {
                 Settle(uses) => Held::new(tracked(uses)).release_and_wait(),
                 Sync(on) => {
                     let tail = self.timelines[on].tail();
-                    self.timelines[on].queue().sync();
+                    self.timelines[on].raw_stream().sync();
                     self.timelines[on].set_finished(tail);
                     Ok(())
                 }
@@ -134,7 +134,7 @@ fn any_two_steps_on_a_new_allocation() {
 }
 
 #[test]
-fn any_two_steps_on_an_allocation_at_home() {
+fn any_two_steps_on_an_allocation_with_affinity() {
     check_all_pairs(&[Launch(0, BOTH), Launch(0, BOTH)]);
 }
 
@@ -149,7 +149,7 @@ fn any_two_steps_on_an_allocation_that_crosses_streams() {
 }
 
 #[test]
-fn a_home_is_made_and_lost_while_another_thread_works() {
+fn affinity_is_gained_and_lost_while_another_thread_works() {
     let cooling =
         [Launch(1, WRITE), Launch(0, WRITE), Launch(0, READ), Launch(0, READ), Launch(0, READ)];
     let settling = [Launch(0, READ), Launch(0, WRITE), Launch(0, READ)];
@@ -169,7 +169,7 @@ fn three_threads_on_two_allocations() {
 }
 
 #[test]
-fn a_busy_reader_takes_the_home_from_another() {
+fn a_busy_reader_takes_the_affinity_from_another() {
     let start = [vec![Launch(0, READ)], vec![Launch(1, READ); 63]].concat();
     for other in [Launch(0, READ), Launch(0, WRITE)] {
         check(3, &start, &[&[Launch(1, READ), Launch(1, READ)], &[other]]);

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use simt::{Gpu, PhysicalGpu};
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type AnyResult<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const PROGRAMS: u64 = 40;
 const DEADLOCK: Duration = Duration::from_secs(300);
@@ -28,7 +28,7 @@ fn number(variable: &str) -> Option<u64> {
 }
 
 #[test]
-fn random_programs_agree_with_the_model() -> Outcome {
+fn random_programs_agree_with_the_model() -> AnyResult {
     let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
     let first = number("SIMT_RANDOM_SEED").unwrap_or(1);
     let duration = number("SIMT_RANDOM_SECONDS").map(Duration::from_secs);

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use simt::{ComputeApi, Error, Gpu, GpuGraph, GpuStream};
 use simt_test_conformance::{KERNELS, Kernels};
 
-use crate::Outcome;
+use crate::AnyResult;
 use crate::slot::{Model, Slot, values};
 use crate::work::Work;
 
@@ -44,7 +44,7 @@ struct Graph {
 }
 
 /// Runs the program with this seed, and returns how many steps it had.
-pub fn run(gpu: &Gpu, seed: u64) -> Outcome<usize> {
+pub fn run(gpu: &Gpu, seed: u64) -> AnyResult<usize> {
     let rng = &mut Rng::with_seed(seed);
     let len = if seed.is_multiple_of(8) { LONG } else { [64, 300, 2000][rng.usize(..3)] };
     let steps = if len == LONG { 40 } else { 150 };
@@ -59,10 +59,10 @@ pub fn run(gpu: &Gpu, seed: u64) -> Outcome<usize> {
         gpu,
         kernels: Kernels::new(&gpu.load(&KERNELS)?)?,
         len,
-        streams: (0..[2, 3, 5, 20][rng.usize(..4)]).map(stream).collect::<Outcome<_>>()?,
+        streams: (0..[2, 3, 5, 20][rng.usize(..4)]).map(stream).collect::<AnyResult<_>>()?,
         slots: (0..rng.usize(2..8))
             .map(|_| Slot::new(gpu, rng, len).map(RwLock::new))
-            .collect::<Outcome<_>>()?,
+            .collect::<AnyResult<_>>()?,
     };
 
     let threads = rng.usize(1..=4);
@@ -101,7 +101,7 @@ fn exclusive(slot: &RwLock<Slot>) -> RwLockWriteGuard<'_, Slot> {
 }
 
 impl Thread<'_> {
-    fn step(&mut self) -> Outcome {
+    fn step(&mut self) -> AnyResult {
         let Shared { gpu, len, slots, streams, .. } = self.shared;
         if self.rng.u8(..3) == 0 {
             self.stream = self.rng.usize(..streams.len());
@@ -145,7 +145,7 @@ impl Thread<'_> {
         Ok(())
     }
 
-    fn enqueue(&mut self, stream: Option<&GpuStream>, has_source: bool) -> Outcome {
+    fn enqueue(&mut self, stream: Option<&GpuStream>, has_source: bool) -> AnyResult {
         let work = Work::new(&mut self.rng, self.shared.len, has_source);
         let (mut dst, src) = self.shared.lock_both([self.dst, self.src], exclusive, shared);
         let src = has_source.then_some(&*src);
@@ -154,7 +154,7 @@ impl Thread<'_> {
     }
 
     /// Replaces this thread's graph, whose last replay may still be running.
-    fn capture(&mut self) -> Outcome {
+    fn capture(&mut self) -> AnyResult {
         let (slots, mut captured) = ([self.dst, self.src], Vec::new());
         let (mut dst, mut src) = self.shared.lock_both(slots, exclusive, exclusive);
         let graph = self.shared.gpu.capture(|stream| {
@@ -185,7 +185,7 @@ impl Thread<'_> {
         Ok(())
     }
 
-    fn replay(&self, stream: Option<&GpuStream>) -> Outcome {
+    fn replay(&self, stream: Option<&GpuStream>) -> AnyResult {
         let Some(Graph { graph, slots, work }) = &self.graph else { return Ok(()) };
         let _locked = self.shared.lock_both(*slots, exclusive, exclusive);
         work.iter().for_each(|(work, dst, src)| work.apply(dst, src.as_ref()));
@@ -194,7 +194,7 @@ impl Thread<'_> {
 
     /// Starts untracked work, and follows it with what is promised to wait for that: a copy to or
     /// from the host, or the memory's next owner.
-    fn use_raw_pointer(&mut self, stream: Option<&GpuStream>) -> Outcome {
+    fn use_raw_pointer(&mut self, stream: Option<&GpuStream>) -> AnyResult {
         let Shared { gpu, kernels, len, slots, .. } = self.shared;
         let mut slot = exclusive(&slots[self.dst]);
         let work = Work::new(&mut self.rng, *len, false);

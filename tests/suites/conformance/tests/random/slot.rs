@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use simt::{Gpu, GpuBuffer, GpuSlice, GpuSliceMut, ManagedBuffer, PinnedBuffer};
 
-use crate::Outcome;
+use crate::AnyResult;
 
 /// A graph keeps the models of its buffers, as it keeps the buffers.
 pub type Model = Arc<Mutex<Vec<u32>>>;
@@ -28,7 +28,7 @@ pub fn values(rng: &mut Rng, len: usize) -> Vec<u32> {
 }
 
 impl Slot {
-    pub fn new(gpu: &Gpu, rng: &mut Rng, len: usize) -> Outcome<Self> {
+    pub fn new(gpu: &Gpu, rng: &mut Rng, len: usize) -> AnyResult<Self> {
         let zeroed = rng.bool();
         let model = if zeroed { vec![0; len] } else { values(rng, len) };
         let memory = match (rng.u8(..16), zeroed) {
@@ -44,7 +44,7 @@ impl Slot {
     }
 
     /// The halves of one allocation, which two threads can write at once.
-    pub fn halves(gpu: &Gpu, len: usize) -> Outcome<[Self; 2]> {
+    pub fn halves(gpu: &Gpu, len: usize) -> AnyResult<[Self; 2]> {
         let whole = gpu.zeroed(2 * len)?;
         Ok([whole.owned_slice(..len)?, whole.owned_slice(len..)?].map(|half| Self {
             memory: Memory::Device(half),
@@ -69,7 +69,7 @@ impl Slot {
     }
 
     /// Writes from the host: by a copy, or if `directly` and the memory allows, through a guard.
-    pub fn write(&mut self, range: Range<usize>, values: &[u32], directly: bool) -> Outcome {
+    pub fn write(&mut self, range: Range<usize>, values: &[u32], directly: bool) -> AnyResult {
         self.model.lock().unwrap()[range.clone()].copy_from_slice(values);
         match (&mut self.memory, directly) {
             (Memory::Pinned(buffer), true) => buffer.write()?[range].copy_from_slice(values),
@@ -80,7 +80,7 @@ impl Slot {
     }
 
     /// Reads it all from the host, in the same two ways, and compares it with the model.
-    pub fn check(&self, directly: bool) -> Outcome {
+    pub fn check(&self, directly: bool) -> AnyResult {
         let expected = self.model.lock().unwrap().clone();
         let found = match (&self.memory, directly) {
             (Memory::Pinned(buffer), true) => buffer.read()?.to_vec(),

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
-use simt_loader::{Declarations, Function, Need, Shape, Struct};
+use simt_loader::{Declarations, FunctionDecl, Need, Shape, Struct};
 use simt_test_support::{Finished, run};
 use simt_types::Version;
 
@@ -73,7 +73,7 @@ impl Header {
         let mut assertions = Vec::new();
 
         for function in declarations.functions {
-            let Function { name, need, .. } = *function;
+            let FunctionDecl { name, need, .. } = *function;
             // A macro of this name stands for another function than the exported one.
             source += &format!("#undef {name}\n");
             let must_exist = match need {
@@ -141,7 +141,7 @@ fn errors(compiler: &Finished) -> Vec<String> {
 /// A C++ condition, and what it means if that is false.
 type Assertion = (String, String);
 
-fn signature(Function { name, params, returns, .. }: &Function) -> Assertion {
+fn signature(FunctionDecl { name, params, returns, .. }: &FunctionDecl) -> Assertion {
     let shapes: Vec<_> = [returns].into_iter().chain(*params).map(spell).collect();
     let shapes = shapes.join(", ");
     let condition =

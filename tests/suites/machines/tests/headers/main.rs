@@ -9,7 +9,7 @@ mod nccl;
 use std::ffi::c_void;
 
 use self::assertions::{Header, differences};
-use simt_loader::{CType, Constant, Declarations, Field, Function, Need, Shape, Struct};
+use simt_loader::{CType, Constant, Declarations, Field, FunctionDecl, Need, Shape, Struct};
 use simt_test_support::Tool;
 use simt_types::{Callback, StreamHandle, Version};
 
@@ -56,8 +56,12 @@ fn assert_agree(declarations: &Declarations, headers: Option<Vec<Header>>) {
 fn with_callback(declarations: Declarations) -> Declarations {
     let _: fn(Callback) -> unsafe extern "C" fn(StreamHandle, i32, *mut c_void) = |same| same;
     let params = &[StreamHandle::SHAPE, i32::SHAPE, <*mut c_void>::SHAPE];
-    let callback =
-        Function { name: "stream_callback", params, returns: Shape::Void, need: Need::Required };
+    let callback = FunctionDecl {
+        name: "stream_callback",
+        params,
+        returns: Shape::Void,
+        need: Need::Required,
+    };
     Declarations {
         functions: [declarations.functions, &[callback]].concat().leak(),
         ..declarations
@@ -144,7 +148,7 @@ fn planted_mistakes_are_found() {
         "hipErrorNotReady" => constant.name = "hipErrorNotRaedy",
         _ => {}
     };
-    let plant_function = |function: &mut Function| match function.name {
+    let plant_function = |function: &mut FunctionDecl| match function.name {
         "hipMalloc" => function.params = &[Shape::Pointer(&Shape::Address), Shape::Integer(4)],
         "hipFree" => function.params = &[Shape::Address, Shape::Integer(4)],
         "hipGetErrorName" => function.returns = Shape::Integer(4),

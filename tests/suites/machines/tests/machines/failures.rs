@@ -167,7 +167,7 @@ fn a_lack_of_pinned_memory_is_not_put_down_to_the_card() {
 }
 
 /// Uses every kind of resource on two cards, and checks each result that it gets.
-fn whole_program(vendor: Vendor) -> Result<Outcome> {
+fn whole_program(vendor: Vendor) -> Result<RunResult> {
     let gpu = Gpu::new(PhysicalGpu::get(vendor.api(), 1)?)?;
     let peer = Gpu::new(PhysicalGpu::get(vendor.api(), 0)?)?;
     let _scope = gpu.lock()?;
@@ -196,11 +196,11 @@ fn whole_program(vendor: Vendor) -> Result<Outcome> {
     streams[1].fill(&mut y, 0.5)?;
     assert_eq!(y.to_vec()?, [0.5; 2]);
     add(&saxpy, Some(&streams[0]), &x, &mut y)?;
-    Ok(if vendor.calls("EnablePeer") > 0 { Outcome::Succeeded } else { Outcome::MayHaveCoped })
+    Ok(if vendor.calls("EnablePeer") > 0 { RunResult::Succeeded } else { RunResult::MayHaveCoped })
 }
 
 /// Copies both ways through pinned chunks on two threads.
-fn staged_transfers(vendor: Vendor) -> Result<Outcome> {
+fn staged_transfers(vendor: Vendor) -> Result<RunResult> {
     let gpu = Gpu::new(PhysicalGpu::get(vendor.api(), 0)?)?;
     let mut limits = gpu.transfer_limits();
     (limits.threads, limits.staging_bytes, limits.min_bytes) = (2, 256 << 10, 1);
@@ -208,12 +208,12 @@ fn staged_transfers(vendor: Vendor) -> Result<Outcome> {
     let data = b"not a power of two.".repeat(20_000);
     assert!(gpu.buffer_from_slice(&data)?.to_vec()? == data);
     // A copy does without a thread that it cannot set up.
-    Ok(Outcome::MayHaveCoped)
+    Ok(RunResult::MayHaveCoped)
 }
 
 /// How a program that got the right results ended.
 #[derive(Debug)]
-enum Outcome {
+enum RunResult {
     Succeeded,
     MayHaveCoped,
 }
@@ -227,7 +227,7 @@ fn needs_no_error(call: &str) -> bool {
     quiet.iter().chain(&watching).any(|part| call.contains(part))
 }
 
-fn fail_each_call(status: i32, program: fn(Vendor) -> Result<Outcome>) {
+fn fail_each_call(status: i32, program: fn(Vendor) -> Result<RunResult>) {
     if let Some(case) = child_case() {
         return println!("\nresult: {:?}", program(BOTH[case]).map_err(|error| error.to_string()));
     }

@@ -27,7 +27,7 @@ fn assert_at(panic: &KernelPanic, kernel: &str, file: &str, (source, text): (&st
 }
 
 #[track_caller]
-fn assert_spoiled<T: std::fmt::Debug>(wait: Result<T>) {
+fn assert_poisoned<T: std::fmt::Debug>(wait: Result<T>) {
     assert_at(&panic_of(wait), "add_four", "src/views.rs", (VIEWS, "input[i] + 4"));
 }
 
@@ -145,10 +145,10 @@ fn a_bystander_gets_its_data_and_takes_nothing_away() -> Result<()> {
     let device = device();
     let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
     let (own, other) = (gpu.stream()?, gpu.stream()?);
-    let [mut before, mut spoiled, mut after, mut beside] = buffers(gpu);
+    let [mut before, mut poisoned, mut after, mut beside] = buffers(gpu);
     adder.succeed(&own, &mut before)?;
     let earlier = own.record()?;
-    adder.panic(&own, &mut spoiled)?;
+    adder.panic(&own, &mut poisoned)?;
     let later = own.record()?;
     adder.succeed(&own, &mut after)?;
     adder.succeed(&other, &mut beside)?;
@@ -163,32 +163,32 @@ fn a_bystander_gets_its_data_and_takes_nothing_away() -> Result<()> {
     };
     std::thread::scope(|scope| scope.spawn(bystander).join().unwrap())?;
 
-    assert_spoiled(spoiled.to_vec());
-    assert_spoiled(own.completion()?.wait());
-    assert_spoiled(own.sync());
-    assert_spoiled(later.is_done());
-    assert_spoiled(later.completion()?.wait());
+    assert_poisoned(poisoned.to_vec());
+    assert_poisoned(own.completion()?.wait());
+    assert_poisoned(own.sync());
+    assert_poisoned(later.is_done());
+    assert_poisoned(later.completion()?.wait());
     own.record()?.sync().and(own.sync()).and(gpu.sync())
 }
 
 #[test]
 fn two_cpu_devices_keep_their_panics_apart() -> Result<()> {
     let (first, second) = (Gpu::isolated_cpu()?, Gpu::isolated_cpu()?);
-    let ([mut spoiled], [mut sums, mut copy]) = (buffers(&first), buffers(&second));
-    Adder::on(&first)?.panic(&first.default_stream(), &mut spoiled)?;
+    let ([mut poisoned], [mut sums, mut copy]) = (buffers(&first), buffers(&second));
+    Adder::on(&first)?.panic(&first.default_stream(), &mut poisoned)?;
     Adder::on(&second)?.succeed(&second.default_stream(), &mut sums)?;
-    copy.copy_from_buffer(&spoiled)?;
+    copy.copy_from_buffer(&poisoned)?;
     second.sync()?;
     assert_eq!(sums.to_vec()?, SUMS);
-    assert_spoiled(first.sync());
-    drop((spoiled, first));
-    assert_spoiled(copy.to_vec());
+    assert_poisoned(first.sync());
+    drop((poisoned, first));
+    assert_poisoned(copy.to_vec());
     Ok(())
 }
 
 /// The work is enqueued before the panic happens, and then after the host has heard of it.
 #[test]
-fn what_is_computed_or_copied_from_a_spoiled_buffer_is_spoiled() -> Result<()> {
+fn what_is_computed_or_copied_from_a_poisoned_buffer_is_poisoned() -> Result<()> {
     let device = device();
     let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
     let plain = simt::Kernel::<(*const u32, usize, *mut u32, usize)>::new(
@@ -203,7 +203,7 @@ fn what_is_computed_or_copied_from_a_spoiled_buffer_is_spoiled() -> Result<()> {
         first.copy(&mut early, &source)?;
         adder.panic(&first, &mut source)?;
         if is_heard_first {
-            assert_spoiled(source.to_vec());
+            assert_poisoned(source.to_vec());
         }
         adder.add(&second, &source, &mut dropped)?;
         second.copy(&mut copy, &dropped)?;
@@ -216,9 +216,9 @@ fn what_is_computed_or_copied_from_a_spoiled_buffer_is_spoiled() -> Result<()> {
         adder.add(&first, &source, &mut late)?;
         drop(gate);
 
-        assert_spoiled(pinned.read().map(drop));
-        [&computed, &copy].iter().for_each(|buffer| assert_spoiled(buffer.to_vec()));
-        [&first, &second, &follower].iter().for_each(|stream| assert_spoiled(stream.sync()));
+        assert_poisoned(pinned.read().map(drop));
+        [&computed, &copy].iter().for_each(|buffer| assert_poisoned(buffer.to_vec()));
+        [&first, &second, &follower].iter().for_each(|stream| assert_poisoned(stream.sync()));
         assert_eq!([early.to_vec()?, source.to_vec()?, late.to_vec()?], [[0; 4], [1; 4], [5; 4]]);
     }
     gpu.sync()
@@ -237,7 +237,7 @@ fn a_buffer_is_good_again_once_all_of_it_is_overwritten() -> Result<()> {
             adder.panic(&stream, &mut buffer)?;
             buffer.slice_mut(1..)?.fill(1)?;
             adder.succeed(&stream, &mut gpu.zeroed(4)?)?;
-            assert_spoiled(buffer.slice(..4)?.to_vec());
+            assert_poisoned(buffer.slice(..4)?.to_vec());
             adder.panic(&stream, &mut buffer)?;
             match way {
                 0 => buffer.fill(1)?,
@@ -252,14 +252,14 @@ fn a_buffer_is_good_again_once_all_of_it_is_overwritten() -> Result<()> {
     let [mut buffer] = buffers(gpu);
     adder.panic(&stream, &mut buffer)?;
     adder.succeed(&stream, &mut buffer)?;
-    assert_spoiled(buffer.to_vec());
+    assert_poisoned(buffer.to_vec());
     drop(buffer);
     // SAFETY: the kernel writes each element.
     let mut reused = unsafe { GpuBuffer::uninit(4)? };
     adder.succeed(&stream, &mut reused)?;
     assert_eq!(reused.to_vec()?, SUMS);
-    assert_spoiled(gpu.sync());
-    assert_spoiled(gpu.default_stream().sync());
+    assert_poisoned(gpu.sync());
+    assert_poisoned(gpu.default_stream().sync());
     Ok(())
 }
 
@@ -302,7 +302,7 @@ fn launches_that_panic_side_by_side_are_each_reported() -> Result<()> {
             adder.succeed(&stream, &mut pair[1])?;
         }
         for pair in outputs.chunks(2) {
-            assert_spoiled(pair[0].to_vec());
+            assert_poisoned(pair[0].to_vec());
             assert_eq!(pair[1].to_vec()?, SUMS);
         }
         Ok::<_, Error>(())
@@ -320,15 +320,15 @@ fn a_panic_is_not_lost_among_thousands_of_launches() -> Result<()> {
     let device = device();
     let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
     let stream = gpu.stream()?;
-    let [mut spoiled, mut copy, mut sums] = buffers(gpu);
+    let [mut poisoned, mut copy, mut sums] = buffers(gpu);
     let gate = (gpu.api() == ComputeApi::Cpu).then(|| hold_back(&stream)).transpose()?;
-    adder.panic(&stream, &mut spoiled)?;
+    adder.panic(&stream, &mut poisoned)?;
     (0..4200).try_for_each(|_| adder.succeed(&stream, &mut sums))?;
-    stream.copy(&mut copy, &spoiled)?;
-    drop((gate, spoiled));
+    stream.copy(&mut copy, &poisoned)?;
+    drop((gate, poisoned));
     (0..3000).try_for_each(|_| adder.succeed(&stream, &mut sums))?;
     assert_eq!(sums.to_vec()?, SUMS);
-    assert_spoiled(copy.to_vec());
+    assert_poisoned(copy.to_vec());
     gpu.sync()
 }
 

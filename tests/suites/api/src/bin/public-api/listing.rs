@@ -9,7 +9,7 @@ use std::path::Path;
 use public_api::PublicItem;
 use public_api::tokens::Token;
 
-pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+pub type AnyResult<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Auto traits that come and go with private fields, and that users seldom lean on.
 const INCIDENTAL: [&str; 6] =
@@ -22,7 +22,7 @@ pub struct Crate {
 }
 
 impl Crate {
-    pub fn read(folder: &Path, name: &'static str) -> Outcome<Self> {
+    pub fn read(folder: &Path, name: &'static str) -> AnyResult<Self> {
         let builder = public_api::Builder::from_rustdoc_json(folder.join(format!("{name}.json")));
         let api = builder.omit_blanket_impls(true).build().map_err(|e| format!("{name}: {e}"))?;
         Ok(Self { name, items: api.into_items().collect() })

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
 
-use listing::{Crate, Outcome};
+use listing::{AnyResult, Crate};
 
 const PROMISED: [&str; 5] = ["simt", "simt_build", "simt_collectives", "simt_kernel", "simt_ops"];
 /// The crates whose items count only where a promised one exports them.
@@ -24,14 +24,14 @@ const INNER: [&str; 9] = [
     "simt_hip",
 ];
 
-fn main() -> Outcome<ExitCode> {
+fn main() -> AnyResult<ExitCode> {
     let (json, bless) = match &Vec::from_iter(env::args().skip(1))[..] {
         [json] => (json.clone(), false),
         [json, flag] if flag == "--bless" => (json.clone(), true),
         _ => return Err("usage: scripts/checks/public-api.sh [--bless]".into()),
     };
     let read = |name| Crate::read(Path::new(&json), name);
-    let inner = INNER.into_iter().map(read).collect::<Outcome<Vec<_>>>()?;
+    let inner = INNER.into_iter().map(read).collect::<AnyResult<Vec<_>>>()?;
     let mut is_recorded = true;
     for name in PROMISED {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("recorded/{name}.txt"));

@@ -1,5 +1,6 @@
-//! The rendezvous's connections, kept open to carry news: NCCL itself does not notice a dead rank
-//! over NVLink or shared memory, and never knows which one it was. No data goes this way.
+//! The control channel: the rendezvous's connections, kept open to report failures. NCCL itself
+//! does not notice a dead rank over NVLink or shared memory, and never knows which one it was. No
+//! data goes this way.
 //!
 //! | Line | Meaning |
 //! |---|---|
@@ -16,11 +17,11 @@ use crate::world::Member;
 
 pub(crate) use line::Line;
 
-/// Rank 0 has a peer for each other rank, and passes news on. The others have only rank 0.
+/// Rank 0 has a peer for each other rank, and forwards their status. The others have only rank 0.
 #[derive(Debug, Default)]
-pub(crate) struct Lifeline {
+pub(crate) struct ControlChannel {
     peers: Vec<Peer>,
-    has_told_failure: bool,
+    has_sent_failure: bool,
 }
 
 #[derive(Debug)]
@@ -30,22 +31,22 @@ struct Peer {
     has_left: bool,
 }
 
-impl Lifeline {
+impl ControlChannel {
     pub fn to(peers: impl IntoIterator<Item = (usize, Line)>) -> Self {
         let peers = peers.into_iter().map(|(rank, line)| Peer { rank, line, has_left: false });
-        Self { peers: peers.collect(), has_told_failure: false }
+        Self { peers: peers.collect(), has_sent_failure: false }
     }
 
-    /// Gives the world what has come in, and tells the peers of the world's failure.
-    pub fn exchange_news(&mut self, member: &Member) {
-        let mut news = Vec::new();
-        self.peers.retain_mut(|peer| peer.listen(member, &mut news));
+    /// Applies the messages that have come in, and tells the peers of the world's failure.
+    pub fn exchange_status(&mut self, member: &Member) {
+        let mut updates = Vec::new();
+        self.peers.retain_mut(|peer| peer.listen(member, &mut updates));
         if member.rank != 0 {
-            news.clear();
+            updates.clear();
         }
-        if let Some((error, _)) = member.world.failure().filter(|_| !self.has_told_failure) {
-            self.has_told_failure = true;
-            news.push(
+        if let Some((error, _)) = member.world.failure().filter(|_| !self.has_sent_failure) {
+            self.has_sent_failure = true;
+            updates.push(
                 match CollectiveError::of(error).map(|cause| (cause.kind(), cause.ranks())) {
                     Some((RankLost, [rank])) => format!("lost {rank} {error}"),
                     Some((TimedOut, _)) => format!("timeout {} {error}", member.rank),
@@ -53,15 +54,16 @@ impl Lifeline {
                 },
             );
         }
-        news.iter().for_each(|message| self.tell_all(message));
+        updates.iter().for_each(|message| self.tell_all(message));
     }
 
-    /// Whether no news can come.
-    pub fn is_cut(&self) -> bool {
+    /// Returns whether no more messages can come.
+    pub fn is_closed(&self) -> bool {
         self.peers.is_empty()
     }
 
-    /// Whether a peer has closed its connection. This discards news, which the CPU has none of.
+    /// Returns whether a peer has closed its connection. This discards messages, of which the CPU
+    /// has none.
     pub fn has_hung_up(&mut self) -> bool {
         self.peers.iter_mut().any(|peer| peer.line.receive().is_err())
     }
@@ -76,8 +78,8 @@ impl Lifeline {
 }
 
 impl Peer {
-    /// Returns whether the connection is still open. Departures to pass on are added to `news`.
-    fn listen(&mut self, member: &Member, news: &mut Vec<String>) -> bool {
+    /// Returns whether the connection is still open. Departures to pass on are added to `updates`.
+    fn listen(&mut self, member: &Member, updates: &mut Vec<String>) -> bool {
         let world = &member.world;
         loop {
             let (word, rest) = match self.line.receive() {
@@ -95,7 +97,7 @@ impl Peer {
                 ("left", Ok(made)) => {
                     self.has_left |= rank == self.rank;
                     if world.note_departure(rank, made) {
-                        news.push(format!("left {rest}"));
+                        updates.push(format!("left {rest}"));
                     }
                 }
                 ("lost", _) => world.fail(RankLost.error(&[rank], detail)),

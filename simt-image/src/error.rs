@@ -5,36 +5,36 @@ use std::ops::Range;
 
 use simt_types::{Error, errors};
 
-pub(super) type Read<T> = Result<T, Flaw>;
+pub(super) type Read<T> = Result<T, ReadError>;
 
 /// Each variant holds a clause that names the cause.
 #[derive(Clone, Debug)]
-pub enum Flaw {
+pub enum ReadError {
     /// No driver should see these bytes.
     Invalid(String),
     /// The image is whole as far as can be told, but of a version that is not understood.
     Unknown(String),
 }
 
-/// Returns [`Flaw::Invalid`] with the formatted clause unless the condition holds.
+/// Returns [`ReadError::Invalid`] with the formatted clause unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($clause:tt)*) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::flaw::invalid!($($clause)*));
+            return Err($crate::error::invalid!($($clause)*));
         }
     };
 }
 
 macro_rules! invalid {
     ($($clause:tt)*) => {
-        $crate::flaw::Flaw::invalid(format_args!($($clause)*))
+        $crate::error::ReadError::invalid(format_args!($($clause)*))
     };
 }
 
 pub(super) use {invalid, require};
 
-impl Flaw {
+impl ReadError {
     /// What [`invalid!`] calls, so that each of its many uses is only a call.
     #[cold]
     #[inline(never)]
@@ -42,7 +42,7 @@ impl Flaw {
         Self::Invalid(std::fmt::format(clause))
     }
 
-    /// Puts the place where the flaw was found before its clause.
+    /// Prefixes the message with the place where the error was found.
     pub fn within(self, place: impl Display) -> Self {
         match self {
             Self::Invalid(clause) => Self::Invalid(format!("{place}: {clause}")),
@@ -51,17 +51,17 @@ impl Flaw {
     }
 }
 
-impl From<Flaw> for Error {
-    fn from(flaw: Flaw) -> Self {
-        let reason = match flaw {
-            Flaw::Invalid(clause) => clause,
-            Flaw::Unknown(clause) => format!("{clause}, so simt cannot check it"),
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        let reason = match error {
+            ReadError::Invalid(clause) => clause,
+            ReadError::Unknown(clause) => format!("{clause}, so simt cannot check it"),
         };
         errors::invalid_image(reason)
     }
 }
 
-/// Text from an image, made fit for a one-line message.
+/// Returns text from an image, made fit for a one-line message.
 pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {
     const LONGEST: usize = 120;
     let text = text.as_ref();
@@ -69,12 +69,12 @@ pub(super) fn quoted(text: impl AsRef<[u8]>) -> String {
     format!("`{}{dots}`", text[..text.len().min(LONGEST)].escape_ascii())
 }
 
-/// The `size` bytes at `offset`, or a flaw that says `what` is not all there.
+/// Returns the `size` bytes at `offset`, or an error that says `what` is not all there.
 pub(super) fn span(bytes: &[u8], offset: u64, size: u64, what: impl Display) -> Read<&[u8]> {
     range(bytes.len(), offset, size, what).map(|at| &bytes[at])
 }
 
-/// The place of such a [`span`] in `len` bytes.
+/// Returns the place of such a [`span`] in `len` bytes.
 pub(super) fn range(len: usize, offset: u64, size: u64, what: impl Display) -> Read<Range<usize>> {
     match offset.checked_add(size) {
         Some(end) if end <= len as u64 => Ok(offset as usize..end as usize),

@@ -1,5 +1,5 @@
-//! Rank 0's side of the meeting. One thread serves every connection in turn and blocks on none, so
-//! one that is silent, slow or not a rank at all holds up nobody.
+//! Rank 0's side of the handshake. One thread polls every connection and blocks on none, so one
+//! that is silent, slow or not a rank at all holds up nobody.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
@@ -8,50 +8,51 @@ use std::thread;
 
 use simt::Result;
 
-use super::{HELLO, Meeting, POLL, encode_ranks, store};
-use crate::lifeline::{Lifeline, Line};
+use super::{HELLO, Handshake, POLL, encode_ranks, store};
+use crate::control::{ControlChannel, Line};
 use crate::{CollectiveErrorKind, UniqueId};
 
-/// How many connections may be open that have not greeted. A rank that is dropped comes again.
-const MAX_STRANGERS: usize = 256;
+/// How many connections may be open that have sent no greeting. A rank that is dropped reconnects.
+const MAX_UNIDENTIFIED: usize = 256;
 
 /// Waits for every other rank, and gives each the id.
-pub(super) fn gather(meeting: &Meeting<'_>, id: &UniqueId) -> Result<Lifeline> {
-    if meeting.place.world_size == 1 {
-        return Ok(Lifeline::default());
+pub(super) fn gather(handshake: &Handshake<'_>, id: &UniqueId) -> Result<ControlChannel> {
+    if handshake.place.world_size == 1 {
+        return Ok(ControlChannel::default());
     }
-    let listener = listen(meeting)?;
-    let mut room = Room { meeting, strangers: VecDeque::new(), ranks: BTreeMap::new(), hint: None };
+    let listener = listen(handshake)?;
+    let mut server =
+        Server { handshake, unidentified: VecDeque::new(), ranks: BTreeMap::new(), hint: None };
     loop {
-        room.accept(&listener);
-        room.serve_ranks();
-        room.greet_strangers();
-        if room.ranks.len() + 1 == meeting.place.world_size || meeting.is_over() {
+        server.accept(&listener);
+        server.serve_ranks();
+        server.read_greetings();
+        if server.ranks.len() + 1 == handshake.place.world_size || handshake.is_over() {
             break;
         }
         thread::sleep(POLL);
     }
-    // Before any rank has its answer, so that none can come to a next meeting and find this one.
+    // The listener closes before any rank has its answer, so that a next handshake cannot reach it.
     drop(listener);
-    if let Some(key) = &meeting.place.store_key {
-        // A port that is left there only costs the next meeting's ranks a refused connection.
-        let _ = store::publish(meeting, key, None);
+    if let Some(key) = &handshake.place.store_key {
+        // A stale port only costs the next handshake's ranks a refused connection.
+        let _ = store::publish(handshake, key, None);
     }
-    let missing = room.missing();
+    let missing = server.missing();
     let answer = match missing.as_slice() {
         [] => format!("id {id}"),
         _ => format!("missing {}", encode_ranks(&missing)),
     };
-    room.ranks.values_mut().for_each(|line| line.send(&answer));
+    server.ranks.values_mut().for_each(|line| line.send(&answer));
     if missing.is_empty() {
-        Ok(Lifeline::to(room.ranks))
+        Ok(ControlChannel::to(server.ranks))
     } else {
-        Err(meeting.time_out(&missing, room.hint.as_deref()))
+        Err(handshake.time_out(&missing, server.hint.as_deref()))
     }
 }
 
-fn listen(meeting: &Meeting<'_>) -> Result<TcpListener> {
-    let (place, address) = (meeting.place, meeting.place.address());
+fn listen(handshake: &Handshake<'_>) -> Result<TcpListener> {
+    let (place, address) = (handshake.place, handshake.place.address());
     let refusal = |message: String| CollectiveErrorKind::Rendezvous.error(&[], message);
     let port = if place.store_key.is_some() { 0 } else { place.port };
     let listener = place.addresses().and_then(|addresses| bind(&addresses, port));
@@ -64,7 +65,7 @@ fn listen(meeting: &Meeting<'_>) -> Result<TcpListener> {
     })?;
     if let Some(key) = &place.store_key {
         let published =
-            listener.local_addr().and_then(|own| store::publish(meeting, key, Some(own.port())));
+            listener.local_addr().and_then(|own| store::publish(handshake, key, Some(own.port())));
         published.map_err(|cause| {
             refusal(format!(
                 "cannot use torchrun's store at {address}: {cause}; PyTorch 2.2 or later is \
@@ -89,37 +90,38 @@ fn bind(addresses: &[SocketAddr], port: u16) -> io::Result<TcpListener> {
     outcome.and_then(|listener| listener.set_nonblocking(true).map(|()| listener))
 }
 
-struct Room<'a> {
-    meeting: &'a Meeting<'a>,
+struct Server<'a> {
+    handshake: &'a Handshake<'a>,
     /// Oldest first.
-    strangers: VecDeque<Line>,
+    unidentified: VecDeque<Line>,
     ranks: BTreeMap<usize, Line>,
-    /// The last trouble, which may be why ranks are missing.
+    /// The last problem, which may be why ranks are missing.
     hint: Option<String>,
 }
 
-impl Room<'_> {
+impl Server<'_> {
     fn missing(&self) -> Vec<usize> {
-        (1..self.meeting.place.world_size).filter(|rank| !self.ranks.contains_key(rank)).collect()
+        (1..self.handshake.place.world_size).filter(|rank| !self.ranks.contains_key(rank)).collect()
     }
 
     fn accept(&mut self, listener: &TcpListener) {
-        // At most so many at once that each is listened to before it can be pushed out.
-        for _ in 0..MAX_STRANGERS / 4 {
+        // This accepts few enough at once that each is read before it can be evicted.
+        for _ in 0..MAX_UNIDENTIFIED / 4 {
             match listener.accept().and_then(|(socket, _)| Line::new(socket)) {
-                Ok(line) => self.strangers.push_back(line),
+                Ok(line) => self.unidentified.push_back(line),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,
                 Err(error) => {
-                    // It may be out of descriptors, and a stranger's can be spared.
-                    self.strangers.pop_front();
+                    // The process may be out of descriptors, and an unidentified connection can be
+                    // spared.
+                    self.unidentified.pop_front();
                     self.hint = Some(format!("a connection could not be accepted: {error}"));
                 }
             }
         }
-        self.strangers.drain(..self.strangers.len().saturating_sub(MAX_STRANGERS));
+        self.unidentified.drain(..self.unidentified.len().saturating_sub(MAX_UNIDENTIFIED));
     }
 
-    /// Answers ranks whose time is up, and frees the place of any that has gone.
+    /// Answers ranks that have timed out, and frees the slot of any that has disconnected.
     fn serve_ranks(&mut self) {
         let mut leaving = Vec::new();
         for (&rank, line) in &mut self.ranks {
@@ -135,11 +137,11 @@ impl Room<'_> {
         }
     }
 
-    fn greet_strangers(&mut self) {
-        for mut line in std::mem::take(&mut self.strangers) {
+    fn read_greetings(&mut self) {
+        for mut line in std::mem::take(&mut self.unidentified) {
             match line.receive() {
-                Ok(None) => self.strangers.push_back(line),
-                // A rank that tired of waiting has hung up and called again, and that call counts.
+                Ok(None) => self.unidentified.push_back(line),
+                // A rank that timed out has reconnected, and the new connection counts.
                 Ok(Some(_)) if !matches!(line.receive(), Ok(None)) => {}
                 Ok(Some((word, greeting))) if word == HELLO => match self.check(&greeting) {
                     Ok(rank) => {
@@ -156,10 +158,10 @@ impl Room<'_> {
         }
     }
 
-    /// The rank that a greeting claims, or why it cannot have it.
+    /// Returns the rank that a greeting claims, or why it cannot have it.
     fn check(&self, greeting: &str) -> Result<usize, String> {
         let (rank, terms) = greeting.split_once(' ').unwrap_or_default();
-        let Meeting { place, api, .. } = self.meeting;
+        let Handshake { place, api, .. } = self.handshake;
         let mut terms = terms.splitn(3, ' ');
         let [size, back_end, job] = [(); 3].map(|()| terms.next().unwrap_or_default());
         let advice = "; give each job its own port, or the ranks of one job the same SIMT_JOB_ID";
@@ -175,7 +177,7 @@ impl Room<'_> {
         }
         match rank.parse() {
             Ok(rank) if self.ranks.contains_key(&rank) => Err(format!("rank {rank} is taken")),
-            Ok(rank) if (1..self.meeting.place.world_size).contains(&rank) => Ok(rank),
+            Ok(rank) if (1..self.handshake.place.world_size).contains(&rank) => Ok(rank),
             _ => Err("it has no such rank to give".to_owned()),
         }
     }

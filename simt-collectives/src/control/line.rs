@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 
-/// Room for a list of many missing ranks. Whoever sends more in a line is not one of us.
+/// This has room for a list of many missing ranks. A peer that sends a longer line is not a rank.
 const MAX_LINE: usize = 64 << 10;
 
 #[derive(Debug)]
@@ -24,7 +24,8 @@ impl Line {
         let _ = self.socket.write_all(format!("{}\n", message.replace('\n', " ")).as_bytes());
     }
 
-    /// The next line as its first word and the rest, if it has come. An error ends the connection.
+    /// Returns the next line as its first word and the rest, if it has come. An error ends the
+    /// connection.
     pub fn receive(&mut self) -> io::Result<Option<(String, String)>> {
         loop {
             if let Some(end) = self.received.iter().position(|&byte| byte == b'\n') {
