@@ -72,7 +72,9 @@ class Crate:
     def uses(self) -> Uses:
         uses: Uses = {}
         for module, code in self.code.items():
-            inline = [tuple(it.split("::")) for it in re.findall(r"(?:crate|super)(?:::\w+)+", code)]
+            inline = [
+                tuple(it.split("::")) for it in re.findall(r"(?:crate|super)(?:::\w+)+", code)
+            ]
             inline = [path for path in inline if f"{'::'.join(path)}::{{" not in code]
             for path in [*self.imports(module), *inline]:
                 used = self.owner(module, path) or ()
