@@ -29,7 +29,7 @@ pub(super) struct Linker<'a> {
     pub toolchain: &'a Toolchain,
     pub sysroot: &'a Sysroot,
     pub library: &'a Library,
-    /// For the files between the steps.
+    /// The folder for intermediate files.
     pub folder: &'a Path,
 }
 
@@ -177,7 +177,8 @@ fn finish(command: &mut Command, target: &str) -> Result<(), Error> {
     })
 }
 
-/// The start of LLVM's complaint, without its stack trace. It cannot point to a line of the source.
+/// Returns the start of LLVM's complaint, without its stack trace. It cannot point to a line of the
+/// source.
 fn back_end_failure(target: &str, log: &str) -> Error {
     let is_noise =
         |line: &&str| ["#", "/", "PLEASE"].iter().any(|start| line.trim_start().starts_with(start));

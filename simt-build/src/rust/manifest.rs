@@ -58,8 +58,9 @@ impl Manifest {
         write(&folder.join("Cargo.lock"), versions)
     }
 
-    /// The lock file of the build that is under way. If the package is a dependency from outside
-    /// that build's workspace, the way to it leads up from `out_dir`, or from where cargo was run.
+    /// Returns the lock file of the build that is under way. If the package is a dependency from
+    /// outside that build's workspace, the way to it leads up from `out_dir`, or from where cargo
+    /// was run.
     fn lock_file(&self, out_dir: &Path) -> PathBuf {
         let name = lookup(&self.package, &["package", "name"]).and_then(Value::as_str);
         let entry = format!("name = \"{}\"", name.unwrap_or_default());
@@ -72,13 +73,13 @@ impl Manifest {
         found.unwrap_or_else(|| self.workspace_folder.join("Cargo.lock"))
     }
 
-    /// The root file of the package's library.
+    /// Returns the root file of the package's library.
     pub fn library(&self) -> PathBuf {
         let declared = lookup(&self.package, &["lib", "path"]).and_then(Value::as_str);
         self.folder.join(declared.unwrap_or("src/lib.rs"))
     }
 
-    /// The manifest of a library called `name` whose root file is `root`.
+    /// Returns the manifest of a library called `name` whose root file is `root`.
     pub fn for_device(
         &self,
         name: &str,
@@ -156,7 +157,7 @@ impl Manifest {
         Ok(kept)
     }
 
-    /// One table of dependencies, without `simt`, and in a form that holds in any folder.
+    /// Returns one table of dependencies, without `simt`, and in a form that holds in any folder.
     fn listed(&self, keys: &[&str]) -> Table {
         let resolve = |(name, entry): (&String, &Value)| {
             let mut entry = anchor(entry, &self.folder);
@@ -176,7 +177,8 @@ impl Manifest {
         entries(&self.package, keys).filter_map(resolve).collect()
     }
 
-    /// The package's features, less what they ask of dependencies that the device does not get.
+    /// Returns the package's features, less what they ask of dependencies that the device does not
+    /// get.
     fn features(&self, kept: &[String]) -> Table {
         let declared = Table::from_iter(
             entries(&self.package, &["features"]).map(|(name, list)| (name.clone(), list.clone())),
@@ -195,8 +197,9 @@ impl Manifest {
     }
 }
 
-/// The device's manifest with only these features, and the dependencies that they leave in use. An
-/// optional one that is off may never have been fetched. `None` if nothing is left but `simt-kernel`.
+/// Returns the device's manifest with only these features, and the dependencies that they leave in
+/// use. An optional one that is off may never have been fetched. `None` if nothing is left but
+/// `simt-kernel`.
 pub(super) fn only_in_use(device: &Table, features: &[String]) -> Option<Table> {
     let mut manifest = device.clone();
     let mut table = |name| manifest.remove(name).and_then(|value| value.try_into::<Table>().ok());
@@ -259,7 +262,7 @@ fn entries<'a>(
     lookup(table, keys).and_then(Value::as_table).into_iter().flatten()
 }
 
-/// A dependency as a table, with any path in it made absolute.
+/// Returns a dependency as a table, with any path in it made absolute.
 fn anchor(entry: &Value, folder: &Path) -> Table {
     let Value::Table(table) = entry else {
         return Table::from_iter([("version".to_owned(), entry.clone())]);
