@@ -231,19 +231,17 @@ impl Progress for Timeline {
         Timeline::finished(self)
     }
 
-    fn poll_up_to(self: Arc<Self>, last: u64) -> u64 {
-        let mut next = SyncPoint { timeline: self, number: 0 };
+    fn poll_up_to(&self, last: u64) -> u64 {
         loop {
-            let finished = next.timeline.finished();
+            let finished = self.finished();
             if finished >= last {
                 return finished;
             }
-            next.number = finished + 1;
-            match next.poll() {
-                Ok(true) => {}
+            match self.try_poll(finished + 1) {
+                Ok(()) if self.has_finished(finished + 1) => {}
                 // Every wait for this work returns the fault.
                 Err(error) if error.is_fault() => return last,
-                Ok(false) | Err(_) => return finished,
+                Ok(()) | Err(_) => return finished,
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::driver::{Address, Driver, DriverResult, Pattern, StreamHandle};
 use crate::memory::Use;
 use crate::order::{self, Access};
-use crate::panics::{self, Flow, Launch, PoisonState, with_ledger};
+use crate::panics::{self, Flow, Launch, Ledger, PoisonState, with_ledger};
 use crate::{Error, Result, process};
 
 /// Memory in which a kernel finds the address of its status word, where no argument can carry it.
@@ -126,9 +126,14 @@ fn note_launch<'a>(
     read: ReadWord,
     is_untracked: bool,
 ) -> Result<Address> {
-    device.pages.take_word(|ledger, word| {
-        let launch = Launch { device: device.streams.id(), word, is_untracked, read: Some(read) };
-        ledger.add(timeline, timeline.latest(), flows.clone(), Some(launch));
+    let (id, number) = (device.streams.id(), timeline.latest());
+    device.pages.take_word(|ledger| {
+        ledger.share_last(timeline, number, flows.clone(), (read, is_untracked)).or_else(|| {
+            let word = ledger.words.take(id)?;
+            let launch = Launch { device: id, word, is_untracked, read: Some(read) };
+            ledger.add(timeline, number, flows.clone(), Some(launch));
+            Some(word)
+        })
     })
 }
 
@@ -152,9 +157,10 @@ impl Replays {
         let address = match self.cells.iter().find(is_it) {
             Some(cell) => cell.address,
             None => {
+                let take = |ledger: &mut Ledger| ledger.words.take(device.streams.id());
                 let lender = Some(Arc::clone(&device.streams));
                 let own =
-                    || Ok::<_, Error>(AddressCell::new(device.pages.take_word(|_, _| {})?, lender));
+                    || Ok::<_, Error>(AddressCell::new(device.pages.take_word(take)?, lender));
                 let cell = reporter.cell.clone().map_or_else(own, Ok)?;
                 self.cells.push_mut(cell).address
             }

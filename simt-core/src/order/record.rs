@@ -221,8 +221,8 @@ impl<S: TrackedStream> Locked<'_, S> {
         let has_read = history.readers.iter().any(|reader| reader.is_on(timeline));
         let readers = history.readers.len();
         if !has_read && readers >= READERS_TO_POLL && readers.is_power_of_two() {
-            // A reader whose query fails stays in the list, which is safe.
-            history.readers.iter().for_each(|reader| drop(reader.poll()));
+            // A reader that cannot be asked stays in the list, which is safe.
+            history.readers.iter().for_each(|read| drop(read.timeline.try_poll(read.number)));
             history.forget_finished();
         }
 

@@ -99,6 +99,21 @@ impl<S: TrackedStream> Timeline<S> {
     /// Asks the driver whether the work with this number has finished.
     pub(super) fn poll(&self, number: u64) -> Result<(), S::Error> {
         let mark = self.lock().mark_after(number)?;
+        self.query(mark)
+    }
+
+    /// As `poll`, for a caller that must not wait for this stream. It learns nothing while work is
+    /// being enqueued, since that keeps the lock for as long as the driver's queue is full.
+    pub fn try_poll(&self, number: u64) -> Result<(), S::Error> {
+        if self.has_finished(number) {
+            return Ok(());
+        }
+        let Some(marks) = self.marks.try_lock() else { return Ok(()) };
+        let mark = TimelineGuard { timeline: self, marks }.mark_after(number)?;
+        self.query(mark)
+    }
+
+    fn query(&self, mark: Mark<S::Event>) -> Result<(), S::Error> {
         if self.raw_stream.query_event(mark.event)? {
             self.set_finished(mark.number);
         }

@@ -9,11 +9,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use simt_abi::report::ReadWord;
 use simt_types::KernelPanic;
 use smallvec::SmallVec;
 
 use super::words::{FreeWords, Launch};
 use super::{Flow, PoisonState, Progress};
+use crate::driver::Address;
 
 /// The driver is polled once in this many entries. Each poll costs a few microseconds.
 const TRIM_EVERY: usize = 1024;
@@ -239,6 +241,38 @@ impl Ledger {
         let (stream, index) = (last.stream, self.entries.len() - 1);
         self.entries[index].number = number;
         self.stream(stream).map(|state| state.last = number).is_some()
+    }
+
+    /// Lets the last entry stand for the next launch on its stream too, and returns its word, if the
+    /// two read and write the same. A panic of either then poisons the same, and the first is kept.
+    #[inline]
+    pub fn share_last<'a>(
+        &mut self,
+        timeline: &Arc<impl Progress>,
+        number: u64,
+        flows: impl Iterator<Item = (&'a PoisonState, Flow)>,
+        (read, is_untracked): (ReadWord, bool),
+    ) -> Option<Address> {
+        // Work on poisoned inputs must poison its stream anew.
+        let last = self.entries.last_mut().filter(|_| self.poisoned == 0)?;
+        let (launch, mut resources) = (last.launch.as_ref()?, last.resources.iter().copied());
+        for (state, flow) in flows {
+            let is_same = match (flow, state.key()) {
+                (Flow::Read, None) => true,
+                (Flow::Replace, _) | (_, None) => false,
+                (_, Some(key)) => resources.next() == Some((key, flow == Flow::Update)),
+            };
+            is_same.then_some(())?;
+        }
+        let repeats = resources.next().is_none()
+            && timeline.poison_state().key() == Some(last.stream)
+            && last.number + 1 == number
+            && launch.is_untracked == is_untracked
+            && launch.read.is_some_and(|own| std::ptr::fn_addr_eq(own, read));
+        let (word, stream) = repeats.then_some((launch.word, last.stream))?;
+        last.number = number;
+        self.stream(stream)?.last = number;
+        Some(word)
     }
 
     fn poison(&mut self, key: Key, number: u64, panic: &Arc<Panic>) {

@@ -59,8 +59,9 @@ pub(crate) trait Progress: Send + Sync + 'static {
     fn tail(&self) -> u64;
     /// Returns the last number that is known to have finished.
     fn finished(&self) -> u64;
-    /// Returns the last number up to `last` that the driver says has finished.
-    fn poll_up_to(self: Arc<Self>, last: u64) -> u64;
+    /// Returns the last number up to `last` that the driver says has finished. It never waits for a
+    /// launch to be enqueued, since that may itself be waiting for the caller's next work.
+    fn poll_up_to(&self, last: u64) -> u64;
 }
 
 /// What a piece of work does with a resource's contents.

@@ -1,4 +1,5 @@
-//! The status words that launches report panics in. Each is lent to one launch at a time.
+//! The status words that launches report panics in. Each is lent to one entry of the ledger
+//! at a time, and holds 0 while it is free, so that a launch need not touch it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -59,17 +60,16 @@ impl FreeWords {
     /// one.
     #[inline]
     pub fn take(&mut self, device: usize) -> Option<Address> {
-        let word = self.of(device)?.pop()?;
-        // A needless store would take the line from the caches that only read it.
-        if word_at(word).load(Ordering::Relaxed) != 0 {
-            word_at(word).store(0, Ordering::SeqCst);
-        }
-        Some(word)
+        self.of(device)?.pop()
     }
 
     #[inline]
     pub fn give_back(&mut self, device: usize, word: Address) {
         if let Some(words) = self.of(device) {
+            // A needless store would take the line from the caches that only read it.
+            if word_at(word).load(Ordering::Relaxed) != 0 {
+                word_at(word).store(0, Ordering::SeqCst);
+            }
             words.push(word);
         }
     }

@@ -45,14 +45,11 @@ impl Pages {
         Ok(())
     }
 
-    /// Takes a word that holds 0, and lets `lend` put it in the ledger under the same lock.
+    /// Runs `take` under the ledger's lock, and again with one more page if it finds no free word.
     #[inline]
-    pub fn take_word(&self, lend: impl Fn(&mut Ledger, Address)) -> Result<Address> {
+    pub fn take_word(&self, take: impl Fn(&mut Ledger) -> Option<Address>) -> Result<Address> {
         loop {
-            let taken = with_ledger(|ledger| {
-                ledger.words.take(self.streams.id()).inspect(|&word| lend(ledger, word))
-            });
-            match taken {
+            match with_ledger(&take) {
                 Some(word) => return Ok(word),
                 None => self.grow()?,
             }

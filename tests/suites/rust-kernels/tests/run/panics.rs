@@ -1,6 +1,8 @@
 //! A panic ends its thread, and belongs to its launch. What depends on that launch says where it
 //! was, and all other work goes on.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -320,16 +322,70 @@ fn a_panic_is_not_lost_among_thousands_of_launches() -> Result<()> {
     let device = device();
     let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
     let stream = gpu.stream()?;
-    let [mut poisoned, mut copy, mut sums] = buffers(gpu);
+    let ([mut poisoned, mut copy], mut sums) = (buffers(gpu), buffers::<2>(gpu));
     let gate = (gpu.api() == ComputeApi::Cpu).then(|| hold_back(&stream)).transpose()?;
     adder.panic(&stream, &mut poisoned)?;
-    (0..4200).try_for_each(|_| adder.succeed(&stream, &mut sums))?;
+    (0..4200).try_for_each(|turn| adder.succeed(&stream, &mut sums[turn % 2]))?;
     stream.copy(&mut copy, &poisoned)?;
     drop((gate, poisoned));
-    (0..3000).try_for_each(|_| adder.succeed(&stream, &mut sums))?;
-    assert_eq!(sums.to_vec()?, SUMS);
+    (0..3000).try_for_each(|turn| adder.succeed(&stream, &mut sums[turn % 2]))?;
+    assert_eq!(sums[1].to_vec()?, SUMS);
     assert_poisoned(copy.to_vec());
     gpu.sync()
+}
+
+/// Such launches share a word, but not across work that could tell them apart.
+#[test]
+fn a_panic_among_launches_on_the_same_buffers_poisons_only_what_follows() -> Result<()> {
+    let device = device();
+    let (gpu, adder) = (&device.gpu, Adder::on(&device.gpu)?);
+    let (stream, other) = (gpu.stream()?, gpu.stream()?);
+    let [mut output, mut early, mut late, mut beside] = buffers(gpu);
+    let gate = hold_back(&stream)?;
+    (0..3).try_for_each(|_| adder.succeed(&stream, &mut output))?;
+    other.copy(&mut early, &output)?;
+    adder.succeed(&stream, &mut output)?;
+    let earlier = stream.record()?;
+    adder.succeed(&stream, &mut output)?;
+    adder.panic(&stream, &mut output)?;
+    adder.succeed(&stream, &mut output)?;
+    adder.succeed(&stream, &mut beside)?;
+    stream.copy(&mut late, &output)?;
+    drop(gate);
+    assert_poisoned(late.to_vec());
+    assert_eq!([early.to_vec()?, beside.to_vec()?], [SUMS; 2]);
+    earlier.sync().and(other.sync())?;
+    assert_poisoned(output.to_vec());
+    assert_poisoned(stream.sync());
+    gpu.sync()
+}
+
+#[test]
+fn a_stream_with_a_full_queue_does_not_hold_up_another_device() -> Result<()> {
+    /// What the CPU back end queues on one stream.
+    const QUEUE: u32 = 1 << 16;
+    let (first, second) = (Gpu::isolated_cpu()?, Gpu::isolated_cpu()?);
+    let (full, free, adder) = (first.stream()?, second.stream()?, Adder::on(&second)?);
+    let ([mut sums, mut filled], mut outputs) = (buffers(&first), buffers::<2>(&second));
+    let (gate, opened) = mpsc::channel();
+    let stuck = Adder::on(&first)?;
+    drop(full.callback(move || _ = opened.recv_timeout(Duration::from_secs(60)))?);
+    stuck.succeed(&full, &mut sums)?;
+    let fills = AtomicU32::new(0);
+    std::thread::scope(|scope| {
+        let filler = scope.spawn(|| {
+            (0..QUEUE + 9).try_for_each(|_| full.fill(&mut filled, fills.fetch_add(1, Relaxed)))
+        });
+        while fills.load(Relaxed) < QUEUE - 9 && !filler.is_finished() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        // These are enough to have the ledger trimmed.
+        (0..5000).try_for_each(|turn| adder.succeed(&free, &mut outputs[turn % 2]))?;
+        assert!(gate.send(()).is_ok(), "the launches waited until the callback gave up");
+        filler.join().unwrap()
+    })?;
+    assert_eq!([sums.to_vec()?, outputs[1].to_vec()?], [SUMS; 2]);
+    Ok(())
 }
 
 #[test]
