@@ -6,52 +6,72 @@
 
 use std::ops::Range;
 
-use crate::{Token, TokenKind};
+use crate::Token;
 
 const TURN: &str = "::simt_host::note_turn()";
 
-/// Returns the edits to the user's own `code`.
-pub fn edits(code: &[Token<'_>]) -> Vec<(Range<usize>, String)> {
+/// Returns the edits to the loops whose keyword is the user's. Their other tokens may come from
+/// a macro of the system's.
+pub fn edits(code: &[Token<'_>], is_users: &[bool]) -> Vec<(Range<usize>, String)> {
     let is_unseen = |word: &str| {
         word == "volatile" || word.starts_with("__atomic_") || word.starts_with("__sync_")
     };
-    if !code.iter().any(|token| is_unseen(token.text)) {
+    if !code.iter().zip(is_users).any(|(token, &is_users)| is_users && is_unseen(token.text)) {
         return Vec::new();
     }
     let text = |at: usize| code.get(at).map_or("", |token| token.text);
+    let before = |at: usize| code[at].start..code[at].start;
     let after = |at: usize| code[at].end()..code[at].end();
-    let mut edits = Vec::new();
+    // A header that an option includes comes before the function's declaration.
+    let first = code.iter().position(|token| token.text == "note_turn").unwrap_or(0);
+    // `open_dos` has the depth of each `do` whose `while` is still to come.
+    let (mut edits, mut depth, mut open_dos) = (Vec::new(), 0, Vec::new());
     for (at, token) in code.iter().enumerate() {
+        depth += depth_change(token);
+        open_dos.extend((token.text == "do").then_some(depth));
+        // The body of a `do` is one statement, so no loop in it starts after the end of another.
+        let ends_a_do = token.text == "while"
+            && open_dos
+                .pop_if(|open| *open == depth && matches!(text(at - 1), ";" | "}"))
+                .is_some();
+        if at < first || !is_users[at] {
+            continue;
+        }
         let whole = token.start..token.end();
         if token.text == "goto" && text(at + 2) == ";" {
             edits.extend([(whole, format!("{{ {TURN}; goto")), (after(at + 2), " }".to_owned())]);
             continue;
         }
-        let is_loop = matches!(token.text, "while" | "for");
+        let is_loop = matches!(token.text, "while" | "for") && text(at + 1) == "(";
         let Some(head) = is_loop.then(|| in_brackets(&code[at + 1..])).flatten() else { continue };
-        let last = at + 1 + head.len();
-        match token.text {
-            "for" if is_counted(head) => {}
-            "for" if text(last) == ";" => edits.push((after(last), TURN.to_owned())),
-            "for" => edits.push((after(last), format!(", {TURN}"))),
-            // This may be the end of a `do`, which must stay a `while`.
-            _ if text(last + 2) == ";" && is_declaration(head) => {}
-            _ if text(last + 2) == ";" => edits.push((after(at + 1), format!("{TURN}, "))),
+        let close = at + 2 + head.len();
+        // The call's type is `void`, so a comma beside it is never an overloaded one.
+        match (token.text, head) {
+            (_, [] | [Token { text: "0" | "false", .. }]) => {}
+            ("for", _) if is_counted(head) => {}
+            ("for", [.., Token { text: ";", .. }]) => edits.push((before(close), TURN.to_owned())),
+            ("for", _) => edits.push((before(close), format!(", {TURN}"))),
+            _ if ends_a_do => edits.push((after(at + 1), format!("{TURN}, "))),
+            // The condition stays whole, since it may be a declaration.
             _ => edits.extend([
                 (whole, "for".to_owned()),
                 (after(at + 1), ";".to_owned()),
-                (after(last), format!("; {TURN}")),
+                (before(close), format!("; {TURN}")),
             ]),
         }
     }
     edits
 }
 
-/// Returns what lies between the parenthesis that `code` starts with and its match.
+fn depth_change(token: &Token<'_>) -> i32 {
+    i32::from(matches!(token.text, "(" | "{")) - i32::from(matches!(token.text, ")" | "}"))
+}
+
+/// What lies between the parenthesis that `code` starts with and its match.
 fn in_brackets<'t, 'a>(code: &'t [Token<'a>]) -> Option<&'t [Token<'a>]> {
     let mut depth = 0;
     let close = code.iter().position(|token| {
-        depth += i32::from(token.text == "(") - i32::from(token.text == ")");
+        depth += depth_change(token);
         depth <= 0
     })?;
     code.get(1..close)
@@ -60,23 +80,18 @@ fn in_brackets<'t, 'a>(code: &'t [Token<'a>]) -> Option<&'t [Token<'a>]> {
 /// Returns whether a `for` goes over a range, or compares the variable that it steps and nothing
 /// else.
 fn is_counted(head: &[Token<'_>]) -> bool {
-    match Vec::from_iter(head.split(|token| token.text == ";"))[..] {
+    let mut depth = 0;
+    let parts = head.split(|token| {
+        depth += depth_change(token);
+        depth == 0 && token.text == ";"
+    });
+    match Vec::from_iter(parts)[..] {
         [_, [counter, comparison, bound @ ..], step] => {
             matches!(comparison.text, "<" | ">")
                 && step.iter().any(|token| token.text == counter.text)
                 && !bound.iter().any(|token| matches!(token.text, "|" | "&"))
         }
-        [_] => true,
-        _ => false,
+        [_, _, _] => false,
+        _ => true,
     }
-}
-
-/// Returns whether a condition seems to declare a variable, as in `while (Node* next = pop())`.
-fn is_declaration(head: &[Token<'_>]) -> bool {
-    let is_in_declarator =
-        |token: &&Token<'_>| token.kind == TokenKind::Word || "*&:<>,".contains(token.text);
-    let (declarator, rest) = head.split_at(head.iter().take_while(is_in_declarator).count());
-    declarator.len() > 1
-        && declarator[declarator.len() - 1].kind == TokenKind::Word
-        && matches!(rest, [first, second, ..] if first.text == "{" || first.text == "=" && second.text != "=")
 }

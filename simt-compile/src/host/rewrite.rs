@@ -22,11 +22,11 @@ const NOT_NAMES: [&str; 6] =
 pub fn to_plain_cpp(text: &str) -> String {
     let mut rewriter = Rewriter::default();
     let all = tokens(text);
-    let (mut in_system_header, mut in_dialect, mut users_code) = (false, false, Vec::new());
+    let (mut in_system_header, mut in_dialect, mut is_users) = (false, false, Vec::new());
     for line in all.chunk_by(|a, b| a.in_directive == b.in_directive && !opens_directive(b)) {
         let words: Vec<_> = line.iter().take(6).map(|token| token.text).collect();
-        if !(line[0].in_directive || in_system_header || in_dialect) {
-            users_code.extend_from_slice(line);
+        if !line[0].in_directive {
+            is_users.resize(is_users.len() + line.len(), !(in_system_header || in_dialect));
         }
         match words[..] {
             _ if !line[0].in_directive => rewriter.code.extend(line.iter().map(|&token| {
@@ -51,7 +51,7 @@ pub fn to_plain_cpp(text: &str) -> String {
             _ => {}
         }
     }
-    rewriter.edits.extend(super::loops::edits(&users_code));
+    rewriter.edits.extend(super::loops::edits(&rewriter.code, &is_users));
     rewriter.find_edits();
     rewriter.apply(text)
 }

@@ -27,6 +27,8 @@ fn loops_that_cannot_spin_are_left_alone() {
     for text in [
         "void f(int n) { while (n) n--; }",
         "void f(volatile int* p) { for (int i = 0; i < 9; i++) p[i] = 0; for (int x : xs); }",
+        "void f(volatile int* p) { do *p = 0; while (0); for (auto xs = g(); int x : xs); }",
+        "void forced(volatile int* p) { while (*p); }\n# 1 \"<simt CPU>\"\nvoid note_turn();",
         "# 1 \"<simt CPU>\"\nvolatile int x;\n# 1 \"k.cu\"\nvoid f(int n) { while (n) n--; }",
     ] {
         assert_eq!(rewrite::to_plain_cpp(text), text);

@@ -178,6 +178,53 @@ fn any_loop_over_a_volatile_lets_other_threads_run() {
 }
 
 #[test]
+fn loops_keep_their_meaning_in_a_source_with_a_volatile() {
+    let text = r#"
+        #include <errno.h>
+        struct Pair { int at[2]; int* begin() { return at; } int* end() { return at + 2; } };
+        template <class F> Pair make(F f) { return {{f(), f()}}; }
+        template <int N> struct Left {
+            int n;
+            explicit operator bool() const { return n > 0; }
+            Left& operator--() { n--; return *this; }
+            template <class T> void operator,(T&&) = delete;
+        };
+        template <class T, int N> void operator,(T&&, Left<N>) = delete;
+        constexpr int halvings(int n) { int count = 0; do count++; while (n /= 2); return count; }
+        extern "C" __global__ void loops() {
+            static_assert(halvings(5) == 3, "");
+            int codes[] = {1, 2, EINVAL}, i = 0, n = 0;
+            volatile int* p = codes;
+            while (p[i] != EINVAL) i++;
+            for (; n != 2 * EINVAL; n += EINVAL) i++;
+            do i++; while (EINVAL == n);
+            assert(i == 5);
+            for (int v : make([] { return 1; })) i += v;
+            for (n = [] { int two = 2; return two; }(); n; n--) i++;
+            assert(i == 9);
+            while (Left<1> left{--i - 7});
+            while (decltype(i) more = --i - 5);
+            while ([[maybe_unused]] int (*none)() = nullptr);
+            assert(i == 5);
+            for (Left<1> left{2}; left; --left) i++;
+            Left<1> left{2};
+            do i++; while (--left);
+            assert(i == 9);
+            do while (int more = --i - 7); while (n);
+            do if (n) {} else do { while (int more = --i - 5); } while (n); while (n);
+            #pragma unroll 2
+            while (i != 3) i--;
+            #pragma GCC unroll 2
+            while (i != 1) i--;
+            _Pragma("unroll") for (; i != 0; i--) n++;
+            assert(i == 0 && n == 1);
+        }
+    "#;
+    let output = compile(&Source::new("k.cu", text)).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(run(&unsafe { load(&output.code) }.unwrap(), "loops", grid(1, 2), &[]), Ok(()));
+}
+
+#[test]
 fn faults_name_the_source_line() {
     let module = sample();
     let expected = format!(
