@@ -6,13 +6,23 @@ use super::macros::{Piece, bracket_len};
 /// The binary operators, by rising precedence.
 const OPERATORS: [&str; 11] =
     ["?", "||", "&&", "|", "^", "&", "== !=", "<= >= < >", "<< >>", "+ -", "* / %"];
-/// An expression that nests more deeply is taken to be false.
+/// An expression that nests more deeply has no value.
 const MAX_DEPTH: usize = 100;
 
-/// Evaluates a condition. One that is malformed counts as 0, and is left for the compiler to
-/// report.
-pub(super) fn holds(mut pieces: &[Piece<'_>]) -> bool {
-    value(&mut pieces, 0, 0).is_some_and(|value| value != 0)
+/// Evaluates a condition. A malformed one has no value, and is left for the compiler to report.
+pub(super) fn holds(mut pieces: &[Piece<'_>]) -> Option<bool> {
+    value(&mut pieces, 0, 0).filter(|_| pieces.is_empty()).map(|value| value != 0)
+}
+
+/// Returns whether the compiler may find another value. It may know more macros, and its
+/// unsigned numbers wrap.
+pub(super) fn is_guess(pieces: &[Piece<'_>]) -> bool {
+    let has = |wanted: fn(TokenKind, &str) -> bool| {
+        pieces.iter().any(|piece| wanted(piece.kind, &piece.text))
+    };
+    has(|kind, text| kind == TokenKind::Word && !matches!(text, "true" | "false"))
+        || has(|kind, text| kind == TokenKind::Literal && text.contains(['u', 'U']))
+            && has(|_, text| matches!(text, "-" | "~"))
 }
 
 /// Reads an expression whose operators have at least this precedence.
@@ -91,11 +101,12 @@ fn conditions_have_their_values_in_cpp() {
     for text in
         ["1 + 2 * 3 == 7", "1 << 4 >= 0x10UL && !UNSET", "010 == 8 ? -1 < 0 : 0", "8 - 4 - 4 || ~0"]
     {
-        assert!(holds(text), "{text}");
+        assert_eq!(holds(text), Some(true), "{text}");
     }
-    for text in
-        ["", "8 - 4 - 4", "(1 | 2) & 4", "__has_builtin(x) && 1", "1 / 0", "1 ? 0 : 1", "1 +"]
-    {
-        assert!(!holds(text), "{text}");
+    for text in ["8 - 4 - 4", "(1 | 2) & 4", "__has_builtin(x) && 1", "1 / 0", "1 ? 0 : 1"] {
+        assert_eq!(holds(text), Some(false), "{text}");
+    }
+    for text in ["", "1 +", "'a' == 97", "1 and 0"] {
+        assert_eq!(holds(text), None, "{text}");
     }
 }

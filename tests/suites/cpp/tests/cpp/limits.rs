@@ -35,6 +35,7 @@ fn headers_that_include_each_other() {
         ("#ifndef NAME_H\n#define NAME_HH\n", "#endif", Some("give each header `#pragma once`")),
         ("#ifndef NAME_H\n#define NAME_H\n", "#endif", None),
         ("#pragma once\n", "", None),
+        ("_Pragma(\"once\")\n", "", None),
     ] {
         let [a, b, c] =
             [["a", "b", "c"], ["b", "c", "a"], ["c", "a", "b"]].map(|[own, one, two]| {
