@@ -14,8 +14,8 @@
 //!
 //! - A wild pointer is a real one.
 //! - Under `panic = "abort"`, a panic in a kernel aborts.
-//! - The overflow of a thread's 640 KiB of stack, and a spin that keeps the rest of its block from
-//!   running, stop the process. On Linux a message names the kernel and the cause.
+//! - The overflow of a thread's 640 KiB of stack stops the process, and a spin that it cannot see
+//!   keeps the rest of its block from running. On Linux a message names the kernel and the cause.
 //! - It cannot see where a warp's branches join, so the order of shuffles and votes that name no
 //!   exact lanes is a guess. The repository's `docs/testing.md` says when it is wrong.
 //!

@@ -15,7 +15,7 @@ mod waiting;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
@@ -86,6 +86,8 @@ pub struct Call {
     grid: Grid,
     args: Box<[MaybeUninit<u8>]>,
     blocks: u64,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "spins are seen on Linux"))]
+    has_warned_of_spin: AtomicBool,
 }
 
 impl Call {
@@ -104,7 +106,7 @@ impl Call {
         } else if !matches!(warp_size, 32 | 64) {
             format!("a warp has 32 or 64 threads, not {warp_size}")
         } else if let Ok(blocks) = u64::try_from(volume(blocks)) {
-            return Ok(Self { function, grid, args, blocks });
+            return Ok(Self { function, grid, args, blocks, has_warned_of_spin: false.into() });
         } else {
             format!("a {blocks} grid has too many blocks")
         };

@@ -1,13 +1,15 @@
 //! Signal handlers, which name the cause when a kernel overflows its stack, divides by zero or
-//! spins without end, and catch its reads of shared memory that it was not given.
+//! spins for long, and catch its reads of shared memory that it was not given.
 //!
 //! The handlers are installed at the first launch, and pass on whatever is not a kernel's doing.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Once, OnceLock};
-use std::{fmt, mem, process, ptr};
+use std::{fmt, mem, ptr};
 
 use simt_abi::Dim3;
 use simt_abi::host::HostBlock;
@@ -22,6 +24,8 @@ const HANDLER_STACK_BYTES: usize = 64 << 10;
 
 /// What the process did with each of `SIGNALS` before.
 static EARLIER: [OnceLock<libc::sigaction>; 3] = [const { OnceLock::new() }; 3];
+/// Whether each earlier handler has been called, which is the end of one with `SA_RESETHAND`.
+static WAS_CALLED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 /// The launch that a host thread is running.
 #[derive(Clone, Copy)]
@@ -127,7 +131,9 @@ fn install() {
             libc::sigaction(signal, ptr::null(), &mut action);
             earlier.get_or_init(|| action);
             action.sa_sigaction = handle as *const () as usize;
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
+            // A handler that jumps out needs its signal left unblocked. Samples must not nest.
+            action.sa_flags &= if signal == TICK { 0 } else { libc::SA_NODEFER };
+            action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;
             libc::sigaction(signal, &action, ptr::null_mut());
         }
     }
@@ -149,9 +155,10 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, state: *m
             match signal {
                 libc::SIGSEGV if context.shared.absorb_fault(address) => return,
                 libc::SIGSEGV if stack::is_guard(context.yielder.get().addr(), address) => {
-                    running.report(&stack::Overflow);
+                    running.report("failed", &stack::Overflow);
                 }
                 libc::SIGFPE => running.report(
+                    "failed",
                     &"a thread divided an integer by zero, or the least one by -1, which on a GPU \
                       gives an arbitrary value; test the divisor first",
                 ),
@@ -166,15 +173,17 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, state: *m
 unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, state: *mut c_void) {
     type Plain = unsafe extern "C" fn(c_int);
     type Detailed = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-    let earlier =
-        SIGNALS.iter().position(|&known| known == signal).and_then(|at| EARLIER[at].get());
-    let Some(earlier) = earlier else { return };
-    // SAFETY: an action's flags say which signature its handler has.
+    let Some(at) = SIGNALS.iter().position(|&known| known == signal) else { return };
+    let Some(earlier) = EARLIER[at].get() else { return };
+    let is_spent = earlier.sa_flags & libc::SA_RESETHAND != 0 && WAS_CALLED[at].swap(true, Relaxed);
+    // SAFETY: `info` is this signal's, and an action's flags say which signature its handler has.
     unsafe {
-        match earlier.sa_sigaction {
+        match if is_spent { libc::SIG_DFL } else { earlier.sa_sigaction } {
             libc::SIG_DFL | libc::SIG_IGN if signal == TICK => {}
+            // A signal that was sent can be ignored, but a fault cannot.
+            libc::SIG_IGN if (*info).si_code <= 0 => {}
             libc::SIG_DFL | libc::SIG_IGN => {
-                libc::sigaction(signal, earlier, ptr::null_mut());
+                libc::signal(signal, libc::SIG_DFL);
                 libc::raise(signal);
             }
             handler if earlier.sa_flags & libc::SA_SIGINFO != 0 => {
@@ -186,7 +195,8 @@ unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, state: *mut c_void)
 }
 
 impl Running {
-    /// Stops the process if the kernel's thread is waiting for something that cannot run.
+    /// Warns, once in a launch, if the kernel's thread may be waiting for one that cannot run. It
+    /// may as well be waiting for the host or another block, so it goes on.
     unsafe fn sample(self, state: &libc::ucontext_t) {
         // SAFETY: as in `handle`. Only this handler uses the detector, and it does not nest.
         unsafe {
@@ -196,14 +206,14 @@ impl Running {
                 spins.restart();
             } else if let Some(hash) = spin::hash(state, context.yielder.get().addr(), block_idx)
                 && spins.is_stuck_after(hash)
+                && !(*self.call).has_warned_of_spin.swap(true, Relaxed)
             {
-                self.report(&spin::Stuck);
-                process::abort();
+                self.report("may be stuck", &spin::Stuck);
             }
         }
     }
 
-    unsafe fn report(self, problem: &dyn fmt::Display) {
+    unsafe fn report(self, verdict: &str, problem: &dyn fmt::Display) {
         let mut line = [0; 2048];
         let mut rest = &mut line[..];
         // SAFETY: as in `handle`, and the bytes to write are those that were filled.
@@ -212,10 +222,63 @@ impl Running {
             let name = &call.function.name;
             let _ = writeln!(
                 rest,
-                "simt: kernel `{name:.1024}` failed in block ({x}, {y}, {z}): {problem}"
+                "simt: kernel `{name:.1024}` {verdict} in block ({x}, {y}, {z}): {problem}"
             );
             let unused = rest.len();
             libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len() - unused);
+        }
+    }
+}
+
+#[cfg(test)]
+#[expect(clippy::undocumented_unsafe_blocks, reason = "each call gets valid arguments")]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::Command;
+
+    use super::*;
+
+    extern "C" fn say_whether_blocked(signal: c_int) {
+        unsafe {
+            let mut mask = mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &mut mask);
+            let word = if libc::sigismember(&mask, signal) == 1 { "blocked " } else { "open " };
+            libc::write(libc::STDERR_FILENO, word.as_ptr().cast(), word.len());
+        }
+    }
+
+    #[test]
+    fn an_earlier_handler_keeps_its_flags() {
+        const CASE: &str = "SIGNAL_AND_FLAGS";
+        if let Ok(case) = std::env::var(CASE) {
+            let (signal, flags) = case.split_once(' ').unwrap();
+            let signal = signal.parse().unwrap();
+            unsafe {
+                let mut action = mem::zeroed::<libc::sigaction>();
+                action.sa_sigaction = say_whether_blocked as *const () as usize;
+                action.sa_flags = flags.parse().unwrap();
+                libc::sigaction(signal, &action, ptr::null_mut());
+                install();
+                libc::raise(signal);
+                libc::raise(signal);
+            }
+            return;
+        }
+        // A core file would go to the working folder.
+        let dir = tempfile::tempdir().unwrap();
+        for signal in SIGNALS {
+            let is_fault = signal != TICK;
+            for (flags, said, death) in [
+                (0, "blocked blocked ", None),
+                (libc::SA_NODEFER, if is_fault { "open open " } else { "blocked blocked " }, None),
+                (libc::SA_RESETHAND, "blocked ", is_fault.then_some(signal)),
+            ] {
+                let mut child = Command::new(std::env::current_exe().unwrap());
+                child.arg("an_earlier_handler_keeps_its_flags").current_dir(&dir);
+                let child = child.env(CASE, format!("{signal} {flags}")).output().unwrap();
+                let seen = (str::from_utf8(&child.stderr).unwrap(), child.status.signal());
+                assert_eq!(seen, (said, death), "signal {signal} with flags {flags:#x}");
+            }
         }
     }
 }

@@ -103,7 +103,7 @@ impl fmt::Display for Stuck {
         write!(
             f,
             "a thread has been spinning for {} s, and on the CPU the rest of its block cannot run \
-             meanwhile; call `pause()` or `__nanosleep` in its loop",
+             meanwhile; if it waits for one of them, call `pause()` or `__nanosleep` in its loop",
             (PERIOD * WINDOW as u32).as_secs()
         )
     }

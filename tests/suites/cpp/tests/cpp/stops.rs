@@ -13,7 +13,6 @@ use simt_test_support::{is_child, run, this_test};
 
 use crate::support::LIMIT;
 
-const SIGABRT: i32 = 6;
 const SIGSEGV: i32 = 11;
 const OVERFLOW: &str = "a thread has overflowed its stack of 640 KiB; move large local arrays";
 
@@ -101,27 +100,49 @@ fn a_division_by_zero() -> Result<()> {
     stops(SIGFPE, Some(cause), |gpu| gpu.compile(&Source::new("zero.cu", TEXT)))
 }
 
+/// This host thread's processor time, in hundredths of a second.
+fn ticks() -> u64 {
+    ticks_of("thread-self")
+}
+
+fn ticks_of(task: &str) -> u64 {
+    let stat = std::fs::read_to_string(format!("/proc/{task}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
+}
+
 #[test]
-fn a_spin_that_nothing_can_see() -> Result<()> {
+fn a_long_wait_for_the_host_gets_one_warning_and_goes_on() -> Result<()> {
     static FLAG: AtomicBool = AtomicBool::new(false);
-    static HOST: [HostKernel; 1] = [host_kernel!("doomed", |thread, _out: *mut i32| {
-        FLAG.fetch_or(thread.rank() == 5, Relaxed);
+    static HOST: [HostKernel; 1] = [host_kernel!("waits", |_thread| {
         while !FLAG.load(Relaxed) {
             std::hint::spin_loop();
         }
     })];
     // SAFETY: there is only the one kernel.
     static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) };
-    stops(SIGABRT, Some("a thread has been spinning for 10 s"), |gpu| gpu.load(&BUNDLE))
+    if !is_child() {
+        let child = run(&mut this_test(), LIMIT);
+        let warning =
+            "`waits` may be stuck in block (0, 0, 0): a thread has been spinning for 10 s";
+        assert!(child.status.success() && child.stderr.matches(warning).count() == 1, "{child}");
+        return Ok(());
+    }
+    std::thread::spawn(|| {
+        while ticks_of("self") < 1200 {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        FLAG.store(true, Relaxed);
+    });
+    let gpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
+    // SAFETY: it touches no buffer.
+    unsafe {
+        Kernel::<()>::new(&gpu.load(&BUNDLE)?, "waits")?.launch(LaunchParams::new(1, 2), ())?
+    };
+    gpu.sync()
 }
 
 #[test]
-fn a_computation_that_takes_as_long_is_not_stopped() -> Result<()> {
-    /// This host thread's processor time, in hundredths of a second.
-    fn ticks() -> u64 {
-        let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
-        stat.rsplit_once(") ").unwrap().1.split(' ').nth(11).unwrap().parse().unwrap()
-    }
+fn a_computation_that_takes_as_long_gets_no_warning() -> Result<()> {
     static HOST: [HostKernel; 1] = [host_kernel!("long", |thread| {
         let (start, mut sum) = (ticks(), 0_u64);
         while thread.rank() == 0 && ticks() < start + 1100 {
@@ -131,7 +152,8 @@ fn a_computation_that_takes_as_long_is_not_stopped() -> Result<()> {
     // SAFETY: there is only the one kernel.
     static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) };
     if !is_child() {
-        run(&mut this_test(), LIMIT).success();
+        let child = run(&mut this_test(), LIMIT);
+        assert!(child.status.success() && !child.stderr.contains("spinning"), "{child}");
         return Ok(());
     }
     let gpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
