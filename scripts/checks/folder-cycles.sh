@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# No folders of a published crate use each other in a circle.
+# No folders of any crate use each other in a circle.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-scripts/folder-cycles.py simt*/src
+scripts/folder-cycles.py simt*/src benches/src tests/{mocks,suites}/*/src
 
 # The check can fail: it must find a cycle that is planted in a copy, however that is spelled.
 copy=$(mktemp -d)

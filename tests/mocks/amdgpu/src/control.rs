@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use crate::instruction::{Decoded, Flow, action};
+use crate::machine::{Decoded, Flow, action};
 use crate::syntax::{Syntax, integer};
 use crate::waits::Counter;
 use crate::wave::{VCC, Wave};

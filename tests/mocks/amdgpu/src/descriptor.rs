@@ -2,7 +2,8 @@
 //! of "Kernel Descriptor" and "Initial Kernel Execution State" in LLVM's guide to AMDGPU.
 
 use crate::dispatch::Dispatch;
-use crate::memory::{BUFFER_IS_SCRATCH, Global};
+use crate::memory::BUFFER_IS_SCRATCH;
+use crate::space::Global;
 use crate::wave::{ACCUMULATORS, EXEC, NULL, TTMP, Wave};
 use crate::{Result, Target};
 

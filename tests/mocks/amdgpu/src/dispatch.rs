@@ -4,10 +4,9 @@ use std::{fmt, thread};
 
 use fastrand::Rng;
 
-use crate::alu::Frame;
 use crate::descriptor::{Descriptor, Position};
-use crate::instruction::{Flow, Machine};
-use crate::memory::Global;
+use crate::machine::{Flow, Frame, Machine};
+use crate::space::Global;
 use crate::waits::Waits;
 use crate::wave::Wave;
 use crate::{Card, Program, Result};

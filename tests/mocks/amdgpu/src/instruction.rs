@@ -1,39 +1,9 @@
 //! Turns an instruction's text into a closure, by asking each family in turn.
 
-use crate::alu::Frame;
-use crate::memory::Global;
+use crate::machine::Action;
 use crate::syntax::{Kind, Syntax};
 use crate::waits::{Halves, halves};
-use crate::wave::Wave;
 use crate::{Result, Target, alu, control, lanes, matrix, memory};
-
-/// What an instruction can reach.
-pub(crate) struct Machine<'a, 'card> {
-    pub wave: &'a mut Wave,
-    pub shared: &'a mut [u8],
-    pub global: &'a mut Global<'card>,
-    /// Room for the operands of two operations that run side by side.
-    pub frames: &'a mut [Frame; 2],
-}
-
-/// What the scheduler has to do after an instruction.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Flow {
-    Continue,
-    Sleep,
-    Barrier { arrives: bool, waits: bool },
-    End,
-}
-
-pub(crate) type Action = Box<dyn Fn(&mut Machine) -> Result<Flow> + Send + Sync>;
-
-/// A family's answer: `None` if the instruction is not one of its own.
-pub(crate) type Decoded = Result<Option<Action>>;
-
-/// The answer for an instruction after which the wave simply goes on.
-pub(crate) fn action(run: impl Fn(&mut Machine) -> Result + Send + Sync + 'static) -> Decoded {
-    Ok(Some(Box::new(move |machine| run(machine).map(|()| Flow::Continue))))
-}
 
 pub(crate) struct Instruction {
     pub run: Action,

@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::instruction::{Decoded, action};
+use crate::machine::{Decoded, action};
 use crate::syntax::{Syntax, integer};
 use crate::waits::Counter;
 use crate::wave::{Lanes, has_lane, lanes_of};

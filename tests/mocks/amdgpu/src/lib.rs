@@ -18,7 +18,7 @@
 //! |---|---|
 //! | `program`, `syntax`, `instruction` | From a code object to text, and from text to a closure |
 //! | `alu`, `control`, `lanes`, `matrix`, `memory` | The instructions, by family |
-//! | `wave`, `waits` | A wave's registers, and its outstanding loads |
+//! | `machine`, `wave`, `waits`, `space` | What they work on: registers, outstanding loads and memory |
 //! | `descriptor`, `dispatch` | How a wave starts, and which one runs next |
 //! | `tests` | Compares the arithmetic with AMD's pseudocode, and lists that text's errata |
 
@@ -28,9 +28,11 @@ mod descriptor;
 mod dispatch;
 mod instruction;
 mod lanes;
+mod machine;
 mod matrix;
 mod memory;
 mod program;
+mod space;
 mod syntax;
 mod target;
 #[cfg(test)]
@@ -39,8 +41,8 @@ mod waits;
 mod wave;
 
 pub use dispatch::{Dispatch, Fault, Packet};
-pub use memory::{Card, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 pub use program::Program;
+pub use space::{Card, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 pub use target::Target;
 
 /// What went wrong in one instruction. The dispatch adds where.

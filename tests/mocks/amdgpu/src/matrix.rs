@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use crate::alu::Value;
 use crate::alu::float::Float;
-use crate::instruction::{Decoded, action};
+use crate::machine::{Decoded, action};
 use crate::syntax::{Kind, Syntax};
 use crate::wave::Wave;
 use crate::{Result, Target};

@@ -41,7 +41,7 @@ pub fn test_binary(package: &str, name: &str) -> PathBuf {
     static WORKSPACE: OnceLock<String> = OnceLock::new();
     let list = |scope: &[&str]| cargo(&[scope, &["--message-format=json"]].concat()).stdout;
     let messages = if is_prebuilt() {
-        WORKSPACE.get_or_init(|| list(&["--workspace", "--all-targets"]))
+        WORKSPACE.get_or_init(|| list(&["--workspace", "--tests"]))
     } else {
         &list(&["--package", package, "--test", name])
     };

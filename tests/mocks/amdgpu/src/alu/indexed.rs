@@ -3,7 +3,7 @@
 use std::array;
 
 use crate::Result;
-use crate::instruction::{Decoded, action};
+use crate::machine::{Decoded, action};
 use crate::syntax::{Kind, Syntax};
 use crate::wave::{M0, VCC, Wave};
 

@@ -18,10 +18,10 @@ use half::f16;
 
 use self::float::Float;
 use self::operands::{Destination, Field, Rest};
-pub(crate) use self::operation::{Frame, Value};
+pub(crate) use self::operation::Value;
 use self::operation::{Operation, Type};
 use self::step::Step;
-use crate::instruction::{Decoded, action};
+use crate::machine::{Decoded, action};
 use crate::syntax::{Kind, Operand, Syntax};
 use crate::wave::EXEC;
 use crate::{Result, Target};

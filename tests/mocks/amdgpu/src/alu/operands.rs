@@ -2,8 +2,9 @@
 
 use half::f16;
 
-use super::operation::{Frame, Type};
+use super::operation::Type;
 use crate::Result;
+use crate::machine::Frame;
 use crate::syntax::{Kind, Operand};
 use crate::wave::{Wave, has_lane, lanes_of};
 

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use crate::wave::Lanes;
+use crate::machine::Frame;
 
 /// The type of an operand, which decides how it is read and written.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,22 +77,6 @@ impl<T: Value> Output for (T, bool) {
     const HAS_FLAG: bool = true;
     fn split(self) -> (u64, bool) {
         (self.0.raw(), self.1)
-    }
-}
-
-/// The operands and results of one operation.
-pub(crate) struct Frame {
-    pub lanes: usize,
-    pub inputs: [Lanes<u64>; 4],
-    pub values: Lanes<u64>,
-    pub flags: u64,
-    /// The lanes whose results are written.
-    pub active: u64,
-}
-
-impl Default for Frame {
-    fn default() -> Self {
-        Self { lanes: 0, inputs: [[0; 64]; 4], values: [0; 64], flags: 0, active: 0 }
     }
 }
 

@@ -3,9 +3,9 @@
 use half::f16;
 
 use super::operands::{Destination, Field, Rest, Source, flush_denormals};
-use super::operation::{Frame, Operation, Type, Value};
-use crate::instruction::{Decoded, Machine, action};
+use super::operation::{Operation, Type, Value};
 use crate::lanes::Dpp;
+use crate::machine::{Decoded, Frame, Machine, action};
 use crate::syntax::{Kind, Operand, Syntax};
 use crate::wave::{EXEC, VCC, Wave};
 use crate::{Result, Target};

@@ -2,9 +2,9 @@
 
 use super::addressing::Addressing;
 use super::atomic::{self, Atomic};
-use super::space::{Bytes, SHARED_APERTURE, Window};
 use super::{Width, returns_data};
-use crate::instruction::Machine;
+use crate::machine::Machine;
+use crate::space::{Bytes, SHARED_APERTURE, Window};
 use crate::syntax::{Kind, Syntax};
 use crate::waits::Counter;
 use crate::wave::{Lanes, Wave, lanes_of};
@@ -148,7 +148,8 @@ impl Touched<'_, '_, '_> {
         for lane in lanes_of(self.machine.wave.exec()) {
             let address = addresses[lane];
             let bytes = window.bytes(address, len, lane).or_else(|| {
-                window = Window::around(self.machine, address);
+                let Machine { wave, shared, global, .. } = self.machine;
+                window = Window::around(wave, shared, global, address);
                 self.used_shared |= window.start == SHARED_APERTURE;
                 self.used_other |= window.start != SHARED_APERTURE;
                 window.bytes(address, len, lane)

@@ -1,7 +1,7 @@
 //! How each family of memory instructions forms its lanes' addresses.
 
-use super::space::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::Result;
+use crate::space::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::syntax::Kind;
 use crate::wave::{Lanes, Wave};
 

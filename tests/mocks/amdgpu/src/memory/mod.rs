@@ -3,16 +3,13 @@
 mod access;
 mod addressing;
 mod atomic;
-mod space;
 
 use std::sync::atomic::{Ordering, fence};
 
 use self::access::Access;
 pub(crate) use self::addressing::BUFFER_IS_SCRATCH;
-pub(crate) use self::space::Global;
-pub use self::space::{Card, PRIVATE_APERTURE, Region, SHARED_APERTURE};
 use crate::Target;
-use crate::instruction::{Decoded, action};
+use crate::machine::{Decoded, action};
 use crate::syntax::Syntax;
 use crate::waits::Counter;
 

@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
-use std::rc::Rc;
 
 use super::functions::call;
 use super::number::{Format, Number, mask};
-use super::syntax::{Expression, Failure, Statement};
+use super::syntax::{Expression, Failure, Lambda, Statement};
 
 /// Each instruction's pseudocode, since some call others.
 pub type Manual = HashMap<String, Result<Vec<Statement>, Failure>>;
@@ -18,7 +17,7 @@ pub struct Scope<'a> {
     /// The bits of each variable that have been assigned.
     pub written: HashMap<String, i128>,
     arrays: HashSet<String>,
-    lambdas: HashMap<String, Rc<(Vec<String>, Vec<Statement>)>>,
+    lambdas: HashMap<String, Lambda>,
 }
 
 /// A variable, and the first bit and the format of a part of it.

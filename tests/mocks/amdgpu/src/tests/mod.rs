@@ -13,8 +13,9 @@ use std::cell::Cell;
 use fastrand::Rng;
 
 use self::number::{Format, Number, mask};
-use crate::instruction::{Instruction, Machine};
-use crate::memory::Global;
+use crate::instruction::Instruction;
+use crate::machine::Machine;
+use crate::space::Global;
 use crate::wave::{EXEC, Wave};
 use crate::{Card, Region, Result, Target};
 

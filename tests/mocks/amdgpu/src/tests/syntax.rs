@@ -19,12 +19,15 @@ pub enum Expression {
     Call(String, Vec<Expression>),
 }
 
+/// Its parameters and its body.
+pub type Lambda = Rc<(Vec<String>, Vec<Statement>)>;
+
 pub enum Statement {
     Array(String),
     Assign(Expression, &'static str, Expression),
     If(Expression, Vec<Statement>, Vec<Statement>),
     For(String, Expression, Expression, Vec<Statement>),
-    Lambda(String, Rc<(Vec<String>, Vec<Statement>)>),
+    Lambda(String, Lambda),
     Return(Expression),
     Break,
 }

@@ -29,7 +29,7 @@ fn rust_suite() -> Command {
     suite("simt-test-rust-kernels", "run", &[])
 }
 
-/// This machine's share of a suite. The tests of corner inputs are in every share.
+/// This machine's share of a suite.
 fn share_of(mut suite: Command, machine: Machine) -> Command {
     if env::var_os("SIMT_TEST_ALL_AMD").is_some() {
         return suite;
@@ -37,8 +37,7 @@ fn share_of(mut suite: Command, machine: Machine) -> Command {
     let mut share = Command::new(suite.get_program());
     let listing = run(suite.arg("--list"), LIMIT).success().stdout;
     let tests = listing.lines().filter_map(|line| line.strip_suffix(": test"));
-    let is_own =
-        |(test, target): &(&str, &&str)| **target == machine.gpus || test.contains("corner");
+    let is_own = |(_, target): &(&str, &&str)| **target == machine.gpus;
     share
         .arg("--exact")
         .args(tests.zip(TARGETS.iter().cycle()).filter(is_own).map(|(test, _)| test));

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::Result;
-use crate::instruction::Machine;
+use crate::wave::Wave;
 
 /// The flat address of a block's shared memory.
 pub const SHARED_APERTURE: u64 = 1 << 48;
@@ -81,7 +81,7 @@ impl<'a> Global<'a> {
 
 /// A range of flat addresses that one instruction may touch. Its lanes mostly share one.
 #[derive(Clone, Copy)]
-pub(super) struct Window {
+pub(crate) struct Window {
     pub start: u64,
     len: u64,
     host: *mut u8,
@@ -94,15 +94,15 @@ impl Window {
     pub const NONE: Self =
         Self { start: 0, len: 0, host: std::ptr::null_mut(), lane_stride: 0, is_remote: false };
 
-    pub fn around(machine: &mut Machine, address: u64) -> Self {
-        let (start, wave) = (address >> 32 << 32, &mut *machine.wave);
+    pub fn around(wave: &mut Wave, shared: &mut [u8], global: &mut Global, address: u64) -> Self {
+        let start = address >> 32 << 32;
         let (len, host, lane_stride) = match start {
-            SHARED_APERTURE => (machine.shared.len(), machine.shared.as_mut_ptr(), 0),
+            SHARED_APERTURE => (shared.len(), shared.as_mut_ptr(), 0),
             PRIVATE_APERTURE => {
                 let each = wave.scratch.len() / wave.size;
                 (each, wave.scratch.as_mut_ptr(), each)
             }
-            _ => return machine.global.window(address),
+            _ => return global.window(address),
         };
         Self { start, len: len as u64, host, lane_stride, is_remote: false }
     }
