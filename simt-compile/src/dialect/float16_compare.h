@@ -17,8 +17,8 @@ SIMT_FN bool __hisnan(SIMT_H __a) { return __a != __a; }
 SIMT_FN SIMT_H2 __hisnan2(SIMT_H2 __a) { return SIMT_H2((float)__hisnan(__a.x), (float)__hisnan(__a.y)); }
 SIMT_FN int __hisinf(SIMT_H __a) { return ((float)__a == SIMT_INFINITY) - ((float)__a == -SIMT_INFINITY); }
 
-#define SIMT_EXTREME(name) \
+#define SIMT_H_EXTREME(name) \
     SIMT_EXTRA SIMT_H name##_nan(SIMT_H __a, SIMT_H __b) { return __hisnan(__a) ? __a : __hisnan(__b) ? __b : name(__a, __b); } \
     SIMT_EXTRA SIMT_H2 name##2(SIMT_H2 __a, SIMT_H2 __b) { return SIMT_H2(name(__a.x, __b.x), name(__a.y, __b.y)); } \
     SIMT_EXTRA SIMT_H2 name##2_nan(SIMT_H2 __a, SIMT_H2 __b) { return SIMT_H2(name##_nan(__a.x, __b.x), name##_nan(__a.y, __b.y)); }
-SIMT_EXTREME(__hmax) SIMT_EXTREME(__hmin)
+SIMT_H_EXTREME(__hmax) SIMT_H_EXTREME(__hmin)

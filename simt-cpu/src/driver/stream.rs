@@ -232,8 +232,8 @@ impl Stream {
     fn perform(self: &Arc<Self>, step: Step) -> bool {
         match step {
             Step::Work(_) if self.fault_state.status() != 0 => {}
-            // SAFETY: whoever submitted the work vouched for it.
             Step::Work(work) => {
+                // SAFETY: whoever submitted the work vouched for it.
                 unsafe { work.run() }.unwrap_or_else(|f| self.fault_state.report(f))
             }
             Step::Wait(mark) => return !mark.park(self),
