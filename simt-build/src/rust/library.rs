@@ -12,6 +12,11 @@ use super::system::{read, run};
 use super::toolchain::Sysroot;
 use crate::Error;
 
+/// What the compiler cannot know: why a name that the host has is missing.
+const NOTE: &str = "note: a GPU has `core`, but neither `std` nor allocation, so a package of kernels \
+                    and its dependencies must be `#![no_std]`. A module of kernels sees only what \
+                    build.rs names with `and_module` and `dependency`.";
+
 /// The generated package.
 pub(super) struct Package<'a> {
     pub name: &'a str,
@@ -39,7 +44,7 @@ impl Package<'_> {
         let result = run_cargo(self.origin, |cargo| self.configure(cargo, sysroot));
         let triple = sysroot.vendor.triple();
         result.map_err(|log| {
-            Error::new(format!("the kernels do not compile for {triple}:\n\n{log}{}", hint(&log)))
+            Error::new(format!("the kernels do not compile for {triple}:\n\n{log}\n\n{NOTE}"))
         })?;
 
         let output = self.target_dir.join(triple).join(PROFILE);
@@ -69,6 +74,8 @@ impl Package<'_> {
             .arg(self.folder.join("Cargo.toml"))
             // The host's build of the same source gives the warnings.
             .args(["--", "--cap-lints=allow"])
+            // It has the panic handler, which is needed even if no kernel names the crate.
+            .args(["-Zunstable-options", "--extern=force:simt_kernel"])
             .arg(remap);
     }
 
@@ -98,34 +105,9 @@ pub(super) fn run_cargo(origin: &Path, configure: impl Fn(&mut Command)) -> Resu
         configure(&mut cargo);
         run(&mut cargo)
     };
-    // The first cargo has nearly always fetched all that is needed.
-    match attempt(true) {
-        Err(log) if log.contains("offline") && !log.contains("could not compile") => attempt(false),
-        result => result,
-    }
-}
-
-/// What the compiler cannot know: why a name that the host has is missing.
-fn hint(log: &str) -> &'static str {
-    let mentions = |words: &[&str]| words.iter().any(|word| log.contains(word));
-    if mentions(&[
-        "`std`",
-        "`alloc`",
-        "`Vec`",
-        "`Box`",
-        "`String`",
-        "`vec`",
-        "`format`",
-        "`println`",
-    ]) {
-        "\n\nnote: a GPU has `core`, but neither `std` nor allocation. A package of kernels and its \
-         dependencies must be `#![no_std]`."
-    } else if mentions(&["E0432", "E0433"]) {
-        "\n\nnote: the device sees only the modules and the dependencies that build.rs names, with \
-         `and_module` and `dependency`."
-    } else {
-        ""
-    }
+    // The first cargo has nearly always fetched all that is needed. If the kernels are at fault,
+    // the lock file is complete by now, and the second attempt needs no network either.
+    attempt(true).or_else(|_| attempt(false))
 }
 
 /// The files after the colon of a makefile rule, in which a space of a name is escaped.

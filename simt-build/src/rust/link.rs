@@ -23,8 +23,6 @@ const PTX_OPTIONS: [&str; 2] = ["--emit=asm,llvm-ir", PTX_VERSION];
 /// The root of a program that has only the kernels.
 const ROOT: &str = "#![no_std] extern crate kernels;";
 
-const NO_KERNELS: &str = "the source that build.rs names has no `#[kernel]` function";
-
 pub(super) struct Linker<'a> {
     pub toolchain: &'a Toolchain,
     pub sysroot: &'a Sysroot,
@@ -120,7 +118,7 @@ impl Linker<'_> {
         if ir.contains(" ptx_kernel ") || ir.contains("@__simt_body.") {
             Ok(ir)
         } else {
-            Err(Error::new(NO_KERNELS))
+            Err(Error::new("the source that build.rs names has no `#[kernel]` function"))
         }
     }
 }
@@ -167,14 +165,7 @@ impl AmdProgram<'_> {
 }
 
 fn finish(command: &mut Command, target: &str) -> Result<(), Error> {
-    run(command).map(drop).map_err(|log| {
-        // Without a kernel, nothing has named `simt-kernel`.
-        if log.contains("#[panic_handler]") {
-            Error::new(NO_KERNELS)
-        } else {
-            back_end_failure(target, &log)
-        }
-    })
+    run(command).map(drop).map_err(|log| back_end_failure(target, &log))
 }
 
 /// Returns the start of LLVM's complaint, without its stack trace. It cannot point to a line of the

@@ -1,6 +1,9 @@
 //! The manifest of the package that is compiled for the device, derived from the user's.
 //!
 //! It is a workspace of its own, so that no feature that only the host wants reaches the device.
+//!
+//! `cargo metadata` cannot stand in for reading the user's: it refuses a package that is vendored
+//! below a workspace, and it leaves out `[patch]`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
