@@ -26,10 +26,6 @@ replace simt-core/src/order/held.rs 'timeline.raw_stream().wait_for(' 'Ok::<_, S
 # before it reports anything. So the copy frees nothing that work may use.
 replace simt-core/src/pool/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'
 
-# The tests of misuse take the newest build of `simt` that they find, which must not be this one.
-touch started
-trap 'find "$CARGO_TARGET_DIR/debug/deps" -name "libsimt-*.rlib" -newer started -delete' EXIT
-
 must_report() {
   local suite=$1 race=$2 output
   if output=$(SIMT_DEVICE=cpu cargo test --quiet --package simt-test-conformance --test "$suite" 2>&1); then

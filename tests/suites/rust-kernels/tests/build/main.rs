@@ -4,3 +4,9 @@ mod back_ends;
 mod code;
 mod package;
 mod stored;
+
+/// `TRYBUILD=overwrite` records the compiler's messages anew.
+#[test]
+fn misuse_does_not_compile() {
+    trybuild::TestCases::new().compile_fail("tests/build/misuse/*.rs");
+}

@@ -260,34 +260,3 @@ fn what_a_gpu_lacks_is_an_error_at_the_users_line() {
     package.edit("build.rs", "gfx9999", "sm_61");
     package.is_refused(&[], &["need sm_70 or later"]);
 }
-
-/// Each line that ends with `// error: words` must fail with those words, and no other line may.
-#[test]
-fn misuse_does_not_compile() {
-    let Some(package) = Package::from_manual() else { return };
-    package.configure(r#""cpu""#, "");
-    for source in [include_str!("misuse/types.rs"), include_str!("misuse/borrows.rs")] {
-        // The compiler quotes each line, which must not then hold the words.
-        let code = source.lines().filter_map(|line| line.split("// error: ").next());
-        package.write("src/main.rs", &Vec::from_iter(code).join("\n"));
-        let log = package.cargo("build", &[]).stderr;
-        let errors = Vec::from_iter(
-            log.split("\n\n")
-                .filter(|message| message.starts_with("error") && message.contains("-->")),
-        );
-        let mut expected = Vec::new();
-        for (line, number) in source.lines().zip(1..) {
-            if let Some((_, words)) = line.split_once("// error: ") {
-                let place = format!("--> src/main.rs:{number}:");
-                assert!(
-                    errors.iter().any(|error| error.contains(&place) && error.contains(words)),
-                    "{line}\n{log}"
-                );
-                expected.push(place);
-            }
-        }
-        for error in errors {
-            assert!(expected.iter().any(|place| error.contains(place)), "unexpected {error}");
-        }
-    }
-}

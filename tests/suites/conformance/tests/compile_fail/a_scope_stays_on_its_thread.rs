@@ -1,0 +1,10 @@
+use simt::*;
+
+fn send(_: impl Send) {}
+
+fn scope(gpu: Gpu) -> Result<()> {
+    send(gpu.lock()?);
+    Ok(())
+}
+
+fn main() {}
