@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use object::{LittleEndian as LE, elf};
+
 use super::{FunctionDecl, Need};
 
 #[cfg(unix)]
@@ -143,10 +145,6 @@ pub(super) const CUT_SHORT: &str = "it is cut short";
 pub(super) fn check_file(path: &Path) -> Result<(), String> {
     /// Far more than the headers of any library take.
     const HEADER_BYTES: u64 = 16 << 10;
-    const EM_X86_64: u16 = 62;
-    const EM_AARCH64: u16 = 183;
-    /// How an ELF file says that it is 64-bit, little-endian and of the one version that there is.
-    const FORMAT: [u8; 3] = [2, 1, 1];
 
     let unreadable = |error| format!("it cannot be read: {error}");
     let metadata = path.metadata().map_err(unreadable)?;
@@ -154,28 +152,31 @@ pub(super) fn check_file(path: &Path) -> Result<(), String> {
         return Err("it is not a file".to_owned());
     }
     let machine = match (std::env::consts::OS, std::env::consts::ARCH) {
-        ("linux", "x86_64") => EM_X86_64,
-        ("linux", "aarch64") if cfg!(target_endian = "little") => EM_AARCH64,
+        ("linux", "x86_64") => elf::EM_X86_64,
+        ("linux", "aarch64") if cfg!(target_endian = "little") => elf::EM_AARCH64,
         _ => return Ok(()),
     };
     let mut start = Vec::new();
     File::open(path)
         .and_then(|file| file.take(HEADER_BYTES).read_to_end(&mut start))
         .map_err(unreadable)?;
-    if !start.starts_with(b"\x7fELF") {
+    if !start.starts_with(&elf::ELFMAG) {
         return Err("it is not a library".to_owned());
     }
-    let header: &[u8; 64] = start.first_chunk().ok_or(CUT_SHORT)?;
-    let number = |bytes: &[u8]| bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-    if header[4..7] != FORMAT || number(&header[18..20]) != u64::from(machine) {
+    let (header, _) = object::from_bytes::<elf::FileHeader64<LE>>(&start).or(Err(CUT_SHORT))?;
+    let elf::Ident { class, data, version, .. } = header.e_ident;
+    let expected = (elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT, machine);
+    if (class, data, version, header.e_machine.get(LE)) != expected {
         return Err(format!("it is for another architecture than {}", std::env::consts::ARCH));
     }
     // Headers that lie further on, where patchelf may put them, are left to the loader.
-    let [offset, size, count] = [32..40, 54..56, 56..58].map(|at| number(&header[at]) as usize);
     let table =
-        start.get(offset..).filter(|_| size == 56).and_then(|rest| rest.get(..count * size));
-    let end = |segment: &[u8]| number(&segment[8..16]).saturating_add(number(&segment[32..40]));
-    if table.unwrap_or_default().chunks(56).any(|segment| end(segment) > metadata.len()) {
+        start.get(header.e_phoff.get(LE) as usize..).filter(|_| header.e_phentsize.get(LE) == 56);
+    let table = object::slice_from_bytes(table.unwrap_or_default(), header.e_phnum.get(LE).into());
+    let is_cut = |segment: &elf::ProgramHeader64<LE>| {
+        segment.p_offset.get(LE).saturating_add(segment.p_filesz.get(LE)) > metadata.len()
+    };
+    if table.is_ok_and(|(segments, _)| segments.iter().any(is_cut)) {
         return Err(CUT_SHORT.to_owned());
     }
     Ok(())
