@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use simt_image::KernelInfo;
 use simt_types::{CompileError, ComputeApi, compile_error};
 
+use super::dialect::{OwnHeader, Yields};
 use super::lexer::{Token, TokenKind, lex};
 use super::limits::Budget;
 use super::text::{self, Text};
@@ -23,6 +24,8 @@ const HEADER: &str = "simt_header_";
 pub struct Inputs {
     /// The source comes first.
     pub(super) files: Vec<File>,
+    /// The dialect's headers that they reach, each with the toolkit's file if that takes its place.
+    pub(super) own_headers: Vec<(&'static OwnHeader, Option<usize>)>,
     /// What was included or asked about, and is nowhere to be found.
     pub(super) unresolved: Vec<String>,
     /// Whether there is an `#include MACRO`, which only the compiler can follow.
@@ -64,7 +67,7 @@ enum Edit {
 
 pub(super) enum Found {
     File(usize),
-    StandIn(&'static str),
+    StandIn(&'static OwnHeader),
     Nowhere,
 }
 
@@ -121,9 +124,10 @@ impl Inputs {
         signatures::written_params(self.texts().map(|(_, text)| text), kernels)
     }
 
-    pub(super) fn has_float16_stand_in(&self) -> bool {
-        let mut edits = self.files.iter().flat_map(|file| &file.edits);
-        edits.any(|(_, edit)| matches!(edit, Edit::Replace(name) if dialect::is_float16(name.trim_matches('"'))))
+    /// Returns whether they reach a stand-in for a header that NVIDIA's toolkit has more in.
+    pub(super) fn could_use_toolkit(&self) -> bool {
+        let mut headers = self.own_headers.iter();
+        headers.any(|(header, file)| header.yields == Yields::ToToolkit && file.is_none())
     }
 
     /// The name and text of the source, then of each header.
@@ -177,8 +181,9 @@ impl Inputs {
                             edits.push((range, Edit::Include(file)));
                             self.files[index].includes.push((spelled.to_owned(), file));
                         }
-                        Found::StandIn(name) => {
-                            edits.push((range, Edit::Replace(format!("\"{name}\""))))
+                        Found::StandIn(header) => {
+                            edits.push((range, Edit::Replace(format!("\"{}\"", header.file))));
+                            self.reach(header, source, api)?;
                         }
                         Found::Nowhere => self.unresolved.push(spelled.to_owned()),
                     }
@@ -208,6 +213,26 @@ impl Inputs {
         edits.sort_by_key(|(range, _)| (range.start, range.end));
         self.files[index].edits = edits;
         Ok(())
+    }
+
+    /// Adds a header of the dialect, and those that it includes.
+    fn reach(
+        &mut self,
+        header: &'static OwnHeader,
+        source: &Source,
+        api: ComputeApi,
+    ) -> Result<(), CompileError> {
+        if self.own_headers.iter().any(|(known, _)| known.file == header.file) {
+            return Ok(());
+        }
+        if let (Yields::ToToolkit, Some(name)) = (header.yields, header.names().next())
+            && let Found::File(file) = self.find(name, false, 0, source, api)?
+        {
+            self.own_headers.push((header, Some(file)));
+            return Ok(());
+        }
+        self.own_headers.push((header, None));
+        header.includes().try_for_each(|included| self.reach(included, source, api))
     }
 
     /// Returns the macro that says that a file's `#pragma once` was reached. A source that a header
@@ -246,7 +271,7 @@ impl Inputs {
         let stand_in = dialect::stand_in(&spelled);
         let own_dir = includer.path.as_deref().and_then(Path::parent).filter(|_| quoted);
         let mut dirs: Vec<PathBuf> = own_dir.map(Path::to_owned).into_iter().collect();
-        if stand_in.is_none() || dialect::yields_to_include_dirs(&spelled, api) {
+        if stand_in.is_none_or(|header| header.yields_to_folders(&spelled, api)) {
             dirs.extend_from_slice(&source.include_dirs);
         }
         if Path::new(&spelled).is_absolute() {

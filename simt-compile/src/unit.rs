@@ -1,5 +1,6 @@
 //! A source made ready for a compiler: self-contained, with the dialect in front of it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use simt_types::CompileError;
@@ -54,9 +55,10 @@ impl Unit {
         if !inputs.unresolved.is_empty() {
             let has_one =
                 |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
-            let dir = compiler.toolkit_include_dirs().into_iter().find(has_one);
-            if let Some(dir) = dir.filter(|dir| !source.include_dirs.contains(dir)) {
-                return Self::unexpanded(&source.clone().include_dir(dir), compiler);
+            if compiler.toolkit_include_dirs().iter().any(has_one)
+                && let Some(source) = with_toolkit(source, compiler)
+            {
+                return Self::unexpanded(&source, compiler);
             }
         }
 
@@ -65,7 +67,7 @@ impl Unit {
         text += dialect::AFTER_DEFINES;
         text += &inputs.render(0);
 
-        let mut headers = dialect::headers(inputs.names_headers_by_macro);
+        let mut headers = own_headers(&inputs);
         for (index, file) in inputs.files.iter().enumerate().skip(1) {
             let name = header_file_name(index);
             if inputs.names_headers_by_macro && file.path.is_none() && is_plain(&file.name) {
@@ -94,13 +96,9 @@ impl Unit {
         inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
     }
 
-    /// Returns whether it may include the dialect's 16-bit floating-point types.
-    pub fn has_float16(&self) -> bool {
-        let headers = self.headers.iter().filter(|header| !dialect::is_float16(&header.name));
-        headers
-            .map(|header| &header.text)
-            .chain([&self.text])
-            .any(|text| dialect::names_float16(text))
+    /// Returns whether it may include the header that has this path in the dialect's folder.
+    pub(super) fn reaches(&self, path: &str) -> bool {
+        self.headers.iter().any(|header| header.name.strip_prefix("simt_") == Some(path))
     }
 
     pub(super) fn add_to(&self, key: &mut Key) {
@@ -109,6 +107,28 @@ impl Unit {
         key.add_all(&self.options);
         key.add_all(&self.instantiations);
     }
+}
+
+/// Returns the source with the folders of the vendor's toolkit, if that adds any.
+pub(super) fn with_toolkit(source: &Source, compiler: &dyn Compiler) -> Option<Source> {
+    let mut dirs = compiler.toolkit_include_dirs();
+    dirs.retain(|dir| !source.include_dirs.contains(dir));
+    (!dirs.is_empty()).then(|| dirs.into_iter().fold(source.clone(), Source::include_dir))
+}
+
+/// Returns the dialect's headers that the inputs reach. A macro may name any, by its usual name.
+fn own_headers(inputs: &Inputs) -> Vec<Header> {
+    let leads_to = |file: &str| format!("#include \"{file}\"\n");
+    let mut texts = BTreeMap::new();
+    for header in dialect::HEADERS.iter().filter(|_| inputs.names_headers_by_macro) {
+        texts.insert(header.file, header.text.to_owned());
+        texts.extend(header.names().map(|name| (name, leads_to(header.file))));
+    }
+    for &(header, file) in &inputs.own_headers {
+        let toolkits = file.map(|file| leads_to(&header_file_name(file)));
+        texts.insert(header.file, toolkits.unwrap_or_else(|| header.text.to_owned()));
+    }
+    texts.into_iter().map(|(name, text)| Header { name: name.to_owned(), text }).collect()
 }
 
 /// Returns whether a compiler that writes headers to a folder would stay inside it.

@@ -18,6 +18,7 @@ use simt_types::{CompileError, CompileErrorKind, compile_error};
 use self::entry::Entry;
 use super::key::Key;
 use super::names::plain_names;
+use super::unit::with_toolkit;
 use super::{CODE_HASH, Compiler, Goal, Inputs, Output, Source, Unit, outside, own_names};
 
 pub use disk::{DiskCache, Usage};
@@ -180,7 +181,7 @@ impl Cache {
     }
 }
 
-/// The stand-ins for NVIDIA's 16-bit headers compile fast and need no toolkit, but have only the
+/// The stand-ins for NVIDIA's headers compile fast and need no toolkit, but have only the
 /// dialect. A source that needs more gets a second try with the toolkit's own.
 fn run(
     compiler: &dyn Compiler,
@@ -193,10 +194,10 @@ fn run(
         Err(error) => inputs.explain(error),
     };
     if error.kind() == CompileErrorKind::Rejected
-        && inputs.has_float16_stand_in()
-        && let Some(dir) = compiler.toolkit_include_dirs().into_iter().next()
+        && inputs.could_use_toolkit()
+        && let Some(source) = with_toolkit(source, compiler)
     {
-        let (unit, inputs) = Unit::new(&source.clone().include_dir(dir), compiler)?;
+        let (unit, inputs) = Unit::new(&source, compiler)?;
         let mut output = compiler.compile(&unit, goal).map_err(|error| inputs.explain(error))?;
         if let Some(files) = &mut output.outside_files {
             // The key is that of the first try, which lacks the toolkit's headers.

@@ -1,44 +1,37 @@
 //! The part of the portable dialect that is the same for every compiler, and the headers that it
 //! stands in for.
 
+mod header;
+
 use simt_types::ComputeApi;
 
-use super::Header;
+use header::Yields::{Never, ToFolders, ToToolkit};
+use header::header;
+pub(super) use header::{OwnHeader, Yields};
 
 const CONSTANTS: &str = include_str!("constants.h");
 /// What NVRTC has built in, and is written once for the other compilers.
 const PORTABLE: &str = include_str!("conversions.h");
 
-const EMPTY: &str = "simt_empty.h";
-const MATH: &str = "simt_cmath.h";
-const HALF: &str = "simt_fp16.h";
-const BFLOAT: &str = "simt_bf16.h";
+/// Every header of ours, one to a row. They include each other as `"simt_PATH"`, and a compiler is
+/// handed only those that a source reaches.
+#[rustfmt::skip]
+pub(super) static HEADERS: &[OwnHeader] = &[
+    header!("empty.h").stands_in(Never, "cuda.h cuda_runtime.h cuda_runtime_api.h \
+        device_launch_parameters.h device_functions.h vector_types.h vector_functions.h \
+        math_functions.h math_constants.h hip/hip_runtime.h hip/hip_runtime_api.h \
+        hip/hip_vector_types.h"),
+    header!("empty.h").stands_in(ToFolders, "assert.h cassert float.h cfloat inttypes.h limits.h \
+        climits math.h stdbool.h stddef.h cstddef stdint.h cstdint stdio.h cstdio stdlib.h string.h"),
+    header!("cmath.h").stands_in(ToFolders, "cmath cstdlib cstring"),
 
-const HEADERS: [(&str, &str); 9] = [
-    (EMPTY, "\n"),
-    (MATH, include_str!("cmath.h")),
-    (HALF, include_str!("fp16.h")),
-    (BFLOAT, include_str!("bf16.h")),
-    ("simt_float16.h", include_str!("float16.h")),
-    ("simt_float16_types.h", include_str!("float16_types.h")),
-    ("simt_float16_math.h", include_str!("float16_math.h")),
-    ("simt_float16_compare.h", include_str!("float16_compare.h")),
-    ("simt_float16_memory.h", include_str!("float16_memory.h")),
-];
-
-/// Each of our headers, with the names that lead to it.
-const STAND_INS: [(&str, &str); 4] = [
-    (
-        EMPTY,
-        "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h \
-         vector_types.h vector_functions.h math_functions.h math_constants.h hip/hip_runtime.h \
-         hip/hip_runtime_api.h hip/hip_vector_types.h assert.h cassert \
-         float.h cfloat inttypes.h limits.h climits math.h stdbool.h stddef.h cstddef stdint.h \
-         cstdint stdio.h cstdio stdlib.h string.h",
-    ),
-    (MATH, "cmath cstdlib cstring"),
-    (HALF, "cuda_fp16.h hip/hip_fp16.h"),
-    (BFLOAT, "cuda_bf16.h hip/hip_bf16.h"),
+    header!("fp16.h").stands_in(ToToolkit, "cuda_fp16.h hip/hip_fp16.h"),
+    header!("bf16.h").stands_in(ToToolkit, "cuda_bf16.h hip/hip_bf16.h"),
+    header!("float16.h"),
+    header!("float16_types.h"),
+    header!("float16_math.h"),
+    header!("float16_compare.h"),
+    header!("float16_memory.h"),
 ];
 
 /// Follows the user's defines, which may turn assertions off.
@@ -56,42 +49,8 @@ pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
 }
 
 /// Returns our header for `#include <name>`.
-pub(super) fn stand_in(name: &str) -> Option<&'static str> {
-    let has = |names: &str| names.split(' ').any(|known| known == name);
-    STAND_INS.iter().find(|(_, names)| has(names)).map(|(header, _)| *header)
-}
-
-/// Returns whether this header of ours has a 16-bit floating-point type.
-pub(super) fn is_float16(header: &str) -> bool {
-    header == HALF || header == BFLOAT
-}
-
-/// Returns whether a text of a unit names one of those headers.
-pub(super) fn names_float16(text: &str) -> bool {
-    text.contains(HALF) || text.contains(BFLOAT)
-}
-
-/// Returns whether a file in an include folder is preferred to the stand-in. Users have their own
-/// `math.h`, and NVIDIA's other headers need its own 16-bit types; no vendor's header is of use
-/// elsewhere.
-pub(super) fn yields_to_include_dirs(name: &str, api: ComputeApi) -> bool {
-    match name {
-        "cuda_fp16.h" | "cuda_bf16.h" => api == ComputeApi::Cuda,
-        _ => !["cuda", "hip/", "device_", "vector_", "math_"]
-            .iter()
-            .any(|vendor| name.starts_with(vendor)),
-    }
-}
-
-/// Our headers; with `by_usual_names`, also under the names that they stand in for.
-pub(super) fn headers(by_usual_names: bool) -> Vec<Header> {
-    let header = |name: &str, text| Header { name: name.to_owned(), text };
-    let mut headers: Vec<_> =
-        HEADERS.iter().map(|(name, text)| header(name, (*text).to_owned())).collect();
-    for (ours, names) in STAND_INS.iter().filter(|_| by_usual_names) {
-        headers.extend(names.split(' ').map(|name| header(name, format!("#include \"{ours}\"\n"))));
-    }
-    headers
+pub(super) fn stand_in(name: &str) -> Option<&'static OwnHeader> {
+    HEADERS.iter().find(|header| header.names().any(|known| known == name))
 }
 
 /// Returns whether `common.h` or a compiler declares a type of this name.

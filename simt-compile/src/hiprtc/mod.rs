@@ -119,7 +119,7 @@ impl Compiler for Hiprtc {
             // The dialect's macros add a few levels to those of the source.
             format!("-fbracket-depth={}", MAX_BRACKET_DEPTH + 100),
         ]);
-        if unit.has_float16() {
+        if unit.reaches("fp16.h") {
             options.extend(RENAME_HALVES.map(str::to_owned));
         }
         for option in &unit.options {

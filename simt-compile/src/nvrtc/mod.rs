@@ -81,7 +81,7 @@ impl Compiler for Nvrtc {
         let dirs =
             dirs.filter(|dir| dir.join("cuda_fp16.h").is_file() && !dir.join("stdio.h").exists());
         // From CUDA 13 on, the C++ libraries have a folder of their own.
-        dirs.flat_map(|dir| [dir.clone(), dir.join("cccl")]).collect()
+        dirs.flat_map(|dir| [dir.clone(), dir.join("cccl")]).filter(|dir| dir.is_dir()).collect()
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {
