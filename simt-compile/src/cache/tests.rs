@@ -251,7 +251,10 @@ fn threads_that_want_one_kernel_compile_it_once() {
 #[test]
 fn a_failure_is_not_kept() {
     let (cache, echo) = (Cache::new(None), Echo::default());
-    assert!((0..2).all(|_| cache.compile(&echo, &source("wrong"), GOAL).is_err()));
+    for _ in 0..2 {
+        let error = cache.compile(&echo, &source("wrong"), GOAL).unwrap_err();
+        assert_eq!(error.log().trim_end(), "error: wrong");
+    }
     assert_eq!(echo.runs.into_inner(), 2);
 }
 

@@ -178,7 +178,8 @@ fn events_time_the_work_between_them() {
     call_back(NULL, |_| std::thread::sleep(Duration::from_millis(5))).unwrap();
     let end = device.event(EventKind::Timed, NULL);
     unsafe {
-        assert!(CPU.elapsed_ms(start, end).is_err());
+        let early = CPU.elapsed_ms(start, end).unwrap_err();
+        assert_eq!(early.detail, "both events must be timed, and have happened");
         drop(gate);
         CPU.sync_event(end).unwrap();
         assert!(CPU.elapsed_ms(start, end).unwrap() >= 5.0);
@@ -234,7 +235,8 @@ fn a_graph_runs_at_each_launch_and_not_when_captured() {
         CPU.begin_capture(stream).unwrap();
         device.launch(c"increment", stream);
         CPU.fill(device.words, Pattern::U32(9), 1, stream).unwrap();
-        assert!(call_back(stream, |_| {}).is_err());
+        let refusal = call_back(stream, |_| {}).unwrap_err();
+        assert_eq!(refusal.detail, "a graph can capture only copies, fills and launches");
         let graph = CPU.end_capture(stream).unwrap();
         assert_eq!(device.settled(), [0; 4]);
         CPU.launch_graph(graph, NULL).and(CPU.launch_graph(graph, NULL)).unwrap();

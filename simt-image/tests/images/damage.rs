@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use simt_image::{choose, first_difference, inspect, prepare};
+use simt_image::{checksum, choose, first_difference, inspect, prepare};
 
 use crate::{assert_refused, bundle, ccob, find, patched, sample, samples, wanted};
 
@@ -64,8 +64,14 @@ fn a_binary_image_cut_at_any_length_is_refused() {
         let image = sample(&name);
         // With no size in its header, each length of this one has to be decompressed.
         let step = if name.ends_with("v1.ccob") { 37 } else { 1 };
+        let magic_bytes = if name.ends_with("bundle") { 24 } else { 4 };
         for len in (0..image.len()).rev().step_by(step) {
-            assert!(inspect(&image[..len]).is_err(), "{name} cut to {len} bytes");
+            let cause = match len {
+                0 => "it is empty",
+                _ if len < magic_bytes => "it is not PTX, a cubin",
+                _ => "truncated",
+            };
+            assert_refused(inspect(&image[..len]), cause);
         }
     }
 }
@@ -134,28 +140,110 @@ fn changed_bytes_give_an_error_or_a_sane_layout() {
 
 #[test]
 fn every_offset_in_an_elf_header_is_checked() {
+    const CUT: &str = "truncated or damaged";
     const FAR: &[u8] = &[0xff, 0xff, 0xff, 0x7f];
     for name in ["signatures.sm_90.cubin", "corners.gfx90a.hsaco"] {
         let image = sample(name);
         let sections = (0..usize::from(image[60])).map(|index| number(&image, 40) + 64 * index);
         let segments = (0..usize::from(image[56])).map(|index| number(&image, 32) + 56 * index);
-        let mut fields = vec![32, 40, 52, 56, 60];
-        fields.extend(segments.flat_map(|at| [at + 8, at + 32]));
+        let mut fields =
+            vec![(32, CUT), (40, CUT), (52, "wrong size"), (56, "wrong size"), (60, CUT)];
+        fields.extend(segments.flat_map(|at| [(at + 8, CUT), (at + 32, CUT)]));
         for at in sections.skip(1) {
             let (kind, data) = (number(&image, at + 4), number(&image, at + 24));
-            fields.extend([at, at + 24, at + 40]);
-            fields.extend((kind != 8).then_some(at + 32));
+            fields.extend([(at, "the name of section"), (at + 24, CUT), (at + 40, "it links to")]);
+            fields.extend((kind != 8).then_some((at + 32, CUT)));
             let entries = (data..data + number(&image, at + 32)).step_by(24);
+            let relocation = |at| [(at, "outside what it patches"), (at + 12, "names no symbol")];
             match kind {
-                2 | 11 => fields.extend(entries),
-                4 => fields.extend(entries.flat_map(|entry| [entry, entry + 12])),
-                7 => fields.extend([data, data + 4]),
+                2 | 11 => fields.extend(entries.skip(1).map(|at| (at, "the name of symbol"))),
+                4 => fields.extend(entries.flat_map(relocation)),
+                7 => fields.extend([(data, "a note's owner needs"), (data + 4, "a note needs")]),
                 _ => {}
             }
         }
-        for field in fields {
-            assert!(inspect(&patched(&image, field, FAR)).is_err(), "{name} changed at {field}");
+        for (field, cause) in fields {
+            assert_refused(inspect(&patched(&image, field, FAR)), cause);
         }
+    }
+}
+
+#[test]
+fn a_header_that_no_linker_writes_is_named() {
+    let hsaco = sample("signatures.gfx942.hsaco");
+    const DYNSYM: usize = 2;
+    const RODATA: usize = 6;
+    const SYMTAB: usize = 12;
+    let section = |index: usize| number(&hsaco, 40) + 64 * index;
+    let [data, code] = [1, 2].map(|index| number(&hsaco, 32) + 56 * index);
+    for (offset, byte, cause) in [
+        (4, 1, "not 64-bit little-endian"),
+        (7, 0, "not built for the amdhsa system"),
+        (16, 4, "ELF type 4 is not code"),
+        (54, 55, "the program headers have the wrong size"),
+        (58, 63, "the ELF headers have the wrong size"),
+        (data + 40, 0, "segment 1 has an impossible address, size or alignment"),
+        (data + 48, 3, "segment 1 has an impossible address, size or alignment"),
+        (code + 4, 4, "points outside the code"),
+        (code + 17, 0x10, "segment 2 overlaps the one before it"),
+        (section(RODATA) + 48, 3, "section `.rodata` has an impossible address"),
+        (section(SYMTAB) + 40, 1, "it has no string table"),
+    ] {
+        assert_refused(inspect(&patched(&hsaco, offset, &[byte])), cause);
+    }
+    // The symbols of a shared object would be out of place in any other type of file.
+    let bare = [DYNSYM, SYMTAB]
+        .iter()
+        .fold(hsaco.clone(), |image, &table| patched(&image, section(table) + 4, &[1]));
+    assert_refused(inspect(&patched(&bare, 16, &[1])), "it is not linked");
+    assert_refused(inspect(&patched(&bare, 16, &[2])), "it is not a shared object");
+
+    let fatbin = sample("signatures.fatbin");
+    assert_refused(inspect(&patched(&fatbin, 6, &[15])), "its header is too short");
+    assert_refused(inspect(&patched(&fatbin, 20, &[63])), "an entry's header is too short");
+}
+
+#[test]
+fn damage_to_a_cubins_tables_is_named() {
+    let cubin = sample("signatures.sm_90.cubin");
+    const STRTAB: usize = 2;
+    const SYMTAB: usize = 3;
+    const BOUNDED_INFO: usize = 10;
+    const RELOCATIONS: usize = 17;
+    const SAXPY_CODE: usize = 23;
+    let section = |index: usize| number(&cubin, 40) + 64 * index;
+    let [strings, symbols, info] =
+        [STRTAB, SYMTAB, BOUNDED_INFO].map(|at| number(&cubin, section(at) + 24));
+    let last_nul = strings + number(&cubin, section(STRTAB) + 32) - 1;
+    let only_param = info + find(&cubin[info..], &[0x04, 0x17, 0x0c, 0]);
+    for (offset, bytes, cause) in [
+        (48, &[0, 0][..], "its header names no architecture"),
+        (section(BOUNDED_INFO) + 44, &[cubin[60]], "it belongs to a section that does not exist"),
+        (section(RELOCATIONS) + 40, &[2], "it has no symbol table"),
+        (section(SAXPY_CODE) + 4, &[8], "kernel `saxpy` has no code"),
+        // This makes the kernel one byte longer than its section.
+        (symbols + 19 * 24 + 16, &[1], "symbol `saxpy` lies outside its section"),
+        (last_nul, b"x", "the name of symbol 0 is outside its table"),
+        (only_param + 1, &[0x7f], "its parameters are described in an unknown way"),
+    ] {
+        assert_refused(inspect(&patched(&cubin, offset, bytes)), cause);
+    }
+}
+
+#[test]
+fn metadata_that_would_misplace_a_launchs_arguments_is_named() {
+    let hsaco = sample("signatures.gfx942.hsaco");
+    let first_size = find(&hsaco, b"\xa5.size") + 6;
+    let its_room = first_size + find(&hsaco[first_size..], b".kernarg_segment_size");
+    // This entry is as long as the one that it replaces.
+    let huge_room = b"\xda\0\x15.kernarg_segment_size\xce\0\x10\0\x01";
+    for (offset, bytes, cause) in [
+        (first_size, &[5][..], "an argument overlaps the one before it"),
+        (its_room, b"x", "the arguments of `saxpy` take"),
+        (find(&hsaco, b"\xbb.private_segment_fixed_size"), huge_room, "claims 1048577 bytes"),
+        (find(&hsaco, b".name"), b"x", "a kernel has no usable name"),
+    ] {
+        assert_refused(inspect(&patched(&hsaco, offset, bytes)), cause);
     }
 }
 
@@ -258,6 +346,21 @@ fn padded_containers(images: [&[u8]; 2], size: usize) -> [Vec<u8>; 3] {
         fatbin(0x8000, zstd_padded(images[0], size)),
         ccob(1, size, &zstd_padded(&start, size)),
     ]
+}
+
+#[test]
+fn unpacked_data_must_have_its_checksum_and_its_size() {
+    let plain = sample("signatures.bundle");
+    let frame = patched(&zstd_padded(&plain, plain.len()), 4, &[4]);
+    let with =
+        |sum: u32| inspect(&ccob(1, plain.len(), &[&frame, &sum.to_le_bytes()[..]].concat()));
+    let sum = checksum(&plain) as u32;
+    assert_eq!(with(sum).unwrap(), inspect(&plain).unwrap());
+    assert_refused(with(sum ^ 1), "its zstd data does not unpack");
+
+    let lz4 = sample("corners.fatbin");
+    let longer = patched(&lz4, 72, &(number(&lz4, 72) + 1).to_le_bytes());
+    assert_refused(inspect(&longer), "its LZ4 data does not unpack");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::collections::BTreeMap;
 
-use simt_abi::ParamLayout;
+use simt_abi::{Dim3, ParamLayout};
 use simt_image::{KernelInfo, checksum, first_difference, inspect};
 
 use crate::{assert_refused, bundle, ccob, find, layout, patched, sample};
@@ -94,6 +94,18 @@ fn an_amd_target_comes_from_the_header_or_the_metadata() {
     assert_eq!(target(&patched(&renamed, 48, &[0xee])).unwrap(), "gfx1400");
     assert_refused(target(&renamed), "its header says gfx1201 and its metadata says gfx1400");
     assert_refused(target(&patched(&unnamed, 48, &[0xee])), "processor 0xee");
+}
+
+#[test]
+fn an_amd_kernel_requires_a_block_unless_its_sides_are_zero() {
+    let image = sample("signatures.gfx942.hsaco");
+    let required = |sides: [u8; 3]| {
+        // This entry is as long as the one that it replaces.
+        let entry = [&b"\xb4.reqd_workgroup_size\xdd\0\0\0\x03"[..], &sides].concat();
+        let unused = find(&image, b"\xbb.private_segment_fixed_size");
+        kernel(&patched(&image, unused, &entry), "no_params").required_block
+    };
+    assert_eq!([[4, 8, 2], [0; 3]].map(required), [Some(Dim3::new(4, 8, 2)), None]);
 }
 
 #[test]

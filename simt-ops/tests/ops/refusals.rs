@@ -192,7 +192,10 @@ fn a_stream_of_another_device_is_refused_even_with_nothing_to_do() -> Result<()>
     let (ops, other) = (&BENCH.ops, simt::Gpu::isolated_cpu()?);
     for len in [0, 4] {
         let mut buffer = other.zeroed::<f32>(len)?;
-        assert!(ops.launch_cast(&other.default_stream(), &mut buffer, 1.0).is_err(), "{len}");
+        match ops.launch_cast(&other.default_stream(), &mut buffer, 1.0) {
+            Err(Error::WrongDevice { resource, .. }) => assert_eq!(resource, "stream"),
+            outcome => assert_refused(outcome, &format!("not on {}", BENCH.gpu)),
+        }
     }
     Ok(())
 }

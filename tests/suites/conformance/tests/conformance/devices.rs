@@ -79,7 +79,7 @@ fn a_guard_removes_only_its_own_scope() {
         let _scope = gpu.lock().unwrap();
         std::panic::resume_unwind(Box::new(()))
     }));
-    assert!(unwound.is_err());
+    assert!(unwound.is_err_and(|panic| panic.is::<()>()));
     assert_eq!(Gpu::current().unwrap(), cpu);
     drop(middle);
     assert_eq!(ScopedGpu::current_api(), None);

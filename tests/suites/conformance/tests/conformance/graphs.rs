@@ -101,7 +101,8 @@ fn a_failed_or_panicking_capture_leaves_the_device_usable() {
     let mut data = gpu.words(&[1]);
     refused!(gpu.capture(|_| data.fill(2).and_then(|()| gpu.sync())), NotAllowed);
     let body = |_: &GpuStream| data.fill(3).map(|()| std::panic::resume_unwind(Box::new(())));
-    assert!(catch_unwind(AssertUnwindSafe(|| gpu.capture(body))).is_err());
+    let unwound = catch_unwind(AssertUnwindSafe(|| gpu.capture(body)));
+    assert!(unwound.is_err_and(|panic| panic.is::<()>()));
     assert_eq!(data.to_vec().unwrap(), [1]);
     gpu.capture(|_| data.fill(4)).unwrap().replay().unwrap();
     assert_eq!(data.to_vec().unwrap(), [4]);

@@ -66,7 +66,7 @@ fn a_damaged_image_is_an_error_and_the_device_stays_usable() {
     refused!(unsafe { GpuModule::new(b"not an image") }, InvalidImage);
     for (name, bytes) in images() {
         let cut = &bytes[..bytes.len() / 2];
-        assert!(unsafe { GpuModule::new(cut) }.is_err(), "{name}");
+        refused!(unsafe { GpuModule::new(cut) }, InvalidImage);
         refused!(
             GpuModule::find(gpu.physical().capability().unwrap(), &[(name, cut)]),
             NoCompatibleKernel,
@@ -110,7 +110,7 @@ fn ptx_loads_however_it_was_saved() {
     let ptx = str::from_utf8(image("compute_75")).unwrap().trim_end_matches('\0');
     let load = |text: &str, options| unsafe { gpu.load_image(text.as_bytes(), &options) };
     if gpu.api() != ComputeApi::Cuda {
-        assert!(load(ptx, JitOptions::default()).is_err());
+        refused!(load(ptx, JitOptions::default()), InvalidImage, "is for NVIDIA GPUs");
         return not_applicable("only NVIDIA's driver takes PTX");
     }
     for text in

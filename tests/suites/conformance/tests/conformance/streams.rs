@@ -44,7 +44,7 @@ fn events_time_the_work_between_them() {
     gpu.add(&stream, SLOW, 0, &data, &data);
     let end = stream.record().unwrap();
     assert!(end.elapsed_since(&start).unwrap() > Duration::from_millis(1));
-    assert!(start.elapsed_since(&end).is_err());
+    refused!(start.elapsed_since(&end), InvalidArgument, "after the end");
 }
 
 #[test]
@@ -107,10 +107,11 @@ fn a_future_is_woken_once_through_its_latest_waker() {
         future.as_mut().poll(&mut Context::from_waker(&waker))
     };
     assert!(poll("stale").is_pending() && poll("latest").is_pending());
-    assert!(woken.try_recv().is_err());
+    assert_eq!(woken.try_recv(), Err(mpsc::TryRecvError::Empty));
     gate.open();
     assert_eq!(woken.recv_timeout(Duration::from_secs(20)), Ok("latest"));
-    assert!(matches!(poll("spare"), Poll::Ready(Ok(()))) && woken.try_recv().is_err());
+    assert!(matches!(poll("spare"), Poll::Ready(Ok(()))));
+    assert_eq!(woken.try_recv(), Err(mpsc::TryRecvError::Empty));
 }
 
 #[test]

@@ -4,7 +4,6 @@
 //! real device would have happened to run the two.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::rc::Rc;
 
 use loom::sync::atomic::{AtomicUsize, Ordering};
@@ -16,6 +15,10 @@ type Set = u128;
 
 /// An allocation's number, and what is done with it.
 pub type Use = (usize, Access);
+
+/// The error of work that was enqueued all the same. No call of the tracker's own fails.
+#[derive(Debug, PartialEq)]
+pub struct Failed;
 
 pub struct Device {
     /// Touched by each call on a stream, so that loom tries other threads' calls before and after
@@ -101,33 +104,33 @@ impl Stream {
 
 impl TrackedStream for Stream {
     type Event = Event;
-    type Error = Infallible;
+    type Error = Failed;
 
-    fn new_event(&self) -> Result<Event, Infallible> {
+    fn new_event(&self) -> Result<Event, Failed> {
         let events = &mut self.device.state.borrow_mut().events;
         events.push(0);
         Ok(Event { stream: self.index, index: events.len() - 1 })
     }
 
-    fn record(&self, event: Event) -> Result<(), Infallible> {
+    fn record(&self, event: Event) -> Result<(), Failed> {
         assert_eq!(event.stream, self.index);
         self.device.call(self.index, |state| state.events[event.index] = state.streams[self.index]);
         Ok(())
     }
 
-    fn wait_for(&self, event: Event) -> Result<(), Infallible> {
+    fn wait_for(&self, event: Event) -> Result<(), Failed> {
         let awaited = self.device.call(event.stream, |state| state.events[event.index]);
         self.device.call(self.index, |state| state.streams[self.index] |= awaited);
         Ok(())
     }
 
-    fn sync_event(&self, event: Event) -> Result<(), Infallible> {
+    fn sync_event(&self, event: Event) -> Result<(), Failed> {
         self.device.call(event.stream, |state| state.finished |= state.events[event.index]);
         Ok(())
     }
 
     /// Every other stream is quick, so that both answers occur.
-    fn query_event(&self, event: Event) -> Result<bool, Infallible> {
+    fn query_event(&self, event: Event) -> Result<bool, Failed> {
         if self.index.is_multiple_of(2) { self.sync_event(event).map(|()| true) } else { Ok(false) }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::device::{Device, Stream, Use};
+use crate::device::{Device, Failed, Stream, Use};
 use crate::order::Access::{Initialize, Read, Write};
 use crate::order::{Held, Record, Timeline, submit};
 use crate::sync::Arc;
-use Step::{CopyAndWait, Host, Launch, Settle, StagedCopy, Sync};
+use Step::{CopyAndWait, FailedCopy, Host, Launch, Settle, StagedCopy, Sync};
 
 /// One of the ways in which the safe layer calls the tracker. A number is that of a stream.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,8 @@ enum Step {
     Launch(usize, &'static [Use]),
     /// An upload, which may block and still leaves work in the stream.
     StagedCopy(usize, &'static [Use]),
+    /// An upload that fails with a part of it in the stream.
+    FailedCopy(usize, &'static [Use]),
     /// A download.
     CopyAndWait(usize, &'static [Use]),
     /// The host touches pinned memory.
@@ -52,12 +54,14 @@ impl World {
             Ok(())
         };
         for &step in steps {
-            let Ok(()) = match step {
+            let result = match step {
                 Launch(on, uses) => {
                     submit(&self.timelines[on], tracked(uses), || enqueue(on, uses))
                 }
                 StagedCopy(on, uses) => Held::new(tracked(uses))
                     .enqueue_blocking(&self.timelines[on], || enqueue(on, uses)),
+                FailedCopy(on, uses) => Held::new(tracked(uses))
+                    .enqueue_blocking(&self.timelines[on], || enqueue(on, uses).and(Err(Failed))),
                 CopyAndWait(on, uses) => Held::new(tracked(uses))
                     .run_to_end(&self.timelines[on], || {
                         enqueue(on, uses).map(|()| self.timelines[on].raw_stream().sync())
@@ -74,6 +78,7 @@ impl World {
                     Ok(())
                 }
             };
+            assert_eq!(result.err(), matches!(step, FailedCopy(..)).then_some(Failed));
         }
     }
 }
@@ -189,5 +194,28 @@ fn an_event_is_recorded_anew_while_another_thread_waits_for_it() {
         [vec![Launch(0, &[(0, Initialize)])], vec![Launch(0, &[(1, Initialize)]); 63]].concat();
     for waiter in [Launch(1, READ), Host(READ)] {
         check(3, &start, &[&[waiter], &[Launch(0, &[(1, Initialize)])]]);
+    }
+}
+
+#[test]
+fn an_upload_that_fails_is_still_waited_for() {
+    check(3, &[], &[&[FailedCopy(0, WRITE)], &[Launch(1, READ)]]);
+}
+
+#[test]
+fn a_write_is_fast_only_if_no_other_stream_or_host_wrote_since_the_last() {
+    for (between, expected) in
+        [(Launch(0, READ), true), (Launch(1, WRITE), false), (Host(WRITE), false)]
+    {
+        loom::model(move || {
+            let world = World::new(2);
+            world.run(&[Launch(0, WRITE), Launch(0, WRITE), between]);
+            let (timeline, record) = (&world.timelines[0], &world.records[0]);
+            let write = || {
+                assert_eq!(record.was_fast_write(timeline.latest()), expected, "{between:?}");
+                Ok(())
+            };
+            submit(timeline, [(record, Write)].into_iter(), write).unwrap();
+        });
     }
 }

@@ -191,7 +191,12 @@ fn status_719_from_a_launch_is_a_fault_on_cuda_alone() {
             let gpu = vendor.open(0);
             let (x, mut y) = (gpu.zeroed(4).unwrap(), gpu.zeroed(4).unwrap());
             let error = add(&saxpy_on(&gpu).unwrap(), None, &x, &mut y).unwrap_err();
-            assert_eq!((error.is_fault(), gpu.sync().is_err()), (vendor == Cuda, vendor == Cuda));
+            assert_says(&error, &["(719)"]);
+            assert_eq!(error.is_fault(), vendor == Cuda);
+            assert_eq!(
+                gpu.sync().map_err(|later| later.is_fault()),
+                vendor.pick(Err(true), Ok(()))
+            );
             assert_eq!(vendor.driver().failure("StreamSynchronize", 719).kind, FailureKind::Fault);
         },
     );
@@ -210,7 +215,8 @@ fn hips_last_error_is_not_left_for_another_library() {
             stream.fill(&mut buffer, 1).unwrap();
             assert_eq!((stream.is_done().unwrap(), last_error()), (false, 0));
             vendor.apply("fail=hipStreamSynchronize:1");
-            assert_eq!((stream.sync().is_err(), last_error()), (true, 0));
+            assert_says(stream.sync().unwrap_err(), &["hipStreamSynchronize", "(1)"]);
+            assert_eq!(last_error(), 0);
         },
     );
 }

@@ -12,6 +12,7 @@ mod lifetime;
 mod machine;
 mod mock;
 mod peers;
+mod pool;
 mod program;
 mod ranges;
 mod search;

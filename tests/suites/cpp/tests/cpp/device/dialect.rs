@@ -169,7 +169,7 @@ fn launch_bounds() -> Result<()> {
         let mut launch =
             |threads| unsafe { bounded.launch(LaunchParams::new(1, threads), (&mut count,)) };
         launch(64)?;
-        assert!(launch(65).unwrap_err().to_string().contains("64"));
+        assert!(launch(65).unwrap_err().to_string().contains("this kernel's limit is 64"));
         assert_eq!(count.to_vec()?, [64]);
     }
     Ok(())
