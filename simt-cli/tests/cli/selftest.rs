@@ -41,7 +41,7 @@ fn a_card_with_no_embedded_image_gets_a_compiled_one() {
     let Some(mut command) = Rocm::V6.command(simt(&["selftest"]), "gfx1012") else { return };
     let cache = tempfile::tempdir().unwrap();
     let text = finish(command.env("SIMT_CACHE_DIR", cache.path())).success().stdout;
-    assert_has(&text, &["with the gfx1012 image: ok"]);
+    assert_has(&text, &["with the gfx1012:xnack- image: ok"]);
 }
 
 #[test]

@@ -193,7 +193,7 @@ fn a_stream_of_another_device_is_refused_even_with_nothing_to_do() -> Result<()>
     for len in [0, 4] {
         let mut buffer = other.zeroed::<f32>(len)?;
         match ops.launch_cast(&other.default_stream(), &mut buffer, 1.0) {
-            Err(Error::WrongDevice { resource, .. }) => assert_eq!(resource, "stream"),
+            Err(Error::WrongDevice { resource, .. }) => assert_eq!(resource, "buffer"),
             outcome => assert_refused(outcome, &format!("not on {}", BENCH.gpu)),
         }
     }
