@@ -47,7 +47,7 @@ write_program() {
 }
 
 run_program() {
-  local expected="[6.0, 12.0, 18.0] sm_90 gfx90a compute_70 gfx90a" output
+  local expected="[6.0, 12.0, 18.0] sm_90 gfx90a compute_90 gfx90a" output
   (cd "$work/$1" && cargo build --quiet --workspace)
   output=$("$CARGO_TARGET_DIR/debug/program")
   [[ $output == "$expected" ]] || fail "the program printed '$output', and not '$expected'"

@@ -19,7 +19,8 @@
 //!
 //! `cpp` and `rust` each hold a builder, and turn its sources into `images`, which writes the Rust
 //! that embeds them. `store` reads and writes committed images, `targets` has the default
-//! architectures, and `cargo` talks to the build that runs the script.
+//! architectures, `ptxas` runs NVIDIA's assembler, and `cargo` talks to the build that runs the
+//! script.
 
 #![forbid(unsafe_code)]
 
@@ -27,6 +28,7 @@ mod cargo;
 mod cpp;
 mod error;
 mod images;
+mod ptxas;
 mod rust;
 mod store;
 mod targets;

@@ -13,7 +13,7 @@ use simt_image::{Target, checksum};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::{Image, Images};
-use crate::rust::Dependency;
+use crate::rust::{Dependency, targets_to_commit};
 use crate::targets;
 
 const FORMAT: &str = "simt-images\t1";
@@ -141,11 +141,15 @@ impl Store<'_> {
 
     fn check_targets(&self, images: &Images) -> Result<()> {
         let stored = images.targets();
-        let missing = Vec::from_iter(self.targets.iter().filter(|target| !stored.contains(target)));
-        if stored.len() + missing.len() != self.targets.len()
-            || !missing.iter().all(|target| targets::is_optional(target, self.targets))
+        let wanted = match self.abi {
+            Some(_) => &targets_to_commit(self.targets, images),
+            None => self.targets,
+        };
+        let missing = Vec::from_iter(wanted.iter().filter(|target| !stored.contains(target)));
+        if stored.len() + missing.len() != wanted.len()
+            || !missing.iter().all(|target| targets::is_optional(target, wanted))
         {
-            let (stored, wanted) = (targets::join(&stored), targets::join(self.targets));
+            let (stored, wanted) = (targets::join(&stored), targets::join(wanted));
             return Err(self.refuse(&format!("are stale: they are for {stored}, not {wanted}")));
         }
         if !missing.is_empty() {

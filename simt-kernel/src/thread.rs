@@ -80,6 +80,16 @@ pub fn grid_stride(len: usize) -> impl Iterator<Item = usize> + Clone {
     crate::out::Stride::over_grid(len.min(isize::MAX as usize))
 }
 
+/// Returns the target that this code was built for, as a number: 90 for `sm_90`, 90402 for
+/// `gfx942`, 110000 for `gfx1100`, and 0 on the CPU. The card itself may be newer.
+///
+/// It is a constant in each image, so a branch on it may hold `asm!` that older targets lack.
+#[doc(alias = "__CUDA_ARCH__")]
+#[inline]
+pub fn target_capability() -> u32 {
+    platform::target_capability()
+}
+
 /// Reads the element at [`global_index`].
 ///
 /// # Safety

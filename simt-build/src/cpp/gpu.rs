@@ -1,7 +1,6 @@
 //! Compiles a source for GPU targets, and checks that they all hold the same kernels.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::sync::OnceLock;
 
 use simt_compile::{Goal, Output, compile as compile_one, compiler, parallel};
@@ -12,6 +11,7 @@ use super::{CppKernels, lacks_compiler, signature};
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
 use crate::images::{Image, Images};
+use crate::ptxas::{self, Ptxas};
 use crate::targets;
 
 /// The variables that say where the compilers are.
@@ -139,23 +139,8 @@ fn check_agreement(tables: &[(&Target, KernelTable)]) -> Result<()> {
 /// NVRTC marks PTX with its own version, which older drivers refuse whatever it holds. This marks
 /// it with the oldest that `ptxas` agrees to, if the toolkit has that program.
 fn for_older_drivers(cargo: &Cargo, target: &Target, ptx: &[u8]) -> Option<Vec<u8>> {
-    let roots = simt_compile::nvrtc::toolkit_roots();
-    let mut programs = roots
-        .iter()
-        .map(|root| root.join("bin/ptxas").with_extension(std::env::consts::EXE_EXTENSION));
-    let ptxas = programs.find(|program| program.is_file())?;
-    let (head, rest) = str::from_utf8(ptx).ok()?.split_once("\n.version ")?;
-    let (own, rest) = rest.split_once('\n')?;
-    let own: f32 = own.trim().parse().ok()?;
+    let (ptxas, (own, marked)) = (Ptxas::find()?, ptxas::version_of(str::from_utf8(ptx).ok()?)?);
     let trial = cargo.out_dir.join(format!("trial.{target}.ptx"));
-    let arch = format!("-arch={}", target.to_string().replace("compute", "sm"));
-    [7.0, 7.8, 8.0, 8.4, 8.7, 9.0].into_iter().filter(|&version| version < own).find_map(
-        |version| {
-            let older = format!("{head}\n.version {version:.1}\n{rest}");
-            std::fs::write(&trial, &older).ok()?;
-            let mut command = Command::new(&ptxas);
-            command.args([&arch, "-O0", "-o"]).arg(trial.with_extension("cubin")).arg(&trial);
-            command.output().ok()?.status.success().then(|| older.into_bytes())
-        },
-    )
+    let mut older = ptxas::VERSIONS.into_iter().filter(|&version| version < own).map(marked);
+    older.find(|older| ptxas.check(older, target, &trial).is_ok()).map(String::into_bytes)
 }

@@ -1,4 +1,4 @@
-//! Writes LLVM modules whose functions have no branches and no constants.
+//! Writes LLVM modules whose functions have no branches.
 //!
 //! Rust's toolchain links bitcode but has no assembler for it. Every later LLVM reads today's
 //! bitcode, so what is written here does not age. The numbers are those of `LLVMBitCodes.h`.
@@ -30,6 +30,7 @@ pub(super) enum Type {
 #[derive(Clone, Copy)]
 pub(super) enum Value {
     Variable(usize),
+    Constant(usize),
     /// A parameter, or after those the result of an instruction.
     Local(usize),
 }
@@ -40,6 +41,12 @@ pub(super) enum Ordering {
     Acquire = 3,
     Release = 4,
     Sequential = 6,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Cast {
+    WidenFloat = 8,
+    AddressSpace = 12,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +90,8 @@ pub(super) struct Module {
     scopes: Vec<&'static str>,
     variables: Vec<Variable>,
     functions: Vec<IrFunction>,
+    /// The type and the value of each integer.
+    constants: Vec<(u64, u64)>,
 }
 
 /// The body of a function that is being defined.
@@ -96,7 +105,8 @@ impl Module {
     pub fn new() -> Self {
         // The first two scopes have fixed numbers; the second is the whole system.
         let scopes = vec!["singlethread", ""];
-        Self { types: Vec::new(), scopes, variables: Vec::new(), functions: Vec::new() }
+        let (variables, functions) = (Vec::new(), Vec::new());
+        Self { types: Vec::new(), scopes, variables, functions, constants: Vec::new() }
     }
 
     /// Declares a variable that is defined elsewhere.
@@ -160,6 +170,7 @@ impl Module {
             stream.text(2, triple);
             stream.text(3, data_layout);
             self.write_symbols(stream, &mut names);
+            self.write_constants(stream);
             for function in self.functions.iter().filter(|function| !function.body.is_empty()) {
                 self.write_body(stream, function);
             }
@@ -223,10 +234,23 @@ impl Module {
         }
     }
 
+    fn write_constants(&self, stream: &mut Bitstream) {
+        const CONSTANTS: u64 = 11;
+        const SET_TYPE: u64 = 1;
+        const INTEGER: u64 = 4;
+        stream.block(CONSTANTS, |stream| {
+            for &(ty, value) in &self.constants {
+                stream.record(SET_TYPE, &[ty]);
+                stream.record(INTEGER, &[value << 1]); // The lowest bit is the sign.
+            }
+        });
+    }
+
     /// An operand is written as the distance back to it, among all of the module's values.
     fn write_body(&self, stream: &mut Bitstream, function: &IrFunction) {
         const BODY: u64 = 12;
-        let first_local = self.variables.len() + self.functions.len();
+        let first_constant = self.variables.len() + self.functions.len();
+        let first_local = first_constant + self.constants.len();
         let mut next = first_local + function.params;
         stream.block(BODY, |stream| {
             stream.record(1, &[1]); // It has one basic block.
@@ -235,6 +259,9 @@ impl Module {
                     Number(number) => number,
                     Operand::Value(Value::Variable(index)) => (next - index) as u64,
                     Operand::IrFunction(index) => (next - self.variables.len() - index) as u64,
+                    Operand::Value(Value::Constant(index)) => {
+                        (next - first_constant - index) as u64
+                    }
                     Operand::Value(Value::Local(index)) => (next - first_local - index) as u64,
                 };
                 stream.record(*code, &operands.iter().map(encode).collect::<Vec<_>>());
@@ -261,12 +288,20 @@ impl Body<'_> {
         )
     }
 
+    pub fn constant(&mut self, ty: &Type, value: u64) -> Value {
+        let ty = self.module.type_id(ty);
+        Value::Constant(intern(&mut self.module.constants, (ty, value)) as usize)
+    }
+
+    pub fn cast(&mut self, cast: Cast, value: Value, to: &Type) -> Option<Value> {
+        const CAST: u64 = 3;
+        let to = self.module.type_id(to);
+        self.push(CAST, vec![Operand::Value(value), Number(to), Number(cast as u64)], true)
+    }
+
     /// Returns the same address in the space that Rust's pointers are in.
     pub fn flatten(&mut self, pointer: Value) -> Option<Value> {
-        const CAST: u64 = 3;
-        const ADDRESS_SPACE: u64 = 12;
-        let flat = self.module.type_id(&Type::Pointer { space: 0 });
-        self.push(CAST, vec![Operand::Value(pointer), Number(flat), Number(ADDRESS_SPACE)], true)
+        self.cast(Cast::AddressSpace, pointer, &Type::Pointer { space: 0 })
     }
 
     pub fn fence(&mut self, ordering: Ordering, scope: &'static str) -> Option<Value> {

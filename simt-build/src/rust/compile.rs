@@ -3,20 +3,21 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use simt_compile::hiprtc::code_object_version;
 use simt_compile::{cache_root, parallel};
 use simt_image::Target;
 use simt_types::ComputeApi;
 
+use super::amd::Amd;
 use super::library::Package;
 use super::link::Linker;
 use super::manifest::Manifest;
+use super::nvidia::Nvidia;
 use super::system::{lock, relative, short_hash};
 use super::toolchain::{Toolchain, Vendor};
 use super::{RustKernels, features, module_name};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
-use crate::images::{Image, Images};
+use crate::images::Images;
 
 pub(super) fn images(
     kernels: &RustKernels,
@@ -31,7 +32,9 @@ pub(super) fn images(
     let mut vendors = vec![Vendor::Nvidia, Vendor::Amd];
     vendors.retain(|&vendor| !targets_of(vendor).is_empty());
     let toolchain = Toolchain::find()?;
-    toolchain.check_amd_targets(&targets_of(Vendor::Amd))?;
+    for &vendor in &vendors {
+        toolchain.check_targets(vendor, &targets_of(vendor))?;
+    }
 
     let work = work_folder(cargo);
     let origin = &cargo.manifest_dir;
@@ -58,6 +61,7 @@ pub(super) fn images(
         name: &crate_name,
         manifest: &manifest,
         folder: &folder,
+        root: &root,
         origin,
         target_dir: &target_dir,
         features: &features,
@@ -68,18 +72,20 @@ pub(super) fn images(
         let library = package.compile(&sysroot)?;
         let linker =
             Linker { toolchain: &toolchain, sysroot: &sysroot, library: &library, folder: &folder };
-        let targets = targets_of(sysroot.vendor);
+        let (program, targets) = (linker.program()?, targets_of(sysroot.vendor));
         let compiled = match sysroot.vendor {
-            Vendor::Nvidia => vec![linker.ptx()],
+            Vendor::Nvidia => {
+                let nvidia = Nvidia::new(&linker, &program)?;
+                let ptx = Vec::from_iter(targets.iter().filter(|target| target.is_ptx()));
+                parallel(cargo.jobs(), &ptx, |target| nvidia.images(target, &targets))
+            }
             Vendor::Amd => {
-                let program = linker.amd_program()?;
-                parallel(cargo.jobs(), &targets, |target| {
-                    program.code_object(target, code_object_version(target))
-                })
+                let amd = Amd::new(&linker, &program)?;
+                parallel(cargo.jobs(), &targets, |target| Ok(vec![amd.image(target)?]))
             }
         };
-        for (target, bytes) in targets.into_iter().zip(compiled) {
-            images.images.push(Image { target: target.clone(), bytes: bytes? });
+        for of_target in compiled {
+            images.images.extend(of_target?);
         }
         for source in library.sources.iter().filter(|source| !source.starts_with(&work)) {
             cargo::watch(source);

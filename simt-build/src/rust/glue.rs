@@ -1,12 +1,16 @@
 //! The functions that `simt-kernel` calls for what Rust cannot spell: address spaces, the scopes of
-//! fences and atomics, and AMD's entry points.
+//! fences and atomics, the target, and AMD's entry points.
 
-use super::bitcode::{Body, Convention, Module, Ordering, Type, Value};
+use simt_image::Target;
+
+use super::bitcode::{Body, Cast, Convention, Module, Ordering, Type, Value};
+use super::casts;
 
 const FLAT: Type = Type::Pointer { space: 0 };
 const BOOL: Type = Type::Integer { bits: 1 };
 const I32: Type = Type::Integer { bits: 32 };
 const I64: Type = Type::Integer { bits: 64 };
+const I128: Type = Type::Integer { bits: 128 };
 
 /// An AMD kernel, with the size and the alignment of each parameter.
 pub(super) struct Entry {
@@ -14,17 +18,18 @@ pub(super) struct Entry {
     pub params: Vec<(u64, u64)>,
 }
 
-pub(super) fn for_nvidia() -> Module {
-    common("block", "device")
+pub(super) fn for_nvidia(target: &Target) -> Module {
+    common(target, "block", "device")
 }
 
 /// `panics_in_calls` says that a function other than a kernel's own body can panic.
 pub(super) fn for_amd(
+    target: &Target,
     entries: &[Entry],
     code_object_version: u32,
     panics_in_calls: bool,
 ) -> Module {
-    let mut module = common("workgroup", "agent");
+    let mut module = common(target, "workgroup", "agent");
     for (name, scope, barrier) in [
         ("sync_threads", "workgroup", "llvm.amdgcn.s.barrier"),
         ("sync_warp", "wavefront", "llvm.amdgcn.wave.barrier"),
@@ -62,12 +67,25 @@ pub(super) fn for_amd(
 }
 
 /// Returns what both vendors need, with their names for the scopes of a block and of a device.
-fn common(block: &'static str, device: &'static str) -> Module {
+fn common(target: &Target, block: &'static str, device: &'static str) -> Module {
     const SHARED_SPACE: u64 = 3;
     let mut module = Module::new();
     let bytes = Type::Array(0, Box::new(Type::Integer { bits: 8 }));
     let shared = module.variable("__simt_shared", &bytes, SHARED_SPACE, 16);
     define(&mut module, "shared_memory", (FLAT, &[]), |body| body.flatten(shared));
+    define(&mut module, "target_capability", (I32, &[]), |body| {
+        Some(body.constant(&I32, target.capability().unsigned_abs().into()))
+    });
+    for kind @ (sign, float) in casts::KINDS {
+        let float = if float == "f32" { Type::Float } else { Type::Double };
+        module.define(&casts::renamed(kind), Convention::C, (I128, &[float.clone()]), |body| {
+            let wide = match float {
+                Type::Float => body.cast(Cast::WidenFloat, Value::Local(0), &Type::Double)?,
+                _ => Value::Local(0),
+            };
+            body.call(&format!("__simt_cast_{sign}"), I128, &[(Type::Double, wide)])
+        });
+    }
 
     for (name, scope) in [("fence_block", block), ("fence_device", device), ("fence_system", "")] {
         define(&mut module, name, (Type::Void, &[]), |body| {

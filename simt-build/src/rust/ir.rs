@@ -38,8 +38,12 @@ pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     Some(Entry { name: name.to_owned(), params: pairs.iter().map(|&pair| pair.into()).collect() })
 }
 
+pub(super) fn data_layout(ir: &str) -> &str {
+    quoted_after(ir, "target datalayout =")
+}
+
 /// Returns the first text in quotes after `key`.
-pub(super) fn quoted_after<'a>(text: &'a str, key: &str) -> &'a str {
+fn quoted_after<'a>(text: &'a str, key: &str) -> &'a str {
     text.split_once(key).and_then(|(_, rest)| rest.split('"').nth(1)).unwrap_or_default()
 }
 

@@ -1,9 +1,9 @@
 //! Has a second cargo compile the kernels and their dependencies to bitcode.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use toml::Table;
 
@@ -17,12 +17,17 @@ const NOTE: &str = "note: a GPU has `core`, but neither `std` nor allocation, so
                     and its dependencies must be `#![no_std]`. A module of kernels sees only what \
                     build.rs names with `and_module` and `dependency`.";
 
+/// The feature that lets kernels use `asm!` for NVIDIA.
+const ASM: &str = "asm_experimental_arch";
+
 /// The generated package.
 pub(super) struct Package<'a> {
     pub name: &'a str,
     pub manifest: &'a Table,
     /// Where its manifest is.
     pub folder: &'a Path,
+    /// The root file of its library.
+    pub root: &'a Path,
     /// The user's package, whose cargo configuration applies.
     pub origin: &'a Path,
     /// The folder of this cargo's own output, which cannot be the one that the first has locked.
@@ -77,6 +82,10 @@ impl Package<'_> {
             // It has the panic handler, which is needed even if no kernel names the crate.
             .args(["-Zunstable-options", "--extern=force:simt_kernel"])
             .arg(remap);
+        // A feature may be turned on only once.
+        if !fs::read_to_string(self.root).is_ok_and(|root| root.contains(ASM)) {
+            cargo.arg(format!("-Zcrate-attr=feature({ASM})"));
+        }
     }
 
     /// An optional dependency is a feature too.

@@ -1,12 +1,14 @@
 //! Kernels written in Rust: their builder, and the steps from source to images.
 //!
 //! A second cargo compiles them to bitcode, once for each vendor, over a `core` that is built for
-//! the purpose. That is linked with the glue and optimised. `#[kernel]` finds the result through a
+//! the purpose. For each target, that is linked with the glue and optimised. `#[kernel]` finds the result through a
 //! listing whose path is in the environment.
 
+mod amd;
 mod bitcode;
 mod bitreader;
 mod bitstream;
+mod casts;
 mod compile;
 mod dependencies;
 mod glue;
@@ -15,6 +17,7 @@ mod launch_argument;
 mod library;
 mod link;
 mod manifest;
+mod nvidia;
 mod ptx;
 mod remainder;
 mod system;
@@ -40,6 +43,10 @@ use crate::targets::{self, AMD_TARGETS};
 ///
 /// Version 2 adds the last parameter of `simt_abi::report`.
 const KERNEL_ABI: u32 = 2;
+
+/// The oldest of NVIDIA's targets, and the only one that images of version 1 have.
+const OLDEST_PTX: &str = "compute_70";
+const NVIDIA_DEFAULTS: &[&str] = &[OLDEST_PTX, "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"];
 
 /// Compiles the `#[kernel]` functions of a module, or of the whole package, for GPUs. Their handles
 /// find the images by themselves.
@@ -94,10 +101,11 @@ impl RustKernels {
         self
     }
 
-    /// Builds for these targets alone. Any of NVIDIA's, from `sm_70` on, gives the one PTX image
-    /// that runs on them all; the CPU needs no target.
+    /// Builds for these targets alone; the CPU needs none. Each of NVIDIA's, from `sm_70` on, gives
+    /// PTX for that card and later ones. An `sm_` also gives a cubin, if `ptxas` is installed.
     ///
-    /// The default is that PTX and [`AMD_TARGETS`].
+    /// The default is `compute_70`, `sm_75`, `sm_80`, `sm_90`, `sm_100`, `sm_120` and
+    /// [`AMD_TARGETS`].
     pub fn targets(self, targets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self {
             targets: Some(targets.into_iter().map(|name| name.as_ref().into()).collect()),
@@ -216,26 +224,26 @@ impl RustKernels {
         }
     }
 
+    /// Returns the target of each image, with the PTX of an `sm_` before it.
     fn gpu_targets(&self) -> Result<Vec<Target>> {
-        let ptx: Target = targets::parse(&[link::PTX_TARGET])?.remove(0);
         let wanted = match &self.targets {
             Some(names) => targets::parse(names)?,
-            None => targets::parse(&[&[link::PTX_TARGET], AMD_TARGETS].concat())?,
+            None => targets::parse(&[NVIDIA_DEFAULTS, AMD_TARGETS].concat())?,
         };
         let of = |api| wanted.iter().filter(move |target| target.api() == api);
-        if let Some(old) =
-            of(ComputeApi::Cuda).find(|target| target.capability() < ptx.capability())
-        {
+        if let Some(old) = of(ComputeApi::Cuda).find(|target| target.capability() < 70) {
             return Err(Error::new(format!(
                 "Rust kernels need sm_70 or later, and {old} is a target"
             )));
         }
-        Ok(of(ComputeApi::Cuda)
-            .next()
-            .map(|_| ptx)
-            .into_iter()
-            .chain(of(ComputeApi::Hip).cloned())
-            .collect())
+        let nvidia = of(ComputeApi::Cuda).flat_map(|card| [nvidia::ptx_target(card), card.clone()]);
+        let mut all = Vec::new();
+        for target in nvidia.chain(of(ComputeApi::Hip).cloned()) {
+            if !all.contains(&target) {
+                all.push(target);
+            }
+        }
+        Ok(all)
     }
 
     /// Returns the start of the images' file names.
@@ -251,6 +259,18 @@ impl RustKernels {
         let settings = [Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];
         checksum(settings.join("\n").as_bytes()).into()
     }
+}
+
+/// Returns which of `wanted` a committed folder must have, given what it holds. It may have been
+/// written without `ptxas`, and one of version 1 has the same PTX for any of NVIDIA's targets.
+pub(crate) fn targets_to_commit(wanted: &[Target], stored: &Images) -> Vec<Target> {
+    let (mut nvidia, amd): (Vec<_>, Vec<_>) =
+        wanted.iter().cloned().partition(|target| target.api() == ComputeApi::Cuda);
+    nvidia.retain(|target| target.is_ptx() || stored.targets().contains(target));
+    if stored.dependencies.is_none() && !nvidia.is_empty() {
+        nvidia = Vec::from_iter(OLDEST_PTX.parse());
+    }
+    [nvidia, amd].concat()
 }
 
 /// Returns the name of the module that a file holds.

@@ -53,7 +53,7 @@ impl Vendor {
         }
     }
 
-    /// Returns the flag for the oldest supported processor. AMD's real one is named only when
+    /// Returns the flag for the oldest supported processor. The real one is named only when
     /// linking.
     fn processor_flag(self) -> &'static str {
         match self {
@@ -120,16 +120,14 @@ impl Toolchain {
     }
 
     /// LLVM only warns of a processor that it does not know, and then makes code for none.
-    pub fn check_amd_targets(&self, targets: &[&Target]) -> Result<(), Error> {
-        if targets.is_empty() {
-            return Ok(());
-        }
-        let list =
-            run(self.rustc(Vendor::Amd).args(["-Ctarget-cpu=gfx900", "--print=target-cpus"]));
+    pub fn check_targets(&self, vendor: Vendor, targets: &[&Target]) -> Result<(), Error> {
+        let list = run(self.rustc(vendor).args([vendor.processor_flag(), "--print=target-cpus"]));
         let list = list.map_err(Error::new)?;
-        let known = Vec::from_iter(list.split_whitespace().filter(|word| word.starts_with("gfx")));
+        let is_processor = |word: &&str| word.starts_with("gfx") || word.starts_with("sm_");
+        let known = Vec::from_iter(list.split_whitespace().filter(is_processor));
         let is_known = |target: &Target| {
-            known.iter().any(|&name| target.to_string().split(':').next() == Some(name))
+            let name = target.to_string().replace("compute_", "sm_");
+            known.contains(&name.split(':').next().unwrap_or_default())
         };
         match targets.iter().find(|target| !is_known(target)) {
             None => Ok(()),

@@ -13,6 +13,8 @@ use crate::status;
 unsafe extern "C" {
     #[link_name = "__simt_shared_memory"]
     pub(crate) safe fn shared_memory() -> *mut u8;
+    #[link_name = "__simt_target_capability"]
+    pub(crate) safe fn target_capability() -> u32;
     #[link_name = "__simt_fence_block"]
     pub(crate) safe fn fence_block();
     #[link_name = "__simt_fence_device"]
@@ -143,14 +145,6 @@ extern "C" fn report(location: &Location<'_>, launch: u64) {
         fence_system();
     }
     REPORTING.store(0, Relaxed);
-}
-
-/// `core` compares slices with this, and a GPU has no C library to supply it.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
-    // SAFETY: the caller passes `len` bytes of each.
-    let difference = |i| unsafe { i32::from(*left.add(i)) - i32::from(*right.add(i)) };
-    (0..len).map(difference).find(|&difference| difference != 0).unwrap_or(0)
 }
 
 #[doc(hidden)]

@@ -181,6 +181,11 @@ pub(crate) fn lane() -> u32 {
     crate::thread_rank() as u32 & (warp_size() - 1)
 }
 
+#[inline]
+pub(crate) fn target_capability() -> u32 {
+    0
+}
+
 /// Only entry points ask, and so only in a launch.
 #[inline]
 pub(crate) fn shared_memory() -> *mut u8 {

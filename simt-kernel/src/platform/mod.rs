@@ -3,6 +3,8 @@
 #[cfg(target_arch = "amdgpu")]
 mod amdgpu;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+mod builtins;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod gpu;
 #[cfg(any(unix, windows))]
 mod host;

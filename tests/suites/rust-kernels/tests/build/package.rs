@@ -237,6 +237,37 @@ fn a_panic_in_a_recursive_or_indirect_call_finds_its_launch() {
 }
 
 #[test]
+fn each_nvidia_target_gets_its_own_instructions_and_ptxas_judges_them() {
+    let (Some(package), Some(toolkit)) = (Package::from_manual(), Tool::Cuda13.find()) else {
+        return;
+    };
+    let nvrtc = toolkit.join("lib/libnvrtc.so.13");
+    let with_ptxas = [("SIMT_NVRTC_LIBRARY", nvrtc.to_str().unwrap())];
+    // This ptxas has no machine code for sm_70, and the instruction came with PTX 8.1.
+    package.configure(r#""sm_70", "sm_90""#, "");
+    let newer = r#"#[cfg(target_arch = "nvptx64")]
+        if target_capability() >= 90 {
+            unsafe { core::arch::asm!("mov.u32 {}, %aggr_smem_size;", out(reg32) *element) };
+        }"#;
+    package.edit("src/kernels.rs", "+ 4;", &format!("+ 4;\n{newer}"));
+    let main = r#"mod kernels;
+        fn main() {
+            for image in kernels::add_four::bundle().images() {
+                let text = String::from_utf8_lossy(image.bytes());
+                let version = text.strip_prefix(".version ").map_or("cubin", |rest| &rest[..3]);
+                print!("{} {version} {}, ", image.target(), text.contains("%aggr_smem_size"));
+            }
+        }"#;
+    package.write("src/main.rs", main);
+    assert_eq!(
+        package.cargo("run", &with_ptxas).success().stdout,
+        "compute_70 7.3 false, compute_90 8.4 true, sm_90 cubin false, "
+    );
+    package.edit("src/kernels.rs", ">= 90", ">= 70");
+    package.is_refused(&with_ptxas, &["ptxas refuses", "compute_70", "%aggr_smem_size"]);
+}
+
+#[test]
 fn what_a_gpu_lacks_is_an_error_at_the_users_line() {
     let Some(package) = Package::from_manual() else { return };
     package.configure(r#""sm_90""#, "");

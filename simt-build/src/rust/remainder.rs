@@ -11,8 +11,7 @@ use super::bitreader::{Abbreviation, BitcodeBlock, Entry};
 use super::bitstream::Bitstream;
 use super::ir;
 
-/// The root of a program that has the functions to call.
-pub(super) const ROOT: &str = include_str!("device.rs");
+/// How `simt-kernel` names the function for each type.
 const PREFIX: &str = "__simt_remainder_";
 
 // The ids of blocks, and the codes of records, as in `LLVMBitCodes.h`.
@@ -31,25 +30,7 @@ pub(super) fn is_needed(ir: &str) -> bool {
     ir.contains(" = frem ")
 }
 
-/// Returns the root of a crate that exports what the module does. Linking keeps only what some
-/// crate exports.
-pub(super) fn exports(ir: &str) -> String {
-    let is_exported = |line: &&str| !line.contains(" internal ") && !line.contains(" private ");
-    let functions = ir.lines().filter(|line| line.starts_with("define ")).filter(is_exported);
-    let variables = ir.lines().filter(|line| line.starts_with('@') && !line.contains(" external "));
-    let names = functions.chain(variables.filter(is_exported)).filter_map(ir::symbol);
-    let mut root = "#![no_std] #![feature(linkage)]
-        #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }"
-        .to_owned();
-    for name in names.filter(|name| !name.starts_with(PREFIX) && !name.starts_with("llvm.")) {
-        root += &format!(
-            "const _: () = {{ #[linkage = \"weak\"] #[unsafe(export_name = {name:?})] static mut S: u8 = 0; }};"
-        );
-    }
-    root
-}
-
-/// `bitcode` and `ir` are one module, which was merged with [`ROOT`]. `None` if it is not understood.
+/// `bitcode` and `ir` are one module. `None` if it is not understood.
 pub(super) fn rewrite(bitcode: &[u8], ir: &str) -> Option<Vec<u8>> {
     let mut stream = Bitstream::new(*b"BC\xC0\xDE");
     for entry in BitcodeBlock::of_file(bitcode)?.entries(&[])? {
