@@ -58,7 +58,7 @@ pub use lexer::{Token, TokenKind, tokens};
 pub use limits::MAX_BRACKET_DEPTH;
 pub use names::plain_names;
 pub use parallel::parallel;
-pub use scratch::ScratchFolder;
+pub use scratch::scratch_folder;
 pub use source::{Source, followed_by};
 pub use unit::{Header, Unit};
 

@@ -6,8 +6,9 @@
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
+
+use tempfile::NamedTempFile;
 
 use super::entry::{Entry, MARK};
 
@@ -86,8 +87,6 @@ impl DiskCache {
     }
 
     pub(super) fn put(&self, key: u128, entry: &Entry) -> io::Result<()> {
-        static WRITES: AtomicU64 = AtomicU64::new(0);
-
         let Some(bytes) = entry.encode(key) else { return Ok(()) };
         let units = units(bytes.len() as u64);
         if units > self.limit_bytes / UNIT_BYTES {
@@ -99,20 +98,10 @@ impl DiskCache {
         builder.recursive(true).create(&self.dir)?;
         check_private(&self.dir.metadata()?)?;
 
-        // Processes in different containers can have the same id, hence the time.
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
-        let writer =
-            format!("{}-{now}-{}", std::process::id(), WRITES.fetch_add(1, Ordering::Relaxed));
-        let partial = self.path(key).with_extension(format!("{writer}.{PARTIAL}"));
+        let mut partial = NamedTempFile::with_suffix_in(format!(".{PARTIAL}"), &self.dir)?;
         // No sync: the checksum finds an entry that a crash has cut short.
-        let written = private_file()
-            .create_new(true)
-            .open(&partial)
-            .and_then(|mut file| file.write_all(&bytes));
-        if let Err(error) = written.and_then(|()| fs::rename(&partial, self.path(key))) {
-            remove(&partial)?;
-            return Err(error);
-        }
+        partial.write_all(&bytes)?;
+        partial.persist(self.path(key))?;
 
         let mut counter =
             private_file().create(true).append(true).open(self.dir.join(SIZE_COUNTER))?;

@@ -10,7 +10,7 @@ use simt_image::Target;
 use simt_loader::{HIP, HIPRTC};
 use simt_types::{CompileError, ComputeApi, compile_error};
 
-use crate::{Compiler, Goal, Installed, MAX_BRACKET_DEPTH, Output, ScratchFolder, Unit, outside};
+use crate::{Compiler, Goal, Installed, MAX_BRACKET_DEPTH, Output, Unit, outside, scratch_folder};
 use load::Worker;
 
 pub use load::{COMGR_DECLARATIONS, DECLARATIONS};
@@ -131,7 +131,7 @@ impl Compiler for Hiprtc {
             }
         }
         // Only a header that is not in the unit sends Clang to the system's folders.
-        let scratch = (!unit.unresolved.is_empty()).then(ScratchFolder::new).transpose();
+        let scratch = (!unit.unresolved.is_empty()).then(scratch_folder).transpose();
         let scratch = scratch.map_err(compile_error::unavailable)?;
         let rule = scratch.as_ref().map(|folder| folder.path().join("rule.d"));
         if let Some(rule) = &rule {

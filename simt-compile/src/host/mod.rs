@@ -20,7 +20,7 @@ use simt_image::host::{Kernel, PREFIX, SOURCE, library_kernels};
 use simt_image::{KernelInfo, Target};
 use simt_types::{CompileError, ComputeApi, compile_error};
 
-use crate::{Compiler, Goal, Output, ScratchFolder, Unit};
+use crate::{Compiler, Goal, Output, Unit, scratch_folder};
 use toolchain::Build;
 
 pub use toolchain::SystemCompiler;
@@ -77,7 +77,7 @@ impl Compiler for HostCompiler {
             return Err(compile_error::unsupported_target(why));
         }
         let system = SystemCompiler::find()?;
-        let folder = ScratchFolder::new().map_err(compile_error::unavailable)?;
+        let folder = scratch_folder().map_err(compile_error::unavailable)?;
         let (compiler, folder) = (&|| system.command(), folder.path());
         let mut build = Build::new(compiler, folder);
         let object = build.compile(unit, PREFIX)?;

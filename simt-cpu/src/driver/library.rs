@@ -5,7 +5,7 @@ use std::path::Path;
 
 use libloading::Library;
 use simt_abi::host::HostEntry;
-use simt_compile::ScratchFolder;
+use simt_compile::scratch_folder;
 use simt_core::driver::Address;
 use simt_image::host::{Manifest, PREFIX, global_export, kernel_export};
 
@@ -80,7 +80,7 @@ fn from_file(
     image: &[u8],
     open: impl Fn(&Path) -> Result<Library, String>,
 ) -> Result<Library, String> {
-    let folder = ScratchFolder::new()?;
+    let folder = scratch_folder()?;
     let file = folder.path().join("kernels.so");
     std::fs::write(&file, image).map_err(|error| format!("{}: {error}", file.display()))?;
     open(&file)

@@ -49,7 +49,7 @@ pub fn divide(divisor: u32, mut output: Out<u32>) {
     output[global_index()] = crate::language::ratio(12, divisor);
 }
 
-/// As [`divide`], with a divisor that can change between a graph's replays.
+/// As [`divide()`], with a divisor that can change between a graph's replays.
 #[kernel]
 pub fn divide_by_first(divisors: &[u32], mut output: Out<u32>) {
     output[global_index()] = 12 / divisors[0];
