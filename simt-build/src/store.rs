@@ -28,6 +28,9 @@ pub(crate) struct Store<'a> {
     /// The version of what simt's host code expects of the images, if it expects anything. It runs
     /// those of earlier versions too.
     pub abi: Option<u32>,
+    /// How wide a C++ source's warps are. Images whose manifest does not say have native warps, and
+    /// suit either setting, since each image tells the host its own width.
+    pub warps: Option<&'a str>,
     /// A hash of the user's inputs, and of nothing that differs between machines or versions.
     pub fingerprint: u128,
     /// The hash that a manifest has if it leaves out the headers that a macro or an option names.
@@ -101,7 +104,8 @@ impl Store<'_> {
                                    and may be stale";
                     cargo::warn(&self.refuse(problem).to_string());
                 }
-                ["inputs", _] => {
+                ["warps", width] if Some(width) == self.warps => {}
+                ["inputs" | "warps", _] => {
                     return Err(
                         self.refuse("are stale: the source, a header or a setting has changed")
                     );
@@ -172,6 +176,7 @@ impl Store<'_> {
         let mut lines = vec![FORMAT.to_owned()];
         lines.extend(self.abi.map(|version| format!("abi\t{version}")));
         lines.push(format!("inputs\t{:032x}", self.fingerprint));
+        lines.extend(self.warps.map(|width| format!("warps\t{width}")));
         for source in &images.sources {
             let hash = source_hash(&self.cargo.manifest_dir.join(source))?;
             lines.push(format!(

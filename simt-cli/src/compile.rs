@@ -29,6 +29,9 @@ pub struct Args {
     /// Compile this instance of a kernel template, such as 'fill<float>'
     #[arg(long, value_name = "EXPRESSION")]
     instantiate: Vec<String>,
+    /// Make a warp as wide as the device's own, and not 32 lanes [default: true for FILE.hip]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    native_warps: Option<bool>,
     /// Pass this argument to the compilers
     #[arg(long, value_name = "ARGUMENT", allow_hyphen_values = true)]
     option: Vec<String>,
@@ -50,6 +53,7 @@ pub fn run(args: &Args, out: &mut dyn Write) -> CommandResult {
     let source =
         args.define.iter().map(|define| format!("-D{define}")).fold(source, Source::option);
     let source = args.instantiate.iter().fold(source, Source::instantiate);
+    let source = args.native_warps.into_iter().fold(source, Source::native_warps);
     let source = args.option.iter().fold(source, Source::option);
 
     let jobs = thread::available_parallelism().map_or(1, usize::from);

@@ -39,7 +39,7 @@ pub(super) fn check(source: &Source, inputs: &Inputs, api: ComputeApi) -> Result
     if api == ComputeApi::Cuda {
         front += "#define __CUDA_ARCH__ 800\n";
     }
-    let front = front + &source.define_lines();
+    let front = front + source.warp_line() + &source.define_lines();
     let front = tokens(&front);
     let files = Vec::from_iter(inputs.texts().map(|(_, text)| tokens(text)));
     let lines = Vec::from_iter(files.iter().map(|file| Vec::from_iter(runs(file))));

@@ -9,6 +9,7 @@
 //! | `macros`, `condition`, `expansion`, `hidden` | Enough of a preprocessor to apply the limits to what macros make, and to find the headers that they name |
 //! | `dialect`, `unit` | The C++ that means the same everywhere, and the text that a compiler gets |
 //! | [`nvrtc`], [`hiprtc`], [`host`] | One compiler each, with the prelude that it needs |
+//! | `warp` | The headers for warps that two of those preludes share |
 //! | [`rtc`], `installed` | What NVRTC and hiprtc have in common |
 //! | `cache`, `key`, `fingerprint` | Outputs in memory and on disk, and the hashes that name them |
 //! | `names`, `signatures`, `error` | What is read back from a compiler's output and log |

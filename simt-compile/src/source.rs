@@ -33,13 +33,16 @@ pub struct Source {
     pub(super) defines: Vec<(String, String)>,
     pub(super) instantiations: Vec<String>,
     pub(super) options: Vec<String>,
+    has_native_warps: bool,
 }
 
 impl Source {
     /// Makes a source from text in memory. Messages and `__FILE__` call it `name`.
     pub fn new(name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
+        let name = name.into();
         Self {
-            name: name.into(),
+            has_native_warps: Path::new(&name).extension().is_some_and(|end| end == "hip"),
+            name,
             text: Text::decode(text.as_ref()),
             path: None,
             headers: Vec::new(),
@@ -121,9 +124,27 @@ impl Source {
         self
     }
 
+    /// Says whether a warp is as wide as the device's own, which is 64 lanes on AMD's Instinct
+    /// cards, or has 32 lanes on every device, as CUDA code expects. By default, only a source
+    /// whose name ends with `.hip` has native warps.
+    #[doc(alias("warpSize", "wavefront"))]
+    pub fn native_warps(self, has_native_warps: bool) -> Self {
+        Self { has_native_warps, ..self }
+    }
+
+    /// Returns whether the source has [native warps](Self::native_warps).
+    pub fn has_native_warps(&self) -> bool {
+        self.has_native_warps
+    }
+
     /// Returns the name that messages call the source.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Returns the directive that tells the preludes how wide a warp is.
+    pub(super) fn warp_line(&self) -> &'static str {
+        if self.has_native_warps { "" } else { "#define SIMT_WARP_SIZE 32\n" }
     }
 
     /// Returns the defines, as directives.

@@ -62,7 +62,8 @@ impl Unit {
             }
         }
 
-        let mut text = dialect::front(compiler.api(), compiler.prelude());
+        let mut text = source.warp_line().to_owned();
+        text += &dialect::front(compiler.api(), compiler.prelude());
         text += &source.define_lines();
         text += dialect::AFTER_DEFINES;
         text += &inputs.render(0);

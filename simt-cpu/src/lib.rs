@@ -5,6 +5,7 @@
 //! block's threads run as a plain loop until a barrier or a shuffle turns them into fibers.
 //!
 //! A warp has 32 threads, or 64 where `SIMT_CPU_WARP_SIZE=64`, as on AMD's data-centre cards.
+//! A kernel from a CUDA source has 32 either way.
 //!
 //! A failed `assert` in C++, an overrun of `extern __shared__` memory, a panic in a `host_kernel!`,
 //! and threads that wait for each other at different places are faults of the device, which the

@@ -40,6 +40,8 @@ pub struct Kernel {
     pub shared_bytes: u32,
     /// Whether the kernel uses dynamic shared memory.
     pub has_extern_shared: bool,
+    /// The threads in a warp, unless the device decides.
+    pub warp_size: Option<u32>,
     /// Where each parameter lies.
     pub params: Vec<ParamLayout>,
 }
@@ -58,13 +60,14 @@ impl Manifest {
     /// Writes the manifest after the bytes of its library.
     pub fn append_to(&self, library: &mut Vec<u8>) {
         let mut text = format!("{ABI_VERSION}");
-        for Kernel { symbol, max_threads, shared_bytes, has_extern_shared, params } in &self.kernels
-        {
+        for kernel in &self.kernels {
+            let Kernel { symbol, max_threads, shared_bytes, params, .. } = kernel;
             let _ = write!(text, "\nkernel {symbol} {max_threads} {shared_bytes}");
             text.extend(params.iter().map(|param| format!(" {} {}", param.offset, param.size)));
-            if *has_extern_shared {
+            if kernel.has_extern_shared {
                 let _ = write!(text, "\nextern-shared {symbol}");
             }
+            text.extend(kernel.warp_size.map(|lanes| format!("\nwarp-size {symbol} {lanes}")));
         }
         text.extend(
             self.globals.iter().map(|(symbol, bytes)| format!("\nglobal {symbol} {bytes}")),
@@ -98,6 +101,7 @@ impl Manifest {
         match (kind, &numbers[..]) {
             ("global", &[bytes]) => self.globals.push((symbol, bytes)),
             ("extern-shared", []) => self.kernels.last_mut()?.has_extern_shared = true,
+            ("warp-size", &[lanes]) => self.kernels.last_mut()?.warp_size = Some(small(lanes)?),
             ("kernel", &[max_threads, shared_bytes, ref params @ ..]) => {
                 let (pairs, []) = params.as_chunks() else { return None };
                 let param = |&[offset, size]: &[usize; 2]| {
@@ -110,6 +114,7 @@ impl Manifest {
                     max_threads,
                     shared_bytes,
                     has_extern_shared: false,
+                    warp_size: None,
                     params,
                 });
             }
@@ -124,6 +129,7 @@ impl Kernel {
     pub fn into_info(self) -> KernelInfo {
         let mut info = crate::kernel_info(self.symbol, self.params);
         info.max_threads_per_block = Some(self.max_threads);
+        info.warp_size = self.warp_size;
         info
     }
 }

@@ -14,6 +14,8 @@ use super::{ImageFormat, KernelInfo, Target};
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
+/// The variable that the dialect leaves in code whose warps have 32 lanes, however wide a wave is.
+const WARPS_OF_32: &str = "simt_warps_of_32";
 
 /// The processors in a header's flags. Compilers also spell the target out in the metadata, which
 /// serves for the ones that are not here, but assembly written by hand often leaves that out.
@@ -99,7 +101,14 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
     let has_constructors =
         elf.has_constructors() || described.iter().any(|kernel| kernel.has_constructors);
     let constant_bytes = Some(constant_bytes(elf)?);
-    let kernels = described.into_iter().map(|k| KernelInfo { constant_bytes, ..k.info }).collect();
+    let is_mark = |symbol: &Symbol| symbol.name.strip_prefix(WARPS_OF_32).is_some();
+    let warp_size = elf.symbols.iter().any(is_mark).then_some(32);
+    let complete = |Described { info, .. }| KernelInfo {
+        constant_bytes,
+        warp_size: warp_size.or(info.warp_size),
+        ..info
+    };
+    let kernels = described.into_iter().map(complete).collect();
     let parsed =
         Parsed::new(ImageFormat::Hsaco, target(header, named)?, kernels, has_constructors)?;
     Ok(Parsed { version: Some(format_version(header)), ..parsed })
@@ -108,7 +117,8 @@ pub(super) fn read(elf: &Elf) -> Read<Parsed> {
 fn constant_bytes(elf: &Elf) -> Read<u32> {
     let mut variables = Vec::new();
     for symbol in elf.symbols.iter().filter(|s| s.kind == STT_OBJECT && elf.is_read_only(s)) {
-        if !elf.text(symbol.name)?.ends_with(".kd") {
+        let name = elf.text(symbol.name)?;
+        if !name.ends_with(".kd") && name != WARPS_OF_32 {
             variables.push((symbol.value, u32::try_from(symbol.size).unwrap_or(u32::MAX)));
         }
     }
@@ -152,6 +162,7 @@ fn kernel<'a>(map: &mut Reader<'a>) -> Read<Described<'a>> {
         b".kind" => value.text().map(|kind| has_constructors |= kind != "normal"),
         b".kernarg_segment_size" => value.unsigned().map(|size| room = size as usize),
         b".max_flat_workgroup_size" => value.unsigned().map(|size| info.limit_block(size.into())),
+        b".wavefront_size" => value.unsigned().map(|lanes| info.warp_size = Some(lanes)),
         b".reqd_workgroup_size" => {
             value.array(&mut |side| side.unsigned().map(|side| required.push(side)))
         }

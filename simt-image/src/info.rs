@@ -54,6 +54,8 @@ pub struct KernelInfo {
     pub max_threads_per_block: Option<u32>,
     /// The one shape that a block must have, if the image demands one.
     pub required_block: Option<Dim3>,
+    /// The threads in one of the kernel's warps, unless the device decides.
+    pub warp_size: Option<u32>,
     /// The read-only variables of a code object. HIP's own figure is of the writable ones, less 1.
     pub(crate) constant_bytes: Option<u32>,
     /// Where the parameter list starts in the memory that its alignments are counted from.
@@ -87,6 +89,7 @@ pub fn kernel_info(name: String, params: Vec<ParamLayout>) -> KernelInfo {
         params,
         max_threads_per_block: None,
         required_block: None,
+        warp_size: None,
         constant_bytes: None,
         base: 0,
     }

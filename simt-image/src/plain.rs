@@ -39,6 +39,9 @@ impl Parsed {
         const CALLERS: [&str; 4] =
             ["amdgcn.device.init", "amdgcn.device.fini", "nvptx$device$init", "nvptx$device$fini"];
 
+        if format != ImageFormat::Hsaco {
+            kernels.iter_mut().for_each(|kernel| kernel.warp_size = Some(32));
+        }
         kernels.sort_by(|a, b| a.name.cmp(&b.name));
         for (index, KernelInfo { name, .. }) in kernels.iter().enumerate() {
             require!(!name.is_empty() && !name.contains('\0'), "a kernel has no usable name");

@@ -17,6 +17,7 @@ pub struct HostKernel {
     written_params: u64,
     is_cpp: bool,
     has_extern_shared: bool,
+    warp_size: Option<u32>,
 }
 
 impl HostKernel {
@@ -41,6 +42,7 @@ impl HostKernel {
             written_params: 0,
             is_cpp: false,
             has_extern_shared: false,
+            warp_size: None,
         }
     }
 
@@ -69,6 +71,13 @@ impl HostKernel {
     #[must_use]
     pub const fn in_cpp(self, has_extern_shared: bool) -> Self {
         Self { is_cpp: true, has_extern_shared, ..self }
+    }
+
+    /// Says how many threads a warp has, or with `None`, that the device decides.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_warp_size(self, warp_size: Option<u32>) -> Self {
+        Self { warp_size, ..self }
     }
 
     /// Says of each parameter whether the kernel may write through it.
@@ -119,6 +128,8 @@ pub struct KernelDetails {
     /// Whether the kernel uses an `extern __shared__` array, which has no length to check an index
     /// against.
     pub has_extern_shared: bool,
+    /// The threads in a warp, unless the device decides.
+    pub warp_size: Option<u32>,
 }
 
 impl KernelDetails {
@@ -126,7 +137,8 @@ impl KernelDetails {
     pub const fn of(kernel: &HostKernel) -> Self {
         let HostKernel { entry, abi_version, written_params, is_cpp, has_extern_shared, .. } =
             *kernel;
-        Self { entry, abi_version, written_params, is_cpp, has_extern_shared }
+        let warp_size = kernel.warp_size;
+        Self { entry, abi_version, written_params, is_cpp, has_extern_shared, warp_size }
     }
 }
 

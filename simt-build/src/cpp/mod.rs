@@ -148,6 +148,11 @@ impl CppKernels {
         Self { source: self.source.map(|source| source.instantiate(expression)), ..self }
     }
 
+    /// As [`Source::native_warps`].
+    pub fn native_warps(self, has_native_warps: bool) -> Self {
+        Self { source: self.source.map(|source| source.native_warps(has_native_warps)), ..self }
+    }
+
     /// As [`Source::option`], for every target.
     pub fn option(self, text: impl Into<String>) -> Self {
         Self { source: self.source.map(|source| source.option(text)), ..self }
@@ -271,6 +276,7 @@ impl CppKernels {
             dir,
             name: &self.name,
             abi: None,
+            warps: Some(if self.source.clone()?.has_native_warps() { "native" } else { "32" }),
             fingerprint: self.fingerprint(gpus, |source| prints[source].whole)?,
             partial_fingerprint: Some(
                 self.fingerprint(gpus, |source| prints[source].without_hidden)?,

@@ -173,6 +173,7 @@ impl RustKernels {
                     dir: &dir,
                     name,
                     abi: Some(KERNEL_ABI),
+                    warps: None,
                     fingerprint,
                     partial_fingerprint: None,
                     targets: &targets,

@@ -90,7 +90,10 @@ impl Compiler for Hiprtc {
     fn prelude(&self) -> &'static str {
         concat!(
             include_str!("prelude/base.h"),
+            include_str!("prelude/wave.h"),
+            include_str!("../warp/lanes.h"),
             include_str!("prelude/warp.h"),
+            include_str!("../warp/from_shuffles.h"),
             include_str!("prelude/atomics.h"),
             include_str!("prelude/math.h"),
         )

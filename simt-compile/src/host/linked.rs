@@ -9,7 +9,8 @@ use simt_image::host::{Kernel, Manifest, global_export, kernel_export};
 pub fn to_rust(manifest: &Manifest, prefix: &str) -> String {
     let [mut imports, mut kernels, mut globals] = [const { String::new() }; 3];
     for (index, kernel) in manifest.kernels.iter().enumerate() {
-        let Kernel { symbol, max_threads, shared_bytes, has_extern_shared, params } = kernel;
+        let Kernel { symbol, max_threads, shared_bytes, has_extern_shared, warp_size, params } =
+            kernel;
         let export = kernel_export(prefix, index);
         let params: String = params.iter().map(|param| format!("abi::{param:?}, ")).collect();
         let _ = writeln!(
@@ -28,6 +29,7 @@ pub fn to_rust(manifest: &Manifest, prefix: &str) -> String {
             .with_abi_version({ABI_VERSION})
             .with_max_threads_per_block({max_threads})
             .with_shared_bytes({shared_bytes})
+            .with_warp_size({warp_size:?})
             .in_cpp({has_extern_shared})
     }},\n"
             );

@@ -30,6 +30,8 @@ const PRELUDE: &str = concat!(
     include_str!("prelude/kernel.h"),
     include_str!("prelude/runtime.h"),
     include_str!("prelude/sync.h"),
+    include_str!("../warp/lanes.h"),
+    include_str!("prelude/warp.h"),
     include_str!("prelude/math.h"),
     include_str!("prelude/intrinsics.h"),
 );

@@ -109,7 +109,7 @@ fn bare_name(mangled: &str) -> Option<&str> {
 fn read_descriptor(object: &Object<'_>, descriptor: &Symbol<'_>, symbol: String) -> Option<Kernel> {
     let words = object.data(descriptor)?.as_chunks().0.iter();
     let words: Vec<_> = words.map(|word| u64::from_le_bytes(*word) as usize).collect();
-    let [_entry, bound, ref params @ .., _, _] = words[..] else { return None };
+    let [_entry, bound, warp_size, ref params @ .., _, _] = words[..] else { return None };
     let params = params.as_chunks().0.iter().map(|&[offset, size]| ParamLayout { offset, size });
     let shared_bytes = shared_bytes(object.reachable(descriptor.section?));
     // The rewriting gives each such array an ABI tag.
@@ -124,6 +124,7 @@ fn read_descriptor(object: &Object<'_>, descriptor: &Symbol<'_>, symbol: String)
         },
         shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
         has_extern_shared,
+        warp_size: (warp_size != 0).then_some(warp_size as u32),
         params: params.collect(),
     })
 }

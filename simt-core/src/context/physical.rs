@@ -39,7 +39,8 @@ pub struct Properties {
     pub multiprocessors: u32,
     /// The most threads that a multiprocessor holds at once.
     pub max_threads_per_multiprocessor: u32,
-    /// The threads in a warp: 32 or 64.
+    /// The threads in a warp: 32 or 64. A kernel from a CUDA source has 32 on every device; ask
+    /// `Kernel::warp_size`.
     pub warp_size: u32,
     /// The most threads in a block.
     pub max_threads_per_block: u32,

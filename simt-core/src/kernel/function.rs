@@ -165,6 +165,12 @@ impl Function {
         self.code.info.as_ref().map(|info| &*info.params)
     }
 
+    /// Returns the threads in one of the kernel's warps.
+    pub fn warp_size(&self) -> u32 {
+        let in_image = self.code.info.as_ref().and_then(|info| info.warp_size);
+        in_image.unwrap_or(self.device().properties.warp_size)
+    }
+
     /// Returns a bit for each parameter that the kernel may write through, as far as its signature
     /// is known.
     #[inline]

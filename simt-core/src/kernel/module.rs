@@ -356,6 +356,7 @@ fn no_compatible(device: &Device, wanted: &Wanted, offered: Vec<(String, String)
 fn describe(kernel: &HostKernel) -> KernelInfo {
     let mut info = simt_image::kernel_info(kernel.name().to_owned(), kernel.params().to_vec());
     info.max_threads_per_block = kernel.max_threads_per_block();
+    info.warp_size = KernelDetails::of(kernel).warp_size;
     info
 }
 

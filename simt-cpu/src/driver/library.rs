@@ -38,6 +38,7 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
             shared_bytes: kernel.shared_bytes,
             is_cpp: true,
             has_extern_shared: kernel.has_extern_shared,
+            warp_size: kernel.warp_size,
         });
     }
     for (index, (symbol, bytes)) in manifest.globals.into_iter().enumerate() {

@@ -40,7 +40,7 @@ pub struct Grid {
     pub threads: Dim3,
     /// Each block's dynamic shared memory, in bytes.
     pub shared_bytes: u32,
-    /// The threads in a warp: 32 or 64.
+    /// The threads in a warp, for a kernel that leaves it to the device: 32 or 64.
     pub warp_size: u32,
 }
 
@@ -54,6 +54,8 @@ pub struct HostFunction {
     pub shared_bytes: u32,
     pub is_cpp: bool,
     pub has_extern_shared: bool,
+    /// The threads in a warp, unless the device decides.
+    pub warp_size: Option<u32>,
 }
 
 impl HostFunction {
@@ -71,6 +73,7 @@ impl HostFunction {
             shared_bytes: kernel.shared_bytes(),
             is_cpp: details.is_cpp,
             has_extern_shared: details.has_extern_shared,
+            warp_size: details.warp_size,
         })
     }
 
@@ -96,6 +99,7 @@ impl Call {
         grid: Grid,
         args: Box<[MaybeUninit<u8>]>,
     ) -> Result<Self, String> {
+        let grid = Grid { warp_size: function.warp_size.unwrap_or(grid.warp_size), ..grid };
         let Grid { blocks, threads, shared_bytes, warp_size } = grid;
         let HostFunction { name, max_threads, .. } = &*function;
         let shared = u64::from(shared_bytes) + u64::from(function.shared_bytes);

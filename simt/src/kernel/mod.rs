@@ -186,6 +186,14 @@ impl<P> Kernel<P> {
         self.core().params()
     }
 
+    /// Returns the threads in one of the kernel's warps: 32 for a CUDA source on every device, and
+    /// the [device's own number](crate::Properties::warp_size) for a Rust kernel or a source with
+    /// [native warps](crate::Source::native_warps).
+    #[doc(alias = "warpSize")]
+    pub fn warp_size(&self) -> u32 {
+        self.core().warp_size()
+    }
+
     /// Returns the kernel's register count, memory use and largest block.
     #[doc(alias("cuFuncGetAttribute", "hipFuncGetAttribute"))]
     pub fn attributes(&self) -> Result<KernelAttributes> {

@@ -10,7 +10,13 @@ mod operations;
 mod sources;
 
 fn main() -> simt::Result<()> {
-    for source in [sources::conformance(), sources::dialect(), sources::halves(), sources::bare()] {
+    for source in [
+        sources::conformance(),
+        sources::dialect(),
+        sources::halves(),
+        sources::bare(),
+        sources::warps(),
+    ] {
         CppKernels::from_source(source).targets(["cpu"]).build();
     }
     CppKernels::from_source(simt_ops::source(&[operations::activation()?], Coverage::Contiguous))

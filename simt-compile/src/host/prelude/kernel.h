@@ -50,10 +50,18 @@ struct Block {
 // kernel's stores cannot change it, and keeps it in a register.
 static __thread uint3 threadIdx, blockIdx;
 static __thread dim3 blockDim, gridDim;
-static __thread int warpSize;
 static __thread const Block* block;
 static __thread bool has_waited;
 static __thread unsigned steps_alone;
+
+#ifdef SIMT_WARP_SIZE
+constexpr int FIXED_WARP_SIZE = SIMT_WARP_SIZE, warpSize = SIMT_WARP_SIZE;
+SIMT_INLINE void set_warp_size(int) {}
+#else
+constexpr int FIXED_WARP_SIZE = 0;
+static __thread int warpSize;
+SIMT_INLINE void set_warp_size(int lanes) { warpSize = lanes; }
+#endif
 
 constexpr Site here(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
     return {file, line};
@@ -62,8 +70,6 @@ constexpr Site here(const char* file = __builtin_FILE(), unsigned line = __built
 SIMT_INLINE unsigned rank() {
     return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }
-
-SIMT_INLINE unsigned lane() { return rank() & (warpSize - 1); }
 
 // Lives across a wait, during which the block's other threads run on this host thread.
 struct Waiting {
@@ -74,15 +80,6 @@ struct Waiting {
 SIMT_INLINE Votes barrier(Site site, bool vote) {
     Waiting waiting;
     return block->services->barrier(block->context, rank(), site, vote);
-}
-
-// A mask of 0 stands for the lanes that arrive together. Where a warp has 64 lanes, so does CUDA's
-// full mask, as on the cards that have such warps.
-SIMT_INLINE const WarpValues& exchange(
-    Site site, u64 mask, u64 value, Claim claim = Claim::Unmasked) {
-    Waiting waiting;
-    if (warpSize == 64 && mask == 0xffffffff) mask = 0, claim = Claim::FullMask;
-    return *block->services->exchange(block->context, rank(), site, mask, value, claim);
 }
 
 __attribute__((noinline, cold)) inline void pause() {
@@ -116,7 +113,7 @@ template <class Kernel, bool is_small, class... Params>
 SIMT_INLINE void run_threads(const Block* running, uint3 first, Params... args) {
     uint3 extent = running->block_dim, at = running->block_idx;
     if (is_small) at.x &= SMALL_GRID_MASK, extent.x = ((extent.x - 1) & 1023) + 1;
-    block = running, blockIdx = at, warpSize = running->warp_size, has_waited = false;
+    block = running, blockIdx = at, set_warp_size(running->warp_size), has_waited = false;
     blockDim = dim3(extent.x, extent.y, extent.z), gridDim = running->grid_dim;
     unsigned base = is_small && !Kernel::simt_widens_index() ? at.x * extent.x : 0;
     for (unsigned y = first.y, z = first.z; z < extent.z; first.x = 0) {
@@ -146,7 +143,7 @@ struct ParamLayout { u64 offset, size; };
 // What `object.rs` reads from the compiler's output. The last of `params` only pads an empty list.
 template <usize N> struct Descriptor {
     void (*entry)(const Block* block, const char* args, uint3 first);
-    u64 max_threads;
+    u64 max_threads, warp_size;
     ParamLayout params[N + 1];
 };
 
@@ -190,7 +187,7 @@ template <class Kernel, class... Params>
 constexpr auto describe(void (*)(Params...), u64 max_threads = 0, u64 = 0, u64 = 0) {
     auto descriptor = lay_out<Params...>();
     descriptor.entry = Entry<Kernel, typename CountTo<sizeof...(Params)>::type, Params...>::enter;
-    descriptor.max_threads = max_threads;
+    descriptor.max_threads = max_threads, descriptor.warp_size = FIXED_WARP_SIZE;
     return descriptor;
 }
 

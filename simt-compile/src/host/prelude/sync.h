@@ -1,4 +1,4 @@
-// How threads work together: barriers, fences, shuffles, votes and atomics.
+// How threads work together: barriers, fences and atomics.
 
 SIMT_INLINE void __syncthreads(SIMT_SITE) { simt_host::barrier(site, false); }
 SIMT_INLINE int __syncthreads_count(int vote, SIMT_SITE) {
@@ -9,9 +9,6 @@ SIMT_INLINE int __syncthreads_and(int vote, SIMT_SITE) {
 }
 SIMT_INLINE int __syncthreads_or(int vote, SIMT_SITE) {
     return simt_host::barrier(site, vote).yes != 0;
-}
-SIMT_INLINE void __syncwarp(simt_host::u64 mask = 0xffffffff, SIMT_SITE) {
-    simt_host::exchange(site, mask, 0);
 }
 
 // A block's threads share one host thread, so only the compiler could reorder what they see.
@@ -30,60 +27,6 @@ template <class To, class From> SIMT_INLINE To bit_cast(From from) {
     return to;
 }
 
-// The value of the lane `source`, or the caller's own if that lane takes no part.
-template <class T> SIMT_INLINE T shuffle(Site site, u64 mask, T value, unsigned source) {
-    static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
-    const WarpValues& warp = exchange(site, mask, bit_cast<u64>(value));
-    source &= 63;
-    if (warp.lanes >> source & 1) __builtin_memcpy((void*)&value, &warp.values[source], sizeof(T));
-    return value;
-}
-
-// The lane that each kind of shuffle reads, in a warp that is cut into segments of `width`.
-inline unsigned source(int index, int width) { return (lane() & -width) | (index & (width - 1)); }
-inline unsigned source_up(unsigned delta, int width) {
-    return (lane() & (width - 1)) >= delta ? lane() - delta : lane();
-}
-inline unsigned source_down(unsigned delta, int width) {
-    return (lane() & (width - 1)) + (u64)delta < (u64)width ? lane() + delta : lane();
-}
-inline unsigned source_xor(unsigned bits, int width) {
-    return (lane() ^ bits) < (lane() & -width) + width ? lane() ^ bits : lane();
-}
-}
-
-#define SIMT_SHUFFLE(kind, Operand) \
-    template <class T> SIMT_INLINE T __shfl##kind##_sync( \
-        simt_host::u64 mask, T value, Operand operand, int width = warpSize, SIMT_SITE) { \
-        return simt_host::shuffle(site, mask, value, simt_host::source##kind(operand, width)); \
-    } \
-    template <class T> \
-    SIMT_INLINE T __shfl##kind(T value, Operand operand, int width = warpSize, SIMT_SITE) { \
-        return __shfl##kind##_sync(0, value, operand, width, site); \
-    }
-SIMT_SHUFFLE(, int)
-SIMT_SHUFFLE(_up, unsigned)
-SIMT_SHUFFLE(_down, unsigned)
-SIMT_SHUFFLE(_xor, int)
-#undef SIMT_SHUFFLE
-
-SIMT_INLINE simt_host::u64 __ballot_sync(simt_host::u64 mask, int vote, SIMT_SITE) {
-    return simt_host::exchange(site, mask, vote != 0).ballot;
-}
-SIMT_INLINE int __any_sync(simt_host::u64 mask, int vote, SIMT_SITE) {
-    return __ballot_sync(mask, vote, site) != 0;
-}
-SIMT_INLINE int __all_sync(simt_host::u64 mask, int vote, SIMT_SITE) {
-    return __ballot_sync(mask, !vote, site) == 0;
-}
-SIMT_INLINE simt_host::u64 __ballot(int vote, SIMT_SITE) { return __ballot_sync(0, vote, site); }
-SIMT_INLINE int __any(int vote, SIMT_SITE) { return __any_sync(0, vote, site); }
-SIMT_INLINE int __all(int vote, SIMT_SITE) { return __all_sync(0, vote, site); }
-SIMT_INLINE simt_host::u64 __activemask(SIMT_SITE) {
-    return simt_host::exchange(site, 0, 0, simt_host::Claim::Active).lanes;
-}
-
-namespace simt_host {
 // Notes an operation, and returns the old value. It compares bits, since a NaN differs from itself.
 template <class T> SIMT_INLINE T noted(T old, T next) {
     note_step(bit_cast<u64>(old) == bit_cast<u64>(next));

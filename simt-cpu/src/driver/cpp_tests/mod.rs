@@ -27,7 +27,7 @@ fn compile(source: &Source) -> Result<Output, CompileError> {
 
 /// The kernels in `tests.cu` check themselves with `assert`.
 static SAMPLE: LazyLock<Output> = LazyLock::new(|| {
-    let source = Source::new("tests.cu", include_str!("tests.cu"));
+    let source = Source::new("tests.cu", include_str!("tests.cu")).native_warps(true);
     let source = source.instantiate("fill<float, 64>").instantiate("&nested::depth");
     let source = source.option("--use_fast_math").option("--std=c++14").option("-Wall");
     compile(&source).unwrap_or_else(|error| panic!("{error}"))
@@ -360,6 +360,7 @@ fn objects_with_the_same_names_link_into_one_program() {
         max_threads: 1,
         shared_bytes: 0,
         has_extern_shared: false,
+        warp_size: None,
         params,
     };
     Manifest { kernels: vec![kernel], globals: Vec::new() }.append_to(&mut image);

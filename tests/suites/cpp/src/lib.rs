@@ -64,3 +64,8 @@ pub mod halves {
 pub mod bare {
     include!(concat!(env!("OUT_DIR"), "/bare.rs"));
 }
+
+/// The kernels of `warps.cu`.
+pub mod warps {
+    include!(concat!(env!("OUT_DIR"), "/warps.rs"));
+}

@@ -27,6 +27,11 @@ pub fn halves() -> Source {
     instances.into_iter().flatten().fold(embedded!("halves.cu"), Source::instantiate)
 }
 
+/// Warps, at either width.
+pub fn warps() -> Source {
+    embedded!("warps.cu")
+}
+
 /// A source that includes no standard header.
 pub fn bare() -> Source {
     embedded!("bare.cu")

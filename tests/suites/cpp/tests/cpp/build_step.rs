@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use simt_build::CppKernels;
-use simt_test_support::{Finished, run, this_test};
+use simt_test_support::{Finished, run, this_test, workspace_root};
 use tempfile::TempDir;
 
 use crate::support::{LIMIT, with_compilers};
@@ -141,6 +141,27 @@ fn every_compiler_gives_the_same_rust_types() {
             assert!(code.contains(expected), "for {target} there is no {expected} in\n{code}");
         }
     }
+}
+
+#[test]
+fn committed_images_keep_the_width_of_their_warps() {
+    let script = |kernels: CppKernels| {
+        let kernels = kernels.native_warps(env::var_os("IS_NATIVE").is_some());
+        kernels.targets(["gfx90a"]).committed("images").without_handles()
+    };
+    let Some(package) = Package::new(script) else { return };
+    let width = |image: PathBuf| {
+        simt::inspect(&fs::read(image).unwrap()).unwrap()[0].kernels[0].warp_size.unwrap()
+    };
+    package.build(&REBUILD).success();
+    assert_eq!(width(package.path("images/k.gfx90a.hsaco")), 32);
+    package.assert_fails(&[("IS_NATIVE", "1")], "are stale");
+    package.build(&[REBUILD[0], ("IS_NATIVE", "1")]).success();
+    assert_eq!(width(package.path("images/k.gfx90a.hsaco")), 64);
+
+    let released = workspace_root().join("tests/stored/format-1/cpp/kernels/images");
+    let files = ["scale.gfx942.hsaco", "scale.gfx1100.hsaco", "scale.compute_75.ptx"];
+    assert_eq!(files.map(|file| width(released.join(file))), [64, 32, 32]);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn both_versions_of_nvrtc_compile_the_dialect() {
         (Tool::Cuda13, "libnvrtc.so.13", "compute_75,sm_120"),
     ] {
         let dir = tempfile::tempdir().unwrap();
-        for name in ["dialect.cu", "halves.cu", "bare.cu", "conformance.cu"] {
+        for name in ["dialect.cu", "halves.cu", "bare.cu", "conformance.cu", "warps.cu"] {
             let args = ["compile", &kernel_file(name), "--target", targets];
             let (Some(mut compile), Some(tool)) = (simt(dir.path(), &args), tool.find()) else {
                 return;

@@ -9,9 +9,9 @@ use simt_test_support::{run, workspace_root};
 use crate::device::sweep::groups;
 use crate::support::LIMIT;
 
-/// The starts of the names that compute no number, and have tests of their own in `dialect.cu`.
+/// The starts of the names that compute no number, or span a warp, and have tests of their own.
 const OTHERS: &str = "simt_ operator make_ __threadfence __syncwarp __nanosleep __trap __cxa_ \
-    memcpy memset malloc free printf clock";
+    __match_ __reduce_ memcpy memset malloc free printf clock";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())

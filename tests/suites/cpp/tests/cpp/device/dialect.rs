@@ -59,8 +59,7 @@ fn fences() -> Result<()> {
 
 #[test]
 fn shuffles_and_votes() -> Result<()> {
-    let size = GPU.properties().warp_size as i32;
-    modules().iter().try_for_each(|module| self_check(kernels::warps(module)?, 128, size, 16))
+    modules().iter().try_for_each(|module| self_check(kernels::warps(module)?, 128, 32, 16))
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod dialect;
 mod fast_math;
 mod halves;
 pub mod sweep;
+mod warps;
 
 use std::sync::LazyLock;
 
