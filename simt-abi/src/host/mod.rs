@@ -65,6 +65,8 @@ pub struct HostBlock {
     pub services: &'static HostServices,
     /// The back end's own state, which is the first argument of each service.
     pub context: *mut c_void,
+    /// A word for the barrier of a cooperative launch, which starts at zero. It is null in others.
+    pub grid_word: *mut u32,
 }
 
 /// The calls from a kernel to the back end. `rank` is the caller's position in its block, counted

@@ -32,6 +32,25 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("float16_math.h"),
     header!("float16_compare.h"),
     header!("float16_memory.h"),
+
+    header!("lanes.h"),
+    header!("groups/block.h").stands_in(ToToolkit, "cooperative_groups.h hip/hip_cooperative_groups.h"),
+    header!("groups/tiles.h"),
+    header!("groups/algorithms.h").stands_in(ToToolkit, "cooperative_groups/reduce.h \
+        cooperative_groups/scan.h cooperative_groups/memcpy_async.h"),
+    header!("cub/operators.h").stands_in(ToToolkit, "cub/block/block_reduce.cuh \
+        cub/block/block_scan.cuh cub/block/block_load.cuh cub/block/block_store.cuh \
+        cub/warp/warp_reduce.cuh cub/warp/warp_scan.cuh cub/thread/thread_operators.cuh \
+        cub/util_type.cuh cub/util_ptx.cuh cub/config.cuh cub/version.cuh cub/cub.cuh \
+        hipcub/hipcub.hpp hipcub/util_type.hpp hipcub/block/block_reduce.hpp \
+        hipcub/block/block_scan.hpp hipcub/warp/warp_reduce.hpp hipcub/warp/warp_scan.hpp"),
+    header!("cub/warp.h"),
+    header!("cub/block.h"),
+    header!("cub/items.h"),
+    header!("wmma/fragments.h").stands_in(ToToolkit, "mma.h"),
+    header!("wmma/nvidia.h"),
+    header!("wmma/portable.h"),
+    header!("wmma/amd.h"),
 ];
 
 /// Follows the user's defines, which may turn assertions off.

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU32;
 use std::{ptr, thread};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
@@ -120,6 +121,7 @@ impl<'a> Runner<'a> {
             shared: scratch.context.shared.reset(shared_bytes),
             services: &SERVICES,
             context: ptr::null_mut(),
+            grid_word: grid_run.grid_word.as_ref().map_or(ptr::null_mut(), AtomicU32::as_ptr),
         };
         if grid_run.call.function.has_extern_shared {
             scratch.context.shared.set_traps();

@@ -15,7 +15,7 @@ mod waiting;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
@@ -128,7 +128,7 @@ impl Call {
     ///
     /// The arguments must be what the kernel expects, and its code must still be loaded.
     pub unsafe fn run(self: Arc<Self>) -> Result<(), String> {
-        let grid_run = GridRun::new(self);
+        let grid_run = GridRun::new(self, None);
         grid_run.work();
         grid_run.finish()
     }
@@ -139,7 +139,7 @@ impl Call {
     ///
     /// As for [`run`](Self::run).
     pub unsafe fn run_resident(self: Arc<Self>) -> Result<(), String> {
-        let grid_run = GridRun::new(self);
+        let grid_run = GridRun::new(self, Some(AtomicU32::new(0)));
         // A block that started would wait for ever for one that got no thread.
         let all_started = Arc::new(OnceLock::new());
         for block in 1..grid_run.call.blocks {
@@ -181,6 +181,8 @@ static HELPERS: AtomicUsize = AtomicUsize::new(0);
 /// One run of a [`Call`]. Only the two unsafe methods above make one.
 struct GridRun {
     call: Arc<Call>,
+    /// What the blocks of a cooperative launch meet through.
+    grid_word: Option<AtomicU32>,
     next_block: AtomicU64,
     /// The first fault. Once it is set, no more blocks start.
     fault: OnceLock<String>,
@@ -190,10 +192,10 @@ struct GridRun {
 }
 
 impl GridRun {
-    fn new(call: Arc<Call>) -> Arc<Self> {
+    fn new(call: Arc<Call>, grid_word: Option<AtomicU32>) -> Arc<Self> {
         let unsettled = Mutex::new(call.blocks);
         let (next_block, fault, settled) = Default::default();
-        Arc::new(Self { call, next_block, fault, unsettled, settled })
+        Arc::new(Self { call, grid_word, next_block, fault, unsettled, settled })
     }
 
     fn work(self: &Arc<Self>) {

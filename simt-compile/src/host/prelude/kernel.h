@@ -44,6 +44,7 @@ struct Block {
     char* shared;
     const Services* services;
     void* context;
+    unsigned* grid_word;
 };
 
 // The running thread. Each is static and nothing takes its address, so the compiler knows that a

@@ -156,3 +156,51 @@ fn has_include_sees_the_toolkits_headers() {
         run(&mut compile, LIMIT).success();
     }
 }
+
+#[test]
+fn matrix_fragments_use_matrix_instructions_where_a_card_has_them() {
+    let dir = tempfile::tempdir().unwrap();
+    let text = r#"
+        #include <mma.h>
+        using namespace nvcuda::wmma;
+        extern "C" __global__ void product(const half* in, float* out) {
+            fragment<matrix_a, 16, 16, 16, half, row_major> a;
+            fragment<matrix_b, 16, 16, 16, half, col_major> b;
+            fragment<accumulator, 16, 16, 16, float> c;
+            load_matrix_sync(a, in, 16), load_matrix_sync(b, in, 16), fill_fragment(c, 0.0f);
+            mma_sync(c, a, b, c);
+            store_matrix_sync(out, c, 16, mem_row_major);
+        }
+    "#;
+    fs::write(dir.path().join("k.cu"), text).unwrap();
+    let args = ["compile", "k.cu", "--target", "compute_75,gfx90a,gfx942,gfx1100,gfx1201"];
+    let (Some(mut compile), Some(llvm)) = (simt(dir.path(), &args), Tool::Llvm.find()) else {
+        return;
+    };
+    run(&mut compile, LIMIT).success();
+    let ptx = fs::read_to_string(dir.path().join("k.compute_75.ptx")).unwrap();
+    assert!(ptx.contains("wmma.mma.sync"));
+    for (card, instruction) in
+        [("gfx90a", "v_mfma"), ("gfx942", "v_mfma"), ("gfx1100", "v_wmma"), ("gfx1201", "v_wmma")]
+    {
+        let mut objdump = Command::new(llvm.join("bin/llvm-objdump"));
+        objdump.arg("-d").arg(dir.path().join(format!("k.{card}.hsaco")));
+        assert!(run(&mut objdump, LIMIT).success().stdout.contains(instruction), "{card}");
+    }
+}
+
+#[test]
+fn the_libraries_compile_for_nvidia_without_its_headers() {
+    let dir = tempfile::tempdir().unwrap();
+    for file in ["groups.cu", "cub.cu", "wmma.cu"] {
+        // A second try with the toolkit's headers would hide a fault in simt's.
+        let text = format!(
+            "#include {:?}\n#ifndef SIMT_LANES_H\n#error these are the toolkit's headers\n#endif",
+            kernel_file(file)
+        );
+        fs::write(dir.path().join("k.cu"), text).unwrap();
+        let args = ["compile", "k.cu", "--target", "compute_80"];
+        let Some(mut compile) = simt(dir.path(), &args) else { return };
+        run(&mut compile, LIMIT).success();
+    }
+}

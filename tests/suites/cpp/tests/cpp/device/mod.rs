@@ -5,6 +5,7 @@ mod compiling;
 mod dialect;
 mod fast_math;
 mod halves;
+mod libraries;
 pub mod sweep;
 mod warps;
 
