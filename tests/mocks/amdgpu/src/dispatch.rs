@@ -90,6 +90,8 @@ struct Resident {
     barriers_reached: u64,
     /// The wave can run once this many barriers are open.
     awaited: u64,
+    /// The same for the barriers of the whole grid.
+    grid_awaited: u64,
 }
 
 impl Dispatch<'_> {
@@ -99,7 +101,17 @@ impl Dispatch<'_> {
         let mut global = Global::new(card);
         let descriptor = Descriptor::read(self, &mut global).map_err(fault)?;
         let (rng, frames) = (Rng::with_seed(self.seed), Default::default());
-        Run { dispatch: self, descriptor, global, rng, frames }.all_blocks().map_err(fault)
+        let (grid_barriers_open, at_grid_barrier) = (0, 0);
+        let mut run = Run {
+            dispatch: self,
+            descriptor,
+            global,
+            rng,
+            frames,
+            grid_barriers_open,
+            at_grid_barrier,
+        };
+        run.all_blocks().map_err(fault)
     }
 
     fn blocks(&self) -> impl Iterator<Item = [u32; 3]> + use<> {
@@ -115,6 +127,9 @@ struct Run<'a> {
     global: Global<'a>,
     rng: Rng,
     frames: [Frame; 2],
+    grid_barriers_open: u64,
+    /// The waves at the next one.
+    at_grid_barrier: u32,
 }
 
 impl Run<'_> {
@@ -127,7 +142,11 @@ impl Run<'_> {
         }
         while !blocks.is_empty() {
             let chosen = self.rng.usize(..blocks.len());
-            self.turn(&mut blocks[chosen])?;
+            match self.ready_wave(&blocks[chosen]) {
+                Some(wave) => self.turn(&mut blocks[chosen], wave)?,
+                None if blocks.iter().any(|block| self.ready_wave(block).is_some()) => {}
+                None => return Err("every wave waits at a barrier that cannot open".into()),
+            }
             if blocks[chosen].live == 0 {
                 match waiting.next() {
                     Some(index) => self.start(&mut blocks[chosen], index),
@@ -149,7 +168,7 @@ impl Run<'_> {
         self.rng.fill(&mut block.shared);
         block.waves.resize_with(block.live, || {
             let wave = Wave::new(size, vectors, private_bytes as usize);
-            Resident { wave, index: 0, barriers_reached: 0, awaited: 0 }
+            Resident { wave, index: 0, barriers_reached: 0, awaited: 0, grid_awaited: 0 }
         });
         for (number, resident) in block.waves.iter_mut().enumerate() {
             (resident.index, resident.barriers_reached, resident.awaited) = (number, 0, 0);
@@ -167,12 +186,17 @@ impl Run<'_> {
         }
     }
 
-    /// Runs one wave of the block for a while.
-    fn turn(&mut self, block: &mut Block) -> Result {
+    /// Picks a wave of the block that waits at no barrier.
+    fn ready_wave(&mut self, block: &Block) -> Option<usize> {
         let first = self.rng.usize(..block.live);
-        let can_run = |index: &usize| block.waves[*index].awaited <= block.barriers_open;
-        let chosen = (first..block.live).chain(0..first).find(can_run);
-        let chosen = chosen.ok_or("every wave of a block waits at a barrier that cannot open")?;
+        (first..block.live).chain(0..first).find(|index| {
+            let Resident { awaited, grid_awaited, .. } = block.waves[*index];
+            awaited <= block.barriers_open && grid_awaited <= self.grid_barriers_open
+        })
+    }
+
+    /// Runs one wave of the block for a while.
+    fn turn(&mut self, block: &mut Block, chosen: usize) -> Result {
         let resident = &mut block.waves[chosen];
 
         self.global.refresh();
@@ -198,6 +222,13 @@ impl Run<'_> {
                 resident.barriers_reached += u64::from(arrives);
                 if waits {
                     resident.awaited = resident.barriers_reached;
+                }
+            }
+            Flow::GridBarrier { others } => {
+                resident.grid_awaited = self.grid_barriers_open + 1;
+                self.at_grid_barrier += 1;
+                if self.at_grid_barrier > others {
+                    (self.grid_barriers_open, self.at_grid_barrier) = (resident.grid_awaited, 0);
                 }
             }
             Flow::End => {

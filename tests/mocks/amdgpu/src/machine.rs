@@ -18,7 +18,14 @@ pub(crate) struct Machine<'a, 'card> {
 pub(crate) enum Flow {
     Continue,
     Sleep,
-    Barrier { arrives: bool, waits: bool },
+    Barrier {
+        arrives: bool,
+        waits: bool,
+    },
+    /// Waits for this many other waves, of any block.
+    GridBarrier {
+        others: u32,
+    },
     End,
 }
 

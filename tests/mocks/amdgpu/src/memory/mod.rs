@@ -9,7 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 use self::access::Access;
 pub(crate) use self::addressing::BUFFER_IS_SCRATCH;
 use crate::Target;
-use crate::machine::{Decoded, action};
+use crate::machine::{Decoded, Flow, action};
 use crate::syntax::Syntax;
 use crate::waits::Counter;
 
@@ -36,8 +36,9 @@ pub(crate) fn decode(syntax: &mut Syntax, target: Target) -> Decoded {
         ("buffer", "inv" | "invl2" | "wbinvl1" | "wbl2") | ("global", "inv" | "wbinv") => {
             flush(Some(Counter::Vector))
         }
-        // It prepares the barrier of a whole grid, whose own instruction is unknown.
+        // It prepares the barrier of a whole grid, which here each dispatch has to itself.
         ("ds", _) if verb == "gws_init" && syntax.flag("gds") => flush(Some(Counter::Shared)),
+        ("ds", _) if verb == "gws_barrier" && syntax.flag("gds") => grid_barrier(syntax),
         ("ds" | "flat" | "global" | "scratch" | "buffer", _) => {
             match Access::decode(syntax, target)? {
                 Some(access) => action(move |machine| access.run(machine)),
@@ -48,6 +49,15 @@ pub(crate) fn decode(syntax: &mut Syntax, target: Target) -> Decoded {
     };
     syntax.modifiers.retain(|(key, _)| !CACHE_POLICIES.contains(key));
     decoded
+}
+
+fn grid_barrier(syntax: &Syntax) -> Decoded {
+    let count = syntax.operand(0)?.kind;
+    Ok(Some(Box::new(move |machine| {
+        let first_lane = machine.wave.exec().trailing_zeros() as usize % machine.wave.size;
+        machine.wave.waits.issue(Counter::Shared, None, 0);
+        Ok(Flow::GridBarrier { others: machine.wave.read(count, first_lane) as u32 })
+    })))
 }
 
 fn flush(counter: Option<Counter>) -> Decoded {
