@@ -3,51 +3,76 @@
 use std::fmt::Write as _;
 
 use simt_types::compile_error::{at, clip, explained};
-use simt_types::{CompileError, CompileErrorKind};
+use simt_types::{CompileError, CompileErrorKind, ComputeApi};
 
 use super::Inputs;
-use super::lexer::lex;
+use super::lexer::tokens;
+use super::unportable::{ASSEMBLY_MARK, Unportable};
 
 const MAX_EXCERPTS: usize = 3;
 const LINES_AROUND: usize = 2;
 
+/// A line of the source or of a header.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    file: &'a str,
+    text: &'a str,
+    line: usize,
+}
+
 impl Inputs {
-    /// Adds the lines that the compiler's errors point at, and advice where they call for it.
+    /// Adds the lines that the errors of the compiler for `api` point at. If one is about code that
+    /// cannot be portable, a single error says so in place of them all.
     #[must_use]
-    pub fn explain(&self, mut error: CompileError) -> CompileError {
+    pub fn explain(&self, error: CompileError, api: ComputeApi) -> CompileError {
         if error.kind() != CompileErrorKind::Rejected {
             return error;
         }
-        let (log, mut context) = (super::own_names::tidy_log(error.log()), String::new());
-        let mut shown: Vec<(&str, usize)> = Vec::new();
-        let mut vendor_only = false;
-        for message in log.lines().filter(|line| line.to_lowercase().contains("error")) {
-            let located = self.texts().find_map(|(name, text)| {
-                let line = line_named(message, name)?;
-                Some((name, line, text, text.lines().nth(line.checked_sub(1)?)?))
-            });
-            let Some((name, line, text, culprit)) = located else { continue };
-            vendor_only |= belongs_to_one_vendor(culprit);
-            let near =
-                |&(file, at): &(&str, usize)| file == name && at.abs_diff(line) <= LINES_AROUND;
+        let log = super::own_names::tidy_log(error.log());
+        let errors = log.lines().filter(|line| line.to_lowercase().contains("error"));
+        let errors =
+            Vec::from_iter(errors.filter_map(|message| Some((message, self.place(message)?))));
+        let mut causes = errors
+            .iter()
+            .filter_map(|&(message, place)| Some((place, unportable(message, place, api)?)));
+        if let Some((place, cause)) = causes.next() {
+            let log = format!("{}:{}: error: {}", place.file, place.line, cause.advice());
+            return explained(at(error, place.file, place.line), log, excerpt(place));
+        }
+
+        let mut shown: Vec<Place<'_>> = Vec::new();
+        for (_, place) in errors {
+            let near = |other: &Place<'_>| {
+                other.file == place.file && other.line.abs_diff(place.line) <= LINES_AROUND
+            };
             if shown.len() < MAX_EXCERPTS && !shown.iter().any(near) {
-                shown.push((name, line));
-                context += &excerpt(name, text, line);
+                shown.push(place);
             }
         }
-        if let Some(&(name, line)) = shown.first() {
-            error = at(error, name, line);
-        }
-        // An assembler's errors name no line of the source.
-        vendor_only |=
-            shown.is_empty() && self.texts().any(|(_, text)| belongs_to_one_vendor(text));
-        if vendor_only {
-            context += "\n\nnote: inline assembly and tensor-core calls compile only for their \
-                own vendor; put them under `#if SIMT_CUDA` or `#if SIMT_HIP`, with portable code \
-                after `#else`";
-        }
-        explained(error, log, context)
+        let error = match shown.first() {
+            Some(first) => at(error, first.file, first.line),
+            None => error,
+        };
+        explained(error, log, shown.into_iter().map(excerpt).collect())
     }
+
+    /// Returns the line that a message is about. For AMD the mark of assembly says where it stood.
+    fn place(&self, message: &str) -> Option<Place<'_>> {
+        let marked = message.split_once(&format!("{ASSEMBLY_MARK} at ")).map(|(_, place)| place);
+        self.texts().find_map(|(file, text)| {
+            let line = line_named(marked.unwrap_or(message), file)?;
+            text.lines().nth(line.checked_sub(1)?).map(|_| Place { file, text, line })
+        })
+    }
+}
+
+fn unportable(message: &str, place: Place<'_>, api: ComputeApi) -> Option<Unportable> {
+    if message.contains(ASSEMBLY_MARK) {
+        return Some(Unportable::Assembly);
+    }
+    let mut lines = place.text.split_inclusive('\n').map(str::len);
+    let start: usize = lines.by_ref().take(place.line - 1).sum();
+    Unportable::find(&tokens(place.text), start..start + lines.next()?, api)
 }
 
 /// Returns the line of `file` that a message starts with: `file(7)` from NVRTC, `file:7` from the
@@ -57,8 +82,8 @@ fn line_named(message: &str, file: &str) -> Option<usize> {
     rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-fn excerpt(name: &str, text: &str, line: usize) -> String {
-    let mut excerpt = format!("\n\n  --> {name}:{line}");
+fn excerpt(Place { file, text, line }: Place<'_>) -> String {
+    let mut excerpt = format!("\n\n  --> {file}:{line}");
     for (number, text) in (1..).zip(text.lines()) {
         if line.abs_diff(number) <= LINES_AROUND {
             let mark = if number == line { '>' } else { ' ' };
@@ -66,12 +91,4 @@ fn excerpt(name: &str, text: &str, line: usize) -> String {
         }
     }
     excerpt
-}
-
-fn belongs_to_one_vendor(code: &str) -> bool {
-    let words = ["asm", "__asm", "__asm__", "mma", "wmma", "nvcuda", "rocwmma"];
-    let prefixes = ["__builtin_amdgcn_", "__nvvm_", "__hmma_", "__imma_"];
-    lex(code).any(|token| {
-        words.contains(&token.text) || prefixes.iter().any(|prefix| token.text.starts_with(prefix))
-    })
 }

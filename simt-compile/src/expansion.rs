@@ -28,17 +28,15 @@ pub(super) fn check(source: &Source, inputs: &Inputs, api: ComputeApi) -> Result
     let inputs = with_hidden.as_ref().unwrap_or(inputs);
 
     let own = match api {
-        ComputeApi::Cuda => "SIMT_CUDA __CUDACC__ __CUDACC_RTC__",
+        ComputeApi::Cuda => "SIMT_CUDA",
         ComputeApi::Hip => {
             "SIMT_HIP __HIP__ __HIPCC__ __HIPCC_RTC__ __HIP_DEVICE_COMPILE__ __clang__"
         }
         _ => "SIMT_CPU __GNUC__",
     };
     let mut front = String::from_iter(own.split(' ').map(|name| format!("#define {name} 1\n")));
-    front += "#define __cplusplus 201703L\n";
-    if api == ComputeApi::Cuda {
-        front += "#define __CUDA_ARCH__ 800\n";
-    }
+    front += "#define __cplusplus 201703L\n#define __CUDA_ARCH__ 800\n";
+    front += "#define __CUDACC__ 1\n#define __CUDACC_RTC__ 1\n";
     let front = front + source.warp_line() + &source.define_lines();
     let front = tokens(&front);
     let files = Vec::from_iter(inputs.texts().map(|(_, text)| tokens(text)));

@@ -14,6 +14,7 @@ use super::dialect::{OwnHeader, Yields};
 use super::lexer::{Token, TokenKind, lex};
 use super::limits::Budget;
 use super::text::{self, Text};
+use super::unportable::foreign_assembly;
 use super::{Source, dialect, own_names, signatures};
 
 /// Prefixes the names under which compilers get the headers.
@@ -165,6 +166,14 @@ impl Inputs {
         let insertions = own_names::insertions(&tokens).into_iter();
         let mut edits: Vec<_> =
             insertions.map(|(at, lines)| (at..at, Edit::Insert(lines))).collect();
+        // The host's compiler has its assembly replaced once macros are expanded.
+        for at in (0..tokens.len()).filter(|_| api != ComputeApi::Cpu) {
+            if let Some(open) = foreign_assembly(&tokens[at..], api) {
+                let gap = &text[tokens[at].start..open];
+                let kept = String::from_iter(gap.matches(['\\', '\n']));
+                edits.push((tokens[at].start..open, Edit::Replace(kept + " SIMT_ASSEMBLY")));
+            }
+        }
         for at in (0..tokens.len()).filter(|&at| tokens[at].in_directive) {
             match &tokens[at..] {
                 [hash, word, ..] if opens(hash, word, &["include_next", "import", "embed"]) => {
@@ -215,14 +224,18 @@ impl Inputs {
         Ok(())
     }
 
+    pub(super) fn reaches(&self, header: &OwnHeader) -> bool {
+        self.own_headers.iter().any(|(known, _)| known.file == header.file)
+    }
+
     /// Adds a header of the dialect, and those that it includes.
-    fn reach(
+    pub(super) fn reach(
         &mut self,
         header: &'static OwnHeader,
         source: &Source,
         api: ComputeApi,
     ) -> Result<(), CompileError> {
-        if self.own_headers.iter().any(|(known, _)| known.file == header.file) {
+        if self.reaches(header) {
             return Ok(());
         }
         if let (Yields::ToToolkit, Some(name)) = (header.yields, header.names().next())
@@ -339,6 +352,7 @@ impl Inputs {
                 Edit::Replace(new) => out += new,
                 Edit::Insert(lines) => out += &format!("\n{lines}{}", text::line_mark(line, name)),
             }
+            line += text[range.clone()].matches('\n').count();
             done = range.end;
         }
         out += &text[done..];

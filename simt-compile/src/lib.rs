@@ -12,7 +12,7 @@
 //! | `warp` | The headers for warps that two of those preludes share |
 //! | [`rtc`], `installed` | What NVRTC and hiprtc have in common |
 //! | `cache`, `key`, `fingerprint` | Outputs in memory and on disk, and the hashes that name them |
-//! | `names`, `signatures`, `error` | What is read back from a compiler's output and log |
+//! | `names`, `signatures`, `error`, `unportable` | What is read back from a compiler's output and log |
 //!
 //! Use this crate through `simt` or `simt-build`. What they do not re-export may change in any
 //! release.
@@ -43,6 +43,7 @@ mod signatures;
 mod source;
 mod text;
 mod unit;
+mod unportable;
 
 use std::path::PathBuf;
 use std::sync::Arc;

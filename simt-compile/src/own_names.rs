@@ -3,7 +3,7 @@
 //! another type or value. From its own declaration on, the source's meaning holds.
 
 use super::dialect;
-use super::lexer::{Token, TokenKind};
+use super::lexer::{Token, TokenKind, is_identifier};
 
 /// Prefixes a type that the source declares, so that it is not the dialect's.
 const PREFIX: &str = "simt_own_";
@@ -54,6 +54,7 @@ fn declarations(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
         let before = text(at.wrapping_sub(1));
         let is_assigned = text(at + 1) == "=" && text(at + 2) != "=";
         let is_typedef = (in_typedef && text(at + 1) == ";") || (before == "using" && is_assigned);
+        let is_declared = text(at + 1) == "(" && is_identifier(before);
         match token.text {
             "{" => braces.push(!before.starts_with('"')),
             "}" => drop(braces.pop()),
@@ -63,13 +64,10 @@ fn declarations(tokens: &[Token<'_>]) -> Vec<(usize, String)> {
                 insertions
                     .push((token.start, format!("#undef {name}\n#define {name} {PREFIX}{name}\n")));
             }
-            // NVIDIA's manual has this for old cards, behind a test of `__CUDA_ARCH__` that every
-            // other compiler passes. Their built-in function does the same, so it serves instead.
-            "atomicAdd" if [before, text(at + 1), text(at + 2)] == ["double", "(", "double"] => {
-                let rename =
-                    format!("#if !SIMT_CUDA\n#define atomicAdd {PREFIX}atomicAdd\n#endif\n");
-                insertions
-                    .extend([(token.start, rename), (token.end(), "#undef atomicAdd\n".into())]);
+            // HIP has atomics that CUDA lacks, so CUDA sources define them.
+            name if name.starts_with("atomic") && is_declared && !braces.contains(&true) => {
+                let preferred = "#if SIMT_HIP\nSIMT_PREFERRED\n#endif\n";
+                insertions.push((token.start, preferred.to_owned()));
             }
             name if is_assigned && dialect::defines_macro(name) => {
                 insertions.push((token.start, format!("#undef {name}\n")));

@@ -1,10 +1,11 @@
 //! A source made ready for a compiler: self-contained, with the dialect in front of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use simt_types::CompileError;
 
+use super::dialect::OwnHeader;
 use super::includes::header_file_name;
 use super::key::Key;
 use super::{Compiler, Inputs, Source, dialect, expansion, outside};
@@ -27,6 +28,8 @@ pub struct Unit {
     pub options: Vec<String>,
     /// The kernel templates to instantiate, as expressions.
     pub instantiations: Vec<String>,
+    /// The names that the dialect's headers declare, and that hiprtc must give up.
+    pub(crate) replaced: BTreeSet<String>,
 }
 
 /// A header in memory.
@@ -51,7 +54,7 @@ impl Unit {
         source: &Source,
         compiler: &dyn Compiler,
     ) -> Result<(Self, Inputs), CompileError> {
-        let inputs = Inputs::to_compile(source, compiler.api())?;
+        let mut inputs = Inputs::to_compile(source, compiler.api())?;
         if !inputs.unresolved.is_empty() {
             let has_one =
                 |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
@@ -62,8 +65,14 @@ impl Unit {
             }
         }
 
-        let mut text = source.warp_line().to_owned();
-        text += &dialect::front(compiler.api(), compiler.prelude());
+        let api = compiler.api();
+        let with_hidden = inputs.hides_files(source).then(|| inputs.with_hidden(source, api));
+        let with_hidden = with_hidden.transpose()?;
+        let mut text = source.warp_line().to_owned() + &dialect::front(api, compiler.prelude());
+        for header in dialect::built_ins(source, with_hidden.as_ref().unwrap_or(&inputs), api) {
+            inputs.reach(header, source, api)?;
+            text += &format!("#include \"{}\"\n", header.file);
+        }
         text += &source.define_lines();
         text += dialect::AFTER_DEFINES;
         text += &inputs.render(0);
@@ -88,6 +97,7 @@ impl Unit {
             unresolved: inputs.unresolved.clone(),
             options: source.options.clone(),
             instantiations: source.instantiations.clone(),
+            replaced: replaced(&inputs),
         };
         Ok((unit, inputs))
     }
@@ -95,11 +105,6 @@ impl Unit {
     /// Returns whether the compiler may read files that nobody can list.
     pub(super) fn is_open(&self, inputs: &Inputs) -> bool {
         inputs.has_unknown_names || self.options.iter().any(|option| outside::reads_files(option))
-    }
-
-    /// Returns whether it may include the header that has this path in the dialect's folder.
-    pub(super) fn reaches(&self, path: &str) -> bool {
-        self.headers.iter().any(|header| header.name.strip_prefix("simt_") == Some(path))
     }
 
     pub(super) fn add_to(&self, key: &mut Key) {
@@ -130,6 +135,13 @@ fn own_headers(inputs: &Inputs) -> Vec<Header> {
         texts.insert(header.file, toolkits.unwrap_or_else(|| header.text.to_owned()));
     }
     texts.into_iter().map(|(name, text)| Header { name: name.to_owned(), text }).collect()
+}
+
+fn replaced(inputs: &Inputs) -> BTreeSet<String> {
+    let may_include = |header: &&OwnHeader| {
+        inputs.reaches(header) || inputs.names_headers_by_macro && header.names().next().is_some()
+    };
+    dialect::HEADERS.iter().filter(may_include).flat_map(OwnHeader::replaced).collect()
 }
 
 /// Returns whether a compiler that writes headers to a folder would stay inside it.

@@ -125,7 +125,7 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
         prefix,
         &cargo.out_dir,
     );
-    let object = object.map_err(|error| inputs.explain(error))?;
+    let object = object.map_err(|error| inputs.explain(error, ComputeApi::Cpu))?;
     build.object(&object.object).try_compile(prefix).map_err(broken)?;
     println!("cargo::rustc-link-search=native={}", cargo.out_dir.display());
     Ok(object)

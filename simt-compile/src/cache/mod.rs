@@ -191,14 +191,15 @@ fn run(
 ) -> Result<Output, CompileError> {
     let error = match compiler.compile(unit, goal) {
         Ok(output) => return Ok(output),
-        Err(error) => inputs.explain(error),
+        Err(error) => inputs.explain(error, compiler.api()),
     };
     if error.kind() == CompileErrorKind::Rejected
         && inputs.could_use_toolkit()
         && let Some(source) = with_toolkit(source, compiler)
     {
         let (unit, inputs) = Unit::new(&source, compiler)?;
-        let mut output = compiler.compile(&unit, goal).map_err(|error| inputs.explain(error))?;
+        let mut output =
+            compiler.compile(&unit, goal).map_err(|error| inputs.explain(error, compiler.api()))?;
         if let Some(files) = &mut output.outside_files {
             // The key is that of the first try, which lacks the toolkit's headers.
             files.extend(inputs.paths().map(PathBuf::from));

@@ -2,17 +2,30 @@
 #ifndef SIMT_BF16_H
 #define SIMT_BF16_H
 #include "simt_fp16.h"
+#define __CUDA_BF16_TYPES_EXIST__
 
 #define SIMT_H __nv_bfloat16
 #define SIMT_H2 __nv_bfloat162
 #define SIMT_NAME(before, after) before##bfloat16##after
 #define SIMT_NAME_TWICE(between, after) __bfloat16##between##bfloat16##after
-
-#if SIMT_CUDA && __CUDA_ARCH__ >= 800
-#define SIMT_PTX_FMA "bf16"
+#define SIMT_RAW __nv_bfloat16_raw
+#define SIMT_RAW2 __nv_bfloat162_raw
+#define SIMT_BY_TYPE(for_half, for_bfloat) for_bfloat
+#ifndef __CUDA_NO_BFLOAT16_OPERATORS__
+#define SIMT_HAS_OPERATORS
 #endif
+#ifndef __CUDA_NO_BFLOAT162_OPERATORS__
+#define SIMT_HAS_PAIR_OPERATORS
+#endif
+
 __device__ __forceinline__ float simt_widen_bfloat16(unsigned short __h) {
+#if SIMT_CUDA
+    float __f;
+    asm("mov.b32 %0, {0, %1};" : "=f"(__f) : "h"(__h));
+    return __f;
+#else
     return __uint_as_float((unsigned)__h << 16);
+#endif
 }
 __device__ __forceinline__ unsigned short simt_narrow_bfloat16(float __f) {
 #if SIMT_CUDA && __CUDA_ARCH__ >= 800
@@ -25,12 +38,19 @@ __device__ __forceinline__ unsigned short simt_narrow_bfloat16(float __f) {
 #endif
 }
 
-#include "simt_float16.h"
+#include "simt_float16/all.h"
 
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
-// From ROCm 7.13 on hiprtc has types of these names built in, which lack a part of the dialect.
-#define __hip_bfloat16 __nv_bfloat16
-#define __hip_bfloat162 __nv_bfloat162
+
+#define CUDART_INF_BF16 __ushort_as_bfloat16(0x7f80)
+#define CUDART_NAN_BF16 __ushort_as_bfloat16(0x7fff)
+#define CUDART_MIN_DENORM_BF16 __ushort_as_bfloat16(0x0001)
+#define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7f7f)
+#define CUDART_NEG_ZERO_BF16 __ushort_as_bfloat16(0x8000)
+#define CUDART_ZERO_BF16 __ushort_as_bfloat16(0x0000)
+#define CUDART_ONE_BF16 __ushort_as_bfloat16(0x3f80)
+
+#include "simt_hip/bf16.h"
 
 #endif

@@ -99,13 +99,6 @@
 #define M_SQRT1_2 0.70710678118654752440
 #endif
 
-#define CUDART_INF_F INFINITY
-#define CUDART_NAN_F NAN
-#define CUDART_PI_F 3.141592654f
-#define CUDART_INF HUGE_VAL
-#define CUDART_NAN ((double)NAN)
-#define CUDART_PI M_PI
-
 #ifndef NULL
 #define NULL nullptr
 #endif

@@ -1,11 +1,21 @@
 // Stands in for cuda_fp16.h and hip/hip_fp16.h: IEEE half precision.
 #ifndef SIMT_FP16_H
 #define SIMT_FP16_H
+#define __CUDA_FP16_TYPES_EXIST__
 
 #define SIMT_H __half
 #define SIMT_H2 __half2
 #define SIMT_NAME(before, after) before##half##after
 #define SIMT_NAME_TWICE(between, after) __half##between##half##after
+#define SIMT_RAW __half_raw
+#define SIMT_RAW2 __half2_raw
+#define SIMT_BY_TYPE(for_half, for_bfloat) for_half
+#if !defined(__CUDA_NO_HALF_OPERATORS__) && !defined(__HIP_NO_HALF_OPERATORS__)
+#define SIMT_HAS_OPERATORS
+#endif
+#ifndef __CUDA_NO_HALF2_OPERATORS__
+#define SIMT_HAS_PAIR_OPERATORS
+#endif
 
 #if SIMT_HIP
 #define SIMT_NATIVE _Float16
@@ -17,13 +27,6 @@ __device__ __forceinline__ unsigned short simt_narrow_half(float __f) {
     return __builtin_bit_cast(unsigned short, (_Float16)__f);
 }
 #elif SIMT_CUDA
-#if __CUDA_ARCH__ >= 530
-#define SIMT_PTX_ARITHMETIC "f16"
-#define SIMT_PTX_FMA "f16"
-#endif
-#if __CUDA_ARCH__ >= 700
-#define SIMT_PTX_ATOMIC "f16"
-#endif
 __device__ __forceinline__ float simt_widen_half(unsigned short __h) {
     float __f;
     asm("cvt.f32.f16 %0, %1;" : "=f"(__f) : "h"(__h));
@@ -51,7 +54,7 @@ inline unsigned short simt_narrow_half(float __f) {
 }
 #endif
 
-#include "simt_float16.h"
+#include "simt_float16/all.h"
 
 #if SIMT_HIP
 // AMD's other functions take these types by conversion, which a pointer lacks.
@@ -62,7 +65,17 @@ inline unsigned short simt_narrow_half(float __f) {
 SIMT_FORWARD(__half, __hip_half) SIMT_FORWARD(__half2, __hip_half2)
 #endif
 
-typedef __half half;
-typedef __half2 half2;
+typedef __half half, nv_half, __nv_half;
+typedef __half2 half2, nv_half2, __nv_half2;
+typedef __half_raw __nv_half_raw;
+typedef __half2_raw __nv_half2_raw;
+
+#define CUDART_INF_FP16 __ushort_as_half(0x7c00)
+#define CUDART_NAN_FP16 __ushort_as_half(0x7fff)
+#define CUDART_MIN_DENORM_FP16 __ushort_as_half(0x0001)
+#define CUDART_MAX_NORMAL_FP16 __ushort_as_half(0x7bff)
+#define CUDART_NEG_ZERO_FP16 __ushort_as_half(0x8000)
+#define CUDART_ZERO_FP16 __ushort_as_half(0x0000)
+#define CUDART_ONE_FP16 __ushort_as_half(0x3c00)
 
 #endif

@@ -1,5 +1,7 @@
 //! A row of the table of headers.
 
+use std::collections::BTreeSet;
+
 use simt_types::ComputeApi;
 
 use super::HEADERS;
@@ -12,6 +14,8 @@ pub(crate) struct OwnHeader {
     pub text: &'static str,
     pub yields: Yields,
     names: &'static str,
+    words: &'static str,
+    replaced: &'static str,
 }
 
 /// Which file of the same name is preferred to a stand-in. One beside the including file always is.
@@ -37,12 +41,46 @@ pub(super) use header;
 
 impl OwnHeader {
     pub(super) const fn new(file: &'static str, text: &'static str) -> Self {
-        Self { file, text, yields: Yields::Never, names: "" }
+        Self { file, text, yields: Yields::Never, names: "", words: "", replaced: "" }
     }
 
     /// Makes `#include` lead here for each of `names`. The toolkit's own name comes first.
     pub(super) const fn stands_in(self, yields: Yields, names: &'static str) -> Self {
         Self { yields, names, ..self }
+    }
+
+    /// Puts it before each source that spells one of `words`, with no `#include`. A word that ends
+    /// in `*` stands for all that start so.
+    pub(super) const fn built_in(self, words: &'static str) -> Self {
+        Self { words, ..self }
+    }
+
+    /// Lists what it declares that hiprtc has built in, and must then call otherwise. A `#` stands
+    /// for each of 1 to 4.
+    pub(super) const fn replaces(self, replaced: &'static str) -> Self {
+        Self { replaced, ..self }
+    }
+
+    /// Returns the row of a file in this folder.
+    pub fn at(path: &str) -> &'static Self {
+        let is_it = |header: &&Self| header.file.strip_prefix("simt_") == Some(path);
+        HEADERS.iter().find(is_it).expect("the table has each header")
+    }
+
+    /// Returns whether it is built in for a source that spells these words.
+    pub(super) fn is_needed_for(&self, words: &BTreeSet<&str>) -> bool {
+        self.words.split_ascii_whitespace().any(|word| match word.strip_suffix('*') {
+            Some(start) => words.range(start..).next().is_some_and(|next| next.starts_with(start)),
+            None => words.contains(word),
+        })
+    }
+
+    /// Returns the names that hiprtc must give up for it.
+    pub fn replaced(&self) -> impl Iterator<Item = String> {
+        self.replaced.split_ascii_whitespace().flat_map(|name| match name.strip_suffix('#') {
+            Some(start) => Vec::from_iter((1..=4).map(|count| format!("{start}{count}"))),
+            None => vec![name.to_owned()],
+        })
     }
 
     /// Returns the names that it stands in for.
@@ -71,7 +109,7 @@ impl OwnHeader {
 
 #[test]
 fn each_included_header_has_a_row_and_each_name_only_one() {
-    let mut names = std::collections::BTreeSet::new();
+    let mut names = BTreeSet::new();
     for header in HEADERS {
         assert_eq!(header.includes().count(), header.included_files().count(), "{}", header.file);
         header.names().for_each(|name| assert!(names.insert(name), "{name}"));

@@ -33,10 +33,12 @@ const FAST_MATH: [&str; 3] = [
     "-DSIMT_FAST_MATH",
 ];
 
-/// hiprtc has its own `__half` built in, which rounds and compares otherwise than CUDA's. These give
-/// it other names, which the prelude takes back, so that the dialect's type can have CUDA's.
-const RENAME_HALVES: [&str; 4] =
-    ["-D__half=__hip_half", "-D__half2=__hip_half2", "-Dhalf=hip_half", "-Dhalf2=hip_half2"];
+/// Returns the option that gives another name to something that hiprtc has built in, such as
+/// `__hip_half` to `__half`. The unit then takes the macro back, and has the name for the dialect's.
+fn rename(name: &str) -> String {
+    let bare = name.trim_start_matches('_');
+    format!("-D{name}={}hip_{bare}", &name[..name.len() - bare.len()])
+}
 
 /// Returns the oldest version of code object that suits a target: 4 for the cards that ROCm 5.2
 /// knows.
@@ -122,9 +124,7 @@ impl Compiler for Hiprtc {
             // The dialect's macros add a few levels to those of the source.
             format!("-fbracket-depth={}", MAX_BRACKET_DEPTH + 100),
         ]);
-        if unit.reaches("fp16.h") {
-            options.extend(RENAME_HALVES.map(str::to_owned));
-        }
+        options.extend(unit.replaced.iter().map(|name| rename(name)));
         for option in &unit.options {
             match option.as_str() {
                 "--use_fast_math" | "-use_fast_math" | "-ffast-math" => {
@@ -140,7 +140,9 @@ impl Compiler for Hiprtc {
         if let Some(rule) = &rule {
             options.extend(["-MD".to_owned(), format!("-MF{}", rule.display())]);
         }
-        let output = hiprtc.compile(unit.clone(), options)?;
+        let taken_back = unit.replaced.iter().map(|name| format!("#undef {name}\n"));
+        let text = String::from_iter(taken_back) + &unit.text;
+        let output = hiprtc.compile(Unit { text, ..unit.clone() }, options)?;
 
         // The runtime would launch these on loading and unloading the module.
         if self.kernels(&output.code).iter().any(|kernel| kernel.name.starts_with("amdgcn.device."))

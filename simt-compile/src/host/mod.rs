@@ -26,7 +26,7 @@ use toolchain::Build;
 pub use toolchain::SystemCompiler;
 
 const PRELUDE: &str = concat!(
-    include_str!("prelude/vector.h"),
+    include_str!("../dialect/built_in/vector.h"),
     include_str!("prelude/kernel.h"),
     include_str!("prelude/runtime.h"),
     include_str!("prelude/sync.h"),

@@ -8,6 +8,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use crate::unportable::ASSEMBLY_MARK;
 use crate::{Token, TokenKind, tokens};
 
 /// The name of each kernel's descriptor.
@@ -228,8 +229,7 @@ impl Rewriter<'_> {
         if self.text(open + 1) == "\"\"" && matches!(self.text(open + 2), ":" | ")") {
             return;
         }
-        let refusal = "static_assert(false, \"inline assembly cannot run on the CPU back end\")";
-        self.replace(keyword, refusal.to_owned());
+        self.replace(keyword, format!("::{ASSEMBLY_MARK}()"));
         self.erase(keyword + 1..=self.closer(open).unwrap_or(keyword));
     }
 

@@ -68,11 +68,7 @@ impl Compiler for Nvrtc {
     }
 
     fn prelude(&self) -> &'static str {
-        concat!(
-            include_str!("prelude/warp.h"),
-            include_str!("../warp/from_shuffles.h"),
-            include_str!("prelude/math.h")
-        )
+        concat!(include_str!("prelude/warp.h"), include_str!("../warp/from_shuffles.h"))
     }
 
     fn identity(&self) -> Result<String, CompileError> {

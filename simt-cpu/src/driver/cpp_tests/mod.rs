@@ -22,7 +22,7 @@ fn compiler() -> &'static dyn Compiler {
 fn compile(source: &Source) -> Result<Output, CompileError> {
     let (unit, inputs) = Unit::new(source, compiler())?;
     let output = compiler().compile(&unit, Goal { target: "cpu", driver: None });
-    output.map_err(|error| inputs.explain(error))
+    output.map_err(|error| inputs.explain(error, ComputeApi::Cpu))
 }
 
 /// The kernels in `tests.cu` check themselves with `assert`.
@@ -288,8 +288,8 @@ fn errors_are_at_the_users_own_line() {
         "__global__ void __launch_bounds__(\n64) k(\nint* p) {\nextern __shared__ int s[];\n";
     for (mistake, message) in [
         ("*p = missing; }", "missing"),
-        ("asm volatile(\"mov.u32 %0, %laneid;\"\n: \"=r\"(*p)); }", "inline assembly cannot run"),
-        ("nvcuda::wmma::fill_fragment(p, 0); }", "tensor-core"),
+        ("asm volatile(\"mov.u32 %0, %laneid;\"\n: \"=r\"(*p)); }", "inline assembly"),
+        ("*p = __builtin_amdgcn_readfirstlane(1); }", "built-in function"),
     ] {
         let error =
             compile(&Source::new("my kernel é.cu", format!("{head}{mistake}"))).unwrap_err();

@@ -85,7 +85,7 @@ KERNEL warps(int* report, int size) {
     if (lane < 4) CHECK(__ballot_sync(0xf, lane != 2) == 0xb);
 }
 
-// Many sources carry this, and only NVIDIA's compiler defines the macro.
+// Many sources carry this for old cards.
 #if __CUDA_ARCH__ < 600
 __device__ double atomicAdd(double* sum, double value) {
     unsigned long long *bits = (unsigned long long*)sum, seen = *bits, expected;

@@ -1,6 +1,7 @@
 // What the expressions of functions.txt may use, and how their arguments and results travel.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_fp8.h>
 
 typedef unsigned char u8;
 typedef short i16;

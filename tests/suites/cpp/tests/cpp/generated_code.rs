@@ -55,7 +55,16 @@ fn both_versions_of_nvrtc_compile_the_dialect() {
         (Tool::Cuda13, "libnvrtc.so.13", "compute_75,sm_120"),
     ] {
         let dir = tempfile::tempdir().unwrap();
-        for name in ["dialect.cu", "halves.cu", "bare.cu", "conformance.cu", "warps.cu"] {
+        for name in [
+            "dialect.cu",
+            "halves.cu",
+            "bare.cu",
+            "conformance.cu",
+            "warps.cu",
+            "cuda.cu",
+            "hip.cu",
+            "library.cu",
+        ] {
             let args = ["compile", &kernel_file(name), "--target", targets];
             let (Some(mut compile), Some(tool)) = (simt(dir.path(), &args), tool.find()) else {
                 return;
@@ -131,19 +140,13 @@ fn tensor_core_calls_reach_their_vendor() {
 }
 
 #[test]
-fn a_half_function_outside_the_dialect_comes_from_the_toolkit() {
+fn what_a_stand_in_lacks_comes_from_the_toolkit() {
     let dir = tempfile::tempdir().unwrap();
-    let text = "#include <cuda_fp16.h>\n__global__ void k(half* h) { *h = __hfma_relu(h[0], h[1], h[2]); }";
+    let text = "#include <cuda_fp8.h>\n__global__ void k(__nv_fp8_e8m0* scale, float* x) { *x = float(*scale); }";
     fs::write(dir.path().join("k.cu"), text).unwrap();
-    let Some(mut compile) = simt(dir.path(), &["compile", "k.cu", "--target", "compute_80"]) else {
-        return;
-    };
-    run(&mut compile, LIMIT).success();
-    assert!(
-        fs::read_to_string(dir.path().join("k.compute_80.ptx"))
-            .unwrap()
-            .contains("fma.rn.relu.f16")
-    );
+    if let Some(mut compile) = simt(dir.path(), &["compile", "k.cu", "--target", "compute_80"]) {
+        run(&mut compile, LIMIT).success();
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use simt_test_support::{run, workspace_root};
@@ -11,7 +12,7 @@ use crate::support::LIMIT;
 
 /// The starts of the names that compute no number, or span a warp, and have tests of their own.
 const OTHERS: &str = "simt_ operator make_ __threadfence __syncwarp __nanosleep __trap __cxa_ \
-    __match_ __reduce_ memcpy memset malloc free printf clock";
+    __match_ __reduce_ memcpy memset malloc free printf clock wall_clock __ldc __ldlu __st";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
@@ -41,36 +42,35 @@ fn global_functions(text: &str) -> BTreeSet<&str> {
 #[test]
 fn the_sweep_has_every_function_of_the_hosts_prelude() {
     let dir = tempfile::tempdir().unwrap();
-    let read = |folder: &str| {
-        let files =
-            fs::read_dir(workspace_root().join(folder)).unwrap().map(|file| file.unwrap().path());
-        let headers = files.filter(|path| path.extension().is_some_and(|end| end == "h"));
-        headers.map(|path| {
-            (path.file_name().unwrap().display().to_string(), fs::read_to_string(path).unwrap())
-        })
-    };
-    let mut headers = Vec::from_iter(
-        read("simt-compile/src/host/prelude").chain(read("simt-compile/src/dialect")),
-    );
-    // Only macros make the order matter, and the parts of the 16-bit types come with those types.
-    headers
-        .sort_by_key(|(name, _)| name != "kernel.h" && name != "intrinsics.h" && name != "math.h");
-    let mut all = String::new();
-    for (name, text) in headers {
-        fs::write(dir.path().join(format!("simt_{name}")), text).unwrap();
-        if !name.starts_with("float16") {
-            all += &format!("#include \"simt_{name}\"\n");
-        }
+    let sources = workspace_root().join("simt-compile/src");
+    // Each header and folder is where `#include "simt_PATH"` looks for it.
+    for entry in fs::read_dir(sources.join("dialect")).unwrap().map(Result::unwrap) {
+        symlink(entry.path(), dir.path().join(format!("simt_{}", entry.file_name().display())))
+            .unwrap();
     }
+    let folders = ["host/prelude", "dialect/built_in"]
+        .map(|folder| fs::read_dir(sources.join(folder)).unwrap());
+    let mut headers =
+        Vec::from_iter(folders.into_iter().flatten().map(|entry| entry.unwrap().path()));
+    // Only macros make the order matter.
+    headers.sort_by_key(|path| {
+        !["kernel.h", "intrinsics.h", "math.h"].iter().any(|name| path.ends_with(name))
+    });
+    headers.extend(["conversions.h", "fp8.h"].map(|name| sources.join("dialect").join(name)));
+    let includes = headers.iter().map(|path| format!("#include \"{}\"\n", path.display()));
+    let all = "#define SIMT_CPU 1\n#include \"simt_macros.h\"\n".to_owned()
+        + &String::from_iter(includes);
     fs::write(dir.path().join("all.cpp"), all).unwrap();
     let mut preprocess = Command::new("c++");
-    let text = run(preprocess.args(["-E", "-P", "all.cpp"]).current_dir(dir.path()), LIMIT)
+    let text = run(preprocess.args(["-E", "-P", "-I.", "all.cpp"]).current_dir(dir.path()), LIMIT)
         .success()
         .stdout;
 
     let (declared, groups) = (global_functions(&text), groups());
     assert!(
-        ["sinf", "atomicOr", "__float2ll_rd", "h2exp"].iter().all(|name| declared.contains(name))
+        ["sinf", "atomicOr", "__float2ll_rd", "h2exp", "__vadd4"]
+            .iter()
+            .all(|name| declared.contains(name))
     );
     let swept = groups.iter().flat_map(|group| &group.functions).flat_map(|(text, _)| words(text));
     let swept = BTreeSet::from_iter(swept);

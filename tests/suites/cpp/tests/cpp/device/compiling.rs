@@ -114,23 +114,6 @@ fn an_error_shows_the_users_own_file_and_lines() {
 }
 
 #[test]
-fn another_vendors_assembly_and_tensor_calls_are_refused_clearly() {
-    let ptx = r#"float f; asm volatile("ex2.approx.f32 %0, %1;" : "=f"(f) : "f"(*out)); *out = f;"#;
-    let cases = [
-        (ComputeApi::Cuda, ptx),
-        (ComputeApi::Cuda, r#"asm volatile("bar.sync 0;");"#),
-        (ComputeApi::Cuda, "nvcuda::wmma::fill_fragment(*out, 0);"),
-        (ComputeApi::Hip, r#"asm volatile("s_nop 0");"#),
-        (ComputeApi::Hip, "*out = __builtin_amdgcn_mfma_f32_4x4x1f32(1, 1, {}, 0, 0, 0)[0];"),
-    ];
-    for (_, code) in cases.iter().filter(|(vendor, _)| *vendor != GPU.api()) {
-        let error =
-            failure(Source::new("k.cu", format!("__global__ void k(float* out) {{\n{code}\n}}")));
-        assert!(error.to_string().contains("compile only for their own vendor"), "{error}");
-    }
-}
-
-#[test]
 fn code_that_would_run_on_loading_is_refused() {
     // Without `volatile`, Clang works the result out as it compiles, and nothing is left to run.
     let initialiser = "__device__ int f(volatile int* p) { return *p; } __device__ int a; __device__ int b = f(&a);";

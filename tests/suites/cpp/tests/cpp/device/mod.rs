@@ -6,6 +6,7 @@ mod dialect;
 mod fast_math;
 mod halves;
 mod libraries;
+mod real_code;
 pub mod sweep;
 mod warps;
 

@@ -81,7 +81,8 @@ fn source(groups: &[Group]) -> Source {
                  typedef Pair<T>::Type P;
                  __shared__ u64 shared[{BLOCK}];
                  int thread = blockIdx.x * {BLOCK} + threadIdx.x, lane = thread % 32, n;
-                 T a, b;
+                 T a, b, pair[2];
+                 bool is[2];
                  in += 4 * thread, out += 2 * {count} * thread;"
         );
         // The reads are volatile, so that the compiler shares no work between two expressions.

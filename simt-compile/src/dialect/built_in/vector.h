@@ -1,4 +1,5 @@
-// CUDA's vector types, with its alignments.
+// CUDA's vector types, with its alignments. hiprtc's are classes, in which `{1}` fills every element.
+#define SIMT_VECTOR_H
 
 #define SIMT_VECTORS(name, T) \
     struct name##1 { T x; }; \
@@ -24,9 +25,11 @@ SIMT_VECTORS(float, float)
 SIMT_VECTORS(double, double)
 #undef SIMT_VECTORS
 
+#if SIMT_CPU
 struct dim3 {
     unsigned x, y, z;
     constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
     constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
     constexpr operator uint3() const { return {x, y, z}; }
 };
+#endif

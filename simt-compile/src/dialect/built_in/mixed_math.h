@@ -1,4 +1,6 @@
 // As in <cmath>, integers and mixed arguments become doubles. NVRTC alone finds such calls ambiguous.
+#if !defined(SIMT_MIXED_MATH_H) && SIMT_CUDA
+#define SIMT_MIXED_MATH_H
 
 template <class _Type> struct simt_real {};
 #define SIMT_REAL(T) template <> struct simt_real<T> { typedef double type; };
@@ -28,3 +30,5 @@ SIMT_MIXED_2(fmin) SIMT_MIXED_2(fmax) SIMT_MIXED_2(fdim) SIMT_MIXED_2(copysign) 
 template <SIMT_NUMBER(_X), SIMT_NUMBER(_Y), SIMT_NUMBER(_Z)>
 __device__ __forceinline__ double fma(_X __x, _Y __y, _Z __z) { return fma((double)__x, (double)__y, (double)__z); }
 template <SIMT_NUMBER(_X)> __device__ __forceinline__ double ldexp(_X __x, int __n) { return ldexp((double)__x, __n); }
+
+#endif

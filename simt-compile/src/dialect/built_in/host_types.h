@@ -1,0 +1,13 @@
+// The runtimes' handles, for headers that declare a launcher beside its kernel. NVRTC has CUDA's.
+#ifndef SIMT_HOST_TYPES_H
+#define SIMT_HOST_TYPES_H
+
+#if !SIMT_CUDA
+typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
+typedef enum cudaError { cudaSuccess } cudaError_t;
+#endif
+typedef struct ihipStream_t* hipStream_t;
+typedef struct ihipEvent_t* hipEvent_t;
+
+#endif
