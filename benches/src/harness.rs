@@ -101,6 +101,13 @@ pub fn time(body: impl FnOnce() -> BenchResult) -> BenchResult<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
+/// The host's time for one batch. The wait that empties the queue again is not counted.
+pub fn enqueue_time(gpu: &Gpu, batch: impl FnOnce() -> BenchResult) -> BenchResult<f64> {
+    let seconds = time(batch)?;
+    gpu.sync()?;
+    Ok(seconds)
+}
+
 /// Each contender's median over `rounds` runs, after one to warm up. They take turns, and each round
 /// starts with another, so that drift and order favour none.
 pub fn medians<const N: usize>(

@@ -11,7 +11,7 @@ use cudarc::nvrtc::Ptx;
 use simt::{BufferUse, Gpu, GpuBuffer, GpuStream, Kernel, LaunchParams};
 use simt_examples::KERNELS;
 
-use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, enqueue_time, medians, report, time};
 use crate::raw::{Handle, Raw, check};
 
 pub const GROUPS: &[Group] = &[
@@ -74,13 +74,6 @@ impl Saxpy {
         }
         Ok(())
     }
-}
-
-/// The host's time for one batch. The wait that empties the queue again is not counted.
-fn enqueue_time(gpu: &Gpu, batch: impl FnOnce() -> BenchResult) -> BenchResult<f64> {
-    let seconds = time(batch)?;
-    gpu.sync()?;
-    Ok(seconds)
 }
 
 fn single(bench: &Bench) -> BenchResult {

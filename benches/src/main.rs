@@ -12,6 +12,8 @@ mod harness;
 mod launch;
 mod memory;
 mod ops;
+mod ordering;
+mod pool;
 mod raw;
 mod rust;
 mod transfer;
@@ -22,7 +24,9 @@ use harness::{Bench, BenchResult, Group};
 
 const GROUPS: &[&[Group]] = &[
     launch::GROUPS,
+    ordering::GROUPS,
     memory::GROUPS,
+    pool::GROUPS,
     transfer::GROUPS,
     compile::GROUPS,
     cpu::GROUPS,

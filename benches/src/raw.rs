@@ -10,13 +10,13 @@ use crate::harness::BenchResult;
 pub type Handle = *mut c_void;
 
 macro_rules! driver {
-    ($($name:ident($($param:ty),*);)*) => {
+    ($table:ident: $($name:ident($($param:ty),*);)*) => {
         #[expect(non_snake_case, reason = "the fields have the driver's names")]
-        pub struct Raw {
+        pub struct $table {
             $(pub $name: unsafe extern "C" fn($($param),*) -> i32,)*
         }
 
-        impl Raw {
+        impl $table {
             /// Opens the very library that simt uses.
             pub fn load() -> BenchResult<Self> {
                 let path = PhysicalGpu::driver_report(ComputeApi::Cuda).library.as_ref();
@@ -31,7 +31,9 @@ macro_rules! driver {
 }
 
 driver! {
+    Raw:
     cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut Handle, *mut Handle);
+    cuMemsetD32Async(Handle, u32, usize, Handle);
     cuMemcpyHtoD_v2(Handle, *const c_void, usize);
     cuMemcpyDtoH_v2(*mut c_void, Handle, usize);
     cuMemcpyHtoDAsync_v2(Handle, *const c_void, usize, Handle);
@@ -44,6 +46,17 @@ driver! {
     cuGraphLaunch(Handle, Handle);
     cuGraphExecDestroy(Handle);
     cuGraphDestroy(Handle);
+}
+
+// The driver that does nothing has no pools.
+driver! {
+    RawPool:
+    cuDeviceGetDefaultMemPool(*mut Handle, i32);
+    cuMemPoolSetAttribute(Handle, i32, *mut c_void);
+    cuMemPoolTrimTo(Handle, usize);
+    cuMemAllocAsync(*mut Handle, usize, Handle);
+    cuMemFreeAsync(Handle, Handle);
+    cuMemsetD32Async(Handle, u32, usize, Handle);
 }
 
 #[inline]

@@ -24,11 +24,12 @@
 //! |---|---|
 //! | `driver` | The `Driver`: contexts, streams, events, memory and modules |
 //! | `exec` | One launch: its blocks, fibers, barriers, shared memory and signal handlers |
-//! | `machine`, `threads` | The host's cores and memory, and the pool of host threads |
+//! | `machine`, `room`, `threads` | The host's cores and memory, making room in that, and the pool of host threads |
 
 mod driver;
 mod exec;
 mod machine;
+mod room;
 mod threads;
 
 use std::sync::OnceLock;

@@ -20,8 +20,8 @@ const JIT_LOG_BYTES: usize = 16 << 10;
 const PORTABLE_CLUSTER_BLOCKS: u64 = 8;
 
 #[derive(Debug)]
-struct Cuda {
-    symbols: Symbols,
+pub(crate) struct Cuda {
+    pub symbols: Symbols,
     version: Version,
     /// The driver's handle for each index.
     devices: Vec<i32>,
@@ -87,7 +87,7 @@ impl Cuda {
 
     /// Returns an attribute; or 0 from a driver that is older than it, and so than what it stands
     /// for.
-    fn number(&self, index: i32, attribute: i32) -> DriverResult<i32> {
+    pub fn number(&self, index: i32, attribute: i32) -> DriverResult<i32> {
         let (mut value, device) = (0, self.device(index)?);
         // SAFETY: the call only writes `value`.
         unsafe {
@@ -282,6 +282,10 @@ unsafe impl VendorApi for Cuda {
             )
         }
         .map(drop)
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(self)
     }
 
     unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {

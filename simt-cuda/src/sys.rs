@@ -50,6 +50,22 @@ symbols! {
     #[since(2, 0)] fn cuMemFreeHost(address: Address);
     #[since(6, 0)] fn cuMemAllocManaged(address: *mut Address, bytes: usize, flags: u32);
 
+    #[since(10, 2)]
+    fn cuMemGetAllocationGranularity(bytes: *mut usize, of: *const CUmemAllocationProp, which: i32);
+    #[since(10, 2)]
+    fn cuMemAddressReserve(
+        address: *mut Address, bytes: usize, align: usize, hint: Address, flags: u64,
+    );
+    #[since(10, 2)] fn cuMemAddressFree(address: Address, bytes: usize);
+    #[since(10, 2)]
+    fn cuMemCreate(handle: *mut u64, bytes: usize, kind: *const CUmemAllocationProp, flags: u64);
+    #[since(10, 2)] fn cuMemRelease(handle: u64);
+    #[since(10, 2)]
+    fn cuMemMap(address: Address, bytes: usize, offset: usize, handle: u64, flags: u64);
+    #[since(10, 2)] fn cuMemUnmap(address: Address, bytes: usize);
+    #[since(10, 2)]
+    fn cuMemSetAccess(address: Address, bytes: usize, users: *const CUmemAccessDesc, count: usize);
+
     fn cuMemcpyHtoD_v2(dst: Address, src: *const c_void, bytes: usize);
     fn cuMemcpyDtoH_v2(dst: *mut c_void, src: Address, bytes: usize);
     #[since(3, 2)]
@@ -182,11 +198,17 @@ constants! {
     CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: i32 = 89;
     CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: i32 = 95;
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: i32 = 97;
+    CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: i32 = 102;
+    CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED: i32 = 110;
     CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH: i32 = 120;
 
     CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
     CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
     CU_MEM_ATTACH_GLOBAL: u32 = 1;
+    CU_MEM_ALLOCATION_TYPE_PINNED: u32 = 1;
+    CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1;
+    CU_MEM_ACCESS_FLAGS_PROT_READWRITE: u32 = 3;
+    CU_MEM_ALLOC_GRANULARITY_RECOMMENDED: i32 = 1;
     CU_MEMORYTYPE_UNIFIED: u32 = 4;
     CU_STREAM_NON_BLOCKING: u32 = 1;
     CU_STREAM_CAPTURE_MODE_RELAXED: i32 = 2;
@@ -219,6 +241,19 @@ structs! {
     pub(crate) const STRUCTS;
 
     struct CUuuid { bytes: [u8; 16] }
+
+    struct CUmemLocation { _type: u32, id: i32 }
+
+    struct CUmemAccessDesc { location: CUmemLocation, flags: u32 }
+
+    /// The second byte of `allocFlags` is `gpuDirectRDMACapable`.
+    struct CUmemAllocationProp {
+        _type: u32,
+        requestedHandleTypes: u32,
+        location: CUmemLocation,
+        win32HandleMetaData: usize,
+        allocFlags: [u8; 8],
+    }
 
     struct CUDA_MEMCPY2D {
         srcXInBytes: usize,

@@ -347,6 +347,13 @@ unsafe impl VendorApi for Hip {
         .map(drop)
     }
 
+    // HIP has the calls, but they cannot be trusted. `hipMemMap` and `hipMemUnmap` wait for the null
+    // stream and report no failure. In ROCm 7.2 `hipMemSetAccess` still refuses a range that has
+    // grown, and on gfx1201 a kernel can lose its stores to memory that has just been mapped.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
     unsafe fn upload(&self, dst: Address, src: *const c_void, bytes: usize) -> DriverResult {
         // SAFETY: the caller's ranges are valid until the wait ends, and HIP takes pageable memory.
         unsafe {

@@ -135,13 +135,13 @@ impl Gpu {
         self.core().memory_info()
     }
 
-    /// Returns what the pool of device memory holds. A dropped buffer's memory goes there, for the
-    /// next buffer of about its size.
+    /// Returns what the pool of device memory holds. A dropped buffer's memory goes there, to be
+    /// split and merged for the buffers to come.
     pub fn pool_stats(&self) -> PoolStats {
         self.core().pool_stats()
     }
 
-    /// Sets the most memory that the pool keeps idle. With 0, every drop frees.
+    /// Sets the most memory that the pool keeps idle. With 0, every drop frees what it can.
     pub fn set_pool_cap(&self, bytes: usize) {
         self.core().set_pool_cap(bytes);
     }

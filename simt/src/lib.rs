@@ -54,6 +54,7 @@
 //! | `SIMT_NVRTC_LIBRARY`, `SIMT_HIPRTC_LIBRARY` | The same for the run-time compilers |
 //! | `SIMT_CACHE_DIR`, `SIMT_CACHE_MAX_MIB` | Where compiled kernels are kept, and how much of them (1024) |
 //! | `SIMT_CPU_WARP_SIZE` | 32 (the default) or 64 |
+//! | `SIMT_PLAIN_MEMORY=1` | Takes all device memory from `cuMemAlloc` and maps none, as `cuIpcGetMemHandle` needs |
 //! | `SIMT_LOG=1` | Prints libraries tried, images chosen and cache hits; they also go to the `log` facade |
 //! | `SIMT_SYNC_LAUNCHES=1` | Waits after each launch, so that a fault names its kernel |
 //!

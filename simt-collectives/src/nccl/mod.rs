@@ -116,6 +116,9 @@ fn join(
     let (sender, receiver) = mpsc::sync_channel(0);
     let (joiner, id) = (Arc::clone(member), id.to_bytes());
     spawn("simt-nccl-join", move || {
+        // NCCL allocates outside the pool, and one rank cannot try again alone. If the trim fails,
+        // so does whatever matters next.
+        let _ = joiner.gpu.trim();
         let joined =
             joiner.gpu.lock().and_then(|_scope| library.join(id, joiner.rank, joiner.world.size));
         if let Err(mpsc::SendError(Ok(comm))) = sender.send(joined)

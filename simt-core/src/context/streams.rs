@@ -3,10 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
+use simt_types::errors;
 
 use super::relay::{Relay, Relays};
 use super::{Context, Ownership};
-use crate::driver::{EventHandle, EventKind, StreamHandle};
+use crate::driver::{EventHandle, EventKind, FailureKind, StreamHandle};
 use crate::panics::{PoisonState, Progress};
 use crate::{Error, Result, order};
 
@@ -105,6 +106,10 @@ impl order::TrackedStream for RawStream {
     fn query_event(&self, event: EventHandle) -> Result<bool> {
         // SAFETY: `self` keeps its events alive.
         self.context.call(&ORDER, |d| unsafe { d.query_event(event) })
+    }
+
+    fn lacked_memory(error: &Error) -> bool {
+        errors::is_refusal(error, FailureKind::OutOfMemory)
     }
 }
 
@@ -209,6 +214,11 @@ impl Streams {
     /// Waits for the whole device; or during a capture, for the streams that simt knows.
     pub fn sync(&self) -> Result<()> {
         if self.sync_whole()? { Ok(()) } else { self.sync_known() }
+    }
+
+    /// Returns whether a capture, on any thread, forbids waiting for the whole device.
+    pub fn is_capturing(&self) -> bool {
+        self.capture_gate.is_locked_exclusive()
     }
 
     /// Blocks device-wide waits and other captures until the guard is dropped.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::Result;
+use crate::context::{Ownership, RawStream, Timeline};
 use crate::device::{Device, capturing};
 use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
 use crate::enqueue::{Priority, Stream, Work};
@@ -11,6 +12,7 @@ use crate::order::Access;
 
 /// The most that one call fills, so that no driver's 32-bit count can wrap.
 const MAX_FILL_BYTES: usize = 1 << 30;
+const FILL: &str = "fill a buffer";
 
 impl Region {
     /// Allocates zeroed memory.
@@ -28,7 +30,7 @@ impl Region {
             return Ok(region);
         }
         if !capturing::is_on_this_thread(device) {
-            return span.enqueue_fill(&[0], Access::Initialize, None).map(|()| region);
+            return device.with_room(|| span.zero()).map(|()| region);
         }
         // Safe code may read the buffer before any replay, so it is zeroed now too. Newer HIP
         // runtimes refuse the default stream during a capture.
@@ -42,12 +44,37 @@ impl Region {
 impl Span<'_> {
     /// Sets each element to `value`, whose length divides the span's.
     pub fn fill(self, value: &[u8], stream: Option<&Stream>) -> Result<()> {
-        self.device()
-            .around_untracked(stream, &[self], || self.enqueue_fill(value, Access::Write, stream))
+        let fill = || self.device().with_room(|| self.enqueue_fill(value, Access::Write, stream));
+        self.device().around_untracked(stream, &[self], fill)
+    }
+
+    /// Zeroes a new buffer. That must follow the last owner's work, so it goes to the same stream if
+    /// it can. A chain of launches into new buffers then needs no event and no wait.
+    #[inline]
+    fn zero(self) -> Result<()> {
+        let (device, record) = (self.device(), &self.allocation.entry.record);
+        let context = &device.context;
+        // Another stream that has finished with the memory may be busy with something else by now.
+        let suits = |timeline: &Arc<Timeline>, has_finished: bool| {
+            let stream = timeline.raw_stream();
+            let is_own =
+                stream.ownership == Ownership::Owned && Arc::ptr_eq(&stream.context, context);
+            Arc::ptr_eq(timeline, &device.streams.default) || is_own && !has_finished
+        };
+        // A new buffer has no poison to pass on or to lose, so the ledger need not know.
+        let fill = |stream: &RawStream| {
+            let (_bound, words) = (context.bind()?, self.bytes.div_ceil(4));
+            // SAFETY: the device is current, and a pool's entry is aligned and has whole words.
+            unsafe { context.driver().fill(self.address, Pattern::U32(0), words, stream.handle) }
+                .map_err(|failure| context.error(&FILL, failure))
+        };
+        let filled =
+            (self.bytes <= MAX_FILL_BYTES).then(|| record.write_with_affinity(suits, fill));
+        filled.flatten().unwrap_or_else(|| self.enqueue_fill(&[0], Access::Initialize, None))
     }
 
     fn enqueue_fill(self, value: &[u8], access: Access, stream: Option<&Stream>) -> Result<()> {
-        let work = Work::new(&"fill a buffer", stream);
+        let work = Work::new(&FILL, stream);
         if self.bytes == 0 {
             return self.device().check_work(&work);
         }
@@ -61,14 +88,16 @@ impl Span<'_> {
 /// Returns the widest pattern that repeats to make up `bytes` bytes of `value`s at this address.
 fn pattern_for(value: &[u8], address: Address, bytes: usize) -> Option<(Pattern, usize)> {
     let fits = |width: usize| {
+        // What repeats with both periods repeats with their greatest common divisor.
+        let period = width.min(1 << value.len().trailing_zeros());
         (address.0 | bytes).is_multiple_of(width)
-            && (0..value.len() * width)
-                .all(|i| value[i % value.len()] == value[i % width % value.len()])
+            && value[period..] == value[..value.len() - period]
     };
-    let byte = |index: usize| value[index % value.len()];
+    let mut cycle = value.iter().copied().cycle();
+    let word = [(); 4].map(|()| cycle.next().unwrap_or_default());
     Some(match [4, 2, 1].into_iter().find(|&width| fits(width))? {
-        4 => (Pattern::U32(u32::from_ne_bytes([0, 1, 2, 3].map(byte))), 4),
-        2 => (Pattern::U16(u16::from_ne_bytes([0, 1].map(byte))), 2),
+        4 => (Pattern::U32(u32::from_ne_bytes(word)), 4),
+        2 => (Pattern::U16(u16::from_ne_bytes([word[0], word[1]])), 2),
         _ => (Pattern::U8(value[0]), 1),
     })
 }

@@ -52,9 +52,18 @@ impl<'a> Span<'a> {
     /// Copies all of `src` into this span, on a stream of either side's device, or else on this
     /// side's default stream.
     pub fn copy_from(self, src: Span<'_>, stream: Option<&Stream>) -> Result<()> {
+        let device = stream.map_or(self.device(), Stream::device);
+        device.with_room(|| self.try_copy_from(src, device, stream))
+    }
+
+    fn try_copy_from(
+        self,
+        src: Span<'_>,
+        device: &Arc<Device>,
+        stream: Option<&Stream>,
+    ) -> Result<()> {
         check_lengths(self.bytes, src.bytes)?;
         refuse_overlap(self, src)?;
-        let device = stream.map_or(self.device(), Stream::device);
         let other = if Arc::ptr_eq(device, src.device()) { self.device() } else { src.device() };
         if !Arc::ptr_eq(device, src.device()) {
             device.check_owns("buffer", self.device())?;
@@ -116,11 +125,7 @@ impl<'a> Span<'a> {
     }
 
     fn copy_through_host(self, src: Span<'_>) -> Result<()> {
-        let mut bounce = Vec::<u8>::new();
-        let capacity = self.bytes.min(BOUNCE_BYTES);
-        bounce
-            .try_reserve_exact(capacity)
-            .map_err(|_| self.device().out_of_memory("host", capacity))?;
+        let mut bounce = self.device().host_vec::<u8>(self.bytes.min(BOUNCE_BYTES))?;
         (0..self.bytes).step_by(BOUNCE_BYTES).try_for_each(|done| {
             let bytes = (self.bytes - done).min(BOUNCE_BYTES);
             let from = Span { address: src.address.offset(done), bytes, ..src };
@@ -137,6 +142,10 @@ impl<'a> Span<'a> {
 
     /// Copies rows from the start of `src` to the start of this span, within one device.
     pub fn copy_rows_from(self, src: Span<'_>, rows: Rows, stream: &Stream) -> Result<()> {
+        stream.device().with_room(|| self.try_copy_rows_from(src, rows, stream))
+    }
+
+    fn try_copy_rows_from(self, src: Span<'_>, rows: Rows, stream: &Stream) -> Result<()> {
         let (device, work) = (stream.device(), Work::new(&"copy rows", Some(stream)));
         device.check_owns("buffer", self.device())?;
         device.check_owns("buffer", src.device())?;

@@ -28,7 +28,8 @@ impl Region {
     pub fn from_bytes(device: &Arc<Device>, kind: MemoryKind, src: &[u8]) -> Result<Self> {
         let region = Self::uninit(device, kind, src.len())?;
         // SAFETY: the slice is as long as the region.
-        unsafe { region.span().write_from(src.as_ptr(), Access::Initialize) }?;
+        device
+            .with_room(|| unsafe { region.span().write_from(src.as_ptr(), Access::Initialize) })?;
         Ok(region)
     }
 }
@@ -42,7 +43,7 @@ impl Span<'_> {
     pub unsafe fn upload(self, src: *const u8, bytes: usize) -> Result<()> {
         check_lengths(self.bytes, bytes)?;
         // SAFETY: the caller's range is as long as the span.
-        unsafe { self.write_from(src, Access::Write) }
+        self.device().with_room(|| unsafe { self.write_from(src, Access::Write) })
     }
 
     /// # Safety
@@ -122,7 +123,16 @@ impl Span<'_> {
     /// `dst` must be valid to write `bytes` bytes to, outside this span.
     pub unsafe fn download(self, dst: *mut u8, bytes: usize) -> Result<()> {
         check_lengths(bytes, self.bytes)?;
-        let (device, address) = (self.device(), self.address);
+        // SAFETY: the caller's range is as long as the span.
+        self.device().with_room(|| unsafe { self.read_into(dst) })
+    }
+
+    /// # Safety
+    ///
+    /// `dst` must be valid to write the span's length to, outside this span.
+    #[inline]
+    unsafe fn read_into(self, dst: *mut u8) -> Result<()> {
+        let (device, Self { address, bytes, .. }) = (self.device(), self);
         device.wait("copy to a slice", || {
             if bytes == 0 {
                 return Ok(());

@@ -7,6 +7,7 @@ use simt_types::errors;
 use super::Device;
 use crate::driver::MemoryKind;
 use crate::pool::{PoolEntry, PoolStats, TransferLimits};
+use crate::process::REAPER;
 use crate::{Error, Result};
 
 /// How much of a device's memory is taken, by every process. The pool's cache counts as taken.
@@ -29,15 +30,9 @@ impl Device {
         }
     }
 
-    /// Frees what it can before a second try, when memory has run out.
-    pub(crate) fn make_room(&self) {
-        crate::note!("out of memory on {self}: emptying the pool and trying again");
-        self.pools.trim();
-    }
-
     #[cold]
     fn take_entry_after_trim(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<PoolEntry>> {
-        self.make_room();
+        self.make_room(kind);
         let name = match kind {
             MemoryKind::Device => "device",
             MemoryKind::Pinned => "pinned",
@@ -47,7 +42,7 @@ impl Device {
     }
 
     /// Returns the error for memory of this kind that could not be had.
-    pub fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
+    pub(super) fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
         match self.memory_info() {
             Ok(MemoryInfo { free_bytes, total_bytes }) => {
                 let device = self.to_string();
@@ -77,8 +72,8 @@ impl Device {
     /// Gives all idle memory back to the driver, once the work that uses it has finished.
     pub fn trim(&self) -> Result<()> {
         self.wait("trim the pool", || {
-            self.staging.release_idle();
-            self.pools.trim();
+            self.release_idle();
+            REAPER.flush(self.streams.id());
             self.context.check()
         })
     }

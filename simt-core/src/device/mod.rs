@@ -4,6 +4,7 @@
 pub(crate) mod capturing;
 mod image;
 mod memory;
+mod room;
 mod scope;
 mod status;
 
@@ -21,6 +22,7 @@ use status::Status;
 
 pub(crate) use image::LoadedImage;
 pub use memory::MemoryInfo;
+pub use room::release_finished_host_memory;
 pub use scope::Scope;
 
 /// Each open device, and whether it is on its primary context.

@@ -1,12 +1,14 @@
 //! The contract between the safe layer and a back end. A back end translates each call, and holds
 //! no policy: checks, ordering and lifetimes are all above it.
 
+mod mapping;
 mod types;
 
 use std::ffi::{CStr, c_void};
 
 use simt_abi::{Dim3, HostGlobal, HostKernel};
 
+pub use mapping::VirtualMemory;
 pub use simt_types::{
     Address, Callback, ContextHandle, DriverResult, EventHandle, Failure, FailureKind,
     FunctionHandle, GraphHandle, ModuleHandle, StreamHandle, Version,
@@ -92,6 +94,10 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     unsafe fn allocate(&self, kind: MemoryKind, bytes: usize) -> DriverResult<Address>;
     /// Frees memory that no work uses any more. It may wait for the device.
     unsafe fn free(&self, kind: MemoryKind, address: Address) -> DriverResult;
+    /// Returns the calls that map memory, where a driver has some that can be trusted.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
 
     /// Copies any host memory on the null stream. On return `src` has been read, but the device
     /// may not have the data until the null stream gets there.

@@ -34,7 +34,8 @@ impl Event {
         stream.refuse_in_capture(ACTION)?;
         let (device, timeline) = (stream.device(), stream.timeline());
         // SAFETY: `call` makes the device current.
-        let create = |kind| device.context.create(&ACTION, |d| unsafe { d.create_event(kind) });
+        let attempt = |kind| device.context.create(&ACTION, |d| unsafe { d.create_event(kind) });
+        let create = |kind| device.with_room(|| attempt(kind));
         let handle = create(EventKind::Timed)?;
         let mut event = Self {
             device: Arc::clone(device),

@@ -44,11 +44,8 @@ impl Stream {
             Priority::Normal => 0,
             Priority::High => range()?.1,
         };
-        Ok(Self::on(
-            device,
-            device.streams.add(RawStream::create(&device.context, priority)?),
-            None,
-        ))
+        let raw_stream = device.with_room(|| RawStream::create(&device.context, priority))?;
+        Ok(Self::on(device, device.streams.add(raw_stream), None))
     }
 
     /// Returns the stream that work goes to when none is named.

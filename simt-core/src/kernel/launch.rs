@@ -126,6 +126,21 @@ impl Function {
         args: &mut [*mut c_void],
         uses: &[Use<'_>],
     ) -> Result<()> {
+        // A driver allocates a kernel's local memory, and may load its code, at a launch.
+        // SAFETY: the caller's promise.
+        self.code.device.with_room(|| unsafe { self.try_launch(shape, args, uses) })
+    }
+
+    /// # Safety
+    ///
+    /// As for `launch`.
+    #[inline(always)]
+    unsafe fn try_launch(
+        &self,
+        shape: &Shape<'_>,
+        args: &mut [*mut c_void],
+        uses: &[Use<'_>],
+    ) -> Result<()> {
         let code = &*self.code;
         if self.cooperative || self.cluster.is_some() || !code.fast_path.admits(shape) {
             // SAFETY: the caller's promise.

@@ -212,13 +212,7 @@ impl Module {
                 })
             })
         };
-        let handle = match load() {
-            Err(error) if errors::is_refusal(&error, FailureKind::OutOfMemory) => {
-                device.make_room();
-                load()
-            }
-            first => first,
-        }?;
+        let handle = device.with_room(load)?;
         crate::note!("loaded the {} for {target} on {device}", image.format());
         let kernels = image.kernels().map(<[_]>::to_vec);
         Ok(Arc::new(Self {
@@ -287,17 +281,18 @@ impl Module {
     pub(super) fn look_up<T>(
         &self,
         symbol: &str,
-        ask: impl FnOnce(&dyn Driver, &CString) -> DriverResult<T>,
+        ask: impl Fn(&dyn Driver, &CString) -> DriverResult<T>,
     ) -> Result<Option<T>> {
         let Some(name) = CString::new(symbol).ok().filter(|name| !name.is_empty()) else {
             return Ok(None);
         };
-        self.loaded.device.context.call(&format_args!("look up `{symbol}`"), |driver| {
-            match ask(driver, &name) {
-                Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
-                other => other.map(Some),
-            }
-        })
+        let find = |driver: &dyn Driver| match ask(driver, &name) {
+            Err(failure) if failure.kind == FailureKind::NotFound => Ok(None),
+            other => other.map(Some),
+        };
+        // A driver may load a symbol only now.
+        let device = &self.loaded.device;
+        device.with_room(|| device.context.call(&format_args!("look up `{symbol}`"), find))
     }
 
     /// Returns the memory of a global variable.
@@ -323,7 +318,7 @@ fn prepare_reporter(
     reporting: &Reporting,
 ) -> Result<Reporter> {
     let (device, pointers) = (module.device(), reporting.pointers);
-    device.pages.reserve()?;
+    device.with_room(|| device.pages.reserve())?;
     if device.quirks().runs_host_code {
         (reporting.watch_cpu)();
         return Ok(Reporter::new(reporting.read_cpu, pointers, None));

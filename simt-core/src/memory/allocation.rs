@@ -106,7 +106,7 @@ impl Drop for Allocation {
                 entry.poison_state.reset();
                 pool.put(entry);
             }
-            Origin::Foreign(Ownership::Owned) => pool.free_later(vec![entry]),
+            Origin::Foreign(Ownership::Owned) => pool.free_foreign(entry),
             Origin::Foreign(Ownership::Borrowed) | Origin::Global { .. } => {}
         }
     }

@@ -1,8 +1,8 @@
 //! Memory that is in use, in bytes.
 //!
 //! A buffer holds a [`Region`]: a range, and a counted reference to an `Allocation`. An allocation
-//! holds a `PoolEntry` until it is dropped, and the entry carries the record of pending uses from
-//! one allocation to the next. A [`Span`] borrows a region, and a [`Use`] says what some work does
+//! holds a `PoolEntry` until it is dropped, and the pool passes its record of pending uses on
+//! to whatever gets that memory next. A [`Span`] borrows a region, and a [`Use`] says what some work does
 //! with one.
 
 mod allocation;

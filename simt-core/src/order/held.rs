@@ -108,8 +108,10 @@ impl<'a, S: TrackedStream> Held<'a, S> {
                 }
             });
         }
-        for point in &waits {
-            timeline.raw_stream().wait_for(point.timeline.event_after(point.number)?)?;
+        for point in waits.iter().filter(|point| !timeline.follows(&point.timeline, point.number)) {
+            let mark = point.timeline.lock().mark_after(point.number)?;
+            timeline.raw_stream().wait_for(mark.event)?;
+            timeline.set_follows(&point.timeline, mark.number);
         }
         Ok(())
     }

@@ -8,8 +8,6 @@ use crate::sync::{Arc, AtomicU64, AtomicUsize, Mutex, MutexGuard, Ordering};
 /// After an allocation crosses streams, this many uses each get an event at once, that one
 /// included.
 const EAGER_EVENTS: u8 = 4;
-/// This many reads in a row take the affinity from another stream. That stalls the other's thread.
-const READS_TO_TAKE_AFFINITY: u32 = 64;
 /// From this many readers on, the driver is polled now and then for those that have finished.
 const READERS_TO_POLL: usize = 16;
 /// The bit of [`Record::affinity`] that allows writes. A timeline's alignment leaves it free.
@@ -37,6 +35,9 @@ pub struct Record<S: TrackedStream> {
     /// guards them.
     fast_read: AtomicU64,
     fast_write: AtomicU64,
+    /// One more than the last use on the fast path when the memory changed owners, or 0 once the
+    /// history knows of that.
+    handed_over: AtomicU64,
     history: Mutex<History<S>>,
 }
 
@@ -82,13 +83,14 @@ struct History<S: TrackedStream> {
     writer: Option<SyncPoint<S>>,
     writer_initialized: bool,
     /// There is at most one reader for each timeline, and each comes after the writer.
-    readers: SmallVec<[SyncPoint<S>; 2]>,
+    readers: SmallVec<[SyncPoint<S>; 4]>,
     /// This keeps the address in [`Record::affinity`] from being reused.
     affinity: Option<Arc<Timeline<S>>>,
     /// How many more uses get an event straight after them.
     eager_events: u8,
-    /// The timeline of the latest uses on the slow path, and how many there were in a row.
-    streak: (usize, u32),
+    /// Whether the uses are all those of earlier owners. Some that are listed as readers may be
+    /// writes then, so the next use follows all of them. That does not count as crossing streams.
+    is_inherited: bool,
 }
 
 impl<S: TrackedStream> Default for Record<S> {
@@ -97,13 +99,14 @@ impl<S: TrackedStream> Default for Record<S> {
             affinity: AtomicUsize::new(0),
             fast_read: AtomicU64::new(0),
             fast_write: AtomicU64::new(0),
+            handed_over: AtomicU64::new(0),
             history: Mutex::new(History {
                 writer: None,
                 writer_initialized: false,
                 readers: SmallVec::new(),
                 affinity: None,
                 eager_events: 0,
-                streak: (0, 0),
+                is_inherited: false,
             }),
         }
     }
@@ -133,6 +136,20 @@ impl<S: TrackedStream> Record<S> {
         last.store(number, Ordering::Relaxed);
     }
 
+    /// Notes a read beside the stream that has the affinity, if this stream has read since the last
+    /// write and the history is free. The caller holds the timeline's lock, and so must not wait for
+    /// the history's.
+    #[inline]
+    pub(super) fn try_note_shared_read(&self, timeline: &Arc<Timeline<S>>, number: u64) -> bool {
+        let Some(mut history) = self.history.try_lock() else { return false };
+        // With no affinity, the slow path would give it to this stream.
+        if history.affinity.is_none() || history.eager_events > 0 {
+            return false;
+        }
+        let reader = history.readers.iter_mut().find(|reader| reader.is_on(timeline));
+        reader.map(|reader| reader.number = number).is_some()
+    }
+
     /// Returns whether the work with this number, which is being enqueued and writes the record,
     /// took the fast path. If so, no other stream and no host thread has written its records since
     /// their last use on this stream.
@@ -143,12 +160,103 @@ impl<S: TrackedStream> Record<S> {
     /// Locks the record, and brings its history up to date for such a use.
     pub(super) fn lock(&self, access: Access) -> Locked<'_, S> {
         let mut locked = Locked { record: self, history: self.history.lock(), access };
+        let handed_over = self.handed_over.load(Ordering::Relaxed);
+        let is_writable = self.affinity.load(Ordering::Relaxed) & WRITABLE != 0;
         // Reads do not conflict, so a reader leaves a read-only affinity in place.
-        if access != Access::Read || self.affinity.load(Ordering::Relaxed) & WRITABLE != 0 {
-            locked.end_affinity();
+        if access != Access::Read || is_writable || handed_over != 0 {
+            let last_fast_use = locked.end_affinity();
+            if handed_over != 0 {
+                self.handed_over.store(0, Ordering::Relaxed);
+                locked.history.is_inherited = handed_over == last_fast_use + 1;
+            }
         }
-        locked.history.forget_finished();
+        // Finished readers stay beside an affinity, which keeps their next reads off the slow path.
+        match locked.history.affinity {
+            Some(_) => drop(locked.history.writer.take_if(|writer| !writer.is_pending())),
+            None => locked.history.forget_finished(),
+        }
+        if locked.history.is_inherited {
+            locked.access = access.max(Access::Write);
+        }
         locked
+    }
+}
+
+/// What the pool does with a record. No thread can add a use meanwhile, so the fast path's numbers are
+/// read without a timeline's lock.
+impl<S: TrackedStream> Record<S> {
+    /// Notes that the memory has a new owner.
+    #[inline]
+    pub fn hand_over(&self) {
+        self.handed_over.store(self.last_fast_use() + 1, Ordering::Relaxed);
+    }
+
+    /// Returns the record for memory that is made of parts of these. Its first use follows all of
+    /// theirs. If those are on one stream, it has affinity for that.
+    pub fn succeeding<'a>(earlier: impl Iterator<Item = &'a Self>) -> Self
+    where
+        S: 'a,
+    {
+        let new = Self::default();
+        let mut history = new.history.lock();
+        for record in earlier {
+            for (timeline, number) in record.uses(&record.history.lock()) {
+                if !timeline.has_finished(number) {
+                    history.note(timeline, number, Access::Read);
+                }
+            }
+        }
+        if history.readers.len() == 1 {
+            let SyncPoint { timeline, number } = history.readers.remove(0);
+            new.affinity.store(address_of(&timeline) | WRITABLE, Ordering::Relaxed);
+            new.fast_write.store(number, Ordering::Relaxed);
+            history.affinity = Some(timeline);
+        }
+        drop(history);
+        new.hand_over();
+        new
+    }
+
+    /// Enqueues a write on the stream where it takes the fast path. Returns `None` if there is no such
+    /// stream, or if `suits` refuses it, given whether it has finished with the memory.
+    #[inline]
+    pub fn write_with_affinity<T>(
+        &self,
+        suits: impl FnOnce(&Arc<Timeline<S>>, bool) -> bool,
+        work: impl FnOnce(&S) -> T,
+    ) -> Option<T> {
+        let history = self.history.lock();
+        let is_writable = self.affinity.load(Ordering::Relaxed) & WRITABLE != 0;
+        let timeline = history.affinity.as_ref().filter(|_| is_writable)?;
+        let has_finished = timeline.has_finished(self.last_fast_use())
+            && history.writer.iter().chain(&history.readers).all(|used| !used.is_pending());
+        suits(timeline, has_finished).then(|| {
+            let mut guard = timeline.lock();
+            self.note_fast_use(Access::Write, guard.next_number());
+            work(timeline.raw_stream())
+        })
+    }
+
+    /// Asks whether the uses have finished, which also gives each an event now. It never waits.
+    #[cold]
+    pub fn try_poll(&self) {
+        if let Some(history) = self.history.try_lock() {
+            self.uses(&history).for_each(|(timeline, number)| drop(timeline.try_poll(number)));
+        }
+    }
+
+    #[inline]
+    fn last_fast_use(&self) -> u64 {
+        self.fast_read.load(Ordering::Relaxed).max(self.fast_write.load(Ordering::Relaxed))
+    }
+
+    fn uses<'a>(
+        &self,
+        history: &'a History<S>,
+    ) -> impl Iterator<Item = (&'a Arc<Timeline<S>>, u64)> + use<'a, S> {
+        let fast = history.affinity.as_ref().map(|timeline| (timeline, self.last_fast_use()));
+        let slow = history.writer.iter().chain(&history.readers);
+        slow.map(|point| (&point.timeline, point.number)).chain(fast)
     }
 }
 
@@ -156,10 +264,12 @@ impl<S: TrackedStream> History<S> {
     fn forget_finished(&mut self) {
         self.writer.take_if(|writer| !writer.is_pending());
         self.readers.retain(|reader| reader.is_pending());
+        self.is_inherited &= self.writer.is_some() || !self.readers.is_empty();
     }
 
     fn note(&mut self, timeline: &Arc<Timeline<S>>, number: u64, access: Access) {
         let point = || SyncPoint { timeline: Arc::clone(timeline), number };
+        self.is_inherited = false;
         if access != Access::Read {
             self.writer = Some(point());
             self.writer_initialized = access == Access::Initialize;
@@ -180,9 +290,10 @@ pub(super) struct Locked<'a, S: TrackedStream> {
 }
 
 impl<S: TrackedStream> Locked<'_, S> {
-    /// Ends the affinity, and moves the fast path's uses into the history.
-    fn end_affinity(&mut self) {
-        let Some(affinity) = self.history.affinity.take() else { return };
+    /// Ends the affinity, and moves the fast path's uses into the history. Returns the number of the
+    /// last, or 0.
+    fn end_affinity(&mut self) -> u64 {
+        let Some(affinity) = self.history.affinity.take() else { return 0 };
         let _guard = affinity.lock();
         self.record.affinity.store(0, Ordering::Relaxed);
         let [written, read] = [&self.record.fast_write, &self.record.fast_read].map(|last| {
@@ -196,6 +307,7 @@ impl<S: TrackedStream> Locked<'_, S> {
         if read > written {
             self.history.note(&affinity, read, Access::Read);
         }
+        read.max(written)
     }
 
     /// Returns the pending work that this use must follow.
@@ -211,12 +323,6 @@ impl<S: TrackedStream> Locked<'_, S> {
         timeline: &Arc<Timeline<S>>,
         mut wait_for: impl FnMut(&SyncPoint<S>),
     ) {
-        let here = address_of(timeline);
-        let (last, count) = self.history.streak;
-        self.history.streak = (here, if last == here { count.saturating_add(1) } else { 1 });
-        if self.history.streak.1 >= READS_TO_TAKE_AFFINITY {
-            self.end_affinity();
-        }
         let history = &mut *self.history;
         let has_read = history.readers.iter().any(|reader| reader.is_on(timeline));
         let readers = history.readers.len();
@@ -237,7 +343,7 @@ impl<S: TrackedStream> Locked<'_, S> {
                 wait_for(reader);
             }
         }
-        if self.access == Access::Initialize {
+        if self.access == Access::Initialize || history.is_inherited {
             history.eager_events = 0;
         } else if crossed {
             history.eager_events = EAGER_EVENTS;
@@ -261,7 +367,6 @@ impl<S: TrackedStream> Locked<'_, S> {
             let affinity = address_of(timeline) | if alone { WRITABLE } else { 0 };
             self.record.affinity.store(affinity, Ordering::Relaxed);
             history.affinity = Some(Arc::clone(timeline));
-            history.streak.1 = 0;
         }
         false
     }

@@ -7,6 +7,8 @@ use crate::sync::{AtomicU64, Mutex, MutexGuard, Ordering};
 /// The events that a timeline keeps. Beyond that the oldest is recorded anew, which can only make
 /// a wait for it longer than it had to be.
 const MAX_MARKS: usize = 64;
+/// The other timelines for which a timeline can remember its latest wait.
+const MAX_FOLLOWED: usize = 8;
 
 /// What the tracker needs of a stream.
 pub trait TrackedStream {
@@ -25,6 +27,10 @@ pub trait TrackedStream {
     fn sync_event(&self, event: Self::Event) -> Result<(), Self::Error>;
     /// Returns whether one of its own events has happened.
     fn query_event(&self, event: Self::Event) -> Result<bool, Self::Error>;
+    /// Returns whether a call failed only for want of memory.
+    fn lacked_memory(_error: &Self::Error) -> bool {
+        false
+    }
 }
 
 /// A stream whose pieces of work are numbered from 1.
@@ -37,20 +43,31 @@ pub struct Timeline<S: TrackedStream> {
     tail: AtomicU64,
     /// Returns the last number that the host has seen finish.
     finished: AtomicU64,
+    /// Unlike an address, this is never used again.
+    id: usize,
+    /// The id of another timeline, and the number there that all further work here follows.
+    followed: Mutex<[(usize, u64); MAX_FOLLOWED]>,
 }
 
 /// An event that happens once all work up to `number` has.
 #[derive(Clone, Copy)]
-struct Mark<E> {
-    number: u64,
-    event: E,
+pub(super) struct Mark<E> {
+    pub number: u64,
+    pub event: E,
 }
 
 impl<S: TrackedStream> Timeline<S> {
     /// Makes a timeline with no work yet.
     pub fn new(raw_stream: S) -> Self {
-        let (tail, finished) = (AtomicU64::new(0), AtomicU64::new(0));
-        Self { raw_stream, marks: Mutex::new(VecDeque::new()), tail, finished }
+        static NEXT_ID: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+        Self {
+            raw_stream,
+            marks: Mutex::new(VecDeque::new()),
+            tail: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            followed: Mutex::new([(0, 0); MAX_FOLLOWED]),
+        }
     }
 
     /// Returns the stream.
@@ -84,6 +101,17 @@ impl<S: TrackedStream> Timeline<S> {
     /// Notes that the host has seen all work up to this number finish.
     pub fn set_finished(&self, number: u64) {
         self.finished.fetch_max(number, Ordering::Release);
+    }
+
+    /// Returns whether this stream is known to have waited for that work of the other's already.
+    pub(super) fn follows(&self, other: &Self, number: u64) -> bool {
+        let (id, followed) = self.followed.lock()[other.id % MAX_FOLLOWED];
+        id == other.id && number <= followed
+    }
+
+    /// Notes that a wait for the other's work up to this number has been enqueued.
+    pub(super) fn set_follows(&self, other: &Self, number: u64) {
+        self.followed.lock()[other.id % MAX_FOLLOWED] = (other.id, number);
     }
 
     /// Blocks until the work with this number has finished.
@@ -147,11 +175,15 @@ impl<S: TrackedStream> TimelineGuard<'_, S> {
     }
 
     /// Records an event now, so that a wait for the latest work will not include what follows it.
+    /// It does without if memory is short, since that error would have the work enqueued again.
     pub fn mark(&mut self) -> Result<(), S::Error> {
-        self.mark_after(self.timeline.tail.load(Ordering::Relaxed)).map(drop)
+        match self.mark_after(self.timeline.tail.load(Ordering::Relaxed)) {
+            Err(error) if !S::lacked_memory(&error) => Err(error),
+            _ => Ok(()),
+        }
     }
 
-    fn mark_after(&mut self, number: u64) -> Result<Mark<S::Event>, S::Error> {
+    pub fn mark_after(&mut self, number: u64) -> Result<Mark<S::Event>, S::Error> {
         if let Some(&mark) = self.marks.get(self.marks.partition_point(|m| m.number < number)) {
             return Ok(mark);
         }

@@ -1,6 +1,7 @@
 //! Deferred destruction of what work may still use. It is never early, and no drop has to wait.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::PoolEntry;
 use crate::Result;
@@ -21,6 +22,33 @@ pub(crate) enum WaitScope {
 
 type Destroy = Box<dyn FnOnce(&dyn Driver) -> DriverResult + Send>;
 
+/// The bytes that a pool has let go of, and that are not freed yet.
+#[derive(Default)]
+pub(super) struct Backlog(AtomicUsize);
+
+impl Backlog {
+    pub fn bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub fn add(self: &Arc<Self>, bytes: usize) -> BacklogShare {
+        self.0.fetch_add(bytes, Relaxed);
+        BacklogShare { backlog: Arc::clone(self), bytes }
+    }
+}
+
+/// Bytes that are in a backlog until this is dropped.
+pub(super) struct BacklogShare {
+    backlog: Arc<Backlog>,
+    bytes: usize,
+}
+
+impl Drop for BacklogShare {
+    fn drop(&mut self) {
+        self.backlog.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
 /// A driver call that is to be made once some work has ended.
 pub(crate) struct Disposal {
     streams: Arc<Streams>,
@@ -29,6 +57,7 @@ pub(crate) struct Disposal {
     /// The work to wait for, which the first attempt collects.
     pending: Option<Vec<SyncPoint>>,
     destroy: Option<Destroy>,
+    share: Option<BacklogShare>,
 }
 
 impl Disposal {
@@ -44,7 +73,25 @@ impl Disposal {
             wait_scope,
             pending: None,
             destroy: Some(destroy),
+            share: None,
         }
+    }
+
+    /// Frees memory whose last owners these were, once nothing uses it.
+    pub(super) fn of_memory(
+        streams: &Arc<Streams>,
+        owners: Vec<Arc<PoolEntry>>,
+        free: Destroy,
+    ) -> Self {
+        let has_escaped = owners.iter().any(|owner| owner.has_escaped());
+        let wait_scope = if has_escaped { WaitScope::AllWork } else { WaitScope::Nothing };
+        Self::new(streams, owners, wait_scope, free)
+    }
+
+    /// Keeps a share of a backlog for as long as the disposal lasts.
+    pub(super) fn counted_as(mut self, share: BacklogShare) -> Self {
+        self.share = Some(share);
+        self
     }
 
     /// Hands the disposal to the reaper. With `is_memory`, the device's next trim waits for it.

@@ -1,14 +1,15 @@
 //! A piece of the driver's memory, with the state that passes from one owner to the next.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Disposal, WaitScope};
-use crate::context::{Record, Streams};
-use crate::driver::{Address, MemoryKind};
+use super::cache::Owners;
+use crate::context::Record;
+use crate::driver::Address;
 use crate::panics::PoisonState;
 
-/// One allocation of the driver's, or one global variable. The default has no memory.
+/// The memory of one buffer, or of one global variable. The default has no memory.
 #[derive(Default)]
 pub(crate) struct PoolEntry {
     pub address: Address,
@@ -21,15 +22,31 @@ pub(crate) struct PoolEntry {
 }
 
 impl PoolEntry {
-    pub fn new(address: Address, capacity: usize) -> Arc<Self> {
-        Arc::new(Self { address, capacity, ..Self::default() })
+    /// Returns the entry for memory that these had before, with all their pending uses. Their poison
+    /// ended with their buffers.
+    pub(super) fn succeeding(range: Range<usize>, mut owners: Owners) -> Arc<Self> {
+        if let [owner] = &owners[..]
+            && owner.range() == range
+        {
+            owner.record.hand_over();
+            return owners.swap_remove(0);
+        }
+        Arc::new(Self {
+            address: Address(range.start),
+            capacity: range.len(),
+            record: Record::succeeding(owners.iter().map(|owner| &owner.record)),
+            poison_state: PoisonState::default(),
+            escaped: owners.iter().any(|owner| owner.has_escaped()).into(),
+        })
     }
 
     /// Wraps memory that work may use without declaring it.
     pub fn foreign(address: Address, capacity: usize) -> Arc<Self> {
-        let entry = Self::new(address, capacity);
-        entry.set_escaped(true);
-        entry
+        Arc::new(Self { address, capacity, escaped: true.into(), ..Self::default() })
+    }
+
+    pub(super) fn range(&self) -> Range<usize> {
+        self.address.0..self.address.0 + self.capacity
     }
 
     #[inline]
@@ -39,18 +56,5 @@ impl PoolEntry {
 
     pub fn set_escaped(&self, escaped: bool) {
         self.escaped.store(escaped, Ordering::SeqCst);
-    }
-
-    /// Frees an entry that has no owner any more, once nothing uses it.
-    pub fn disposal(self: Arc<Self>, kind: MemoryKind, streams: &Arc<Streams>) -> Disposal {
-        let wait_scope = if self.has_escaped() { WaitScope::AllWork } else { WaitScope::Nothing };
-        let address = self.address;
-        // SAFETY: the disposal makes the call once, after the entry's work has ended.
-        Disposal::new(
-            streams,
-            vec![self],
-            wait_scope,
-            Box::new(move |d| unsafe { d.free(kind, address) }),
-        )
     }
 }

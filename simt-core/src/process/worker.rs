@@ -20,6 +20,8 @@ pub(crate) static WATCHER: Worker = Worker::new("simt-watcher");
 
 /// How long a job that is not yet due is set aside.
 const RETRY_AFTER: Duration = Duration::from_millis(10);
+/// The same while a thread waits for such a job.
+const RETRY_IN_A_HURRY: Duration = Duration::from_micros(200);
 
 /// Beyond this many queued jobs, the threads that create handles are slowed down.
 const MAX_BACKLOG: u64 = 256;
@@ -57,6 +59,8 @@ struct State {
     retrying: usize,
     /// How many such rounds have ended.
     rounds: usize,
+    /// How many threads are in `hurry_while`.
+    hurrying: usize,
     started: bool,
     added: u64,
     attempted: u64,
@@ -69,6 +73,7 @@ impl Worker {
             set_aside: Vec::new(),
             retrying: 0,
             rounds: 0,
+            hurrying: 0,
             started: false,
             added: 0,
             attempted: 0,
@@ -116,6 +121,7 @@ impl Worker {
     /// may be held up by work that has nothing to do with the caller.
     pub fn let_finish_due(&self, timeout: Duration) {
         let mut state = self.state.lock();
+        self.stand_in(&mut state);
         // A round that is under way may have passed a job over just before it fell due.
         let (goal, round) = (state.added, state.rounds + state.retrying + 1);
         let busy = |state: &mut State| {
@@ -125,9 +131,25 @@ impl Worker {
         self.progressed.wait_while_for(&mut state, busy, timeout);
     }
 
+    /// Waits while `is_behind`, which finished jobs must end. It waits for no job in particular, so
+    /// one that is stuck holds up nobody whom the others can satisfy.
+    pub fn hurry_while(&self, is_behind: impl Fn() -> bool) {
+        if !is_behind() {
+            return;
+        }
+        let mut state = self.state.lock();
+        state.hurrying += 1;
+        self.job_added.notify_one();
+        while state.started && process::is_running() && is_behind() {
+            self.progressed.wait_for(&mut state, RETRY_AFTER);
+        }
+        state.hurrying -= 1;
+    }
+
     /// Finishes every job so far that is due, and waits for those of this owner that are not.
     pub fn flush(&self, owner: usize) {
         let mut state = self.state.lock();
+        self.stand_in(&mut state);
         let goal = state.added;
         let busy =
             |state: &mut State| state.retrying > 0 || state.started && state.attempted < goal;
@@ -142,6 +164,16 @@ impl Worker {
             state.started && left
         };
         self.progressed.wait_while_until(&mut self.state.lock(), busy, Instant::now() + timeout);
+    }
+
+    /// Attempts the jobs on this thread if the worker's could not start, as when memory is short.
+    fn stand_in(&self, state: &mut MutexGuard<'_, State>) {
+        if !state.started && !state.new.is_empty() {
+            let new = std::mem::take(&mut state.new);
+            state.attempted += new.len() as u64;
+            state.set_aside.extend(new);
+            self.retry(state, None);
+        }
     }
 
     fn retry(&self, state: &mut MutexGuard<'_, State>, wait_for: Option<usize>) {
@@ -159,11 +191,13 @@ impl Worker {
 
     fn run(&self) {
         let mut state = self.state.lock();
-        let mut next_retry = Instant::now();
+        let mut last_retry = Instant::now();
         while process::is_running() {
+            let pause = if state.hurrying > 0 { RETRY_IN_A_HURRY } else { RETRY_AFTER };
+            let next_retry = last_retry + pause;
             if !state.set_aside.is_empty() && Instant::now() >= next_retry {
                 self.retry(&mut state, None);
-                next_retry = Instant::now() + RETRY_AFTER;
+                last_retry = Instant::now();
             } else if let Some(mut job) = state.new.pop_front() {
                 // A finished job is dropped unlocked too, since what it owned may add another.
                 let left =

@@ -25,6 +25,7 @@ use super::stack::{FiberStack, check_unguarded, new_stack};
 use super::waiting::{self, Wait, Waiter};
 use super::{Call, Grid, GridRun, position, volume};
 use crate::machine;
+use crate::room::with_room;
 
 type Fiber = Coroutine<(), (), (), FiberStack>;
 
@@ -275,7 +276,8 @@ impl<'a> Runner<'a> {
     }
 
     fn new_fiber(&mut self, first: Dim3) -> Result<Fiber, String> {
-        let stack = self.scratch.stacks.pop().map_or_else(|| new_stack(self.live), Ok);
+        let stack =
+            self.scratch.stacks.pop().map_or_else(|| with_room(|| new_stack(self.live)), Ok);
         let stack = stack.map_err(|error| {
             self.fault(None, &format!("there is no memory for a thread's stack: {error}"))
         })?;

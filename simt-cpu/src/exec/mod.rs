@@ -149,7 +149,7 @@ impl Call {
                     helper.run_ranges(std::iter::once(block..block + 1));
                 }
             };
-            if let Err(error) = threads::spawn(task) {
+            if let Err(error) = crate::room::with_room(|| threads::spawn(task.clone())) {
                 all_started.get_or_init(|| false);
                 let name = &grid_run.call.function.name;
                 return Err(format!("kernel `{name}` got no thread for block {block}: {error}"));

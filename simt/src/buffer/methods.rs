@@ -17,8 +17,8 @@ pub(super) fn slice<T>(span: Span<'_>, range: impl RangeBounds<usize>) -> Result
 }
 
 pub(super) fn to_vec<T: Pod>(span: Span<'_>) -> Result<Vec<T>> {
-    let (mut vec, len) = (Vec::<T>::new(), span.bytes() / size_of::<T>());
-    vec.try_reserve_exact(len).map_err(|_| span.device().out_of_memory("host", span.bytes()))?;
+    let len = span.bytes() / size_of::<T>();
+    let mut vec = span.device().host_vec::<T>(len)?;
     // SAFETY: the vector has room for the span, the download fills it, and any bytes are a `Pod`.
     unsafe {
         span.download_to_fresh(vec.as_mut_ptr().cast(), span.bytes())?;

@@ -111,7 +111,8 @@ impl Vendor {
             return status;
         }
         // A caller can do nothing about a release or a wait that fails, so these still happen.
-        let happens_anyway = ["Free", "Destroy", "Unload", "Release", "Synchronize", "EndCapture"];
+        let happens_anyway =
+            ["Free", "Destroy", "Unload", "Unmap", "Release", "Synchronize", "EndCapture"];
         machine.failing = injected.is_some();
         let result = match injected {
             None => body(&mut machine),

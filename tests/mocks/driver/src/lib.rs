@@ -16,6 +16,7 @@
 mod call;
 mod exports;
 mod machine;
+mod mapping;
 mod order;
 mod queue;
 mod settings;

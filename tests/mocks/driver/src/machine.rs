@@ -1,9 +1,10 @@
-//! One vendor's cards and everything made on them. No handle or address is ever given out twice,
+//! One vendor's cards and everything made on them. No handle or allocation is ever given out twice,
 //! so a use after a release is always seen.
 
 use std::collections::BTreeMap;
 
 use crate::call::{self, Vendor};
+use crate::mapping::VirtualMemory;
 use crate::misuse;
 use crate::order::{Access, Clock};
 use crate::settings::Settings;
@@ -69,6 +70,8 @@ impl Object {
 pub enum Memory {
     Device,
     Pinned,
+    /// Addresses, of which only the mapped ones have memory.
+    Reserved,
 }
 
 pub struct Allocation {
@@ -83,6 +86,7 @@ pub struct Machine {
     pub settings: Settings,
     pub devices: Vec<Device>,
     pub allocations: BTreeMap<usize, Allocation>,
+    pub virtual_memory: VirtualMemory,
     /// Each with its device.
     objects: BTreeMap<usize, (usize, Object)>,
     next_handle: usize,
@@ -108,6 +112,7 @@ impl Machine {
             devices: settings.cards.iter().map(|_| Device::default()).collect(),
             settings,
             allocations: BTreeMap::new(),
+            virtual_memory: VirtualMemory::default(),
             objects: BTreeMap::new(),
             next_handle: FIRST_HANDLE,
             host: Clock::default(),
@@ -173,6 +178,7 @@ impl Machine {
             Object::Function { .. } => None,
         });
         let contexts = self.devices.iter().filter(|device| device.shares > 0).map(|_| "a context");
+        let memory = memory.chain(self.virtual_memory.alive());
         memory.chain(objects.chain(contexts).map(str::to_owned)).collect()
     }
 
@@ -314,16 +320,22 @@ impl Machine {
         self.working().map(drop)
     }
 
-    /// The allocation that holds all of a range.
+    /// The allocation that holds all of a range. A mapped one must be open to the current device,
+    /// if that is its own or has direct access to its own.
     pub fn holding(&mut self, address: usize, bytes: usize) -> Option<&mut Allocation> {
+        let (current, end) = (self.current(), address.checked_add(bytes)?);
         let (start, allocation) = self.allocations.range_mut(..=address).next_back()?;
-        (address.checked_add(bytes)? <= start + allocation.bytes).then_some(allocation)
+        let is_direct = self.devices[current].peers.contains(&allocation.device);
+        let user = if is_direct { current } else { allocation.device };
+        let has_memory = allocation.kind != Memory::Reserved
+            || self.virtual_memory.is_open_to(user, address..end);
+        (end <= start + allocation.bytes && has_memory).then_some(allocation)
     }
 }
 
-fn map(address: usize, bytes: usize, protection: i32, flags: i32) -> Option<usize> {
+pub fn map(address: usize, bytes: usize, protection: i32, flags: i32) -> Option<usize> {
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a fixed address is only ever that of an allocation which has been freed.
+    // SAFETY: a fixed address is only ever that of memory which nothing uses.
     let mapped = unsafe { libc::mmap(address as _, bytes, protection, flags, -1, 0) };
     (mapped != libc::MAP_FAILED).then_some(mapped as usize)
 }

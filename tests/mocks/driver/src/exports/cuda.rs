@@ -42,7 +42,7 @@ fn attribute(machine: &Machine, attribute: i32, device: i32) -> Status<u32> {
         39 => 2048,
         75 => capability / 10,
         76 => capability % 10,
-        83 | 89 | 95 => 1,
+        83 | 89 | 95 | 102 | 110 => 1,
         97 => SHARED_BYTES_OPT_IN,
         120 if machine.settings.version >= (11, 8) => (capability >= 90).into(),
         _ => return Err(INVALID_VALUE),

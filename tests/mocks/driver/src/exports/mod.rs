@@ -24,6 +24,7 @@ macro_rules! exports {
 mod control;
 mod cuda;
 mod hip;
+mod mapping;
 mod profiler;
 mod shared;
 

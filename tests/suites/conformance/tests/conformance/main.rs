@@ -11,6 +11,7 @@ mod devices;
 mod faults;
 mod fixture;
 mod graphs;
+mod host_memory;
 mod interop;
 mod kernels;
 mod limits;

@@ -18,6 +18,75 @@ fn a_dropped_buffer_is_not_overwritten_by_its_next_owner() {
     assert_eq!([y, next].map(|buffer| buffer.to_vec().unwrap()[0]), [1, 9]);
 }
 
+/// Sizes in words on either side of the size from which a card's memory is mapped.
+const HALVES: [usize; 2] = [256, 1 << 19];
+
+#[test]
+fn each_part_of_split_memory_follows_its_last_owners_work() {
+    for half in HALVES {
+        let gpu = fixture();
+        let ([first, second], seen) = (gpu.streams(), [0, 0].map(|word| gpu.words(&[word])));
+        let whole = gpu.words(&vec![1; 2 * half]);
+        let (misses, gate) = (gpu.pool_stats().misses, Gate::close(&first));
+        for (at, seen) in [0, half].into_iter().zip(&seen) {
+            gpu.add(&first, SLOW, 0, &whole.owned_slice(at..=at).unwrap(), seen);
+        }
+        drop(whole);
+        let mut halves = [(); 2].map(|()| unsafe { gpu.uninit::<u32>(half) }.unwrap());
+        halves.iter_mut().for_each(|half| second.fill(half, 9).unwrap());
+        gate.open();
+        assert_eq!(gpu.pool_stats().misses, misses);
+        assert_eq!(seen.map(|buffer| buffer.to_vec().unwrap()[0]), [1, 1]);
+    }
+}
+
+#[test]
+fn merged_memory_follows_the_work_of_all_its_last_owners() {
+    for half in HALVES {
+        let gpu = fixture();
+        let (streams, seen) = (gpu.streams::<3>(), [0, 0].map(|word| gpu.words(&[word])));
+        drop(gpu.zeroed::<u32>(2 * half).unwrap());
+        let misses = gpu.pool_stats().misses;
+        for (index, half) in [1, 2].map(|word| gpu.words(&vec![word; half])).iter().enumerate() {
+            gpu.add(&streams[index], SLOW, 0, &half.owned_slice(..1).unwrap(), &seen[index]);
+        }
+        let mut whole = unsafe { gpu.uninit::<u32>(2 * half) }.unwrap();
+        streams[2].fill(&mut whole, 9).unwrap();
+        assert_eq!(gpu.pool_stats().misses, misses);
+        assert_eq!(seen.map(|buffer| buffer.to_vec().unwrap()[0]), [1, 2]);
+    }
+}
+
+#[test]
+fn new_memory_does_not_wait_for_the_work_beside_it() {
+    for half in HALVES {
+        let gpu = fixture();
+        let [held, free] = gpu.streams();
+        drop(gpu.zeroed::<u32>(2 * half).unwrap());
+        let [idle, mut busy] = [(); 2].map(|()| gpu.zeroed::<u32>(half).unwrap());
+        gpu.sync().unwrap();
+        let gate = Gate::close(&held);
+        held.fill(&mut busy, 1).unwrap();
+        // The first must grow the pool, and the second is split from what `idle` had.
+        let mut grown = unsafe { gpu.uninit::<u32>(3 * half) }.unwrap();
+        drop((idle, busy));
+        let mut split = unsafe { gpu.uninit::<u32>(half * 3 / 4) }.unwrap();
+        free.fill(&mut grown, 2).and(free.fill(&mut split, 3)).and(free.sync()).unwrap();
+        gate.open();
+    }
+}
+
+#[test]
+fn zeroing_does_not_wait_for_a_stream_that_has_finished_with_the_memory() {
+    let gpu = fixture();
+    let ([stream], mut old) = (gpu.streams(), gpu.words(&[0]));
+    stream.fill(&mut old, 7).and(stream.sync()).unwrap();
+    drop(old);
+    let gate = Gate::close(&stream);
+    assert_eq!(gpu.zeroed::<u32>(1).unwrap().to_vec().unwrap(), [0]);
+    gate.open();
+}
+
 #[test]
 fn memory_with_an_escaped_pointer_is_reused_only_when_the_device_is_idle() {
     let gpu = fixture();

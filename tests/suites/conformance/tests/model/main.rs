@@ -16,19 +16,30 @@ mod sync {
     pub use loom::sync::MutexGuard;
     pub use loom::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-    pub struct Mutex<T>(loom::sync::Mutex<T>);
+    pub struct Mutex<T> {
+        inner: loom::sync::Mutex<T>,
+        /// Touched by each holder and each try, so that loom puts them in either order.
+        turns: AtomicUsize,
+    }
 
     impl<T> Mutex<T> {
         pub fn new(value: T) -> Self {
-            Self(loom::sync::Mutex::new(value))
+            Self { inner: loom::sync::Mutex::new(value), turns: AtomicUsize::new(0) }
         }
 
         pub fn lock(&self) -> MutexGuard<'_, T> {
-            self.0.lock().unwrap()
+            let guard = self.inner.lock().unwrap();
+            self.turns.fetch_add(1, Ordering::Relaxed);
+            guard
         }
 
+        /// loom blocks a thread that it has preempted in `try_lock`, so it preempts just before.
         pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-            self.0.try_lock().ok()
+            self.turns.fetch_add(1, Ordering::Relaxed);
+            loom::stop_exploring();
+            let guard = self.inner.try_lock().ok();
+            loom::explore();
+            guard
         }
     }
 }

@@ -174,10 +174,11 @@ fn three_threads_on_two_allocations() {
 }
 
 #[test]
-fn a_busy_reader_takes_the_affinity_from_another() {
-    let start = [vec![Launch(0, READ)], vec![Launch(1, READ); 63]].concat();
-    for other in [Launch(0, READ), Launch(0, WRITE)] {
-        check(3, &start, &[&[Launch(1, READ), Launch(1, READ)], &[other]]);
+fn reads_beside_the_affinity_race_with_every_other_use() {
+    const READ_BOTH: &[Use] = &[(0, Read), (1, Read)];
+    let start = [Launch(1, READ_BOTH), Launch(0, READ_BOTH), Launch(1, READ_BOTH)];
+    for other in [Launch(0, BOTH), Launch(0, FORTH), Launch(1, BACK), Launch(2, READ), Host(BOTH)] {
+        check(3, &start, &[&[Launch(1, READ_BOTH), Launch(1, READ_BOTH)], &[other]]);
     }
 }
 

@@ -71,6 +71,57 @@ fn a_warm_allocation_and_its_drop_make_no_driver_call() {
 }
 
 #[test]
+fn a_chain_of_launches_into_zeroed_buffers_needs_no_event() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let (saxpy, own) = (saxpy_on(&gpu).unwrap(), gpu.stream().unwrap());
+        for stream in [None, Some(&own)] {
+            let mut x = gpu.buffer_from_slice(&[1.0]).unwrap();
+            let mut chain = || {
+                for _ in 0..20 {
+                    let mut y = gpu.zeroed(1).unwrap();
+                    add(&saxpy, stream, &x, &mut y).unwrap();
+                    x = y;
+                }
+                vendor.calls("Event")
+            };
+            assert_eq!(chain(), chain());
+            assert_eq!(x.to_vec().unwrap(), [1.0]);
+        }
+    });
+}
+
+#[test]
+fn memory_that_passes_to_another_stream_costs_one_wait_for_all_of_it() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let use_on = |stream: simt::GpuStream| {
+            let mut buffers = [(); 10].map(|()| idle_buffer(&gpu, 256));
+            buffers.iter_mut().for_each(|buffer| stream.fill(buffer, 1).unwrap());
+            stream
+        };
+        let _streams = [gpu.stream().unwrap(), gpu.stream().unwrap()].map(use_on);
+        assert_eq!(["EventRecord", "WaitEvent"].map(|part| vendor.calls(part)), [1, 1]);
+    });
+}
+
+#[test]
+fn streams_that_share_weights_allocate_nothing_and_need_no_event() {
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let (saxpy, x) = (saxpy_on(&gpu).unwrap(), gpu.buffer_from_slice(&[1.0]).unwrap());
+        let mut sides = [(); 4].map(|()| (gpu.stream().unwrap(), gpu.zeroed(1).unwrap()));
+        let mut round = || {
+            sides.iter_mut().for_each(|(stream, y)| add(&saxpy, Some(stream), &x, y).unwrap());
+        };
+        (0..3).for_each(|_| round());
+        let (events, allocations) = (vendor.calls("Event"), ALLOCATIONS.get());
+        (0..100).for_each(|_| round());
+        assert_eq!((ALLOCATIONS.get(), vendor.calls("Event")), (allocations, events));
+    });
+}
+
+#[test]
 fn a_small_upload_that_waits_on_hip_does_not_hold_up_other_threads() {
     let machine = |vendor| Machine::with(vendor, one_card(vendor));
     check_cases(&[Hip], machine, |vendor| {

@@ -113,7 +113,6 @@ fn before_hip_7_a_fault_ends_the_process() {
 
 #[test]
 fn out_of_memory_waits_trims_and_retries_before_it_fails() {
-    const MIB: usize = 1 << 20;
     on_both(
         |_| "memory=67108864",
         |vendor| {
@@ -121,11 +120,11 @@ fn out_of_memory_waits_trims_and_retries_before_it_fails() {
             // SAFETY: nothing reads these.
             let allocate = |mib| unsafe { gpu.uninit::<u8>(mib * MIB) };
             let stream = gpu.stream().unwrap();
-            // One block stays in the pool and one goes to the reaper, each with work pending.
+            // Some memory stays in the pool and some goes to the reaper, each with work pending.
             for mut busy in [allocate(8).unwrap(), allocate(32).unwrap()] {
                 stream.fill(busy.slice_mut(..4).unwrap(), 1).unwrap();
             }
-            assert_eq!(gpu.pool_stats().cached_bytes, 8 * MIB);
+            assert_eq!(gpu.pool_stats().cached_bytes, vendor.pick(16, 8) * MIB);
             let most = allocate(60).unwrap();
             assert_eq!(gpu.pool_stats().cached_bytes, 0);
 
@@ -154,6 +153,31 @@ fn a_module_that_finds_no_memory_gets_the_pools_and_no_other_image_is_blamed() {
         let error = saxpy_on(&gpu).unwrap_err();
         assert!(matches!(error, Error::Cuda(_) | Error::Hip(_)), "{error:?}");
     });
+}
+
+#[test]
+fn whatever_finds_no_memory_gets_the_pools_and_runs_once() {
+    let calls = [
+        ["cuStreamCreateWithPriority", "hipStreamCreateWithPriority"],
+        ["cuEventCreate", "hipEventCreateWithFlags"],
+        ["cuModuleGetFunction", "hipModuleGetFunction"],
+        ["cuLaunchKernel", "hipModuleLaunchKernel"],
+        ["cuMemsetD32Async", "hipMemsetD32Async"],
+        ["cuMemcpyHtoD_v2", "hipMemcpyHtoDAsync"],
+        ["cuMemcpyDtoH_v2", "hipMemcpyDtoHAsync"],
+        ["cuMemcpyPeerAsync", "hipMemcpyPeerAsync"],
+        ["cuMemHostAlloc", "hipHostMalloc"],
+        ["cuMemAllocManaged", "hipMallocManaged"],
+    ];
+    let cases = calls.map(|[cuda, hip]| [(Cuda, cuda), (Hip, hip)]).concat();
+    let machine = |(vendor, call): (Vendor, _)| {
+        Machine::with(vendor, &format!("{} fail={call}:2", vendor.two_cards()))
+    };
+    let program = |(vendor, _)| drop(whole_program(vendor).unwrap());
+    for (_, child) in run_cases(&cases, machine, program) {
+        let stderr = child.success().stderr;
+        assert!(stderr.starts_with("mock fails") && stderr.lines().count() == 1, "{stderr}");
+    }
 }
 
 #[test]

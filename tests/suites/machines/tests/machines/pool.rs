@@ -1,8 +1,6 @@
 //! What the pool gives back to the driver, and when. The mock aborts on a free that comes too soon.
 
-use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use simt::{Gpu, GpuBuffer, GpuStream, LaunchParams};
 
@@ -11,11 +9,6 @@ use crate::program::*;
 
 fn frees(vendor: Vendor) -> usize {
     vendor.calls(vendor.pick("cuMemFree_v2", "hipFree"))
-}
-
-fn idle_buffer(gpu: &Gpu, bytes: usize) -> GpuBuffer<u8> {
-    // SAFETY: no caller reads it before writing it.
-    unsafe { gpu.uninit(bytes) }.unwrap()
 }
 
 /// Returns once the reaper has looked at all that was dropped so far. The pool's cap must be 0,
@@ -27,17 +20,6 @@ fn let_the_reaper_run(gpu: &Gpu, idle: GpuBuffer<u8>) {
     while free_bytes() < goal {
         thread::yield_now();
     }
-}
-
-/// Holds the mock's work back until the result is dropped.
-fn close_gate(stream: &GpuStream) -> mpsc::Sender<()> {
-    let (open, opened) = mpsc::channel();
-    let wait = move || {
-        let result = opened.recv_timeout(Duration::from_secs(20));
-        assert_eq!(result, Err(mpsc::RecvTimeoutError::Disconnected));
-    };
-    drop(stream.callback(wait).unwrap());
-    open
 }
 
 /// Returns a buffer that pending work uses through a raw pointer alone.
@@ -67,19 +49,19 @@ fn all_that_leaves_the_cache_goes_back_to_the_driver() {
 }
 
 #[test]
-fn a_large_buffer_gets_no_smaller_entry_of_its_class() {
-    const MIB: usize = 1 << 20;
+fn a_large_buffer_gets_no_smaller_entry_and_finds_one_that_fits() {
     on_both(one_card, |vendor| {
         let gpu = vendor.open(0);
-        drop(idle_buffer(&gpu, 34 * MIB));
-        let larger = idle_buffer(&gpu, 35 * MIB);
-        assert_eq!(gpu.pool_stats().used_bytes, 36 * MIB);
+        let [smaller, larger] = [34, 35].map(|mib| idle_buffer(&gpu, mib * MIB));
+        let before = gpu.pool_stats();
+        assert_eq!(before.used_bytes, (34 + 36) * MIB);
 
         // The entry that fits is now behind one that does not.
-        drop((larger, idle_buffer(&gpu, 34 * MIB)));
+        drop((larger, smaller));
         let _again = idle_buffer(&gpu, 35 * MIB);
         let stats = gpu.pool_stats();
-        assert_eq!((stats.used_bytes, stats.cached_bytes), (36 * MIB, 34 * MIB));
+        assert_eq!((stats.misses, stats.used_bytes), (before.misses, 36 * MIB));
+        assert_eq!(stats.cached_bytes, before.cached_bytes + 34 * MIB);
     });
 }
 

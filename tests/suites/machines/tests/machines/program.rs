@@ -2,6 +2,8 @@
 
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use simt::{Gpu, GpuBuffer, GpuStream, Kernel, LaunchParams, PhysicalGpu, Result};
 use simt_core::driver::{ContextHandle, Driver};
@@ -27,6 +29,8 @@ pub const IMAGES: &[(&str, &[u8])] = &[
     ("gfx1100", sample!("gfx1100.hsaco")),
 ];
 
+pub const MIB: usize = 1 << 20;
+
 pub type Saxpy = Kernel<(u32, f32, *const f32, *mut f32)>;
 
 pub fn saxpy_on(gpu: &Gpu) -> Result<Saxpy> {
@@ -44,6 +48,22 @@ pub fn add(
     let params = LaunchParams { stream, ..LaunchParams::for_elements(n) };
     // SAFETY: saxpy touches the first n elements of each.
     unsafe { saxpy.launch(params, (n as u32, 1.0, x, y)) }
+}
+
+pub fn idle_buffer(gpu: &Gpu, bytes: usize) -> GpuBuffer<u8> {
+    // SAFETY: no caller reads it before writing it.
+    unsafe { gpu.uninit(bytes) }.unwrap()
+}
+
+/// Holds the mock's work back until the result is dropped.
+pub fn close_gate(stream: &GpuStream) -> mpsc::Sender<()> {
+    let (open, opened) = mpsc::channel();
+    let wait = move || {
+        let result = opened.recv_timeout(Duration::from_secs(20));
+        assert_eq!(result, Err(mpsc::RecvTimeoutError::Disconnected));
+    };
+    drop(stream.callback(wait).unwrap());
+    open
 }
 
 /// The main job: loads an image, launches, and checks the result.
