@@ -24,8 +24,10 @@
 //! |---|---|
 //! | A [`KernelParam`](trait@KernelParam) | The value |
 //! | `&[T]` | `&buffer` |
-//! | [`Out<T>`], `&[`[`Atomic<T>`]`]` | `&mut buffer` |
-//! | [`Out2d<T>`], [`OutChunks<T>`] | `(&mut buffer, width)` |
+//! | [`InMatrix<T>`] | `(&buffer, width)` |
+//! | [`Out<T>`], [`OutValue`], [`Scatter<T>`], `&[`[`Atomic<T>`]`]` | `&mut buffer` |
+//! | [`Out2d<T>`], [`OutChunks<T>`], [`OutRows`], [`OutTiles`] | `(&mut buffer, width)` |
+//! | [`ThreadBlock`], [`Phased`] | None |
 //! | [`Shared`] | None. The launch is `unsafe` |
 //! | `*const T`, `*mut T` | A buffer or a pointer. The launch is `unsafe` |
 //!
@@ -34,9 +36,11 @@
 //!
 //! # Source layout
 //!
-//! `thread`, [`warp`], [`math`], `atomic`, `out` and `shared` are the device API. They are written
-//! once over `platform`, which has a file for NVIDIA, AMD and the host. What `#[kernel]` generates
-//! calls `param` on the device, and `launch` on the host.
+//! `thread`, [`warp`], `block`, [`math`], [`mma`] and `atomic` are what a thread can do. `out`,
+//! `rows`, `tiles`, `scatter`, `phased` and `shared` are its views of memory. `meeting` and `barrier`
+//! check that threads are making the same call. All are written once over `platform`, which has a
+//! file for NVIDIA, AMD and the host, as `mma` has. What `#[kernel]` generates calls `param` on the
+//! device, and `launch` on the host.
 
 #![no_std]
 #![cfg_attr(
@@ -44,17 +48,28 @@
     feature(allow_internal_unstable, core_intrinsics, f16, link_llvm_intrinsics),
     allow(internal_features)
 )]
-#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
+#![cfg_attr(target_arch = "nvptx64", feature(abi_unadjusted, asm_experimental_arch))]
+#![cfg_attr(target_arch = "amdgpu", feature(abi_unadjusted, repr_simd, simd_ffi))]
 
 mod atomic;
+mod barrier;
+mod block;
+mod group;
 pub mod math;
+mod meeting;
+pub mod mma;
 mod out;
 mod param;
+mod phased;
 mod platform;
+mod rows;
+mod scatter;
 mod shared;
 mod status;
 mod thread;
+mod tiles;
 pub mod warp;
+mod writer;
 
 #[cfg(any(unix, windows))]
 extern crate std;
@@ -64,17 +79,26 @@ mod launch;
 pub use platform::TestThread;
 
 pub use atomic::{Atomic, AtomicValue};
+pub use block::ThreadBlock;
+pub use group::{ByBlock, ByGrid, ByWarp, Owner};
 pub use out::{Out, Out2d, OutChunks};
+pub use phased::{Phased, PhasedArrays};
+pub use rows::{OutRows, OutValue, Row};
+pub use scatter::Scatter;
 pub use shared::Shared;
 pub use simt_abi::{Dim3, KernelParam, Pod, Zeroable, bf16, f16};
 pub use simt_macros::{KernelParam, kernel};
 pub use thread::*;
+pub use tiles::{InMatrix, OutTiles, Tile};
+pub use writer::Writer;
 
 /// All that most kernels need: `use simt_kernel::prelude::*;`.
 pub mod prelude {
     pub use crate::math::{self, Float};
     pub use crate::thread::*;
     pub use crate::{Atomic, AtomicValue, Dim3, KernelParam, Out, Out2d, OutChunks, Pod, Shared};
+    pub use crate::{ByBlock, ByGrid, ByWarp, InMatrix, OutRows, OutTiles, OutValue};
+    pub use crate::{Phased, Scatter, ThreadBlock};
     pub use crate::{Zeroable, bf16, f16, kernel, warp};
 }
 
@@ -84,6 +108,7 @@ pub mod __private {
     #[cfg(any(unix, windows))]
     pub use {crate::launch::*, simt};
 
+    pub use crate::barrier::Scratch;
     pub use crate::param::*;
     pub use crate::{__entry as entry, __export as export, __on_host as on_host};
 

@@ -19,6 +19,26 @@ pub(crate) struct Stride {
 
 impl Stride {
     #[inline]
+    pub(crate) fn new(first: usize, step: usize, end: usize) -> Self {
+        Self { next: first, step, end: end.min(isize::MAX as usize) }
+    }
+
+    #[inline]
+    pub(crate) fn end(self) -> usize {
+        self.end
+    }
+
+    /// Returns the next four indices, if there are as many.
+    #[inline]
+    pub(crate) fn next_four(&mut self) -> Option<[usize; 4]> {
+        let Self { next, step, end } = *self;
+        (next < end.saturating_sub(step.saturating_mul(3))).then(|| {
+            self.next = next + 4 * step;
+            [next, next + step, next + 2 * step, next + 3 * step]
+        })
+    }
+
+    #[inline]
     pub(crate) fn over_grid(len: usize) -> Self {
         Self { next: global_index(), step: grid_threads(), end: len }
     }
@@ -182,8 +202,7 @@ impl<'a, T> Out2d<'a, T> {
     #[inline]
     #[track_caller]
     pub fn new(elements: &'a mut [T], width: usize) -> Self {
-        assert!(elements.len().is_multiple_of(width), "the elements do not fill rows of {width}");
-        let height = elements.len().checked_div(width).unwrap_or(0);
+        let height = crate::tiles::whole_rows(elements.len(), width);
         // SAFETY: the borrow is exclusive, and holds this many rows.
         unsafe { Self::from_raw_parts(elements.as_mut_ptr(), width, height) }
     }

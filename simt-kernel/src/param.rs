@@ -5,7 +5,9 @@
 use core::alloc::Layout;
 use core::cell::Cell;
 
-use crate::{Atomic, AtomicValue, KernelParam, Out, Out2d, OutChunks, Pod, Shared, platform};
+use crate::barrier::Barrier;
+use crate::{Atomic, AtomicValue, InMatrix, KernelParam, Out, Out2d, OutChunks, OutRows, OutTiles};
+use crate::{OutValue, Owner, Phased, Pod, Scatter, Shared, ThreadBlock, platform};
 
 /// Shared arrays lie at multiples of this, which lets the compiler use its widest loads.
 const SHARED_ALIGN: usize = 16;
@@ -57,6 +59,89 @@ impl Views {
     pub unsafe fn chunks<T: Pod>(&self, start: *mut T, len: usize, n: usize) -> OutChunks<'_, T> {
         // SAFETY: the type's contract.
         unsafe { OutChunks::from_raw_parts(start, len, n) }
+    }
+
+    /// For `InMatrix<T>`.
+    #[inline(always)]
+    pub unsafe fn matrix<T: Pod>(
+        &self,
+        start: *const T,
+        width: usize,
+        rows: usize,
+    ) -> InMatrix<'_, T> {
+        // SAFETY: the type's contract.
+        unsafe { InMatrix::from_raw_parts(start, width, rows) }
+    }
+
+    /// For `OutRows<T, O>`.
+    #[inline(always)]
+    pub unsafe fn rows<T: Pod, O: Owner>(
+        &self,
+        start: *mut T,
+        len: usize,
+        row_len: usize,
+        rows: usize,
+    ) -> OutRows<'_, T, O> {
+        // SAFETY: the type's contract.
+        unsafe { OutRows::from_raw_parts(start, len, row_len, rows) }
+    }
+
+    /// For `OutTiles<T, O, ROWS, COLUMNS>`.
+    #[inline(always)]
+    pub unsafe fn tiles<T: Pod, O: Owner, const ROWS: usize, const COLUMNS: usize>(
+        &self,
+        start: *mut T,
+        width: usize,
+        rows: usize,
+    ) -> OutTiles<'_, T, O, ROWS, COLUMNS> {
+        // SAFETY: the type's contract.
+        unsafe { OutTiles::from_raw_parts(start, width, rows) }
+    }
+
+    /// For `OutValue<T, O>`.
+    #[inline(always)]
+    pub unsafe fn value<T: Pod, O: Owner>(&self, start: *mut T, len: usize) -> OutValue<'_, T, O> {
+        // SAFETY: the type's contract.
+        unsafe { OutValue::from_raw_parts(start, len) }
+    }
+
+    /// For `Scatter<T>`.
+    #[inline(always)]
+    pub unsafe fn scatter<T: Pod>(&self, start: *mut T, len: usize) -> Scatter<'_, T> {
+        // SAFETY: the type's contract.
+        unsafe { Scatter::from_raw_parts(start, len) }
+    }
+
+    /// For `ThreadBlock`, of which a kernel has one at most. It comes after every `Phased`.
+    #[inline(always)]
+    pub unsafe fn block(&self, offset: usize) -> ThreadBlock<'_> {
+        // SAFETY: the launch made room here, and the kernel's function has not begun.
+        ThreadBlock::new(unsafe { Barrier::start(platform::shared_memory().add(offset).cast()) })
+    }
+
+    /// For `Phased<[T; N]>`. Each of a kernel's has another `bit`.
+    #[inline(always)]
+    pub unsafe fn phased<T: Pod>(&self, offset: usize, bit: u32) -> Phased<'_, T> {
+        // SAFETY: as in `shared`.
+        unsafe {
+            Phased::cleared(platform::shared_memory().add(offset).cast(), shared_bytes::<T>(), bit)
+        }
+    }
+
+    /// For `Phased<[T]>`.
+    #[inline(always)]
+    pub unsafe fn phased_slice<T: Pod>(
+        &self,
+        offset: usize,
+        len: u32,
+        bit: u32,
+    ) -> Phased<'_, [T]> {
+        // SAFETY: as in `shared`.
+        unsafe {
+            let start = platform::shared_memory().add(offset).cast::<T>();
+            let contents = core::ptr::slice_from_raw_parts_mut(start, len as usize);
+            Phased::cleared(contents, len as usize * size_of::<T>(), bit)
+        }
     }
 
     /// For `Shared<[T; N]>`.

@@ -90,6 +90,13 @@ pub fn target_capability() -> u32 {
     platform::target_capability()
 }
 
+/// Returns this thread's share of `0..len` within its block: [`thread_rank`], then every
+/// [`block_threads`]th index after it.
+#[inline]
+pub fn block_stride(len: usize) -> impl Iterator<Item = usize> + Clone {
+    crate::out::Stride::new(thread_rank(), block_threads(), len)
+}
+
 /// Reads the element at [`global_index`].
 ///
 /// # Safety

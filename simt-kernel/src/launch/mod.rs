@@ -14,6 +14,7 @@ pub use panics::{number, reporting, run_thread};
 pub use simt_abi::report::Reporting;
 
 use crate::platform::count_threads;
+use crate::rows::count_rows;
 
 /// One instance of a kernel, as `#[kernel]` describes it.
 #[derive(Debug)]
@@ -135,15 +136,54 @@ impl Handle {
         param: &'static str,
         (view, width): (GpuSliceMut<'a, T>, usize),
     ) -> Result<Extent> {
-        let len = view.len();
-        if !len.is_multiple_of(width) {
-            let reason =
-                format!("`{param}` has {len} elements, which do not divide into runs of {width}");
-            return Err(self.refuse(reason));
-        }
+        let (len, height) = (view.len(), self.height(param, view.len(), width)?);
         let extent = pass::<T>(args, param, BufferUse::write(view), len, true);
-        args.value(width).value(len.checked_div(width).unwrap_or(0));
+        args.value(width).value(height);
         Ok(extent)
+    }
+
+    /// Appends the address and the shape of a matrix that is only read.
+    #[inline]
+    pub fn matrix<'a, T: Pod>(
+        &self,
+        args: &mut KernelArgs<'a>,
+        param: &'static str,
+        (view, width): (GpuSlice<'a, T>, usize),
+    ) -> Result<Extent> {
+        let height = self.height(param, view.len(), width)?;
+        let extent = pass::<T>(args, param, BufferUse::read(view), view.len(), false);
+        args.value(width).value(height);
+        Ok(extent)
+    }
+
+    /// Appends the address and the shape of an output whose last row may be short.
+    #[inline]
+    pub fn ragged_rows<'a, T: Pod>(
+        &self,
+        args: &mut KernelArgs<'a>,
+        param: &'static str,
+        (view, row_len): (GpuSliceMut<'a, T>, usize),
+    ) -> Result<Extent> {
+        let len = view.len();
+        let rows = count_rows(len, row_len).ok_or_else(|| self.refuse_runs(param, len, row_len))?;
+        let extent = output(args, param, view);
+        args.value(row_len).value(rows);
+        Ok(extent)
+    }
+
+    #[inline]
+    fn height(&self, param: &str, len: usize, width: usize) -> Result<usize> {
+        if !len.is_multiple_of(width) {
+            return Err(self.refuse_runs(param, len, width));
+        }
+        Ok(len.checked_div(width).unwrap_or(0))
+    }
+
+    #[cold]
+    fn refuse_runs(&self, param: &str, len: usize, width: usize) -> Error {
+        self.refuse(format!(
+            "`{param}` has {len} elements, which do not divide into runs of {width}"
+        ))
     }
 
     /// # Safety
@@ -214,7 +254,7 @@ pub fn output<'a, T: Pod>(
     extent
 }
 
-/// Appends the length of a `Shared<[T]>`.
+/// Appends the length of a `Shared<[T]>` or a `Phased<[T]>`.
 #[inline]
 pub fn shared_len<T>(args: &mut KernelArgs<'_>, params: &LaunchParams<'_>) {
     args.value((params.shared_mem as usize / size_of::<T>()) as u32);

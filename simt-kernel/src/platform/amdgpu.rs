@@ -1,6 +1,7 @@
 //! AMD's cards.
 
 use core::f32::consts::TAU;
+use core::mem::MaybeUninit;
 
 use super::gpu::position;
 use crate::Dim3;
@@ -44,7 +45,9 @@ unsafe extern "C" {
     #[link_name = "llvm.amdgcn.mbcnt.hi"]
     safe fn count_lanes_from_32(lanes: u32, start: u32) -> u32;
     #[link_name = "llvm.amdgcn.ds.bpermute"]
-    safe fn permute(byte_offset: u32, value: u32) -> u32;
+    safe fn permute(byte_offset: u32, word: MaybeUninit<u32>) -> MaybeUninit<u32>;
+    #[link_name = "llvm.amdgcn.readfirstlane.i64"]
+    safe fn of_first_lane(value: u64) -> u64;
     #[link_name = "llvm.amdgcn.ballot.i64"]
     pub(crate) safe fn ballot(vote: bool) -> u64;
 
@@ -109,9 +112,33 @@ pub(crate) fn lane() -> u32 {
 }
 
 #[inline]
-pub(crate) fn shuffle(value: u32, lane: u32) -> u32 {
-    permute(lane * 4, value)
+pub(crate) fn shuffle(word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32> {
+    permute(lane * 4, word)
 }
+
+#[inline]
+pub(super) fn all(vote: bool) -> bool {
+    ballot(!vote) == 0
+}
+
+/// A warp runs in step, so the lanes that are here are making the same call.
+#[inline]
+pub(crate) fn meet(tag: u64) -> u64 {
+    if all(tag == of_first_lane(tag)) { ballot(true) } else { 0 }
+}
+
+#[inline]
+pub(crate) fn converge(_tag: u64) -> u64 {
+    ballot(true)
+}
+
+/// A block has one barrier, which any other call may have opened. So the tags need fences too.
+pub(crate) use {super::gpu::fence_block as fence_tagged, sync_threads as sync_tagged};
+
+pub(crate) use super::copy_now as start_copy;
+
+#[inline]
+pub(crate) fn finish_copies() {}
 
 #[inline]
 pub(crate) fn fast_sin(x: f32) -> f32 {

@@ -99,6 +99,24 @@ pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
     crate::f16::from_bits(bits | sign)
 }
 
+#[inline]
+pub(crate) fn offer(word: u32) -> impl Fn(u32) -> u32 {
+    // SAFETY: a register always holds some bits.
+    move |lane| unsafe { super::shuffle(core::mem::MaybeUninit::new(word), lane).assume_init() }
+}
+
+/// The lanes share the work. Only a short warp may have too few for one each.
+#[inline]
+pub(crate) fn holds_for_each(len: u32, test: impl Fn(usize) -> bool) -> bool {
+    let (mut index, lanes) = (super::lane(), crate::warp::lanes());
+    let mut holds = test(index.min(len - 1) as usize);
+    while lanes < len && holds && index + lanes < len {
+        index += lanes;
+        holds = test(index as usize);
+    }
+    super::all(holds)
+}
+
 /// A GPU switches between warps by itself, so this does nothing.
 #[inline]
 pub(crate) fn pause() {}

@@ -1,11 +1,12 @@
 //! The host: a thread of a launch on the CPU back end, or else the one that a test has chosen.
 
 use core::cell::Cell;
+use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::sync::atomic::{self, AtomicI32, AtomicI64, AtomicU32, AtomicU64, Ordering};
 
 use simt_abi::HostThread;
-use simt_abi::host::BlockThread;
+use simt_abi::host::{BlockThread, WarpValues};
 
 use crate::Dim3;
 use crate::atomic::Update;
@@ -206,13 +207,66 @@ pub(crate) fn sync_warp() {
     ballot(false);
 }
 
+/// All such barriers are one place to the back end, and the tags tell them apart.
+#[inline]
+pub(crate) fn sync_tagged() {
+    sync_threads();
+}
+
+/// A block's threads share one host thread.
+#[inline]
+pub(crate) fn fence_tagged() {}
+
 #[inline]
 #[track_caller]
-pub(crate) fn shuffle(value: u32, lane: u32) -> u32 {
-    match waiting() {
-        Some((thread, _resume)) => thread.shuffle(value, lane),
-        None => value,
+pub(crate) fn shuffle(mut word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32> {
+    let Some((thread, _resume)) = waiting() else { return word };
+    // SAFETY: for all that the compiler knows, the assembly has initialised any padding.
+    let bits = unsafe {
+        core::arch::asm!("/* {} */", in(reg) word.as_mut_ptr(), options(nostack, preserves_flags));
+        word.assume_init()
+    };
+    let theirs = thread.shuffle(bits, lane);
+    MaybeUninit::new(if lane == thread.lane() { bits } else { theirs })
+}
+
+/// Returns what each live lane of the warp passes, unless there is no launch.
+#[inline]
+#[track_caller]
+fn exchange(value: u64) -> Option<WarpValues> {
+    let (thread, _resume) = waiting()?;
+    Some(simt_abi::host::exchange(thread, u64::MAX, value))
+}
+
+#[inline]
+#[track_caller]
+pub(crate) fn meet(tag: u64) -> u64 {
+    // Once a launch has failed, a destructor's exchanges return at once, with stale values.
+    let met = exchange(tag).filter(|_| !std::thread::panicking());
+    let Some(WarpValues { lanes, values, .. }) = met else { return 1 << lane() };
+    let (mut left, mut is_same) = (lanes, true);
+    while left != 0 {
+        is_same &= values[left.trailing_zeros() as usize] == tag;
+        left &= left - 1;
     }
+    if is_same { lanes } else { 0 }
+}
+
+pub(crate) use {super::copy_now as start_copy, meet as converge};
+
+#[inline]
+pub(crate) fn finish_copies() {}
+
+#[inline]
+pub(crate) fn offer(word: u32) -> impl Fn(u32) -> u32 {
+    let offered = exchange(word.into());
+    move |lane| offered.as_ref().and_then(|all| all.get(lane)).map_or(word, |theirs| theirs as u32)
+}
+
+/// Each lane does all the work, which costs less than a vote.
+#[inline]
+pub(crate) fn holds_for_each(len: u32, test: impl Fn(usize) -> bool) -> bool {
+    (0..len as usize).all(test)
 }
 
 #[inline]

@@ -1,6 +1,10 @@
 //! NVIDIA's cards.
 
+use core::arch::asm;
+use core::mem::MaybeUninit;
+
 use super::gpu::position;
+use crate::platform::Aligned;
 
 position!(thread_idx, "llvm.nvvm.read.ptx.sreg.tid");
 position!(block_idx, "llvm.nvvm.read.ptx.sreg.ctaid");
@@ -14,13 +18,24 @@ unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.laneid"]
     pub(crate) safe fn lane() -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
-    safe fn shuffle_among(lanes: u32, value: u32, lane: u32, last_lane: u32) -> u32;
+    safe fn shuffle_among(
+        lanes: u32,
+        word: MaybeUninit<u32>,
+        lane: u32,
+        last_lane: u32,
+    ) -> MaybeUninit<u32>;
     #[link_name = "llvm.nvvm.vote.ballot.sync"]
     safe fn ballot_among(lanes: u32, vote: bool) -> u32;
+    #[link_name = "llvm.nvvm.vote.all.sync"]
+    safe fn all_among(lanes: u32, vote: bool) -> bool;
     #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
     safe fn barrier(number: u32);
     #[link_name = "llvm.nvvm.bar.warp.sync"]
     safe fn sync_among(lanes: u32);
+    #[link_name = "llvm.nvvm.activemask"]
+    safe fn active_lanes() -> u32;
+    #[link_name = "llvm.nvvm.isspacep.global"]
+    safe fn is_global(address: *const u8) -> bool;
     #[link_name = "llvm.nvvm.exit"]
     pub(super) safe fn end_thread() -> !;
 
@@ -52,9 +67,105 @@ pub(crate) fn sync_warp() {
     sync_among(ALL_LANES);
 }
 
+/// It has a number of its own, so that it never pairs with a [`sync_threads`].
 #[inline]
-pub(crate) fn shuffle(value: u32, lane: u32) -> u32 {
-    shuffle_among(ALL_LANES, value, lane, 31)
+pub(crate) fn sync_tagged() {
+    barrier(1);
+}
+
+/// That barrier orders the tags and all else.
+#[inline]
+pub(crate) fn fence_tagged() {}
+
+#[inline]
+pub(crate) fn shuffle(word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32> {
+    shuffle_among(ALL_LANES, word, lane, 31)
+}
+
+#[inline]
+pub(super) fn all(vote: bool) -> bool {
+    all_among(ALL_LANES, vote)
+}
+
+#[inline]
+pub(crate) fn meet(tag: u64) -> u64 {
+    #[allow(improper_ctypes)]
+    unsafe extern "unadjusted" {
+        #[link_name = "llvm.nvvm.match.all.sync.i64p"]
+        safe fn match_among(lanes: u32, value: u64) -> (u32, bool);
+    }
+    match_among(ALL_LANES, tag).0.into()
+}
+
+#[inline]
+pub(crate) fn converge(_tag: u64) -> u64 {
+    sync_warp();
+    active_lanes().into()
+}
+
+#[inline]
+pub(crate) fn is_ampere_or_later() -> bool {
+    super::target_capability() >= 80
+}
+
+/// LLVM would compute all that follows from it before any loop, and `ptxas` keep it in registers.
+#[inline]
+pub(crate) fn pinned(mut value: u32, limit: u32) -> u32 {
+    value = value.min(limit - 1);
+    // SAFETY: it changes nothing, so the value is still below the limit.
+    unsafe {
+        asm!("mov.b32 {0}, {0};", inout(reg32) value, options(nomem, nostack));
+        core::hint::assert_unchecked(value < limit);
+    }
+    value
+}
+
+/// LLVM would divide by an unknown step to count the rounds, and then unroll eight of them.
+#[inline]
+pub(crate) fn step(step: u32) -> u32 {
+    if core::intrinsics::is_val_statically_known(step) { step } else { pinned(step, u32::MAX) }
+}
+
+#[inline]
+pub(crate) fn keep_rolled() {
+    // SAFETY: it is no instruction.
+    unsafe { asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
+}
+
+/// Returns the address that instructions for shared memory take.
+#[inline]
+pub(crate) fn in_shared<T>(address: *const T) -> u32 {
+    let start: u32;
+    // SAFETY: it only takes the address of the glue's variable, which a block's barriers keep.
+    unsafe { asm!("mov.u32 {}, __simt_shared;", out(reg32) start, options(pure, nomem, nostack)) };
+    start.wrapping_add(address.addr().wrapping_sub(super::shared_memory().addr()) as u32)
+}
+
+#[inline]
+pub(crate) unsafe fn start_copy(from: *const Aligned, is_inside: bool, to: *mut Aligned) {
+    // SAFETY: the caller's promise. With a size of 0, the instruction reads nothing and writes zeros.
+    unsafe {
+        if is_ampere_or_later() && is_global(from.cast()) {
+            asm!(
+                "{{ .reg .u64 from; cvta.to.global.u64 from, {1};",
+                "cp.async.cg.shared.global [{0}], [from], 16, {2}; }}",
+                in(reg32) in_shared(to),
+                in(reg64) from,
+                in(reg32) if is_inside { 16 } else { 0 },
+                options(nostack),
+            );
+        } else {
+            super::copy_now(from, is_inside, to);
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn finish_copies() {
+    if is_ampere_or_later() {
+        // SAFETY: it only waits.
+        unsafe { asm!("cp.async.wait_all;", options(nostack)) };
+    }
 }
 
 #[inline]
@@ -68,7 +179,7 @@ pub(super) fn launch_argument() -> u64 {
     let argument;
     // SAFETY: it only reads that parameter.
     unsafe {
-        core::arch::asm!("ld.param.u64 {}, [__simt_launch];", out(reg64) argument, options(nostack));
+        asm!("ld.param.u64 {}, [__simt_launch];", out(reg64) argument, options(nostack));
     }
     argument
 }

@@ -48,6 +48,12 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
         .map(|crossing| (crossing.values, crossing.argument))
         .unzip();
     let (names, types): (Vec<_>, Vec<_>) = values.into_iter().flatten().unzip();
+    // A block's first barrier must follow the clearing of its arrays.
+    let mut order = Vec::from_iter(0..params.len());
+    order.sort_by_key(|&index| params[index].kind == Kind::Block);
+    let locals = Vec::from_iter((0..params.len()).map(|index| format_ident!("__simt_{index}")));
+    let (made, passed): (Vec<_>, Vec<_>) =
+        order.into_iter().map(|index| (&locals[index], &passed[index])).unzip();
     let checks = params.iter().filter_map(|param| check(param, signature.has_unsafe_launch()));
     let images = images(name.span());
     let (file, line) = (
@@ -79,7 +85,10 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
             unsafe fn __simt_run(#(#names: #types),*) {
                 #is_safe
                 let __simt_views = __simt::Views;
-                unsafe { #name::<#(#arguments),*>(#(#passed),*) }
+                unsafe {
+                    #(let #made = #passed;)*
+                    #name::<#(#arguments),*>(#(#locals),*)
+                }
             }
 
             __simt::entry!(#symbol, __simt_run(#(#names: #types),*));
@@ -124,45 +133,62 @@ fn can_point(Param { kind, ty, .. }: &Param, is_unsafe_fn: bool) -> bool {
         name == "bool" || ["8", "16", "32", "64", "128", "size"].contains(&bits)
     };
     match kind {
-        Kind::SharedArray | Kind::SharedSlice => false,
         Kind::Value => is_unsafe_fn && !is_number(),
-        _ => true,
+        _ => !kind.is_shared_array() && !kind.is_shared_slice(),
     }
 }
 
 fn cross(params: &[Param], index: usize) -> Crossing {
     let Param { kind, ty, .. } = &params[index];
-    let [first, len, count] = [0, 1, 2].map(|part| format_ident!("__simt_{index}_{part}"));
-    let view = |method: TokenStream, pointer: TokenStream, numbers: &[Ident]| Crossing {
-        argument: quote!(__simt_views.#method::<#ty>(#first #(, #numbers)*)),
-        values: iter::once((first.clone(), quote!(*#pointer #ty)))
-            .chain(numbers.iter().map(|number| (number.clone(), quote!(usize))))
-            .collect(),
+    let first = value_name(index, 0);
+    let view = |method: TokenStream, pointer: TokenStream, numbers: usize| {
+        let numbers = Vec::from_iter((1..=numbers).map(|part| value_name(index, part)));
+        Crossing {
+            argument: quote!(__simt_views.#method(#first #(, #numbers)*)),
+            values: iter::once((first.clone(), quote!(*#pointer #ty)))
+                .chain(numbers.into_iter().map(|number| (number, quote!(usize))))
+                .collect(),
+        }
     };
+    let (len, arrays) = (value_name(index, 1), shared_bytes(params));
+    let array = |argument| Crossing { argument, values: Vec::new() };
+    let slice = |argument| Crossing { argument, values: vec![(len.clone(), quote!(u32))] };
+    let offset = shared_bytes(&params[..index]);
+    let phased_before = params[..index].iter().filter(|param| param.kind.is_phased()).count();
     match kind {
         Kind::Value | Kind::Pointer => {
             Crossing { argument: quote!(#first), values: vec![(first, quote!(#ty))] }
         }
-        Kind::Input => view(quote!(input), quote!(const), &[len]),
-        Kind::Atomics => view(quote!(atomics), quote!(mut), &[len]),
-        Kind::Out => view(quote!(out), quote!(mut), &[len]),
-        Kind::Out2d => view(quote!(out_2d), quote!(mut), &[len, count]),
-        Kind::OutChunks => view(quote!(chunks), quote!(mut), &[len, count]),
-        Kind::SharedArray => {
-            let offset = shared_bytes(&params[..index]);
-            Crossing { argument: quote!(__simt_views.shared::<#ty>(#offset)), values: Vec::new() }
+        Kind::Input => view(quote!(input::<#ty>), quote!(const), 1),
+        Kind::InMatrix => view(quote!(matrix::<#ty>), quote!(const), 2),
+        Kind::Atomics => view(quote!(atomics::<#ty>), quote!(mut), 1),
+        Kind::Out => view(quote!(out::<#ty>), quote!(mut), 1),
+        Kind::Out2d => view(quote!(out_2d::<#ty>), quote!(mut), 2),
+        Kind::OutChunks => view(quote!(chunks::<#ty>), quote!(mut), 2),
+        Kind::OutRows => view(quote!(rows::<#ty, _>), quote!(mut), 3),
+        Kind::OutTiles => view(quote!(tiles::<#ty, _, _, _>), quote!(mut), 2),
+        Kind::OutValue => view(quote!(value::<#ty, _>), quote!(mut), 1),
+        Kind::Scatter => view(quote!(scatter::<#ty>), quote!(mut), 1),
+        Kind::SharedArray => array(quote!(__simt_views.shared::<#ty>(#offset))),
+        Kind::SharedSlice => slice(quote!(__simt_views.shared_slice::<#ty>(#arrays, #len))),
+        Kind::PhasedArray => {
+            array(quote!(__simt_views.phased::<#ty>(#offset, 1 << #phased_before)))
         }
-        Kind::SharedSlice => {
-            let offset = shared_bytes(params);
-            let argument = quote!(__simt_views.shared_slice::<#ty>(#offset, #len));
-            Crossing { argument, values: vec![(len, quote!(u32))] }
+        Kind::PhasedSlice => {
+            slice(quote!(__simt_views.phased_slice::<#ty>(#arrays, #len, 1 << #phased_before)))
         }
+        Kind::Block => array(quote!(__simt_views.block(#offset))),
     }
+}
+
+/// Returns the name of one of the plain values that a parameter is passed as.
+fn value_name(param: usize, part: usize) -> Ident {
+    format_ident!("__simt_{param}_{part}")
 }
 
 /// Returns an expression for the bytes that the shared arrays among `params` take.
 fn shared_bytes(params: &[Param]) -> TokenStream {
-    let arrays = params.iter().filter(|param| param.kind == Kind::SharedArray);
+    let arrays = params.iter().filter(|param| param.kind.is_shared_array());
     let types = arrays.map(|param| &param.ty);
     quote!(const { 0 #(+ __simt::shared_bytes::<#types>())* })
 }
@@ -172,7 +198,9 @@ fn check(Param { kind, ty, .. }: &Param, has_unsafe_launch: bool) -> Option<Toke
     let check = match kind {
         Kind::Value if !has_unsafe_launch => "check_safe_value",
         Kind::Value | Kind::Pointer => "check_value",
-        Kind::SharedArray | Kind::SharedSlice => "check_shared",
+        Kind::SharedArray | Kind::SharedSlice | Kind::PhasedArray | Kind::PhasedSlice => {
+            "check_shared"
+        }
         _ => return None,
     };
     let check = Ident::new(check, ty.span());

@@ -72,7 +72,7 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
                         &<Self as __simt::Instance>::DESCRIPTOR.bundle
                     }
 
-                    /// Returns the bytes that the kernel's `Shared<[T; N]>` parameters take.
+                    /// Returns the bytes that the kernel's shared arrays and `ThreadBlock` take.
                     /// `launch` adds them to the dynamic shared memory, so the kernel's attributes
                     /// leave them out.
                     pub fn shared_array_bytes() -> u32 {
@@ -118,7 +118,8 @@ fn launch(signature: &Signature) -> TokenStream {
     let (safety, qualifier) =
         signature.has_unsafe_launch().then(|| (quote!(#[doc = #SAFETY]), quote!(unsafe))).unzip();
     quote! {
-        /// Enqueues the kernel, with a tuple of its arguments. `Shared` parameters take none.
+        /// Enqueues the kernel, with a tuple of its arguments. Shared memory and a `ThreadBlock` take
+        /// none.
         ///
         /// # Errors
         ///
@@ -150,11 +151,16 @@ fn argument(
     params: &Ident,
 ) -> Argument {
     let label = name.unraw().to_string();
+    let input = quote!(impl ::core::convert::Into<__host::GpuSlice<'launch, #ty>>);
     let output = quote!(impl ::core::convert::Into<__host::GpuSliceMut<'launch, #ty>>);
+    let with_width = |buffer: TokenStream, method: TokenStream| {
+        let append = quote!(self.handle.#method(&mut #args, #label, (#name.0.into(), #name.1)));
+        (quote!((#buffer, usize)), quote!(let #name = #append?;))
+    };
     let mut generic = None;
     let (slot, append) = match kind {
-        Kind::SharedArray => return Argument::default(),
-        Kind::SharedSlice => {
+        Kind::SharedArray | Kind::PhasedArray | Kind::Block => return Argument::default(),
+        Kind::SharedSlice | Kind::PhasedSlice => {
             let append = quote!(__simt::shared_len::<#ty>(&mut #args, &#params););
             return Argument { append, ..Argument::default() };
         }
@@ -164,17 +170,15 @@ fn argument(
             generic = Some((given.clone(), quote!(#ty: __host::Accepts<#given>)));
             (quote!(#given), quote!(#args.accept::<#ty, #given>(&#name);))
         }
-        Kind::Input => (
-            quote!(impl ::core::convert::Into<__host::GpuSlice<'launch, #ty>>),
-            quote!(let #name = __simt::input(&mut #args, #label, #name.into());),
-        ),
-        Kind::Atomics | Kind::Out => {
+        Kind::Input => {
+            (input, quote!(let #name = __simt::input(&mut #args, #label, #name.into());))
+        }
+        Kind::Atomics | Kind::Out | Kind::OutValue | Kind::Scatter => {
             (output, quote!(let #name = __simt::output(&mut #args, #label, #name.into());))
         }
-        Kind::Out2d | Kind::OutChunks => (
-            quote!((#output, usize)),
-            quote!(let #name = self.handle.rows(&mut #args, #label, (#name.0.into(), #name.1))?;),
-        ),
+        Kind::InMatrix => with_width(input, quote!(matrix)),
+        Kind::Out2d | Kind::OutChunks | Kind::OutTiles => with_width(output, quote!(rows)),
+        Kind::OutRows => with_width(output, quote!(ragged_rows)),
     };
     let extent = (!matches!(kind, Kind::Value | Kind::Pointer)).then(|| name.clone());
     Argument { slot: Some((name.clone(), slot)), generic, append, extent }

@@ -5,8 +5,9 @@
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, format_ident};
 use syn::parse::{Parse, ParseStream};
+use syn::spanned::Spanned;
 use syn::{Attribute, Error, GenericArgument, Generics, Ident, PathArguments, Result, Token};
-use syn::{Type, Visibility};
+use syn::{PathSegment, Type, Visibility};
 
 pub(super) struct Signature {
     pub docs: Vec<Attribute>,
@@ -24,6 +25,7 @@ pub(super) struct Param {
     pub ty: Type,
 }
 
+/// Their order is part of the signatures in committed images, so a new one goes last.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Value,
@@ -35,6 +37,34 @@ pub(super) enum Kind {
     OutChunks,
     SharedArray,
     SharedSlice,
+    InMatrix,
+    OutRows,
+    OutTiles,
+    OutValue,
+    Scatter,
+    /// Its type is the shared memory that it needs.
+    Block,
+    PhasedArray,
+    PhasedSlice,
+}
+
+/// A barrier tells the arrays of a kernel apart by the bits of a `u32`.
+const MAX_PHASED: usize = 32;
+
+impl Kind {
+    /// Returns whether it takes shared memory of a fixed size.
+    pub fn is_shared_array(self) -> bool {
+        matches!(self, Self::SharedArray | Self::PhasedArray | Self::Block)
+    }
+
+    /// Returns whether it takes the shared memory that the launch gives.
+    pub fn is_shared_slice(self) -> bool {
+        matches!(self, Self::SharedSlice | Self::PhasedSlice)
+    }
+
+    pub fn is_phased(self) -> bool {
+        matches!(self, Self::PhasedArray | Self::PhasedSlice)
+    }
 }
 
 impl Signature {
@@ -66,17 +96,12 @@ impl Parse for Signature {
         syn::parenthesized!(list in input);
         let mut params: Vec<Param> = Vec::new();
         while !list.is_empty() {
-            let param = Param::parse(&list, params.len())?;
-            let is_dynamic = |param: &Param| param.kind == Kind::SharedSlice;
-            if is_dynamic(&param) && params.iter().any(is_dynamic) {
-                let why = "only one `Shared` can take its length from the launch; split that one";
-                return Err(Error::new_spanned(param.ty, why));
-            }
-            params.push(param);
+            params.push(Param::parse(&list, params.len())?);
             if !list.is_empty() {
                 list.parse::<Token![,]>()?;
             }
         }
+        check_shared_memory(&params)?;
         if input.peek(Token![->]) {
             return Err(input.error("a kernel returns nothing; write its results to an `Out`"));
         }
@@ -84,6 +109,20 @@ impl Parse for Signature {
         input.parse::<TokenStream>()?;
         Ok(Self { docs, visibility, is_unsafe, name, generics, params })
     }
+}
+
+fn check_shared_memory(params: &[Param]) -> Result<()> {
+    let refuse = |is_kind: fn(Kind) -> bool, allowed: usize, why: &str| {
+        let extra = params.iter().filter(|param| is_kind(param.kind)).nth(allowed);
+        extra.map_or(Ok(()), |param| Err(Error::new_spanned(&param.ty, why)))
+    };
+    let why = "only one `Shared` or `Phased` can take its length from the launch";
+    refuse(Kind::is_shared_slice, 1, why)?;
+    refuse(|kind| kind == Kind::Block, 1, "a kernel has one `ThreadBlock`; lend it with `&mut`")?;
+    if !params.iter().any(|param| param.kind == Kind::Block) {
+        refuse(Kind::is_phased, 0, "only a `ThreadBlock` can write this; add one as a parameter")?;
+    }
+    refuse(Kind::is_phased, MAX_PHASED, "a kernel has 32 `Phased` arrays at most; join some")
 }
 
 impl Param {
@@ -100,7 +139,11 @@ impl Param {
             format_ident!("argument_{index}")
         };
         input.parse::<Token![:]>()?;
-        let ty = input.parse()?;
+        let ty: Type = input.parse()?;
+        if last_segment(&ty).is_some_and(|last| last.ident == "ThreadBlock") {
+            let ty = syn::parse_quote_spanned!(ty.span()=> ::simt_kernel::__private::Scratch);
+            return Ok(Self { name, kind: Kind::Block, ty });
+        }
         let (kind, ty) = classify(&ty)?;
         Ok(Self { name, kind, ty: ty.clone() })
     }
@@ -141,6 +184,15 @@ fn classify(ty: &Type) -> Result<(Kind, &Type)> {
             Some((name, element)) if name == "Out" => (Kind::Out, element),
             Some((name, element)) if name == "Out2d" => (Kind::Out2d, element),
             Some((name, element)) if name == "OutChunks" => (Kind::OutChunks, element),
+            Some((name, element)) if name == "InMatrix" => (Kind::InMatrix, element),
+            Some((name, element)) if name == "OutRows" => (Kind::OutRows, element),
+            Some((name, element)) if name == "OutTiles" => (Kind::OutTiles, element),
+            Some((name, element)) if name == "OutValue" => (Kind::OutValue, element),
+            Some((name, element)) if name == "Scatter" => (Kind::Scatter, element),
+            Some((name, contents)) if name == "Phased" => match bare(contents) {
+                Type::Slice(slice) => (Kind::PhasedSlice, &*slice.elem),
+                _ => (Kind::PhasedArray, contents),
+            },
             Some((name, contents)) if name == "Shared" => match bare(contents) {
                 Type::Slice(slice) => (Kind::SharedSlice, &*slice.elem),
                 _ => (Kind::SharedArray, contents),
@@ -150,15 +202,19 @@ fn classify(ty: &Type) -> Result<(Kind, &Type)> {
     }
 }
 
-/// Returns the `Name` and the `T` of `path::Name<'_, T>`.
+/// Returns the `Name` and the `T` of `path::Name<'_, T, ..>`.
 fn wrapped(ty: &Type) -> Option<(&Ident, &Type)> {
-    let Type::Path(path) = bare(ty) else { return None };
-    let last = path.path.segments.last()?;
+    let last = last_segment(ty)?;
     let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-    match list.args.last()? {
+    list.args.iter().find_map(|argument| match argument {
         GenericArgument::Type(argument) => Some((&last.ident, argument)),
         _ => None,
-    }
+    })
+}
+
+fn last_segment(ty: &Type) -> Option<&PathSegment> {
+    let Type::Path(path) = bare(ty) else { return None };
+    path.path.segments.last()
 }
 
 /// Returns the type inside any parentheses, those that `macro_rules!` adds unseen included.

@@ -29,6 +29,7 @@ pages! {
     performance: "docs/performance.md",
     platforms: "docs/platforms.md",
     rust_kernels: "docs/rust-kernels.md",
+    soundness: "docs/soundness.md",
     testing: "docs/testing.md",
     troubleshooting: "docs/troubleshooting.md",
     tutorial: "docs/tutorial.md",

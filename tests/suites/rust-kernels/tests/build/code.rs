@@ -16,7 +16,11 @@ fn image_path(file: &str) -> String {
 }
 
 fn ptx(kernel: &str) -> String {
-    let all = std::fs::read_to_string(image_path("compute_70.ptx")).unwrap();
+    ptx_for("compute_70", kernel)
+}
+
+fn ptx_for(target: &str, kernel: &str) -> String {
+    let all = std::fs::read_to_string(image_path(&format!("{target}.ptx"))).unwrap();
     let (_, from_entry) = all.split_once(&format!(".entry {kernel}(")).unwrap();
     from_entry.split("\n}").next().unwrap().to_owned()
 }
@@ -66,7 +70,7 @@ fn structs_lie_in_the_arguments_as_c_lays_them_out() {
         Vec::from_iter(params.iter().map(|param| (param.offset, param.size)))
     };
     assert_eq!(places(bundle.host_kernels()[0].params()), expected);
-    assert_eq!(bundle.images().len(), 1 + AMD_TARGETS.len());
+    assert_eq!(bundle.images().len(), 2 + AMD_TARGETS.len());
     for image in bundle.images() {
         let info = inspect(image.bytes()).unwrap().remove(0);
         let echo = info.kernels.iter().find(|kernel| kernel.name == "echo").unwrap();
@@ -117,6 +121,24 @@ fn shuffles_and_votes_cross_lanes() {
 }
 
 #[test]
+fn fragments_use_each_targets_matrix_instructions_and_stay_in_registers() {
+    for element in ["f16", "bf16"] {
+        let kernel = format!("tensor_matmul_{element}");
+        let (plain, code) = (ptx(&kernel), ptx_for("compute_80", &kernel));
+        let product = format!("mma.sync.aligned.m16n8k16.row.col.f32.{element}");
+        for instruction in [&product, "ldmatrix", "cp.async.cg"] {
+            assert!(code.contains(instruction) && !plain.contains(instruction), "{instruction}");
+        }
+        assert!(!code.contains(".local") && !plain.contains(".local"), "{code}");
+        let products =
+            ["v_mfma_f32_16x16x16", "v_mfma_f32_16x16x16", "ds_bpermute", "v_wmma", "v_wmma"];
+        for (code, product) in amd(&kernel).iter().zip(products) {
+            assert!(code.contains(product) && !code.contains("scratch_"), "{code}");
+        }
+    }
+}
+
+#[test]
 fn only_ordered_atomics_are_fenced() {
     let code = ptx("tickets");
     let (before, after) = code.split_once("\tatom.").unwrap();
@@ -139,9 +161,12 @@ fn a_panic_on_amd_takes_its_lane_out_and_does_not_trap() {
 #[test]
 fn nvidias_assembler_takes_the_ptx_for_old_and_new_cards() {
     let output = format!("{}/rust-kernels.cubin", env!("CARGO_TARGET_TMPDIR"));
-    for (toolkit, card) in [(Tool::Cuda12, "-arch=sm_70"), (Tool::Cuda13, "-arch=sm_120")] {
+    for (toolkit, card, image) in [
+        (Tool::Cuda12, "-arch=sm_70", "compute_70.ptx"),
+        (Tool::Cuda13, "-arch=sm_120", "compute_80.ptx"),
+    ] {
         if let Some(toolkit) = toolkit.find() {
-            tool(&toolkit, "ptxas", &[card, "-O1", &image_path("compute_70.ptx"), "-o", &output]);
+            tool(&toolkit, "ptxas", &[card, "-O1", &image_path(image), "-o", &output]);
         }
     }
 }

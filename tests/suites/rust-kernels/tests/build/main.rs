@@ -4,6 +4,7 @@ mod back_ends;
 mod code;
 mod package;
 mod stored;
+mod twins;
 
 /// `TRYBUILD=overwrite` records the compiler's messages anew.
 #[test]

@@ -4,8 +4,10 @@ mod conformance;
 mod device_api;
 mod language;
 mod launches;
+mod model;
 mod panics;
 mod sweep;
+mod together;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
