@@ -2,5 +2,5 @@
 
 fn main() {
     let kernels = simt_build::RustKernels::module("src/rust/kernels.rs");
-    kernels.targets(["compute_70"]).committed("src/rust/images").build();
+    kernels.targets(["compute_70", "compute_90"]).committed("src/rust/images").build();
 }

@@ -1,4 +1,4 @@
-//! What a launch costs the host: alone, in a graph, on many threads, and over an idle driver.
+//! What a launch costs the host: alone, on many threads, and over an idle driver.
 
 use std::hint::black_box;
 use std::process::Command;
@@ -18,16 +18,15 @@ pub const GROUPS: &[Group] = &[
     Group { name: "launch_overhead", needs: Needs::Nothing, run: overhead },
     Group { name: "launch_single", needs: Needs::Cuda, run: single },
     Group { name: "launch_threads", needs: Needs::Cuda, run: threads },
-    Group { name: "graph_replay", needs: Needs::Cuda, run: graph },
 ];
 
-const LEN: u32 = 256;
+pub const LEN: u32 = 256;
 /// Fewer launches than a stream's queue holds, so the host never waits for the card.
 const BATCH: u32 = 200;
 
 /// A small saxpy, launched through simt or the raw driver.
-struct Saxpy {
-    raw: Raw,
+pub struct Saxpy {
+    pub raw: Raw,
     kernel: Kernel<(u32, f32, *const f32, *mut f32)>,
     x: GpuBuffer<f32>,
     y: GpuBuffer<f32>,
@@ -37,7 +36,7 @@ struct Saxpy {
 
 impl Saxpy {
     /// Its buffers come from `from_slice`, and have been used once on another stream.
-    fn new(gpu: &Gpu) -> BenchResult<Self> {
+    pub fn new(gpu: &Gpu) -> BenchResult<Self> {
         let kernel = Kernel::new(&gpu.load(&KERNELS)?, "saxpy")?;
         let ones = [1.0; LEN as usize];
         let (x, y) = (gpu.buffer_from_slice(&ones)?, gpu.buffer_from_slice(&ones)?);
@@ -48,7 +47,7 @@ impl Saxpy {
         Ok(saxpy)
     }
 
-    fn launch(&self, count: u32, stream: Option<&GpuStream>) -> BenchResult {
+    pub fn launch(&self, count: u32, stream: Option<&GpuStream>) -> BenchResult {
         for _ in 0..count {
             let params = black_box(LaunchParams { stream, ..LaunchParams::new(1, LEN) });
             // SAFETY: saxpy touches the first LEN elements of x and y.
@@ -57,7 +56,7 @@ impl Saxpy {
         Ok(())
     }
 
-    fn launch_raw(&self, count: u32, stream: Handle) -> BenchResult {
+    pub fn launch_raw(&self, count: u32, stream: Handle) -> BenchResult {
         for _ in 0..count {
             let ([function, mut x, mut y], mut n, mut a) = (self.handles, LEN, 1f32);
             let mut args = [
@@ -193,34 +192,4 @@ fn threads(bench: &Bench) -> BenchResult {
     .map(|seconds| f64::from(THREADS * LAUNCHES) / seconds);
     bench.report("launch_threads", "launches/s", simt, "cuLaunchKernel", raw);
     Ok(())
-}
-
-fn graph(bench: &Bench) -> BenchResult {
-    const KERNELS_IN_GRAPH: u32 = 1000;
-    const THREAD_LOCAL_CAPTURE: i32 = 1;
-    let (gpu, stream) = (&bench.gpu, bench.gpu.stream()?);
-    let saxpy = Saxpy::new(gpu)?;
-    let graph = gpu.try_capture(|stream| saxpy.launch(KERNELS_IN_GRAPH, Some(stream)))?;
-
-    let (raw, handle) = (&saxpy.raw, stream.as_raw());
-    let (mut recording, mut executable) = (null_mut(), null_mut());
-    gpu.sync()?;
-    // SAFETY: the stream is alive, and idle until the capture ends.
-    unsafe {
-        check((raw.cuStreamBeginCapture_v2)(handle, THREAD_LOCAL_CAPTURE))?;
-        saxpy.launch_raw(KERNELS_IN_GRAPH, handle)?;
-        check((raw.cuStreamEndCapture)(handle, &mut recording))?;
-        check((raw.cuGraphInstantiateWithFlags)(&mut executable, recording, 0))?;
-        check((raw.cuGraphDestroy)(recording))?;
-    }
-    // SAFETY: the graph and its buffers outlive the wait.
-    let replay_raw = || unsafe {
-        check((raw.cuGraphLaunch)(executable, handle))?;
-        check((raw.cuStreamSynchronize)(handle))
-    };
-    let replay = || Ok(graph.replay_on(&stream).and_then(|()| stream.sync())?);
-    let [simt, bare] = medians(200, [&mut || time(replay), &mut || time(replay_raw)])?;
-    bench.report("graph_replay", "us", simt * 1e6, "cuGraphLaunch", bare * 1e6);
-    // SAFETY: the graph is idle, and not used again.
-    check(unsafe { (raw.cuGraphExecDestroy)(executable) })
 }

@@ -8,6 +8,7 @@ mod build;
 mod collectives;
 mod compile;
 mod cpu;
+mod graph;
 mod harness;
 mod launch;
 mod memory;
@@ -25,6 +26,7 @@ use harness::{Bench, BenchResult, Group};
 const GROUPS: &[&[Group]] = &[
     launch::GROUPS,
     ordering::GROUPS,
+    graph::GROUPS,
     memory::GROUPS,
     pool::GROUPS,
     transfer::GROUPS,

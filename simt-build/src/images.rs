@@ -26,6 +26,8 @@ pub(crate) struct Images {
     pub features: Vec<String>,
     /// The packages that went into Rust kernels. Manifests of kernel ABI 1 do not say.
     pub dependencies: Option<Vec<Dependency>>,
+    /// The Rust kernels that are known to reach no mutable `static`, sorted.
+    pub without_statics: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

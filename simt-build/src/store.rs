@@ -125,6 +125,7 @@ impl Store<'_> {
                     images.dependencies.get_or_insert_default().push(dependency);
                 }
                 ["feature", name] => images.features.push(name.into()),
+                ["no-statics", symbol] => images.without_statics.push(symbol.into()),
                 ["image", target, hash] => {
                     let target = target.parse().map_err(|_| damaged(&path))?;
                     let file = self.image_path(&target);
@@ -187,6 +188,7 @@ impl Store<'_> {
         lines.extend(images.features.iter().map(|name| format!("feature\t{name}")));
         let dependencies = images.dependencies.iter().flatten();
         lines.extend(dependencies.map(|package| format!("dependency\t{}", package.to_line())));
+        lines.extend(images.without_statics.iter().map(|symbol| format!("no-statics\t{symbol}")));
         for Image { target, bytes } in &images.images {
             write_if_changed(&self.image_path(target), bytes)?;
             lines.push(format!("image\t{target}\t{}", hex(bytes)));

@@ -169,11 +169,6 @@ unsafe impl VendorApi for Cuda {
             active_blocks: symbols.cuOccupancyMaxActiveBlocksPerMultiprocessor,
             launch: symbols.cuLaunchKernel,
             launch_cooperative: symbols.cuLaunchCooperativeKernel,
-            end_capture: symbols.cuStreamEndCapture,
-            instantiate: symbols.cuGraphInstantiateWithFlags,
-            destroy_recording: symbols.cuGraphDestroy,
-            launch_graph: symbols.cuGraphLaunch,
-            destroy_graph: symbols.cuGraphExecDestroy,
         }
     }
 
@@ -363,15 +358,6 @@ unsafe impl VendorApi for Cuda {
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
         // SAFETY: the caller's function is alive.
         unsafe { self.call(&self.symbols.cuFuncSetAttribute, |f| f(function, attribute, bytes)) }
-    }
-
-    unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
-        // SAFETY: the caller's stream is alive.
-        unsafe {
-            self.call(&self.symbols.cuStreamBeginCapture_v2, |f| {
-                f(stream, CU_STREAM_CAPTURE_MODE_RELAXED)
-            })
-        }
     }
 
     unsafe fn launch_clusters(

@@ -2,9 +2,10 @@
 //!
 //! Use this crate through `simt`.
 //!
-//! `sys` declares what simt uses of `cuda.h`, and `driver` and `mapping` implement the contract with it.
+//! `sys` declares what simt uses of `cuda.h`, and the other modules implement the contract with it.
 
 mod driver;
+mod graph;
 mod mapping;
 mod sys;
 

@@ -7,7 +7,7 @@ use std::ffi::{c_char, c_void};
 
 use simt_core::driver::{
     Address, Callback, ContextHandle, EventHandle, EventKind, FunctionAttribute, FunctionHandle,
-    GraphHandle, ModuleHandle, StreamHandle,
+    GraphHandle, ModuleHandle, NodeHandle, RecordingHandle, StreamHandle,
 };
 use simt_loader::{Declarations, constants, structs, symbols};
 
@@ -132,10 +132,41 @@ symbols! {
     );
 
     #[since(10, 1)] fn cuStreamBeginCapture_v2(stream: StreamHandle, mode: i32);
-    #[since(10, 0)] fn cuStreamEndCapture(stream: StreamHandle, recording: *mut GraphHandle);
+    #[since(11, 3)]
+    fn cuStreamGetCaptureInfo_v2(
+        stream: StreamHandle, status: *mut i32, id: *mut u64, recording: *mut RecordingHandle,
+        tails: *mut *const NodeHandle, len: *mut usize,
+    );
+    #[since(12, 3)]
+    fn cuStreamGetCaptureInfo_v3(
+        stream: StreamHandle, status: *mut i32, id: *mut u64, recording: *mut RecordingHandle,
+        tails: *mut *const NodeHandle, edges: *mut *const CUgraphEdgeData, len: *mut usize,
+    );
+    #[since(11, 3)]
+    fn cuStreamUpdateCaptureDependencies(
+        stream: StreamHandle, tails: *const NodeHandle, len: usize, flags: u32,
+    );
+    #[since(12, 3)]
+    fn cuStreamUpdateCaptureDependencies_v2(
+        stream: StreamHandle, tails: *const NodeHandle, edges: *const CUgraphEdgeData,
+        len: usize, flags: u32,
+    );
+    #[since(10, 0)] fn cuStreamEndCapture(stream: StreamHandle, recording: *mut RecordingHandle);
+    #[since(10, 0)]
+    fn cuGraphNodeGetDependencies(node: NodeHandle, dependencies: *mut NodeHandle, len: *mut usize);
+    #[since(10, 0)]
+    fn cuGraphAddDependencies(
+        recording: RecordingHandle, from: *const NodeHandle, to: *const NodeHandle, len: usize,
+    );
+    #[since(10, 0)]
+    fn cuGraphKernelNodeSetParams(node: NodeHandle, params: *const CUDA_KERNEL_NODE_PARAMS_v1);
     #[since(11, 4)]
-    fn cuGraphInstantiateWithFlags(graph: *mut GraphHandle, recording: GraphHandle, flags: u64);
-    #[since(10, 0)] fn cuGraphDestroy(recording: GraphHandle);
+    fn cuGraphInstantiateWithFlags(graph: *mut GraphHandle, recording: RecordingHandle, flags: u64);
+    #[since(10, 0)] fn cuGraphDestroy(recording: RecordingHandle);
+    #[since(10, 1)]
+    fn cuGraphExecKernelNodeSetParams(
+        graph: GraphHandle, node: NodeHandle, params: *const CUDA_KERNEL_NODE_PARAMS_v1,
+    );
     #[since(10, 0)] fn cuGraphLaunch(graph: GraphHandle, stream: StreamHandle);
     #[since(10, 0)] fn cuGraphExecDestroy(graph: GraphHandle);
 }
@@ -212,6 +243,9 @@ constants! {
     CU_MEMORYTYPE_UNIFIED: u32 = 4;
     CU_STREAM_NON_BLOCKING: u32 = 1;
     CU_STREAM_CAPTURE_MODE_RELAXED: i32 = 2;
+    CU_STREAM_SET_CAPTURE_DEPENDENCIES: u32 = 1;
+    CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC: u8 = 1;
+    CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC: u8 = 1;
 
     CU_JIT_MAX_REGISTERS: i32 = 0;
     CU_JIT_ERROR_LOG_BUFFER: i32 = 5;
@@ -277,6 +311,22 @@ structs! {
     /// `value` is a union. The members that simt sets are 32-bit numbers at its start.
     #[repr(align(8))]
     struct CUlaunchAttribute { id: u32, pad: u32, value: [u32; 16] }
+
+    /// `_type` is `type`, which is a keyword here.
+    struct CUgraphEdgeData { from_port: u8, to_port: u8, _type: u8, reserved: [u8; 5] }
+
+    struct CUDA_KERNEL_NODE_PARAMS_v1 {
+        func: FunctionHandle,
+        gridDimX: u32,
+        gridDimY: u32,
+        gridDimZ: u32,
+        blockDimX: u32,
+        blockDimY: u32,
+        blockDimZ: u32,
+        sharedMemBytes: u32,
+        kernelParams: *mut *mut c_void,
+        extra: *mut *mut c_void,
+    }
 
     struct CUlaunchConfig {
         gridDimX: u32,

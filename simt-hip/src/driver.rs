@@ -14,9 +14,7 @@ use simt_types::ComputeApi;
 
 use crate::sys::*;
 
-/// Older releases run a launch on a capturing stream at once, and leave it out of the graph.
-const CAPTURES_LAUNCHES: Version = Version { major: 5, minor: 5 };
-/// The same for a cooperative launch.
+/// Older releases run a cooperative launch on a capturing stream at once.
 const CAPTURES_COOPERATIVE_LAUNCHES: Version = Version { major: 7, minor: 0 };
 /// Older releases abort the process on a fault. From this one, every later call fails instead.
 const SURVIVES_FAULTS: Version = Version { major: 7, minor: 0 };
@@ -24,9 +22,9 @@ const SURVIVES_FAULTS: Version = Version { major: 7, minor: 0 };
 const NULL_STREAM: StreamHandle = StreamHandle(0);
 
 #[derive(Debug)]
-struct Hip {
-    symbols: Symbols,
-    version: Version,
+pub(crate) struct Hip {
+    pub symbols: Symbols,
+    pub version: Version,
 }
 
 /// Initialises a library. Whatever comes of that ends the search, since a second runtime would be
@@ -150,11 +148,6 @@ unsafe impl VendorApi for Hip {
             active_blocks: symbols.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
             launch: symbols.hipModuleLaunchKernel,
             launch_cooperative: symbols.hipModuleLaunchCooperativeKernel,
-            end_capture: symbols.hipStreamEndCapture,
-            instantiate: symbols.hipGraphInstantiateWithFlags,
-            destroy_recording: symbols.hipGraphDestroy,
-            launch_graph: symbols.hipGraphLaunch,
-            destroy_graph: symbols.hipGraphExecDestroy,
         }
     }
 
@@ -397,19 +390,6 @@ unsafe impl VendorApi for Hip {
         unsafe {
             self.call(&self.symbols.hipMemcpyPeerAsync, |f| {
                 f(dst.address, to, src.address, from, bytes, stream)
-            })
-        }
-    }
-
-    unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult {
-        if self.version < CAPTURES_LAUNCHES {
-            let what = "the capture of hipModuleLaunchKernel";
-            return Err(Failure::missing_symbol(what, Some(CAPTURES_LAUNCHES)));
-        }
-        // SAFETY: the caller's stream is alive.
-        unsafe {
-            self.call(&self.symbols.hipStreamBeginCapture, |f| {
-                f(stream, hipStreamCaptureModeRelaxed)
             })
         }
     }

@@ -2,10 +2,11 @@
 //!
 //! Use this crate through `simt`.
 //!
-//! `sys` declares what simt uses of `hip_runtime_api.h`, and `driver` implements `VendorApi` with
-//! it. `printf` makes a kernel's output appear by the time that the kernel has ended.
+//! `sys` declares what simt uses of `hip_runtime_api.h`, and `driver` and `graph` implement the
+//! contract with it. `printf` makes a kernel's output appear by the time that the kernel has ended.
 
 mod driver;
+mod graph;
 #[cfg(target_os = "linux")]
 mod printf;
 mod sys;

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use simt_core::driver::{
     Address, Callback, EventHandle, EventKind, FunctionAttribute, FunctionHandle, GraphHandle,
-    ModuleHandle, StreamHandle,
+    ModuleHandle, NodeHandle, RecordingHandle, StreamHandle,
 };
 use simt_loader::{Declarations, constants, structs, symbols};
 
@@ -104,10 +104,30 @@ symbols! {
 
     #[since(4, 3)] fn hipStreamBeginCapture(stream: StreamHandle, mode: i32);
     #[since(4, 3)] fn hipStreamIsCapturing(stream: StreamHandle, status: *mut i32);
-    #[since(4, 3)] fn hipStreamEndCapture(stream: StreamHandle, recording: *mut GraphHandle);
+    #[optional]
+    fn hipStreamGetCaptureInfo_v2(
+        stream: StreamHandle, status: *mut i32, id: *mut u64, recording: *mut RecordingHandle,
+        tails: *mut *const NodeHandle, len: *mut usize,
+    );
+    #[optional]
+    fn hipStreamUpdateCaptureDependencies(
+        stream: StreamHandle, tails: *const NodeHandle, len: usize, flags: u32,
+    );
+    #[since(4, 3)] fn hipStreamEndCapture(stream: StreamHandle, recording: *mut RecordingHandle);
+    #[optional]
+    fn hipGraphNodeGetDependencies(node: NodeHandle, dependencies: *mut NodeHandle, len: *mut usize);
+    #[optional]
+    fn hipGraphAddDependencies(
+        recording: RecordingHandle, from: *const NodeHandle, to: *const NodeHandle, len: usize,
+    );
+    #[optional] fn hipGraphKernelNodeSetParams(node: NodeHandle, params: *const hipKernelNodeParams);
     #[since(4, 5)]
-    fn hipGraphInstantiateWithFlags(graph: *mut GraphHandle, recording: GraphHandle, flags: u64);
-    #[since(4, 3)] fn hipGraphDestroy(recording: GraphHandle);
+    fn hipGraphInstantiateWithFlags(graph: *mut GraphHandle, recording: RecordingHandle, flags: u64);
+    #[since(4, 3)] fn hipGraphDestroy(recording: RecordingHandle);
+    #[optional]
+    fn hipGraphExecKernelNodeSetParams(
+        graph: GraphHandle, node: NodeHandle, params: *const hipKernelNodeParams,
+    );
     #[since(4, 3)] fn hipGraphLaunch(graph: GraphHandle, stream: StreamHandle);
     #[since(4, 3)] fn hipGraphExecDestroy(graph: GraphHandle);
 }
@@ -159,6 +179,7 @@ constants! {
     hipStreamNonBlocking: u32 = 1;
     hipStreamCaptureStatusNone: i32 = 0;
     hipStreamCaptureModeRelaxed: i32 = 2;
+    hipStreamSetCaptureDependencies: u32 = 1;
 }
 
 constants! {
@@ -177,6 +198,15 @@ structs! {
     pub(crate) const STRUCTS;
 
     struct hipUUID { bytes: [u8; 16] }
+
+    struct hipKernelNodeParams {
+        blockDim: [u32; 3],
+        extra: *mut *mut c_void,
+        func: FunctionHandle,
+        gridDim: [u32; 3],
+        kernelParams: *mut *mut c_void,
+        sharedMemBytes: u32,
+    }
 
     /// A device's properties before HIP 6, which calls this `hipDeviceProp_t`.
     #[repr(align(8))]

@@ -37,7 +37,7 @@ pub mod written;
 pub use choice::{Choice, Wanted, choose, prepare};
 pub use info::{ImageFormat, ImageInfo, KernelInfo, constant_bytes, first_difference, kernel_info};
 pub use loadable::Loadable;
-pub use target::{Target, with_capability};
+pub use target::{Target, has_dependent_launch, with_capability};
 
 use simt_types::Result;
 

@@ -286,6 +286,12 @@ impl fmt::Display for Processor {
     }
 }
 
+/// Returns whether code for this target can wait for a launch that it started before the end of,
+/// as programmatic dependent launch needs.
+pub fn has_dependent_launch(target: &Target) -> bool {
+    matches!(target.0, Kind::Nvidia(Nvidia { sm: 90.., .. }))
+}
+
 /// Returns the same vendor's target with another [`capability`](Target::capability), keeping AMD's
 /// features. `None` if no architecture could have that number.
 pub fn with_capability(target: &Target, capability: i32) -> Option<Target> {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use simt_types::{
     Address, Callback, ContextHandle, DriverResult, EventHandle, Failure, FunctionHandle,
-    GraphHandle, ModuleHandle, StreamHandle, Version,
+    GraphHandle, ModuleHandle, NodeHandle, RecordingHandle, StreamHandle, Version,
 };
 
 /// Everything that simt assumes of one header.
@@ -155,7 +155,7 @@ c_types! {
     i8, u8, i16, u16, i32, u32, i64, u64, usize => Shape::Integer(size_of::<Self>());
     f32, f64 => Shape::Float(size_of::<Self>());
     ContextHandle, StreamHandle, EventHandle, ModuleHandle, FunctionHandle => Shape::Opaque;
-    GraphHandle, Callback => Shape::Opaque;
+    RecordingHandle, NodeHandle, GraphHandle, Callback => Shape::Opaque;
     Address => Shape::Address;
 }
 

@@ -166,6 +166,8 @@ impl<'a> Kernels<'a> {
             None => cache.gpu.compile(&source_of([(entry.operation, variant)]))?,
         };
         let kernel = Kernel::new(&module, &kernel_name(entry.operation, variant))?;
-        Ok(place.get_or_init(|| kernel))
+        // SAFETY: each launch declares the views that it touches, and each kernel begins by waiting
+        // for its dependencies.
+        Ok(place.get_or_init(|| unsafe { kernel.assume_tracked().with_dependent_launch() }))
     }
 }

@@ -36,6 +36,10 @@ handles! {
     ModuleHandle;
     /// A kernel of a loaded image.
     FunctionHandle;
+    /// Captured work, from which a graph is made: a `CUgraph`, or a `hipGraph_t`.
+    RecordingHandle;
+    /// A copy, fill or launch of a recording.
+    NodeHandle;
     /// A graph that is ready to launch.
     GraphHandle;
     /// A place in device, pinned or managed memory, which share one address space.

@@ -7,10 +7,16 @@ use simt_core::graph::Graph;
 
 use crate::{Error, Gpu, GpuStream, Result};
 
-/// Launches, copies and fills, recorded in order. A replay costs about as much as one launch.
+/// Launches, copies and fills, recorded once. A replay costs about as much as one launch.
+///
+/// A replay gives the result of program order, but work that shares no memory runs side by side.
+/// That holds for copies, fills, operations, safe Rust kernels, and kernels that are
+/// [assumed to be tracked](crate::Kernel::assume_tracked). All other work waits for what came before
+/// it, and is waited for by what comes after.
 ///
 /// The graph keeps its buffers and modules alive, and each replay is ordered with their other uses.
-/// Values, such as a kernel's scalar arguments, are those of the capture.
+/// Values, such as a kernel's scalar arguments, are those of the capture until an
+/// [`update`](Self::update).
 ///
 /// ```
 /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
@@ -72,12 +78,60 @@ impl GpuGraph {
         self.0.replay(Some(stream.core()))
     }
 
+    /// Puts the launches that `body` makes in the place of those that were captured with this
+    /// [label](GpuStream::label), one for one and in order. They are checked as any launch is, and do
+    /// not run. Their scalars, buffers and grids may differ from the captured ones, but not their
+    /// kernels. Replays that are already enqueued stay as they were.
+    ///
+    /// ```
+    /// # use simt::{Kernel, LaunchParams};
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    /// # let module = gpu.load(&simt_test_conformance::KERNELS)?;
+    /// let saxpy = Kernel::<(u32, f32, *const f32, *mut f32)>::new(&module, "saxpy")?;
+    /// let (x, y) = (gpu.buffer_from_slice(&[1.0])?, gpu.zeroed(1)?);
+    /// // SAFETY: saxpy touches the first element of x and y.
+    /// let add = |a: f32| unsafe { saxpy.launch(LaunchParams::new(1, 1), (1, a, &x, &y)) };
+    ///
+    /// let mut graph = gpu.capture(|stream| stream.label("add", || add(1.0)))?;
+    /// graph.replay()?;
+    /// graph.update("add", || add(10.0))?;
+    /// graph.replay()?;
+    /// assert_eq!(y.to_vec()?, [11.0]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// What `body` returns, in which fills, copies and anything that waits are [`Error::NotAllowed`].
+    /// [`Error::InvalidArgument`] for an unknown label, another kernel, or another number of
+    /// launches. The graph is then as it was. If the driver itself fails, every later replay returns
+    /// that error.
+    #[doc(alias("cuGraphExecKernelNodeSetParams", "hipGraphExecKernelNodeSetParams"))]
+    pub fn update(&mut self, label: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.try_update(label, body)
+    }
+
+    /// As [`update`](Self::update), for a body with an error type of its own.
+    pub fn try_update<E: From<Error>>(
+        &mut self,
+        label: &str,
+        body: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.0.update(label, body)
+    }
+
+    /// Returns how many branches, which run side by side, the capture shared its work out among.
+    /// With 1, it is all in one line.
+    pub fn branches(&self) -> usize {
+        self.0.branches()
+    }
+
     /// Returns the device that the graph belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.0.device()))
     }
 
-    /// Returns the `CUgraphExec` or `hipGraphExec_t`.
+    /// Returns the `CUgraphExec` or `hipGraphExec_t`. An update may replace it.
     pub fn as_raw(&self) -> *mut c_void {
         self.0.raw().as_ptr()
     }

@@ -188,6 +188,13 @@ impl GpuStream {
         dst.into().span().fill(bytemuck::bytes_of(&value), Some(self.core()))
     }
 
+    /// Runs `body`. In a capture, the launches that it makes get this label, by which
+    /// [`GpuGraph::update`](crate::GpuGraph::update) finds them. A label may be given many times, and
+    /// a launch may have several.
+    pub fn label<R>(&self, label: &str, body: impl FnOnce() -> R) -> R {
+        self.core().label(label, body)
+    }
+
     /// As [`with_uses`](Self::with_uses), for a library that wraps another's call in a safe one. No
     /// other thread's use of the buffers, through an owned view or a graph, can come between.
     /// `enqueue` must not use them through simt itself, since that would wait for ever.

@@ -1,7 +1,7 @@
 //! Kernels in Rust beside the same algorithms in CUDA C++, and how long they take to build.
 
 mod build;
-mod kernels;
+pub mod kernels;
 
 use simt::{GpuBuffer, Kernel, LaunchParams, Pod, Source};
 

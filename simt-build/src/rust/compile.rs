@@ -14,7 +14,7 @@ use super::manifest::Manifest;
 use super::nvidia::Nvidia;
 use super::system::{lock, relative, short_hash};
 use super::toolchain::{Toolchain, Vendor};
-use super::{RustKernels, features, module_name};
+use super::{RustKernels, features, module_name, statics};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::Images;
@@ -73,6 +73,11 @@ pub(super) fn images(
         let linker =
             Linker { toolchain: &toolchain, sysroot: &sysroot, library: &library, folder: &folder };
         let (program, targets) = (linker.program()?, targets_of(sysroot.vendor));
+        let mut without_statics = statics::kernels_without_any(&program.ir);
+        if !images.images.is_empty() {
+            without_statics.retain(|kernel| images.without_statics.contains(kernel));
+        }
+        images.without_statics = without_statics;
         let compiled = match sysroot.vendor {
             Vendor::Nvidia => {
                 let nvidia = Nvidia::new(&linker, &program)?;

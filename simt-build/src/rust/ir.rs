@@ -13,8 +13,10 @@ pub(super) fn functions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
 /// Returns the name of the function or variable that a line defines or declares.
 pub(super) fn symbol(line: &str) -> Option<&str> {
     let (_, rest) = line.split_once('@')?;
-    rest.strip_prefix('"')
-        .map_or_else(|| rest.split(['(', ' ']).next(), |quoted| quoted.split('"').next())
+    rest.strip_prefix('"').map_or_else(
+        || rest.split(['(', ')', ' ', ',', ']', '\n']).next(),
+        |quoted| quoted.split('"').next(),
+    )
 }
 
 /// Returns a kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports

@@ -11,6 +11,7 @@ mod bitstream;
 mod casts;
 mod compile;
 mod dependencies;
+mod dependent_launch;
 mod glue;
 mod ir;
 mod launch_argument;
@@ -20,6 +21,7 @@ mod manifest;
 mod nvidia;
 mod ptx;
 mod remainder;
+mod statics;
 mod system;
 mod toolchain;
 
@@ -313,6 +315,7 @@ fn announce(cargo: &Cargo, name: &str, images: &Images) -> Result<()> {
         let path = cargo.manifest_dir.join(source);
         lines += &format!("{}\n", path.canonicalize().unwrap_or(path).display());
     }
+    lines.extend(images.without_statics.iter().map(|symbol| format!("no-statics\t{symbol}\n")));
     write_if_changed(&listing, lines.as_bytes())?;
     println!(
         "cargo::rustc-env=SIMT_RUST_KERNELS_{}={}",

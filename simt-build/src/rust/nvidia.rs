@@ -2,11 +2,11 @@
 
 use std::iter;
 
-use simt_image::Target;
+use simt_image::{Target, has_dependent_launch};
 
 use super::link::{Linker, Program, back_end_failure, finish};
 use super::system::{read, write};
-use super::{casts, glue, ir, ptx};
+use super::{casts, dependent_launch, glue, ir, ptx};
 use crate::error::{Error, Result};
 use crate::images::Image;
 use crate::ptxas::{self, Ptxas};
@@ -56,6 +56,9 @@ impl<'a> Nvidia<'a> {
     /// made.
     pub fn images(&self, target: &Target, wanted: &[&Target]) -> Result<Vec<Image>> {
         let (mut ptx, mut cubin) = (self.ptx(target)?, None);
+        if has_dependent_launch(target) {
+            ptx = dependent_launch::add_waits(&ptx);
+        }
         let file = self.linker.folder.join(format!("{target}.ptx"));
         let refuse = |log: String| {
             let lines = String::from_iter(log.lines().take(12).map(|line| format!("    {line}\n")));

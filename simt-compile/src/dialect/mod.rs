@@ -127,7 +127,7 @@ pub(super) const AFTER_DEFINES: &str =
 
 /// Returns what comes before every source: the back end's built-ins, then what all of them share.
 pub(super) fn front(api: ComputeApi, prelude: &str) -> String {
-    let common = include_str!("common.h");
+    let common = concat!(include_str!("common.h"), include_str!("dependent_launch.h"));
     let portable = if api == ComputeApi::Cuda { "" } else { PORTABLE };
     let api = api.name().to_uppercase();
     format!(

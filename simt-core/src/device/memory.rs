@@ -42,7 +42,7 @@ impl Device {
     }
 
     /// Returns the error for memory of this kind that could not be had.
-    pub(super) fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
+    pub(crate) fn out_of_memory(&self, kind: &'static str, requested_bytes: usize) -> Error {
         match self.memory_info() {
             Ok(MemoryInfo { free_bytes, total_bytes }) => {
                 let device = self.to_string();

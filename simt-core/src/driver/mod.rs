@@ -1,6 +1,7 @@
 //! The contract between the safe layer and a back end. A back end translates each call, and holds
 //! no policy: checks, ordering and lifetimes are all above it.
 
+mod graph;
 mod mapping;
 mod types;
 
@@ -8,10 +9,11 @@ use std::ffi::{CStr, c_void};
 
 use simt_abi::{Dim3, HostGlobal, HostKernel};
 
+pub use graph::{GraphDriver, GraphLimits};
 pub use mapping::VirtualMemory;
 pub use simt_types::{
     Address, Callback, ContextHandle, DriverResult, EventHandle, Failure, FailureKind,
-    FunctionHandle, GraphHandle, ModuleHandle, StreamHandle, Version,
+    FunctionHandle, GraphHandle, ModuleHandle, NodeHandle, RecordingHandle, StreamHandle, Version,
 };
 pub use types::*;
 
@@ -56,7 +58,7 @@ pub struct Quirks {
 /// range of memory is not empty, lies within one allocation, does not overlap the other range of a
 /// copy, and stays allocated until the work has run.
 #[expect(clippy::missing_safety_doc, reason = "the methods share the contract above")]
-pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
+pub unsafe trait Driver: GraphDriver + std::fmt::Debug + Send + Sync + 'static {
     /// Returns which back end this is.
     fn api(&self) -> ComputeApi;
     /// Returns the driver's version.
@@ -216,14 +218,4 @@ pub unsafe trait Driver: std::fmt::Debug + Send + Sync + 'static {
     ) -> DriverResult {
         Err(Failure::unsupported("launch_clusters", "this back end has no cluster launches"))
     }
-
-    /// Starts recording the stream's copies, fills and launches instead of running them, in the
-    /// mode that forbids no other call. Nothing else is done with the stream until `end_capture`.
-    unsafe fn begin_capture(&self, stream: StreamHandle) -> DriverResult;
-    /// Ends the recording, which may be empty, and makes it ready to launch.
-    unsafe fn end_capture(&self, stream: StreamHandle) -> DriverResult<GraphHandle>;
-    /// Enqueues a graph.
-    unsafe fn launch_graph(&self, graph: GraphHandle, stream: StreamHandle) -> DriverResult;
-    /// Destroys a graph that is not running.
-    unsafe fn destroy_graph(&self, graph: GraphHandle) -> DriverResult;
 }

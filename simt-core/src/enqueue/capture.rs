@@ -1,5 +1,5 @@
-//! A capture in progress. While a thread captures, all the work that it gives the device goes to one
-//! private stream, in program order, and the buffers are listed instead of tracked.
+//! A capture in progress. While a thread captures, all the work that it gives the device goes here,
+//! and the buffers are held instead of tracked.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -7,86 +7,53 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use simt_types::errors;
 
+use super::recorder::Recorder;
 use super::reporter::Replays;
+use super::step::Replacement;
 use crate::Result;
-use crate::context::RawStream;
-use crate::device::{Device, LoadedImage, capturing};
+use crate::device::{Device, capturing};
 use crate::driver::StreamHandle;
-use crate::memory::{Allocation, Use};
-use crate::order::Access;
+use crate::memory::Use;
 
 thread_local! {
     static CAPTURE: RefCell<Option<Arc<Capture>>> = const { RefCell::new(None) };
 }
 
 pub(crate) struct Capture {
-    raw_stream: RawStream,
-    /// `None` once the capture has ended.
-    captured: Mutex<Option<Captured>>,
+    pub purpose: Purpose,
+    /// How the graph's Rust kernels report panics.
+    pub replays: Mutex<Replays>,
 }
 
-/// What the captured work needs, each list sorted by address.
-#[derive(Default)]
-pub(crate) struct Captured {
-    /// Each buffer with its strongest access, and whether its first use replaces its contents.
-    pub buffers: Vec<(triomphe::Arc<Allocation>, Access, bool)>,
-    pub modules: Vec<Arc<LoadedImage>>,
-    pub replays: Replays,
+pub(crate) enum Purpose {
+    /// The work makes a new graph.
+    Record(Box<Recorder>),
+    /// The work is launches, which are to take the place of some in a graph.
+    Update(Mutex<Vec<Replacement>>),
 }
 
 impl Capture {
-    pub(crate) fn new(raw_stream: RawStream) -> Arc<Self> {
-        Arc::new(Self { raw_stream, captured: Mutex::new(Some(Captured::default())) })
+    pub fn new(purpose: Purpose, replays: Replays) -> Arc<Self> {
+        Arc::new(Self { purpose, replays: Mutex::new(replays) })
     }
 
-    pub(crate) fn stream(&self) -> StreamHandle {
-        self.raw_stream.handle
-    }
-
-    /// Lists what a piece of work needs, and has `call` put it on the capturing stream.
-    #[cold]
-    pub(crate) fn add(
-        &self,
-        uses: &[Use<'_>],
-        module: Option<&Arc<LoadedImage>>,
-        call: impl FnOnce(StreamHandle) -> Result<()>,
-    ) -> Result<()> {
-        let mut captured = self.captured.lock();
-        list(open(&mut captured)?, uses, module);
-        call(self.stream())
-    }
-
-    /// Lets a Rust kernel that is about to be added say how it reports panics.
-    pub(crate) fn with_replays<T>(&self, add: impl FnOnce(&mut Replays) -> Result<T>) -> Result<T> {
-        add(&mut open(&mut self.captured.lock())?.replays)
-    }
-
-    /// Refuses all further work, and returns what was listed.
-    pub(crate) fn close(&self) -> Option<Captured> {
-        self.captured.lock().take()
-    }
-}
-
-fn open(captured: &mut Option<Captured>) -> Result<&mut Captured> {
-    captured.as_mut().ok_or(errors::not_allowed(
-        "use a capture's stream",
-        "after the capture has ended; use another stream",
-    ))
-}
-
-#[cold]
-fn list(captured: &mut Captured, uses: &[Use<'_>], module: Option<&Arc<LoadedImage>>) {
-    let Captured { buffers, modules, .. } = captured;
-    for &Use { allocation, access, replaces } in uses {
-        match buffers.binary_search_by_key(&allocation.as_ptr(), |(known, ..)| known.as_ptr()) {
-            Ok(index) => buffers[index].1 = access.max(buffers[index].1),
-            Err(index) => buffers.insert(index, (allocation.clone(), access, replaces)),
+    pub fn recorder(&self) -> Option<&Recorder> {
+        match &self.purpose {
+            Purpose::Record(recorder) => Some(recorder),
+            Purpose::Update(_) => None,
         }
     }
-    if let Some(module) = module
-        && let Err(index) = modules.binary_search_by_key(&Arc::as_ptr(module), Arc::as_ptr)
-    {
-        modules.insert(index, Arc::clone(module));
+
+    /// Has `call` put work that is no launch, and touches only `uses`, on the capturing stream.
+    #[cold]
+    pub fn add(
+        &self,
+        uses: &[Use<'_>],
+        call: impl FnOnce(StreamHandle) -> Result<()>,
+    ) -> Result<()> {
+        let reason = "in an update, which can change only launches; do it before or after";
+        let refusal = errors::not_allowed("fill, copy or lend a buffer", reason);
+        self.recorder().ok_or(refusal)?.add(uses, None, None, call)
     }
 }
 

@@ -4,7 +4,9 @@
 mod capture;
 mod completion;
 mod event;
+mod recorder;
 mod reporter;
+mod step;
 mod stream;
 mod watch;
 
@@ -12,15 +14,17 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::context::{Bound, Timeline};
-use crate::device::{Device, LoadedImage, capturing};
+use crate::device::{Device, capturing};
 use crate::driver::{Driver, DriverResult, StreamHandle};
 use crate::memory::{Span, Use};
 use crate::{Result, order, panics};
 
-pub(crate) use capture::{Capture, CaptureGuard, Captured};
+pub(crate) use capture::{Capture, CaptureGuard, Purpose};
 pub use completion::Completion;
 pub use event::Event;
-pub(crate) use reporter::Reporter;
+pub(crate) use recorder::{Recorded, Recorder};
+pub(crate) use reporter::{Replays, Reporter};
+pub(crate) use step::{HeldUse, LaunchKind, Replacement, Step};
 pub use stream::{Priority, Stream};
 
 /// A piece of work, apart from its buffers and its driver call.
@@ -29,14 +33,12 @@ pub(crate) struct Work<'a> {
     pub action: &'a dyn Display,
     /// The stream, or `None` for the default stream.
     pub stream: Option<&'a Stream>,
-    /// Code that a graph must keep loaded for it.
-    pub module: Option<&'a Arc<LoadedImage>>,
 }
 
 impl<'a> Work<'a> {
     #[inline]
     pub fn new(action: &'a dyn Display, stream: Option<&'a Stream>) -> Self {
-        Self { action, stream, module: None }
+        Self { action, stream }
     }
 
     /// Returns whether a capture takes this work in place of its stream.
@@ -116,15 +118,29 @@ impl Device {
         uses: &[Use<'_>],
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
+        if work.is_captured(self)
+            && let Some(capture) = work.capture(self)
+        {
+            let (context, _bound) = (&*self.context, self.bind_for(work)?);
+            return capture.add(uses, |stream| {
+                call(context.driver(), stream).map_err(|f| context.error(work.action, f))
+            });
+        }
+        self.submit(work, uses, call)
+    }
+
+    /// As `enqueue_across`, for work that no capture takes.
+    #[inline(always)]
+    pub(crate) fn submit(
+        &self,
+        work: &Work<'_>,
+        uses: &[Use<'_>],
+        call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
+    ) -> Result<()> {
         let context = &*self.context;
         let _bound = self.bind_for(work)?;
         let call =
             move |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
-        if work.is_captured(self)
-            && let Some(capture) = work.capture(self)
-        {
-            return capture.add(uses, work.module, call);
-        }
         let timeline = self.timeline_of(work.stream);
         let records = uses.iter().copied().map(Use::tracked);
         order::submit(

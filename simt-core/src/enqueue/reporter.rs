@@ -79,7 +79,7 @@ impl Reporter {
         self.cell.is_none()
     }
 
-    /// As [`Device::enqueue`], for a launch. It sets `hidden` to the last argument before `call`.
+    /// As [`Device::enqueue`], for a launch that no capture takes. It sets `hidden` to the last argument before `call`.
     #[inline]
     pub fn enqueue(
         &self,
@@ -89,13 +89,6 @@ impl Reporter {
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
         let is_untracked = uses.len() < self.pointers;
-        if work.is_captured(device)
-            && let Some(capture) = work.capture(device)
-        {
-            device.check_work(work)?;
-            hidden.set(capture.with_replays(|replays| replays.add(self, device, is_untracked))?);
-            return device.enqueue(work, uses, call);
-        }
         device.check_buffers(uses)?;
         let (_bound, timeline) = (device.bind_for(work)?, device.timeline_of(work.stream));
         let cell = self.cell.as_deref();
@@ -138,7 +131,7 @@ fn note_launch<'a>(
 }
 
 /// How a graph's Rust kernels report panics. All of one replay share a word.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Replays {
     /// This is `None` if the graph has no Rust kernel.
     read: Option<ReadWord>,
@@ -148,8 +141,8 @@ pub(crate) struct Replays {
 }
 
 impl Replays {
-    /// Adds a launch that is being captured, and returns its last argument.
-    fn add(&mut self, reporter: &Reporter, device: &Device, untracked: bool) -> Result<u64, Error> {
+    /// Adds a launch that is being captured with this many buffers, and returns its last argument.
+    pub fn add(&mut self, reporter: &Reporter, device: &Device, buffers: usize) -> Result<u64> {
         let is_it = |cell: &&Arc<AddressCell>| match &reporter.cell {
             Some(modules) => Arc::ptr_eq(cell, modules),
             None => cell.lender.is_some(),
@@ -166,7 +159,7 @@ impl Replays {
             }
         };
         self.read = Some(reporter.read);
-        self.is_untracked |= untracked;
+        self.is_untracked |= buffers < reporter.pointers;
         Ok(address.0 as u64 | INDIRECT)
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::capture::Capture;
-use super::{Event, Work};
+use super::{Event, Recorder, Work};
 use crate::context::{Ownership, RawStream, Timeline};
 use crate::device::Device;
 use crate::driver::StreamHandle;
@@ -90,7 +90,18 @@ impl Stream {
 
     /// Returns the driver's handle.
     pub fn raw(&self) -> StreamHandle {
-        self.capture.as_ref().map_or(self.timeline.raw_stream().handle, |capture| capture.stream())
+        let recorder = self.capture.as_ref().and_then(|capture| capture.recorder());
+        recorder.map_or(self.timeline.raw_stream().handle, Recorder::stream)
+    }
+
+    /// Runs `body`. If a capture takes this stream's work, the launches that it gets meanwhile have
+    /// this label.
+    pub fn label<R>(&self, label: &str, body: impl FnOnce() -> R) -> R {
+        let capture = Work::new(&label, Some(self)).capture(&self.device);
+        match capture.as_deref().and_then(Capture::recorder) {
+            Some(recorder) => recorder.label(label, body),
+            None => body(),
+        }
     }
 
     #[inline]

@@ -51,6 +51,11 @@ pub struct Function {
     pub cooperative: bool,
     /// The blocks in a cluster.
     pub cluster: Option<Dim3>,
+    /// Whether each launch touches no memory but that of its uses, so that a graph need not keep it
+    /// in program order.
+    pub is_tracked: bool,
+    /// Whether the kernel's source waits for the launches that it depends on.
+    pub waits_for_dependencies: bool,
 }
 
 pub(super) struct Code {
@@ -142,6 +147,8 @@ impl Function {
             code: Arc::new(Code { fast_path: FastPathLimits::of(&code), ..code }),
             cooperative: false,
             cluster: None,
+            is_tracked: false,
+            waits_for_dependencies: false,
         }
     }
 

@@ -142,12 +142,15 @@ impl Function {
         uses: &[Use<'_>],
     ) -> Result<()> {
         let code = &*self.code;
-        if self.cooperative || self.cluster.is_some() || !code.fast_path.admits(shape) {
+        let work = &self.work(shape);
+        let is_plain = !self.cooperative && self.cluster.is_none() && code.fast_path.admits(shape);
+        if !is_plain || work.is_captured(&code.device) {
             // SAFETY: the caller's promise.
             return unsafe { self.check_and_launch(shape, args, uses) };
         }
         let launch = &shape.of(self, args);
-        code.device.enqueue(&self.work(shape), uses, move |driver, stream| {
+        code.device.check_buffers(uses)?;
+        code.device.submit(work, uses, move |driver, stream| {
             code.device.context.note_launch(code.name);
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
             unsafe { driver.launch(launch, stream) }
@@ -179,6 +182,13 @@ impl Function {
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
             unsafe { self.launch_any_way(driver, &shape.of(self, args), stream) }
         };
+        if work.is_captured(device)
+            && let Some(capture) = work.capture(device)
+        {
+            let call = |args: &mut [_], stream| call(args, device.context.driver(), stream);
+            // SAFETY: the caller's promise.
+            return unsafe { self.capture(&capture, shape, args, uses, call) };
+        }
         if let Some(reporter) = self.code.reporter() {
             // A driver reads no more arguments than the kernel has parameters.
             let (hidden, mut all) = (Cell::new(0), SmallVec::<[_; 32]>::from_slice(args));
@@ -192,9 +202,8 @@ impl Function {
     }
 
     #[inline]
-    fn work<'a>(&'a self, shape: &Shape<'a>) -> Work<'a> {
-        let module = self.code.module.as_ref().map(|module| &module.loaded);
-        Work { action: &*self.code, stream: shape.stream, module }
+    pub(super) fn work<'a>(&'a self, shape: &Shape<'a>) -> Work<'a> {
+        Work::new(&*self.code, shape.stream)
     }
 
     fn violation(&self, shape: &Shape<'_>) -> Option<Violation> {
@@ -359,9 +368,6 @@ impl Function {
     #[cold]
     fn sync_after_launch(&self, work: &Work<'_>) -> Result<()> {
         let device = self.device();
-        if work.is_captured(device) {
-            return Ok(());
-        }
         let timeline = device.timeline_of(work.stream);
         let (stream, tail) = (timeline.raw_stream().handle, timeline.tail());
         let action = format_args!("finish `{}`", self.name());

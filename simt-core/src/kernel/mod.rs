@@ -1,6 +1,7 @@
 //! Modules, their kernels, and launching them.
 
 mod arguments;
+mod capture;
 mod function;
 mod launch;
 mod module;

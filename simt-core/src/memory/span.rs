@@ -128,7 +128,8 @@ impl<'a> Span<'a> {
 
     #[inline]
     pub(crate) fn used(self, access: Access) -> Use<'a> {
-        Use { allocation: self.allocation, access, replaces: false }
+        let range = (self.address.0, self.bytes);
+        Use { allocation: self.allocation, access, replaces: false, range }
     }
 
     /// Returns a use that writes every byte of it, and reads none.
@@ -181,9 +182,17 @@ pub struct Use<'a> {
     pub(crate) access: Access,
     /// Whether nothing is left of the allocation's contents afterwards.
     pub(crate) replaces: bool,
+    /// The address and the length of the part that it touches. Only a capture tells parts apart.
+    pub(crate) range: (usize, usize),
 }
 
 impl<'a> Use<'a> {
+    /// Returns the first byte that it touches.
+    #[inline]
+    pub fn address(self) -> Address {
+        Address(self.range.0)
+    }
+
     #[inline]
     pub(crate) fn tracked(self) -> (&'a Record, Access) {
         (&self.allocation.entry.record, self.access)

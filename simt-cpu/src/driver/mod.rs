@@ -3,10 +3,12 @@
 mod context;
 #[cfg(all(test, target_os = "linux"))]
 mod cpp_tests;
+mod graph;
 mod library;
 mod limits;
 mod memory;
 mod module;
+mod recording;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -403,22 +405,5 @@ unsafe impl Driver for CpuDriver {
             return Err(refusal("launch_cooperative", &why));
         }
         unsafe { submit("launch_cooperative", Work::LaunchResident(call), stream) }
-    }
-
-    unsafe fn begin_capture(&self, handle: StreamHandle) -> DriverResult {
-        unsafe { stream("begin_capture", handle) }?.begin_capture()
-    }
-
-    unsafe fn end_capture(&self, handle: StreamHandle) -> DriverResult<GraphHandle> {
-        let steps = unsafe { stream("end_capture", handle) }?.end_capture()?;
-        Ok(GraphHandle(into_handle(Arc::new(steps))))
-    }
-
-    unsafe fn launch_graph(&self, graph: GraphHandle, stream: StreamHandle) -> DriverResult {
-        unsafe { submit("launch_graph", Work::Graph(Arc::clone(object(graph.0))), stream) }
-    }
-
-    unsafe fn destroy_graph(&self, graph: GraphHandle) -> DriverResult {
-        unsafe { destroy::<Arc<Vec<Work>>>(graph.0) }
     }
 }

@@ -5,16 +5,19 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard};
 use simt_core::driver::{Address, Callback, DriverResult, StreamHandle};
 
 use super::context::FaultState;
+use super::recording::Recording;
 use super::refusal;
 use super::work::Work;
 use crate::threads;
 
 /// The queue is bounded, as a GPU's is, so a loop that never waits takes bounded memory.
 pub const MAX_QUEUED: u64 = 1 << 16;
+
+const NO_CAPTURE: &str = "the stream is not being captured";
 
 #[derive(Debug)]
 enum Step {
@@ -45,7 +48,7 @@ struct Queue {
     /// The streams that wait for this one, each with the step count that it waits for, in ascending
     /// order.
     parked: VecDeque<(u64, Arc<Stream>)>,
-    capture: Option<Vec<Work>>,
+    capture: Option<Recording>,
 }
 
 /// A point in a stream: all the steps that it had been given at some time.
@@ -173,13 +176,17 @@ impl Stream {
     }
 
     pub fn begin_capture(&self) -> DriverResult {
-        self.uncaptured("begin_capture")?.capture = Some(Vec::new());
+        self.uncaptured("begin_capture")?.capture = Some(Recording::default());
         Ok(())
     }
 
-    pub fn end_capture(&self) -> DriverResult<Vec<Work>> {
-        let captured = self.queue.lock().capture.take();
-        captured.ok_or_else(|| refusal("end_capture", "the stream is not being captured"))
+    pub fn recording(&self, call: &'static str) -> DriverResult<MappedMutexGuard<'_, Recording>> {
+        MutexGuard::try_map(self.queue.lock(), |queue| queue.capture.as_mut())
+            .map_err(|_| refusal(call, NO_CAPTURE))
+    }
+
+    pub fn end_capture(&self) -> DriverResult<Recording> {
+        self.queue.lock().capture.take().ok_or_else(|| refusal("end_capture", NO_CAPTURE))
     }
 
     fn uncaptured(&self, call: &'static str) -> DriverResult<MutexGuard<'_, Queue>> {

@@ -237,12 +237,44 @@ fn a_graph_runs_at_each_launch_and_not_when_captured() {
         CPU.fill(device.words, Pattern::U32(9), 1, stream).unwrap();
         let refusal = call_back(stream, |_| {}).unwrap_err();
         assert_eq!(refusal.detail, "a graph can capture only copies, fills and launches");
-        let graph = CPU.end_capture(stream).unwrap();
+        let recording = CPU.end_capture(stream).unwrap();
+        let graph = CPU.instantiate(recording).unwrap();
+        CPU.destroy_recording(recording).unwrap();
         assert_eq!(device.settled(), [0; 4]);
         CPU.launch_graph(graph, NULL).and(CPU.launch_graph(graph, NULL)).unwrap();
         assert_eq!(device.settled(), [9, 2, 2, 2]);
         CPU.destroy_graph(graph).unwrap();
     }
+}
+
+#[test]
+fn a_graph_starts_a_node_while_one_that_it_does_not_depend_on_is_running() {
+    /// Counts the launches that arrive, and those that see both do so before they give up.
+    static MEETING: [HostKernel; 1] = [host_kernel!("meet", |_, words: *mut u32| {
+        let [arrived, met] = [0, 1].map(|word| unsafe { AtomicU32::from_ptr(words.add(word)) });
+        let start = std::time::Instant::now();
+        arrived.fetch_add(1, SeqCst);
+        while arrived.load(SeqCst) < 2 && machine::cores() > 1 && start.elapsed().as_secs() < 20 {
+            std::thread::yield_now();
+        }
+        met.fetch_add((arrived.load(SeqCst) == 2).into(), SeqCst);
+    })];
+    let device = Device::open();
+    let (stream, mut words) = (device.stream(), device.words);
+    unsafe {
+        let function = CPU.function(CPU.load_host_code(&MEETING, &[]).unwrap(), c"meet").unwrap();
+        let args = &mut (&raw mut words).cast();
+        let launch =
+            Launch { function, blocks: 1.into(), threads: 1.into(), shared_bytes: 0, args };
+        CPU.begin_capture(stream).and(CPU.launch(&launch, stream)).unwrap();
+        let first = CPU.tails(stream).unwrap();
+        CPU.set_tails(stream, &[], None).and(CPU.launch(&launch, stream)).unwrap();
+        CPU.set_tails(stream, &[first, CPU.tails(stream).unwrap()].concat(), None).unwrap();
+        CPU.copy(Direction::OnDevice, words.offset(8), words, 8, stream).unwrap();
+        CPU.launch_graph(CPU.instantiate(CPU.end_capture(stream).unwrap()).unwrap(), NULL).unwrap();
+    }
+    let met = machine::cores().min(2) as u32;
+    assert_eq!(device.settled(), [2, met, 2, met]);
 }
 
 #[test]

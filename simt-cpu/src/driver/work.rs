@@ -6,6 +6,7 @@ use std::{ptr, slice};
 
 use simt_core::driver::{Address, Pattern, RowCopy};
 
+use super::recording::Recording;
 use crate::exec::Call;
 
 #[derive(Debug)]
@@ -16,7 +17,7 @@ pub enum Work {
     Fill { dst: Address, pattern: Pattern, count: usize },
     Launch(Arc<Call>),
     LaunchResident(Arc<Call>),
-    Graph(Arc<Vec<Work>>),
+    Graph(Arc<Recording>),
 }
 
 impl Work {
@@ -48,7 +49,7 @@ impl Work {
                 },
                 Self::Launch(ref call) => return Arc::clone(call).run(),
                 Self::LaunchResident(ref call) => return Arc::clone(call).run_resident(),
-                Self::Graph(ref steps) => return steps.iter().try_for_each(|step| step.run()),
+                Self::Graph(ref recording) => return recording.run(),
             }
         }
         Ok(())

@@ -32,6 +32,8 @@ pub struct Descriptor {
     /// The bytes that the kernel's shared arrays take, at the start of a block's dynamic shared
     /// memory.
     pub shared_bytes: usize,
+    /// Whether the kernel is known to touch no memory but that of its views.
+    pub is_tracked: bool,
 }
 
 impl Descriptor {
@@ -60,6 +62,8 @@ pub unsafe trait Instance {
 #[derive(Clone, Debug)]
 pub struct Handle {
     kernel: Kernel<Untyped>,
+    /// The same kernel for `launch`, which unlike a user of the bare one declares every view.
+    declared: Kernel<Untyped>,
     descriptor: &'static Descriptor,
 }
 
@@ -70,7 +74,19 @@ pub struct HandleOf<K>(Handle, PhantomData<fn(K) -> K>);
 impl<K: Instance> HandleOf<K> {
     /// Loads the kernel.
     pub fn load(gpu: &Gpu) -> Result<Self> {
-        Handle::load(gpu, K::DESCRIPTOR).map(|handle| Self(handle, PhantomData))
+        let handle = Self(Handle::load(gpu, K::DESCRIPTOR)?, PhantomData);
+        // SAFETY: the kernel touches only its views, and a launch declares each of them.
+        Ok(if K::DESCRIPTOR.is_tracked { unsafe { handle.assume_tracked() } } else { handle })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Kernel::assume_tracked`].
+    #[must_use]
+    pub unsafe fn assume_tracked(self) -> Self {
+        // SAFETY: the caller's promise.
+        let declared = unsafe { self.0.declared.assume_tracked() };
+        Self(Handle { declared, ..self.0 }, PhantomData)
     }
 }
 
@@ -120,7 +136,7 @@ impl Handle {
                 return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
             }
         }
-        Ok(Self { kernel, descriptor })
+        Ok(Self { declared: kernel.clone(), kernel, descriptor })
     }
 
     /// Returns the kernel itself.
@@ -212,7 +228,7 @@ impl Handle {
         params.shared_mem = params.shared_mem.saturating_add(self.descriptor.shared_array_bytes());
         // SAFETY: inputs are only read, each element of an output has one owner, and the views do
         // not alias; the rest is the caller's.
-        unsafe { self.kernel.launch(params, args) }
+        unsafe { self.declared.launch(params, args) }
     }
 
     #[cold]

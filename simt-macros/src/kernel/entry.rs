@@ -14,7 +14,8 @@ use super::Instance;
 use super::signature::{Kind, Param, Signature};
 
 /// `simt-build` sets one such variable for each set of kernels. It names a listing: a line with the
-/// file that includes the images, then one for each file that they were compiled from.
+/// file that includes the images, then one for each file that they were compiled from, and one
+/// for each kernel that reaches no mutable `static`.
 const IMAGES_VARIABLE: &str = "SIMT_RUST_KERNELS_";
 
 /// How a parameter is passed from the host to the device.
@@ -55,7 +56,11 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
     let (made, passed): (Vec<_>, Vec<_>) =
         order.into_iter().map(|index| (&locals[index], &passed[index])).unzip();
     let checks = params.iter().filter_map(|param| check(param, signature.has_unsafe_launch()));
-    let images = images(name.span());
+    let listing = listing(name.span());
+    let images = listing.as_ref().map_or(quote!(&[]), |(path, _)| quote!(&::core::include!(#path)));
+    let no_statics = format!("no-statics\t{symbol}");
+    let is_tracked = has_only_views(signature)
+        && listing.is_some_and(|(_, lines)| lines.lines().any(|line| line == no_statics));
     let (file, line) = (
         quote_spanned!(name.span()=> ::core::file!()),
         quote_spanned!(name.span()=> ::core::line!()),
@@ -114,6 +119,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
                     },
                     signature: (#variable, __SIMT_SIGNATURE),
                     shared_bytes: #shared_bytes,
+                    is_tracked: #is_tracked,
                 };
 
                 unsafe impl __simt::Instance for #name<#(#arguments),*> {
@@ -136,6 +142,15 @@ fn can_point(Param { kind, ty, .. }: &Param, is_unsafe_fn: bool) -> bool {
         Kind::Value => is_unsafe_fn && !is_number(),
         _ => !kind.is_shared_array() && !kind.is_shared_slice(),
     }
+}
+
+/// Returns whether the kernel's parameters lead to no memory but that of its views.
+fn has_only_views(signature: &Signature) -> bool {
+    let is_raw = |param: &Param| {
+        matches!(param.kind, Kind::Value | Kind::Pointer)
+            && can_point(param, signature.has_unsafe_launch())
+    };
+    !signature.is_unsafe && !signature.params.iter().any(is_raw)
 }
 
 fn cross(params: &[Param], index: usize) -> Crossing {
@@ -207,21 +222,15 @@ fn check(Param { kind, ty, .. }: &Param, has_unsafe_launch: bool) -> Option<Toke
     Some(quote_spanned!(ty.span()=> const _: () = ::simt_kernel::__private::#check::<#ty>();))
 }
 
-/// Returns the images that hold the kernels of this source file. With none, the kernel runs on the
-/// CPU only.
-fn images(span: Span) -> TokenStream {
-    let source = span.unwrap().local_file().and_then(|file| file.canonicalize().ok());
-    let found = env::vars_os().find_map(|(name, value)| {
+/// Returns the first line and the rest of the listing that has the kernels of this source file. With
+/// none, the kernel runs on the CPU only.
+fn listing(span: Span) -> Option<(String, String)> {
+    let source = span.unwrap().local_file()?.canonicalize().ok()?;
+    env::vars_os().find_map(|(name, value)| {
         name.to_str()?.strip_prefix(IMAGES_VARIABLE)?;
         let listing = fs::read_to_string(value).ok()?;
-        let (images, sources) = listing.split_once('\n')?;
-        sources
-            .lines()
-            .any(|line| source.as_deref() == Some(Path::new(line)))
-            .then(|| images.to_owned())
-    });
-    match found {
-        Some(path) => quote!(&::core::include!(#path)),
-        None => quote!(&[]),
-    }
+        let (images, rest) = listing.split_once('\n')?;
+        let has_source = rest.lines().any(|line| source == Path::new(line));
+        has_source.then(|| (images.to_owned(), rest.to_owned()))
+    })
 }

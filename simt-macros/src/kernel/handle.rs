@@ -86,6 +86,17 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
                         self.handle.kernel()
                     }
 
+                    /// Lets a graph run each launch beside whatever shares no memory with it,
+                    /// even if the kernel has pointers or a mutable `static`.
+                    ///
+                    /// # Safety
+                    ///
+                    /// As for `Kernel::assume_tracked`.
+                    #[must_use]
+                    pub unsafe fn assume_tracked(self) -> Self {
+                        Self { handle: unsafe { self.handle.assume_tracked() }, ..self }
+                    }
+
                     #launch
                 }
 

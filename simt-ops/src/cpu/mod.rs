@@ -58,7 +58,10 @@ pub(crate) struct Interpreter(Kernel<(InterpreterArgs,)>);
 
 impl Interpreter {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Kernel::new(&gpu.load(&BUNDLE)?, "interpret").map(Self)
+        let kernel = Kernel::new(&gpu.load(&BUNDLE)?, "interpret")?;
+        // SAFETY: `launch` declares all the memory that the kernel touches, but for its program,
+        // which nothing writes.
+        Ok(Self(unsafe { kernel.assume_tracked() }))
     }
 
     /// Enqueues a nest that is not empty.

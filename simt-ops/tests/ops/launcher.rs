@@ -87,6 +87,60 @@ fn every_kind_of_call_can_be_captured_even_the_first() -> Result<()> {
 }
 
 #[test]
+fn captured_operations_run_side_by_side_and_can_be_updated() -> Result<()> {
+    let Bench { gpu, ops, stream } = Bench::fresh();
+    let (mut x, mut y) = (gpu.zeroed::<u32>(1 << 12)?, gpu.zeroed::<u32>(1 << 12)?);
+    let add = |buffer: &mut simt::GpuBuffer<u32>, amount: u32| {
+        ops.launch_binary(&stream, BinaryOp::Add, buffer, Input::IN_PLACE, amount)
+    };
+    let mut graph = gpu.capture(|stream| {
+        (0..10).try_for_each(|_| add(&mut x, 1).and(add(&mut y, 2)))?;
+        stream.label("last", || add(&mut x, 100))
+    })?;
+    assert_eq!(graph.branches(), 2);
+    graph.replay()?;
+    graph.update("last", || add(&mut y, 1000))?;
+    graph.replay()?;
+    assert_eq!([x.to_vec()?, y.to_vec()?], [[120; 1 << 12], [1040; 1 << 12]]);
+    Ok(())
+}
+
+#[test]
+fn a_graph_of_scattered_operations_and_fills_gives_the_result_of_program_order() -> Result<()> {
+    const BUFFERS: usize = 7;
+    let Bench { gpu, ops, .. } = Bench::fresh();
+    // Only NVIDIA's launches start early, and it takes many blocks for one to overtake another.
+    let len = if gpu.api() == ComputeApi::Cuda { 1 << 22 } else { 64 };
+    let mut buffers = (0..BUFFERS).map(|_| gpu.zeroed::<u32>(len)).collect::<Result<Vec<_>>>()?;
+    // Each step is its number, its output, and its input unless it is a fill.
+    let steps = (1..100_u32).map(|number| {
+        let bits =
+            (number.wrapping_mul(2_654_435_761).rotate_left(13).wrapping_mul(40_503) >> 8) as usize;
+        let (dst, distance) = (bits % BUFFERS, 1 + bits / 64 % (BUFFERS - 1));
+        (number, dst, (!bits.is_multiple_of(11)).then_some((dst + distance) % BUFFERS))
+    });
+    let graph = gpu.capture(|stream| {
+        steps.clone().try_for_each(|(number, dst, src)| {
+            let Some(src) = src else { return stream.fill(&mut buffers[dst], 1000 * number) };
+            let [dst, src] = buffers.get_disjoint_mut([dst, src]).unwrap();
+            ops.launch_binary(stream, BinaryOp::Add, dst, &*src, number)
+        })
+    })?;
+    assert!(graph.branches() > 1);
+    let mut model = [0; BUFFERS];
+    for _ in 0..2 {
+        graph.replay()?;
+        for (number, dst, src) in steps.clone() {
+            model[dst] = src.map_or(1000 * number, |src| model[src] + number);
+        }
+        for (buffer, expected) in buffers.iter().zip(model) {
+            assert!(buffer.to_vec()? == vec![expected; len]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn threads_and_streams_share_one_launcher() {
     let Bench { gpu, ops, .. } = Bench::fresh();
     in_parallel(&[1, 2, 3, 4], |value| {

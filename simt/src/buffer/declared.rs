@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 
-use simt_core::driver::Address;
 use simt_core::memory::Use;
 
 use crate::{GpuSlice, GpuSliceMut, Pod};
@@ -28,34 +27,29 @@ use crate::{GpuSlice, GpuSliceMut, Pod};
 /// # Ok::<(), simt::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct BufferUse<'a> {
-    used: Use<'a>,
-    address: Address,
-}
+pub struct BufferUse<'a>(Use<'a>);
 
 impl<'a> BufferUse<'a> {
     /// Declares that the work only reads this buffer.
     #[inline]
     pub fn read<T: Pod>(buffer: impl Into<GpuSlice<'a, T>>) -> Self {
-        let span = buffer.into().span();
-        Self { used: span.read(), address: span.address() }
+        Self(buffer.into().span().read())
     }
 
     /// Declares that the work may read and write this buffer.
     #[inline]
     pub fn write<T: Pod>(buffer: impl Into<GpuSliceMut<'a, T>>) -> Self {
-        let span = buffer.into().span();
-        Self { used: span.write(), address: span.address() }
+        Self(buffer.into().span().write())
     }
 
     /// Returns the address of the first element; null if the buffer is empty.
     #[inline]
     pub fn as_ptr(&self) -> *mut c_void {
-        self.address.as_ptr()
+        self.0.address().as_ptr()
     }
 
     #[inline]
     pub(crate) fn core(&self) -> Use<'a> {
-        self.used
+        self.0
     }
 }

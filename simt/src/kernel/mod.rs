@@ -165,6 +165,37 @@ impl<P> Kernel<P> {
         Self::of(function)
     }
 
+    /// Lets a [graph](crate::GpuGraph) run each launch beside whatever shares no memory with it.
+    /// Without this a launch keeps its place in program order, since it may follow any pointer.
+    ///
+    /// # Safety
+    ///
+    /// Each launch must touch only the buffers and views that are its arguments or its declared
+    /// uses, and memory that no other work of its graph writes. It must write no other memory, be
+    /// that through a raw pointer, in a global variable, or in a buffer but outside the view.
+    #[must_use]
+    pub unsafe fn assume_tracked(self) -> Self {
+        let mut function = self.into_core();
+        function.is_tracked = true;
+        Self::of(function)
+    }
+
+    /// Lets a [graph](crate::GpuGraph) start each launch while the one that it depends on is still
+    /// running. That is programmatic dependent launch, which takes an image for `sm_90` or later.
+    /// Elsewhere this changes nothing.
+    ///
+    /// # Safety
+    ///
+    /// Each thread must call `cudaGridDependencySynchronize()` before it writes global memory, or
+    /// reads any that earlier work writes. At least one thread of each launch must call it.
+    #[doc(alias("PDL", "cudaLaunchAttributeProgrammaticStreamSerialization"))]
+    #[must_use]
+    pub unsafe fn with_dependent_launch(self) -> Self {
+        let mut function = self.into_core();
+        function.waits_for_dependencies = true;
+        Self::of(function)
+    }
+
     /// Returns the device that the kernel belongs to.
     pub fn gpu(&self) -> Gpu {
         Gpu::of(Arc::clone(self.core().device()))

@@ -4,8 +4,8 @@
 //! - `SIMT_MOCK_CUDA` and `SIMT_MOCK_HIP` describe the machines (see `settings`). A copy in a folder
 //!   named `stubs` or `compat` fails to start, as the toolkit's libraries in those folders do.
 //! - Copies, fills and `saxpy` really run. Other kernels do nothing.
-//! - It **aborts on misuse**: a dead handle, the wrong current device, work that races on memory,
-//!   a free of memory in use, a call from a callback or from a forked child; and on HIP, a question
+//! - It **aborts on misuse**: a dead handle, the wrong current device, work that races on memory
+//!   (between streams or within a graph), a free of memory in use, a call from a callback or from a forked child; and on HIP, a question
 //!   about an event whose stream is gone.
 //! - After a fault, CUDA fails the calls on that card and tells callbacks. HIP 7 fails every call and
 //!   tells no callback, and older releases abort.
@@ -15,6 +15,7 @@
 
 mod call;
 mod exports;
+mod graph;
 mod machine;
 mod mapping;
 mod order;

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use crate::call::{self, Vendor};
+use crate::graph::{Graph, INDEX_BITS};
 use crate::mapping::VirtualMemory;
 use crate::misuse;
 use crate::order::{Access, Clock};
 use crate::settings::Settings;
 use crate::status::*;
-use crate::work::Work;
 
 /// The primary context of device 0; the others follow it. It is also that device's null stream.
 pub const FIRST_CONTEXT: usize = 0x100;
@@ -41,7 +41,7 @@ pub enum Fault {
 #[derive(Default)]
 pub struct Stream {
     pub clock: Clock,
-    pub capture: Option<Vec<Work>>,
+    pub capture: Option<Graph>,
 }
 
 /// An event's latest record.
@@ -56,7 +56,7 @@ pub enum Object {
     Event(Event),
     Module,
     Function { module: usize, name: String, shared_bytes: u32 },
-    Graph(Vec<Work>),
+    Graph(Graph),
 }
 
 impl Object {
@@ -228,6 +228,15 @@ impl Machine {
             (device, object) if *device == current => object,
             (device, _) => misuse!("{handle:#x} is device {device}'s, and {current} is current"),
         }
+    }
+
+    /// The recording that a node belongs to.
+    pub fn recording_of(&self, node: usize) -> usize {
+        let has_it = |graph: &Graph| !graph.is_executable && graph.stream == node >> INDEX_BITS;
+        let mut objects = self.objects.iter();
+        let found =
+            objects.find(|(_, (_, object))| matches!(object, Object::Graph(g) if has_it(g)));
+        *found.unwrap_or_else(|| misuse!("the recording of node {node:#x} is gone")).0
     }
 
     pub fn destroy(&mut self, handle: usize) -> Status {

@@ -58,6 +58,19 @@ impl Work {
         }
     }
 
+    pub fn is_kernel(&self) -> bool {
+        matches!(self, Self::Saxpy { .. } | Self::OtherKernel)
+    }
+
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let clashes = |(a, a_bytes, a_writes): (usize, usize, bool)| {
+            let mut others = other.ranges().into_iter();
+            others
+                .any(|(b, bytes, writes)| (a_writes || writes) && a < b + bytes && b < a + a_bytes)
+        };
+        self.ranges().into_iter().any(clashes)
+    }
+
     /// # Safety
     ///
     /// Its ranges are mapped.
@@ -181,11 +194,26 @@ impl Machine {
     pub unsafe fn launch(
         &mut self,
         function: usize,
-        [blocks, threads]: [[u32; 3]; 2],
+        shape: [[u32; 3]; 2],
         shared: u32,
         stream: usize,
         args: *const *const c_void,
     ) -> Status {
+        // SAFETY: the caller's.
+        let work = unsafe { self.kernel(function, shape, shared, args) }?;
+        self.submit(stream, work)
+    }
+
+    /// # Safety
+    ///
+    /// As for `launch`.
+    pub unsafe fn kernel(
+        &mut self,
+        function: usize,
+        [blocks, threads]: [[u32; 3]; 2],
+        shared: u32,
+        args: *const *const c_void,
+    ) -> Status<Work> {
         let vendor = self.vendor;
         let Object::Function { module, name, shared_bytes } = self.object(function) else {
             misuse!("{function:#x} is not a function")
@@ -212,7 +240,7 @@ impl Machine {
         };
         let module = *module;
         self.object(module);
-        self.submit(stream, work)
+        Ok(work)
     }
 
     /// # Safety

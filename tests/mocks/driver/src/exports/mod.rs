@@ -23,6 +23,7 @@ macro_rules! exports {
 
 mod control;
 mod cuda;
+mod graphs;
 mod hip;
 mod mapping;
 mod profiler;

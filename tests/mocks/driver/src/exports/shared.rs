@@ -11,14 +11,8 @@ use crate::work::{Callback, SHARED_BYTES, Work, max_threads};
 
 const NON_BLOCKING: u32 = 1;
 const PORTABLE_AND_MAPPED: u32 = 3;
-const RELAXED: i32 = 2;
 
-type Args = *const *const c_void;
-
-fn graph(machine: &mut Machine, handle: usize) -> Vec<Work> {
-    let Object::Graph(work) = machine.object(handle) else { misuse!("that is not a graph") };
-    work.clone()
-}
+pub type Args = *const *const c_void;
 
 fn fill(machine: &mut Machine, dst: usize, pattern: &[u8], count: usize, stream: usize) -> Status {
     if !dst.is_multiple_of(pattern.len()) {
@@ -33,7 +27,7 @@ fn is_pageable(machine: &mut Machine, host: usize, stream: usize) -> bool {
 }
 
 /// Fails a call whose flags are not the ones that make it safe.
-fn expect_flags<T: PartialEq + std::fmt::Debug>(given: T, expected: T) {
+pub fn expect_flags<T: PartialEq + std::fmt::Debug>(given: T, expected: T) {
     if given != expected {
         misuse!("the flags are {given:?}, not {expected:?}");
     }
@@ -200,29 +194,6 @@ exports! {
         function: usize, gx: u32, gy: u32, gz: u32, x: u32, y: u32, z: u32,
         shared: u32, stream: usize, args: Args
     ) => |m| m.launch(function, [[gx, gy, gz], [x, y, z]], shared, stream, args);
-
-    Cuda cuStreamBeginCapture_v2, Hip hipStreamBeginCapture: (stream: usize, mode: i32) => |m| {
-        expect_flags(mode, RELAXED);
-        m.working()?;
-        if stream == 0 || m.stream(stream).1.capture.replace(Vec::new()).is_some() {
-            misuse!("stream {stream:#x} cannot begin a capture");
-        }
-        Ok(())
-    };
-    Cuda cuStreamEndCapture, Hip hipStreamEndCapture: (stream: usize, out: *mut usize) => |m| {
-        let work = m.stream(stream).1.capture.take().unwrap_or_else(|| misuse!("no capture"));
-        if m.failing { Err(UNKNOWN) } else { put(out, m.create(Object::Graph(work))?) }
-    };
-    Cuda cuGraphInstantiateWithFlags, Hip hipGraphInstantiateWithFlags:
-    (out: *mut usize, recording: usize, _flags: u64) => |m| {
-        let work = graph(m, recording);
-        put(out, m.create(Object::Graph(work))?)
-    };
-    Cuda cuGraphLaunch, Hip hipGraphLaunch: (handle: usize, stream: usize) => |m| {
-        graph(m, handle).into_iter().try_for_each(|work| m.submit(stream, work))
-    };
-    Cuda cuGraphDestroy, Cuda cuGraphExecDestroy, Hip hipGraphDestroy, Hip hipGraphExecDestroy:
-    (handle: usize) => |m| m.destroy(handle);
 }
 
 /// Lets the current device reach another.

@@ -8,11 +8,12 @@
 //! | `SIMT_RANDOM_SEED` | The seed of the first program; each next one has the next seed |
 //! | `SIMT_RANDOM_SECONDS` | Goes on for this long, in place of a fixed number of programs |
 
+mod graphs;
 mod program;
 mod slot;
 mod work;
 
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use simt::{Gpu, PhysicalGpu};
@@ -29,6 +30,18 @@ fn number(variable: &str) -> Option<u64> {
 
 #[test]
 fn random_programs_agree_with_the_model() -> AnyResult {
+    run_seeds(program::run)
+}
+
+#[test]
+fn random_graphs_agree_with_the_model() -> AnyResult {
+    run_seeds(graphs::run)
+}
+
+fn run_seeds(run: fn(&Gpu, u64) -> AnyResult<usize>) -> AnyResult {
+    // A capture narrows what other threads' waits cover, so the tests take turns.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
     let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
     let first = number("SIMT_RANDOM_SEED").unwrap_or(1);
     let duration = number("SIMT_RANDOM_SECONDS").map(Duration::from_secs);
@@ -36,7 +49,7 @@ fn random_programs_agree_with_the_model() -> AnyResult {
     while duration.map_or(programs < PROGRAMS, |limit| programs == 0 || start.elapsed() < limit) {
         let (seed, device) = (first.wrapping_add(programs), gpu.clone());
         let (report, outcome) = mpsc::channel();
-        std::thread::spawn(move || report.send(program::run(&device, seed)));
+        std::thread::spawn(move || report.send(run(&device, seed)));
         match outcome.recv_timeout(DEADLOCK) {
             Ok(Ok(count)) => (programs, steps) = (programs + 1, steps + count),
             Ok(Err(error)) => panic!("with SIMT_RANDOM_SEED={seed} on {gpu}: {error}"),

@@ -44,6 +44,10 @@ impl Work {
         Self { kind: kinds[rng.usize(..4)], dst, src, value: rng.u32(..), delay }
     }
 
+    pub fn is_launch(&self) -> bool {
+        !matches!(self.kind, Kind::Copy | Kind::Fill)
+    }
+
     /// Enqueues it. With no stream, it takes the calls that name none.
     pub fn enqueue(
         &self,

@@ -8,6 +8,7 @@ mod costs;
 mod discovery;
 mod drivers;
 mod failures;
+mod graphs;
 mod growth;
 mod lifetime;
 mod machine;

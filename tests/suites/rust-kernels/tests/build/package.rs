@@ -255,6 +255,7 @@ fn each_nvidia_target_gets_its_own_instructions_and_ptxas_judges_them() {
             for image in kernels::add_four::bundle().images() {
                 let text = String::from_utf8_lossy(image.bytes());
                 let version = text.strip_prefix(".version ").map_or("cubin", |rest| &rest[..3]);
+                assert_eq!(text.contains(")\n{\n\tgriddepcontrol.wait;"), image.target() == "compute_90");
                 print!("{} {version} {}, ", image.target(), text.contains("%aggr_smem_size"));
             }
         }"#;

@@ -2,6 +2,7 @@
 
 mod conformance;
 mod device_api;
+mod graphs;
 mod language;
 mod launches;
 mod model;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use simt::{ComputeApi, GpuModule, LaunchParams, Result};
+use simt::{ComputeApi, GpuModule, Kernel, LaunchParams, Result, Source};
 use simt_test_cpp::dialect::{self as kernels, F32x4, Totals, U8x2};
 use simt_test_cpp::{bare, sources};
 use simt_test_support::{is_child, run, this_test};
@@ -223,5 +223,25 @@ fn printf_and_assert() -> Result<()> {
     assert!(!child.status.success() && !child.stdout.contains("value 13"), "{child}");
     assert!(child.stderr.contains("value != 13") && child.stderr.contains("dialect.cu"), "{child}");
     assert!(GPU.api() == ComputeApi::Hip || child.status.code().is_some(), "{child}");
+    Ok(())
+}
+
+#[test]
+fn in_a_graph_a_kernel_that_starts_early_waits_where_it_says() -> Result<()> {
+    let text = r#"extern "C" __global__ void step(const int* from, int* to) {
+        cudaTriggerProgrammaticLaunchCompletion();
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        cudaGridDependencySynchronize();
+        to[i] = from[127 - i] + 1;
+    }"#;
+    let step =
+        Kernel::<(*const i32, *mut i32)>::new(&GPU.compile(&Source::new("k.cu", text))?, "step")?;
+    // SAFETY: the kernel touches no memory before it has waited.
+    let step = unsafe { step.with_dependent_launch() };
+    let (buffers, params) = ([upload(&[0; 128]), upload(&[0; 128])], LaunchParams::new(2, 64));
+    // SAFETY: each buffer has an element for each thread.
+    let launch = |i: usize| unsafe { step.launch(params, (&buffers[i % 2], &buffers[1 - i % 2])) };
+    GPU.capture(|_| (0..50).try_for_each(launch))?.replay()?;
+    assert_eq!(buffers[0].to_vec()?, [50; 128]);
     Ok(())
 }

@@ -1,5 +1,8 @@
 //! Capture and replay.
 
+mod branches;
+mod updates;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use simt::*;

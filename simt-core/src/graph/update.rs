@@ -1,0 +1,183 @@
+//! Changing a graph's launches without capturing again.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::handles::{Executable, Recording};
+use super::{Graph, buffers_of};
+use crate::device::capturing;
+use crate::driver::{Driver, DriverResult, Launch, NodeHandle};
+use crate::enqueue::{Capture, CaptureGuard, HeldUse, Purpose, Replacement, Step};
+use crate::schedule::Schedule;
+use crate::{Error, Result};
+
+const ACTION: &str = "update a graph";
+
+/// What it takes to update a graph.
+pub(super) struct Labelled {
+    pub recording: Recording,
+    pub steps: Vec<Step>,
+    pub schedule: Schedule,
+    /// The launches that have each label.
+    pub labels: BTreeMap<String, BTreeSet<usize>>,
+}
+
+impl Graph {
+    /// Puts the launches that `body` makes in the place of those with this label, one for one.
+    pub fn update<E: From<Error>>(
+        &mut self,
+        label: &str,
+        body: impl FnOnce() -> Result<(), E>,
+    ) -> Result<(), E> {
+        capturing::refuse_on_any_device(ACTION)?;
+        self.check_undamaged()?;
+        let Some(labelled) = self.labelled.as_mut().filter(|l| l.labels.contains_key(label)) else {
+            let known = Vec::from_iter(self.labelled.iter().flat_map(|l| l.labels.keys()));
+            return Err(refusal(label, format!("the graph's labels are {known:?}")).into());
+        };
+        let executable = &mut self.executable;
+        let capture = Capture::new(Purpose::Update(Mutex::default()), executable.reports.clone());
+        let guard = CaptureGuard::new(&executable.device, &capture)?;
+        body()?;
+        drop(guard);
+        let Some(Capture { purpose: Purpose::Update(launches), replays }) =
+            Arc::into_inner(capture)
+        else {
+            unreachable!("no stream holds the capture of an update")
+        };
+        let changes = labelled.pair_up(label, launches.into_inner())?;
+
+        executable.reports = replays.into_inner();
+        let has_moved = labelled.take_uses(&changes);
+        if has_moved {
+            self.buffers = buffers_of(&labelled.steps);
+            *self.last_replay.get_mut() = u64::MAX;
+        }
+        let applied = labelled.apply(executable, &changes, has_moved);
+        Ok(applied.inspect_err(|error| self.damage = Some(error.clone()))?)
+    }
+}
+
+fn refusal(label: &str, reason: String) -> Error {
+    Error::invalid_argument(format!("update the launches labelled {label:?}"), reason)
+}
+
+impl Labelled {
+    /// Returns each launch with the index of the step that it replaces, if they all match.
+    fn pair_up(
+        &self,
+        label: &str,
+        launches: Vec<Replacement>,
+    ) -> Result<Vec<(usize, Replacement)>> {
+        let indices = &self.labels[label];
+        for (number, (&index, new)) in (1..).zip(indices.iter().zip(&launches)) {
+            let (old, new) =
+                (self.steps[index].launch.expect("only launches have labels"), new.kind);
+            let (was, is) = (old.name, new.name);
+            let reason = if was != is {
+                format!("launch {number} was captured as `{was}`, and is now `{is}`")
+            } else if old != new {
+                format!("launch {number} is of another handle of `{was}` than was captured")
+            } else {
+                continue;
+            };
+            return Err(refusal(label, format!("{reason}; capture again to change a kernel")));
+        }
+        if launches.len() != indices.len() {
+            let (had, made) = (indices.len(), launches.len());
+            return Err(refusal(label, format!("the graph has {had}, and the update made {made}")));
+        }
+        Ok(indices.iter().copied().zip(launches).collect())
+    }
+
+    /// Gives the steps their new buffers, and returns whether any differs from before.
+    fn take_uses(&mut self, changes: &[(usize, Replacement)]) -> bool {
+        let identity = |used: &HeldUse| (used.allocation.as_ptr(), used.extent());
+        let mut has_moved = false;
+        for (index, Replacement { uses, .. }) in changes {
+            let old = std::mem::replace(&mut self.steps[*index].uses, uses.clone());
+            has_moved |= !old.iter().map(identity).eq(uses.iter().map(identity));
+        }
+        has_moved
+    }
+
+    /// Tells the driver. The graph is changed in place where it can be, and else is made again.
+    fn apply(
+        &mut self,
+        executable: &mut Executable,
+        changes: &[(usize, Replacement)],
+        has_moved: bool,
+    ) -> Result<()> {
+        let Self { steps, schedule, .. } = self;
+        let linked = if has_moved { schedule.reorder(|i| steps[i].extents()) } else { Vec::new() };
+        let context = &executable.device.context;
+        executable.updates = executable.updates.saturating_add(changes.len());
+        let in_place =
+            linked.is_empty() && executable.updates <= context.driver().graph_limits().updates;
+        context.call(&ACTION, |driver| {
+            for (index, replacement) in changes {
+                let node = self.steps[*index].tails[0];
+                // SAFETY: the node is a launch of this kernel, and its maker vouched for the new one.
+                with_launch(replacement, |launch| unsafe {
+                    driver.set_launch(self.recording.handle, node, launch)?;
+                    if in_place {
+                        driver.update_launch(executable.handle, node, launch)
+                    } else {
+                        Ok(())
+                    }
+                })?;
+            }
+            // SAFETY: `call` makes the device current.
+            unsafe { self.link(driver, &linked) }
+        })?;
+        if !in_place {
+            let Executable { device, replays, reports, steps, .. } = &*executable;
+            *executable =
+                Executable::new(device, &self.recording, *steps, replays.clone(), reports.clone())?;
+        }
+        Ok(())
+    }
+
+    /// Makes each of these steps wait for the one before it. Neither is a barrier, so each is one
+    /// line of nodes.
+    ///
+    /// # Safety
+    ///
+    /// The device must be current.
+    unsafe fn link(&self, driver: &dyn Driver, indices: &[usize]) -> DriverResult {
+        if indices.is_empty() {
+            return Ok(());
+        }
+        let recording = self.recording.handle;
+        let tails: HashSet<&NodeHandle> = self.steps.iter().flat_map(|step| &step.tails).collect();
+        for &index in indices {
+            let (previous, step) = (&self.steps[index - 1], &self.steps[index]);
+            let mut head = step.tails[0];
+            while step.launch.is_none()
+                // SAFETY: the node is a copy or a fill of the recording.
+                && let Some(node) = unsafe { driver.only_dependency(recording, head) }?
+                && !tails.contains(&node)
+            {
+                head = node;
+            }
+            // SAFETY: the schedule links only a step that does not follow the one before it yet.
+            unsafe { driver.add_dependency(recording, previous.tails[0], head) }?;
+        }
+        Ok(())
+    }
+}
+
+fn with_launch<T>(replacement: &Replacement, then: impl FnOnce(&Launch) -> T) -> T {
+    let Replacement { kind, blocks, threads, shared_bytes, ref args, .. } = *replacement;
+    let mut args = Vec::from_iter(args.iter().map(|arg| arg.as_ptr().cast::<c_void>().cast_mut()));
+    then(&Launch {
+        function: kind.function,
+        blocks,
+        threads,
+        shared_bytes,
+        args: args.as_mut_ptr(),
+    })
+}

@@ -1,0 +1,80 @@
+//! A launch that a capture takes in place of its stream.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use simt_image::{Target, has_dependent_launch};
+use smallvec::SmallVec;
+
+use super::{Function, Module, Shape};
+use crate::Result;
+use crate::driver::{DriverResult, StreamHandle};
+use crate::enqueue::{Capture, HeldUse, LaunchKind, Purpose, Replacement};
+use crate::memory::Use;
+
+impl Function {
+    /// Gives the capture a launch that is within the limits. `call` enqueues it with these arguments.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[cold]
+    pub(super) unsafe fn capture(
+        &self,
+        capture: &Capture,
+        shape: &Shape<'_>,
+        args: &[*mut c_void],
+        uses: &[Use<'_>],
+        call: impl FnOnce(&mut [*mut c_void], StreamHandle) -> DriverResult,
+    ) -> Result<()> {
+        let (code, device, work) = (&*self.code, self.device(), self.work(shape));
+        device.check_buffers(uses)?;
+        let _bound = device.bind_for(&work)?;
+        let add = |reporter| capture.replays.lock().add(reporter, device, uses.len());
+        let mut hidden = code.reporter().map(add).transpose()?;
+        let mut args = SmallVec::<[_; 32]>::from_slice(args);
+        args.extend(hidden.as_mut().map(|value| std::ptr::from_mut(value).cast()));
+        match &capture.purpose {
+            Purpose::Record(recorder) => {
+                let module = code.module.as_ref().map(|module| &module.loaded);
+                recorder.add(uses, Some(self.kind()), module, |stream| {
+                    call(&mut args, stream).map_err(|failure| device.context.error(code, failure))
+                })
+            }
+            Purpose::Update(replacements) => {
+                let unreadable = "an update needs an image whose parameters can be read";
+                let params = self.params().ok_or_else(|| self.refuse(unreadable.to_owned()))?;
+                let sizes = params.iter().map(|param| param.size).chain([size_of::<u64>()]);
+                let copy = |(&arg, size): (&*mut c_void, usize)| {
+                    // SAFETY: each argument has its parameter's size, and a hidden one is a `u64`.
+                    unsafe { std::slice::from_raw_parts(arg.cast::<MaybeUninit<u8>>(), size) }
+                        .into()
+                };
+                replacements.lock().push(Replacement {
+                    kind: self.kind(),
+                    blocks: shape.blocks,
+                    threads: shape.threads,
+                    shared_bytes: shape.shared_bytes,
+                    args: args.iter().zip(sizes).map(copy).collect(),
+                    uses: HeldUse::all(uses),
+                });
+                Ok(())
+            }
+        }
+    }
+
+    fn kind(&self) -> LaunchKind {
+        let Self { ref code, cooperative, cluster, is_tracked, waits_for_dependencies } = *self;
+        // `simt-build` begins each Rust kernel with the wait, for every target that has one.
+        let waits = waits_for_dependencies || code.reporter().is_some();
+        let is_new_enough = |module: &Module| {
+            module.target().parse::<Target>().is_ok_and(|target| has_dependent_launch(&target))
+        };
+        let starts_early = waits
+            && !cooperative
+            && code.device.context.driver().graph_limits().has_dependent_launch
+            && code.module.as_deref().is_some_and(is_new_enough);
+        let (name, function) = (*code.name, code.handle);
+        LaunchKind { name, function, cooperative, cluster, is_tracked, starts_early }
+    }
+}
