@@ -14,20 +14,21 @@ use core::panic::Location;
 pub use kernel::Arguments;
 pub use kernel::{HostGlobal, HostKernel, KernelDetails};
 pub use thread::{
-    BlockThread, HostThread, WarpValues, exchange, seems_to_spin, sync_threads_voting,
+    BlockThread, HostThread, WarpValues, exchange, exchange_tags, seems_to_spin,
+    sync_threads_voting,
 };
 
 use crate::Dim3;
 
 /// The version of everything in this module. The back end refuses code built for another.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// The most threads that a warp may have.
 pub const MAX_WARP_SIZE: usize = 64;
 
 /// Runs the threads of a block one after another, x fastest, starting with `first`. It returns
 /// after the block's last thread, or as soon as a thread that has waited (see [`HostServices`])
-/// ends: the back end has by then started the later threads on other stacks.
+/// ends: the back end starts the later threads on other stacks.
 ///
 /// `args` holds the arguments where [`HostKernel::params`] says, at any alignment. A block stays
 /// on one host thread, which runs no other block meanwhile. When a launch fails, the threads that
@@ -70,7 +71,7 @@ pub struct HostBlock {
 }
 
 /// The calls from a kernel to the back end. `rank` is the caller's position in its block, counted
-/// with x fastest. A thread has *waited* once it has called `barrier`, `exchange` or `pause`.
+/// with x fastest. A thread has *waited* once it has called any of the first four.
 /// Nobody waits for a thread that has ended.
 #[derive(Debug)]
 #[repr(C)]
@@ -82,19 +83,29 @@ pub struct HostServices {
         site: Site,
         vote: bool,
     ) -> Votes,
-    /// Waits until the warp's lanes in `mask` have each offered a value, and returns them all;
-    /// read them before waiting again. A mask of 0 means the lanes that come to `site` together
-    /// with the same `claim`, which is otherwise ignored.
+    /// Waits until the lanes in the mask have each offered a value, and returns them all; read them
+    /// before waiting again. The result may also cover other lanes, which met at the same time.
     pub exchange: unsafe extern "C-unwind" fn(
         context: *mut c_void,
         rank: u32,
-        site: Site,
-        mask: u64,
-        value: u64,
-        claim: Claim,
+        exchange: *const Exchange,
     ) -> *const WarpValues,
-    /// Lets the block's other threads run, for a loop that spins until one of them acts.
-    pub pause: unsafe extern "C-unwind" fn(context: *mut c_void, rank: u32),
+    /// Waits until no lane of the warp can still get as far as the caller, and returns the lanes
+    /// that have got exactly as far. `progress` has `len` levels.
+    pub converge: unsafe extern "C-unwind" fn(
+        context: *mut c_void,
+        rank: u32,
+        progress: *const Level,
+        len: usize,
+    ) -> u64,
+    /// Lets the block's other threads run, for a loop that spins until one of them acts. A thread
+    /// that keeps no track of its progress passes no levels, at an address that is not null.
+    pub pause: unsafe extern "C-unwind" fn(
+        context: *mut c_void,
+        rank: u32,
+        progress: *const Level,
+        len: usize,
+    ),
     /// The block's static shared variable that `key` and the layout name, not initialised.
     pub shared: unsafe extern "C-unwind" fn(
         context: *mut c_void,
@@ -112,19 +123,38 @@ pub struct HostServices {
     ) -> !,
 }
 
-/// What an exchange with a mask of 0 suggests about the rest of its warp.
+/// One lane's part in a shuffle, a vote or the like.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Exchange {
+    /// Where the lane is.
+    pub site: Site,
+    /// The lanes that take part, of which the caller is one.
+    pub mask: u64,
+    /// What the lane offers.
+    pub value: u64,
+    /// What sort of call it is. Lanes meet if they pass the same.
+    pub kind: u32,
+}
+
+impl Exchange {
+    /// The kind whose lanes must also be at the same site. The lanes of any other may be anywhere.
+    pub const AT_ONE_SITE: u32 = 0;
+    /// The kind that meets any other. Its lanes tell by the values whether all make the same call.
+    pub const TAGGED: u32 = u32::MAX;
+}
+
+/// Where a thread is in one of the functions, loops and conditional expressions that it is in.
 ///
-/// When a warp's lanes wait at several such exchanges, those that are still in a branch must go
-/// first. The back end cannot see branches, so it takes the least claim, then the earliest line.
+/// A thread's *progress* is its levels, outermost first. Of two lanes, the one whose progress
+/// compares as less is behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(u32)]
-pub enum Claim {
-    /// The exchange suggests nothing, as for `__activemask`.
-    Active,
-    /// HIP's functions without a mask. They need the whole warp on NVIDIA, but not on AMD.
-    Unmasked,
-    /// CUDA's full mask in a warp of 64. Code for warps of 32 may call with only half of it.
-    FullMask,
+#[repr(C)]
+pub struct Level {
+    /// The number of its statement or operand. Later ones have greater numbers.
+    pub place: u32,
+    /// The calls and the turns of a loop that it has finished there.
+    pub steps: u32,
 }
 
 /// A place in a kernel's source.

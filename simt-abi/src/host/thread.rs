@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::ops::Deref;
 
-use super::{Claim, HostBlock, MAX_WARP_SIZE, Site, Votes};
+use super::{Exchange, HostBlock, MAX_WARP_SIZE, Site, Votes};
 use crate::{Dim3, Pod};
 
 /// The position of one thread of a host kernel in its launch.
@@ -187,7 +187,7 @@ impl BlockThread<'_> {
         let HostBlock { services, context, .. } = *self.block;
         self.has_waited.set(true);
         // SAFETY: as in `sync_threads_voting`.
-        unsafe { (services.pause)(context, self.rank()) }
+        unsafe { (services.pause)(context, self.rank(), [].as_ptr(), 0) }
     }
 
     /// Ends the launch with a fault, as a failed `assert` does on a GPU. Unlike a panic, it also
@@ -224,14 +224,28 @@ pub fn sync_threads_voting(thread: &BlockThread<'_>, vote: bool) -> Votes {
     unsafe { (services.barrier)(context, thread.rank(), Site::caller(), vote) }
 }
 
-/// Offers `value` to the warp's lanes in `mask`, and waits for theirs. `u64::MAX` is the whole
-/// warp, and 0 is the lanes that come here together. Shuffles and votes are made of this.
+/// Offers `value` to the warp's lanes in `mask`, and waits until they come here with theirs.
+/// `u64::MAX` is the whole warp. Shuffles and votes are made of this.
 #[inline]
 #[track_caller]
 pub fn exchange(thread: &BlockThread<'_>, mask: u64, value: u64) -> WarpValues {
+    exchange_of_kind(thread, mask, value, Exchange::AT_ONE_SITE)
+}
+
+/// As [`exchange`] with the whole warp, whose other lanes may be at any exchange.
+#[inline]
+#[track_caller]
+pub fn exchange_tags(thread: &BlockThread<'_>, tag: u64) -> WarpValues {
+    exchange_of_kind(thread, u64::MAX, tag, Exchange::TAGGED)
+}
+
+#[inline]
+#[track_caller]
+fn exchange_of_kind(thread: &BlockThread<'_>, mask: u64, value: u64, kind: u32) -> WarpValues {
     let HostBlock { services, context, .. } = *thread.block;
     thread.has_waited.set(true);
-    let site = Site::caller();
+    let exchange = Exchange { site: Site::caller(), mask, value, kind };
     // SAFETY: as in `sync_threads_voting`; the values are copied before the next wait.
-    unsafe { *(services.exchange)(context, thread.rank(), site, mask, value, Claim::Active) }
+    let warp = unsafe { &*(services.exchange)(context, thread.rank(), &exchange) };
+    WarpValues { lanes: warp.lanes & mask, ballot: warp.ballot & mask, values: warp.values }
 }

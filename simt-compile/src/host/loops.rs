@@ -4,19 +4,18 @@
 //! compiler's own atomics call nothing. In a source that has either, each loop that does not
 //! plainly count calls `note_turn`. Other sources are left as they are.
 
-use std::ops::Range;
-
+use super::code::{Edit, Origin};
 use crate::Token;
 
 const TURN: &str = "::simt_host::note_turn()";
 
 /// Returns the edits to the loops whose keyword is the user's. Their other tokens may come from
 /// a macro of the system's.
-pub fn edits(code: &[Token<'_>], is_users: &[bool]) -> Vec<(Range<usize>, String)> {
+pub fn edits(code: &[Token<'_>], origins: &[Origin]) -> Vec<Edit> {
     let is_unseen = |word: &str| {
         word == "volatile" || word.starts_with("__atomic_") || word.starts_with("__sync_")
     };
-    if !code.iter().zip(is_users).any(|(token, &is_users)| is_users && is_unseen(token.text)) {
+    if !(0..code.len()).any(|at| origins[at] == Origin::User && is_unseen(code[at].text)) {
         return Vec::new();
     }
     let text = |at: usize| code.get(at).map_or("", |token| token.text);
@@ -34,7 +33,7 @@ pub fn edits(code: &[Token<'_>], is_users: &[bool]) -> Vec<(Range<usize>, String
             && open_dos
                 .pop_if(|open| *open == depth && matches!(text(at - 1), ";" | "}"))
                 .is_some();
-        if at < first || !is_users[at] {
+        if at < first || origins[at] != Origin::User {
             continue;
         }
         let whole = token.start..token.end();

@@ -4,10 +4,12 @@
 //! and compiled once. The object is then read, and either linked as a shared library or handed to a
 //! build script.
 
+mod code;
 mod elf;
 mod linked;
 mod loops;
 mod object;
+mod progress;
 mod rewrite;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
@@ -28,6 +30,7 @@ pub use toolchain::SystemCompiler;
 const PRELUDE: &str = concat!(
     include_str!("../dialect/built_in/vector.h"),
     include_str!("prelude/kernel.h"),
+    include_str!("prelude/progress.h"),
     include_str!("prelude/runtime.h"),
     include_str!("prelude/sync.h"),
     include_str!("../warp/lanes.h"),
@@ -39,10 +42,16 @@ const PRELUDE: &str = concat!(
 /// Stands for this module's own code in the cache's key.
 const CODE_HASH: u64 = crate::key::hash_of_files![
     "mod.rs",
+    "code.rs",
     "elf.rs",
     "linked.rs",
     "loops.rs",
     "object.rs",
+    "progress/mod.rs",
+    "progress/callers.rs",
+    "progress/expressions.rs",
+    "progress/statements.rs",
+    "progress/syntax.rs",
     "rewrite.rs",
     "toolchain.rs"
 ] ^ crate::key::code_hash(&[SOURCE]);

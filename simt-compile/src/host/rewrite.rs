@@ -8,8 +8,10 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::code::{Code, Edit, Origin, marked_file};
+use super::{loops, progress};
 use crate::unportable::ASSEMBLY_MARK;
-use crate::{Token, TokenKind, tokens};
+use crate::{Token, TokenKind};
 
 /// The name of each kernel's descriptor.
 pub const DESCRIPTOR: &str = "simt_descriptor";
@@ -21,40 +23,31 @@ const NOT_NAMES: [&str; 6] =
     ["__attribute__", "__launch_bounds__", "alignas", "decltype", "noexcept", "throw"];
 
 pub fn to_plain_cpp(text: &str) -> String {
-    let mut rewriter = Rewriter::default();
-    let all = tokens(text);
-    let (mut in_system_header, mut in_dialect, mut is_users) = (false, false, Vec::new());
-    for line in all.chunk_by(|a, b| a.in_directive == b.in_directive && !opens_directive(b)) {
-        let words: Vec<_> = line.iter().take(6).map(|token| token.text).collect();
-        if !line[0].in_directive {
-            is_users.resize(is_users.len() + line.len(), !(in_system_header || in_dialect));
-        }
-        match words[..] {
-            _ if !line[0].in_directive => rewriter.code.extend(line.iter().map(|&token| {
-                // The system's headers label functions with `asm`, which is none of our business.
-                if in_system_header && is_asm(token.text) {
-                    Token { text: "", ..token }
-                } else {
-                    token
-                }
-            })),
+    let code = Code::read(text);
+    match progress::edits(&code) {
+        edits if edits.is_empty() => rewrite(&code),
+        edits => rewrite(&Code::read(&code.edited(edits))),
+    }
+}
+
+fn rewrite(code: &Code<'_>) -> String {
+    let mut edits = loops::edits(&code.tokens, &code.origins);
+    for directive in &code.directives {
+        match &directive[..] {
             // Its count may be a macro, which not every preprocessor expands there.
-            [_, "pragma", "unroll" | "nounroll", ..] => {
-                rewriter.edits.push((line[0].start..line[line.len() - 1].end(), String::new()));
+            [hash, Token { text: "pragma", .. }, Token { text: "unroll" | "nounroll", .. }, ..] => {
+                edits.push((hash.start..directive[directive.len() - 1].end(), String::new()));
             }
-            [_, _, file, ref flags @ ..] if line[1].kind == TokenKind::Literal => {
-                in_system_header = flags.contains(&"3");
-                in_dialect = file.starts_with("\"<simt") || file.contains("/include/simt_");
-                if file.contains('\\') {
-                    rewriter.edits.push((line[2].start..line[2].end(), unescape_accents(file)));
-                }
+            _ => {
+                let file = marked_file(directive).filter(|file| file.text.contains('\\'));
+                edits
+                    .extend(file.map(|file| (file.start..file.end(), unescape_accents(file.text))));
             }
-            _ => {}
         }
     }
-    rewriter.edits.extend(super::loops::edits(&rewriter.code, &is_users));
-    rewriter.find_edits();
-    rewriter.apply(text)
+    let mut rewriter = Rewriter { code: &code.tokens, edits, dynamic_shared: Vec::new() };
+    rewriter.find_edits(&code.origins);
+    code.edited(rewriter.edits)
 }
 
 /// Clang writes the bytes of an accent in a line marker as octal escapes, and refuses to read those.
@@ -79,47 +72,30 @@ fn unescape_accents(literal: &str) -> String {
     }
 }
 
-fn opens_directive(token: &Token<'_>) -> bool {
-    token.kind == TokenKind::Directive
-}
-
 fn is_asm(word: &str) -> bool {
     matches!(word, "asm" | "__asm" | "__asm__")
 }
 
-#[derive(Default)]
 struct Rewriter<'a> {
     /// The tokens outside directives. The methods speak of them by index.
-    code: Vec<Token<'a>>,
-    edits: Vec<(Range<usize>, String)>,
+    code: &'a [Token<'a>],
+    edits: Vec<Edit>,
     /// The scope and name of each `extern __shared__` variable so far.
     dynamic_shared: Vec<(Option<usize>, &'a str)>,
 }
 
 impl Rewriter<'_> {
-    fn find_edits(&mut self) {
-        for at in 0..self.code.len() {
+    fn find_edits(&mut self, origins: &[Origin]) {
+        for (at, &origin) in origins.iter().enumerate() {
             match self.text(at) {
                 "__global__" => self.kernel(at),
                 "__shared__" => self.shared(at),
                 "__launch_bounds__" => self.erase(at..=self.closer(at + 1).unwrap_or(at)),
-                word if is_asm(word) => self.assembly(at),
+                // The system's headers label functions with `asm`, which is none of our business.
+                word if is_asm(word) && origin != Origin::System => self.assembly(at),
                 _ => {}
             }
         }
-    }
-
-    fn apply(mut self, text: &str) -> String {
-        self.edits.sort_by_key(|(range, _)| (range.start, range.end));
-        let (mut result, mut done) = (String::with_capacity(text.len()), 0);
-        for (range, replacement) in self.edits {
-            // Edits overlap only in code that is wrong anyway.
-            if let Some(kept) = text.get(done..range.start) {
-                result.extend([kept, &replacement]);
-                done = range.end;
-            }
-        }
-        result + &text[done..]
     }
 
     fn kernel(&mut self, marker: usize) {

@@ -1,6 +1,10 @@
 //! Runs a kernel over a grid: shares the blocks out among host threads, and waits for them.
 
 mod block;
+mod context;
+mod deadlock;
+mod fiber;
+mod schedule;
 mod services;
 mod shared;
 #[cfg(target_os = "linux")]
@@ -10,7 +14,7 @@ mod spin;
 mod stack;
 #[cfg(test)]
 mod tests;
-mod waiting;
+mod warp;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;

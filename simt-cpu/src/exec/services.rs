@@ -1,100 +1,34 @@
 //! The back end's side of [`HostServices`]: what runs on a fiber when its kernel calls back.
 
-use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
-use std::{panic, ptr, thread};
+use std::slice;
 
-use corosensei::Yielder;
-use simt_abi::host::{Cancelled, Claim, HostServices, MAX_WARP_SIZE, Site, Votes, WarpValues};
+use simt_abi::host::{Exchange, HostServices, Level, Site, Votes, WarpValues};
 
-use super::shared::SharedMemory;
-use super::waiting::{Wait, Waiter};
-use super::{MAX_SHARED_BYTES, MAX_THREADS};
+use super::MAX_SHARED_BYTES;
+use super::context::Context;
+use super::deadlock::place;
+use super::warp::Wait;
 
-pub static SERVICES: HostServices = HostServices { barrier, exchange, pause, shared, fail };
-
-const MAX_WARPS: usize = MAX_THREADS as usize / 32;
-
-/// What a block's fibers share with the loop that resumes them. All are on one host thread.
-pub struct Context {
-    /// The yielder of the fiber that is running.
-    pub yielder: Cell<*const Yielder<(), ()>>,
-    /// What the fiber that ran last is waiting for.
-    pub request: Cell<Waiter>,
-    /// Why the fiber that ran last must not resume, with its thread's rank if that is known.
-    pub failure: Cell<Option<(Option<u32>, String)>>,
-    /// Whether any thread of the block has waited.
-    pub has_waited: Cell<bool>,
-    /// Whether any thread has yielded since the spin detector's last sample.
-    pub has_switched: Cell<bool>,
-    /// Whether the launch has failed, so that a fiber is resumed only to unwind.
-    pub is_cancelled: Cell<bool>,
-    pub votes: Cell<Votes>,
-    pub warp_size: Cell<u32>,
-    pub warps: Box<[RefCell<WarpValues>]>,
-    pub shared: SharedMemory,
-}
-
-impl Context {
-    pub fn new() -> Self {
-        let values = WarpValues { lanes: 0, ballot: 0, values: [0; MAX_WARP_SIZE] };
-        Self {
-            yielder: Cell::new(ptr::null()),
-            request: Cell::new(Waiter::ENDED),
-            failure: Cell::new(None),
-            has_waited: Cell::new(false),
-            has_switched: Cell::new(false),
-            is_cancelled: Cell::new(false),
-            votes: Cell::default(),
-            warp_size: Cell::new(32),
-            warps: vec![RefCell::new(values); MAX_WARPS].into(),
-            shared: SharedMemory::default(),
-        }
-    }
-
-    #[inline(always)]
-    fn suspend(&self) {
-        let yielder = self.yielder.get();
-        // SAFETY: services run on a fiber, which stored its own yielder when it last got control.
-        unsafe { (*yielder).suspend(()) };
-        self.yielder.set(yielder);
-        self.has_switched.set(true);
-        if self.is_cancelled.get() {
-            unwind();
-        }
-    }
-
-    #[inline(always)]
-    fn wait(&self, rank: u32, site: Site, wait: Wait) {
-        self.request.set(Waiter { rank, site, wait });
-        self.suspend();
-    }
-
-    fn fail(&self, rank: Option<u32>, message: String) -> ! {
-        self.failure.set(Some((rank, message)));
-        loop {
-            self.suspend();
-        }
-    }
-}
-
-/// Unwinds the running fiber. If it is unwinding already, then a destructor is waiting, and goes on.
-#[cold]
-fn unwind() {
-    if !thread::panicking() {
-        panic::resume_unwind(Box::new(Cancelled));
-    }
-}
-
-// SAFETY: its pointers mean something only while a runner holds it, and a runner stays on a thread.
-unsafe impl Send for Context {}
+pub static SERVICES: HostServices =
+    HostServices { barrier, exchange, converge, pause, shared, fail };
 
 /// # Safety
 ///
 /// `context` must be that of the block that is running on this thread, as the ABI demands.
+#[inline(always)]
 unsafe fn running<'a>(context: *mut c_void) -> &'a Context {
     // SAFETY: the runner put a `Context` there, and keeps it for as long as its fibers.
     unsafe { &*context.cast() }
+}
+
+/// # Safety
+///
+/// As for [`running`] and [`Context::wait`].
+#[inline(always)]
+unsafe fn wait_in_warp(context: *mut c_void, rank: u32, wait: Wait<'static>) {
+    // SAFETY: the caller says so.
+    unsafe { running(context).wait(rank, |schedule| schedule.wait_in_warp(rank, wait)) }
 }
 
 unsafe extern "C-unwind" fn barrier(
@@ -103,29 +37,46 @@ unsafe extern "C-unwind" fn barrier(
     site: Site,
     vote: bool,
 ) -> Votes {
-    // SAFETY: the kernel passes its block's context.
-    let context = unsafe { running(context) };
-    context.wait(rank, site, Wait::Barrier { vote });
-    context.votes.get()
+    // SAFETY: the kernel passes its block's context and its own rank.
+    unsafe {
+        running(context).wait(rank, |schedule| schedule.wait_at_barrier(rank, site, vote));
+        running(context).schedule(|schedule| schedule.votes)
+    }
 }
 
 unsafe extern "C-unwind" fn exchange(
     context: *mut c_void,
     rank: u32,
-    site: Site,
-    mask: u64,
-    value: u64,
-    claim: Claim,
+    exchange: *const Exchange,
 ) -> *const WarpValues {
-    // SAFETY: the kernel passes its block's context.
-    let context = unsafe { running(context) };
-    context.wait(rank, site, Wait::Exchange { mask, value, claim });
-    context.warps[(rank >> context.warp_size.get().trailing_zeros()) as usize].as_ptr()
+    // SAFETY: as in `barrier`, and the exchange lasts for this call.
+    unsafe {
+        wait_in_warp(context, rank, Wait::Exchange(&*exchange));
+        running(context).values.get()
+    }
 }
 
-unsafe extern "C-unwind" fn pause(context: *mut c_void, rank: u32) {
-    // SAFETY: the kernel passes its block's context.
-    unsafe { running(context) }.wait(rank, Site::caller(), Wait::Pause);
+unsafe extern "C-unwind" fn converge(
+    context: *mut c_void,
+    rank: u32,
+    progress: *const Level,
+    len: usize,
+) -> u64 {
+    // SAFETY: as in `barrier`, and the levels last for this call.
+    unsafe {
+        wait_in_warp(context, rank, Wait::Converge(slice::from_raw_parts(progress, len)));
+        (*running(context).values.get()).lanes
+    }
+}
+
+unsafe extern "C-unwind" fn pause(
+    context: *mut c_void,
+    rank: u32,
+    progress: *const Level,
+    len: usize,
+) {
+    // SAFETY: as in `converge`.
+    unsafe { wait_in_warp(context, rank, Wait::Pause(slice::from_raw_parts(progress, len))) }
 }
 
 unsafe extern "C-unwind" fn shared(
@@ -154,7 +105,7 @@ unsafe extern "C-unwind" fn fail(
 ) -> ! {
     // SAFETY: the kernel passes its block's context, a site, and a message of that length.
     unsafe {
-        let (place, text) = (super::waiting::place(site), std::slice::from_raw_parts(message, len));
+        let (place, text) = (place(site), slice::from_raw_parts(message, len));
         let message = format!("{place}: {}", String::from_utf8_lossy(text));
         drop(place);
         running(context).fail(Some(rank), message)

@@ -14,7 +14,7 @@ use std::{fmt, mem, ptr};
 use simt_abi::Dim3;
 use simt_abi::host::HostBlock;
 
-use super::services::Context;
+use super::context::Context;
 use super::{Call, spin, stack, volume};
 
 /// The timer's signal. It is ignored by default, and debuggers do not stop for it.
@@ -154,7 +154,7 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, state: *m
             let (context, address) = (&*running.context, (*info).si_addr().addr());
             match signal {
                 libc::SIGSEGV if context.shared.absorb_fault(address) => return,
-                libc::SIGSEGV if stack::is_guard(context.yielder.get().addr(), address) => {
+                libc::SIGSEGV if stack::is_guard(context.fibers.stack_top(), address) => {
                     running.report("failed", &stack::Overflow);
                 }
                 libc::SIGFPE => running.report(
@@ -204,7 +204,7 @@ impl Running {
             let HostBlock { block_idx, block_dim, .. } = self.block.read_volatile();
             if context.has_switched.replace(false) || volume(block_dim) == 1 {
                 spins.restart();
-            } else if let Some(hash) = spin::hash(state, context.yielder.get().addr(), block_idx)
+            } else if let Some(hash) = spin::hash(state, context.fibers.stack_top(), block_idx)
                 && spins.is_stuck_after(hash)
                 && !(*self.call).has_warned_of_spin.swap(true, Relaxed)
             {

@@ -49,7 +49,9 @@ mod unix {
 
     /// A whole number of pages of any size in use.
     const GUARD_BYTES: usize = 64 << 10;
-    const MAPPED_BYTES: usize = GUARD_BYTES + super::STACK_BYTES;
+    /// An odd number of small pages. The tops of neighbouring stacks would otherwise fall in a few
+    /// sets of the processor's cache of pages, and each switch would miss it.
+    const MAPPED_BYTES: usize = GUARD_BYTES + super::STACK_BYTES + 4096;
 
     /// A guard made by `mprotect` costs two of the 65,530 mappings that Linux allows a process, and
     /// 32 cores with blocks of 1,024 would take them all. Stacks beyond this many are only

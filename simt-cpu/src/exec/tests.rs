@@ -118,13 +118,21 @@ fn lanes_with_different_masks_exchange_apart() {
 }
 
 #[test]
-fn lanes_without_a_mask_meet_again_after_a_branch_or_a_pause() {
+fn lanes_that_spin_on_votes_let_other_lanes_and_warps_run() {
+    static FLAGS: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
     let kernel = each_thread!(|thread| {
-        let inside = if thread.lane() >= 24 { exchange(thread, 0, 0).lanes } else { 0 };
-        (0..thread.lane() % 3).for_each(|_| thread.pause());
-        inside << 32 | exchange(thread, 0, 0).lanes
+        let mask = if thread.lane() < 16 { 0xffff } else { 0xffff_0000 };
+        match thread.rank() / 16 {
+            0 => while exchange(thread, mask, FLAGS[0].load(SeqCst)).ballot != mask {},
+            1 => {
+                while exchange(thread, mask, FLAGS[1].load(SeqCst)).ballot != mask {}
+                FLAGS[0].store(1, SeqCst);
+            }
+            _ => FLAGS[1].store(thread.ballot(true), SeqCst),
+        }
+        1
     });
-    expect(kernel, grid(1, 32), |lane| 0xffff_ffff | if lane >= 24 { 0xff << 56 } else { 0 });
+    expect(kernel, grid(1, 64), |_| 1);
 }
 
 #[test]
@@ -183,6 +191,20 @@ fn a_shuffle_that_part_of_the_warp_skips_is_reported() {
     });
     let fault = run(kernel, grid(1, 32)).unwrap_err();
     assert!(fault.contains("for the lanes 0xffffffffffffffff; thread 16 and 15 more"), "{fault}");
+}
+
+#[test]
+fn a_shuffle_in_a_branch_does_not_meet_the_one_after_it() {
+    const LINE: u32 = line!();
+    let kernel = each_thread!(|thread| {
+        let inside = if thread.lane() < 16 { thread.shuffle(1, 0) } else { 0 };
+        thread.shuffle(inside, 0)
+    });
+    let fault = run(kernel, grid(1, 32)).unwrap_err();
+    for (first, line) in [(0, LINE + 2), (16, LINE + 3)] {
+        let place = format!("thread {first} and 15 more wait at {}:{line} ", file!());
+        assert!(fault.contains(&place), "{fault}");
+    }
 }
 
 #[test]

@@ -232,7 +232,6 @@ pub(crate) fn shuffle(mut word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32>
 
 /// Returns what each live lane of the warp passes, unless there is no launch.
 #[inline]
-#[track_caller]
 fn exchange(value: u64) -> Option<WarpValues> {
     let (thread, _resume) = waiting()?;
     Some(simt_abi::host::exchange(thread, u64::MAX, value))
@@ -242,7 +241,8 @@ fn exchange(value: u64) -> Option<WarpValues> {
 #[track_caller]
 pub(crate) fn meet(tag: u64) -> u64 {
     // Once a launch has failed, a destructor's exchanges return at once, with stale values.
-    let met = exchange(tag).filter(|_| !std::thread::panicking());
+    let met = waiting().map(|(thread, _resume)| simt_abi::host::exchange_tags(thread, tag));
+    let met = met.filter(|_| !std::thread::panicking());
     let Some(WarpValues { lanes, values, .. }) = met else { return 1 << lane() };
     let (mut left, mut is_same) = (lanes, true);
     while left != 0 {

@@ -25,13 +25,14 @@ typedef decltype(sizeof 0) usize;
 struct Site { const char* file; unsigned line; };
 struct Votes { unsigned yes, no; };
 struct WarpValues { u64 lanes, ballot, values[64]; };
-enum class Claim : unsigned { Active, Unmasked, FullMask };
+struct Exchange { Site site; u64 mask, value; unsigned kind; };
+struct Level { unsigned place, steps; };
 
 struct Services {
     Votes (*barrier)(void* context, unsigned rank, Site site, bool vote);
-    const WarpValues* (*exchange)(
-        void* context, unsigned rank, Site site, u64 mask, u64 value, Claim claim);
-    void (*pause)(void* context, unsigned rank);
+    const WarpValues* (*exchange)(void* context, unsigned rank, const Exchange* exchange);
+    u64 (*converge)(void* context, unsigned rank, const Level* progress, usize len);
+    void (*pause)(void* context, unsigned rank, const Level* progress, usize len);
     void* (*shared)(void* context, usize key, usize bytes, usize align);
     void (*fail)(void* context, unsigned rank, Site site, const char* message, usize len);
 };
@@ -52,8 +53,10 @@ struct Block {
 static __thread uint3 threadIdx, blockIdx;
 static __thread dim3 blockDim, gridDim;
 static __thread const Block* block;
+static __thread void* context;
 static __thread bool has_waited;
-static __thread unsigned steps_alone;
+static __thread unsigned rank, steps_alone;
+static __thread struct Frame* frame;
 
 #ifdef SIMT_WARP_SIZE
 constexpr int FIXED_WARP_SIZE = SIMT_WARP_SIZE, warpSize = SIMT_WARP_SIZE;
@@ -68,39 +71,26 @@ constexpr Site here(const char* file = __builtin_FILE(), unsigned line = __built
     return {file, line};
 }
 
-SIMT_INLINE unsigned rank() {
-    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-}
-
-// Lives across a wait, during which the block's other threads run on this host thread.
+// Lives across a wait, during which the block's other threads run on this host thread. The context stays
+// the same; setting it again lets the compiler keep it at hand for the next wait.
 struct Waiting {
-    uint3 own = threadIdx;
-    SIMT_INLINE ~Waiting() { threadIdx = own, has_waited = true, steps_alone = 0; }
+    uint3 own_index = threadIdx;
+    unsigned own_rank = rank;
+    Frame* own_frame = frame;
+    void* own_context = context;
+    SIMT_INLINE ~Waiting() {
+        threadIdx = own_index, rank = own_rank, frame = own_frame, context = own_context;
+        has_waited = true, steps_alone = 0;
+    }
 };
 
 SIMT_INLINE Votes barrier(Site site, bool vote) {
     Waiting waiting;
-    return block->services->barrier(block->context, rank(), site, vote);
-}
-
-__attribute__((noinline, cold)) inline void pause() {
-    Waiting waiting;
-    block->services->pause(block->context, rank());
-}
-
-// Notes an atomic operation or a fence. After many that changed nothing, the thread is likely to be
-// spinning for another. The rest count for less, since a pause costs the thread a stack of its own.
-SIMT_INLINE void note_step(bool is_idle) {
-    if ((steps_alone += is_idle ? 256 : 1) > 256 * 256) pause();
-}
-
-// `loops.rs` puts this in the loops that may spin on a volatile variable.
-SIMT_INLINE constexpr void note_turn() {
-    if (!__builtin_is_constant_evaluated()) note_step(false);
+    return block->services->barrier(context, rank, site, vote);
 }
 
 [[noreturn]] __attribute__((noinline, cold)) inline void fail(const char* message, Site site) {
-    block->services->fail(block->context, rank(), site, message, __builtin_strlen(message));
+    block->services->fail(context, rank, site, message, __builtin_strlen(message));
     __builtin_unreachable();
 }
 
@@ -114,12 +104,13 @@ template <class Kernel, bool is_small, class... Params>
 SIMT_INLINE void run_threads(const Block* running, uint3 first, Params... args) {
     uint3 extent = running->block_dim, at = running->block_idx;
     if (is_small) at.x &= SMALL_GRID_MASK, extent.x = ((extent.x - 1) & 1023) + 1;
-    block = running, blockIdx = at, set_warp_size(running->warp_size), has_waited = false;
-    blockDim = dim3(extent.x, extent.y, extent.z), gridDim = running->grid_dim;
+    block = running, context = running->context, blockIdx = at, set_warp_size(running->warp_size), has_waited = false;
+    blockDim = dim3(extent.x, extent.y, extent.z), gridDim = running->grid_dim, frame = nullptr;
     unsigned base = is_small && !Kernel::simt_widens_index() ? at.x * extent.x : 0;
     for (unsigned y = first.y, z = first.z; z < extent.z; first.x = 0) {
         for (int x = base + (first.x & 1023), end = base + extent.x; x < end; x++) {
             threadIdx.x = x - base, threadIdx.y = y, threadIdx.z = z, steps_alone = 0;
+            rank = (z * extent.y + y) * extent.x + (x - base);
             Kernel::simt_thread(args...);
             if (has_waited) return;
         }

@@ -1,29 +1,36 @@
 // Shuffles, votes, matches and reductions. Each is one exchange among the lanes of a warp.
 
-SIMT_INLINE unsigned simt_lane() { return simt_host::rank() & (warpSize - 1); }
+SIMT_INLINE unsigned simt_lane() { return simt_host::rank & (warpSize - 1); }
+SIMT_INLINE simt_mask __activemask() { return simt_converged_lanes(); }
 
 namespace simt_host {
-// The lanes that come to a call together, for the functions that take no mask.
-struct Converged {};
+// As on NVIDIA, lanes with one mask meet at calls of one kind, even in different branches.
+enum Kind : unsigned { SYNC = 1, VOTE, MATCH, REDUCE, SHUFFLE, SHUFFLE_up, SHUFFLE_down, SHUFFLE_xor };
 
-SIMT_INLINE const WarpValues& exchange(Site site, Converged, u64 value, Claim claim = Claim::Unmasked) {
+// What the lanes of one exchange offered.
+struct Offers { u64 lanes, ballot; const u64* values; };
+
+SIMT_INLINE Offers exchange_in_warp(Site site, Kind kind, simt_lanes mask, u64 value) {
+#ifndef SIMT_WARP_SIZE
+    // Code for warps of 32 may pass CUDA's full mask with only half of a wider warp.
+    if (warpSize == 64 && mask.is_cudas_full) mask.bits = __activemask();
+#endif
     Waiting waiting;
-    return *block->services->exchange(block->context, rank(), site, 0, value, claim);
+    Exchange exchange = {site, mask.bits, value, kind};
+    const WarpValues& warp = *block->services->exchange(context, rank, &exchange);
+    return {warp.lanes & mask.bits, warp.ballot & mask.bits, warp.values};
 }
 
-SIMT_INLINE const WarpValues& exchange(Site site, simt_lanes mask, u64 value) {
-    // Code for warps of 32 may pass CUDA's full mask with only half of a wider warp.
-    if (warpSize == 64 && mask.is_cudas_full) return exchange(site, Converged(), value, Claim::FullMask);
-    Waiting waiting;
-    return *block->services->exchange(block->context, rank(), site, mask.bits, value, Claim::Unmasked);
+SIMT_INLINE unsigned checked_width(Site site, int width) {
+    if (width <= 0 || (width & (width - 1)) != 0) fail("the width of a shuffle must be a power of two", site);
+    return simt_width(width);
 }
 
 // The value of the lane `source`, or the caller's own if that lane takes no part.
-template <class Mask, class T> SIMT_INLINE T shuffle(Site site, Mask mask, T value, unsigned source) {
+template <class T> SIMT_INLINE T shuffle_in_warp(Site site, Kind kind, simt_lanes mask, T value, unsigned source) {
     static_assert(sizeof(T) <= 8, "a shuffle moves at most 8 bytes");
-    const WarpValues& warp = exchange(site, mask, bit_cast<u64>(value));
-    source &= 63;
-    if (warp.lanes >> source & 1) __builtin_memcpy((void*)&value, &warp.values[source], sizeof(T));
+    Offers offers = exchange_in_warp(site, kind, mask, bit_cast<u64>(value));
+    if (offers.lanes >> source & 1) __builtin_memcpy((void*)&value, &offers.values[source], sizeof(T));
     return value;
 }
 }
@@ -31,11 +38,11 @@ template <class Mask, class T> SIMT_INLINE T shuffle(Site site, Mask mask, T val
 #define SIMT_SHUFFLE(kind, Operand) \
     template <class T> \
     SIMT_INLINE T __shfl##kind##_sync(simt_lanes mask, T value, Operand operand, int width = warpSize, SIMT_SITE) { \
-        return simt_host::shuffle(site, mask, value, simt_source##kind(simt_lane(), simt_distance(operand), simt_width(width))); \
+        unsigned source = simt_source##kind(simt_lane(), simt_distance(operand), simt_host::checked_width(site, width)); \
+        return simt_host::shuffle_in_warp(site, simt_host::SHUFFLE##kind, mask, value, source); \
     } \
     template <class T> SIMT_INLINE T __shfl##kind(T value, Operand operand, int width = warpSize, SIMT_SITE) { \
-        unsigned source = simt_source##kind(simt_lane(), simt_distance(operand), simt_width(width)); \
-        return simt_host::shuffle(site, simt_host::Converged(), value, source); \
+        return __shfl##kind##_sync(__activemask(), value, operand, width, site); \
     }
 SIMT_SHUFFLE(, int)
 SIMT_SHUFFLE(_up, unsigned)
@@ -43,33 +50,28 @@ SIMT_SHUFFLE(_down, unsigned)
 SIMT_SHUFFLE(_xor, int)
 #undef SIMT_SHUFFLE
 
-SIMT_INLINE void __syncwarp(simt_lanes mask = ~0u, SIMT_SITE) { simt_host::exchange(site, mask, 0); }
+SIMT_INLINE void __syncwarp(simt_lanes mask = ~0u, SIMT_SITE) { simt_host::exchange_in_warp(site, simt_host::SYNC, mask, 0); }
 
 SIMT_INLINE simt_mask __ballot_sync(simt_lanes mask, int vote, SIMT_SITE) {
-    return simt_host::exchange(site, mask, vote != 0).ballot;
+    return simt_host::exchange_in_warp(site, simt_host::VOTE, mask, vote != 0).ballot;
 }
 SIMT_INLINE int __any_sync(simt_lanes mask, int vote, SIMT_SITE) { return __ballot_sync(mask, vote, site) != 0; }
 SIMT_INLINE int __all_sync(simt_lanes mask, int vote, SIMT_SITE) { return __ballot_sync(mask, !vote, site) == 0; }
-SIMT_INLINE simt_mask __ballot(int vote, SIMT_SITE) {
-    return simt_host::exchange(site, simt_host::Converged(), vote != 0).ballot;
-}
+SIMT_INLINE simt_mask __ballot(int vote, SIMT_SITE) { return __ballot_sync(__activemask(), vote, site); }
 SIMT_INLINE int __any(int vote, SIMT_SITE) { return __ballot(vote, site) != 0; }
 SIMT_INLINE int __all(int vote, SIMT_SITE) { return __ballot(!vote, site) == 0; }
-SIMT_INLINE simt_mask __activemask(SIMT_SITE) {
-    return simt_host::exchange(site, simt_host::Converged(), 0, simt_host::Claim::Active).lanes;
-}
 
 namespace simt_host {
-inline simt_mask lanes_with(const WarpValues& warp, u64 bits) {
+inline simt_mask lanes_with(Offers offers, u64 bits) {
     simt_mask same = 0;
-    for (int lane = 0; lane < warpSize; lane++) same |= simt_mask(warp.values[lane] == bits) << lane;
-    return same & warp.lanes;
+    for (int lane = 0; lane < warpSize; lane++) same |= simt_mask(offers.values[lane] == bits) << lane;
+    return same & offers.lanes;
 }
 
-template <class T, class Combine> SIMT_INLINE T fold_lanes(const WarpValues& warp, Combine combine) {
-    u64 left = warp.lanes;
-    T total = bit_cast<T>(warp.values[__builtin_ctzll(left)]);
-    while (left &= left - 1) total = combine(total, bit_cast<T>(warp.values[__builtin_ctzll(left)]));
+template <class T, class Combine> SIMT_INLINE T fold_lanes(Offers offers, Combine combine) {
+    u64 left = offers.lanes;
+    T total = bit_cast<T>(offers.values[__builtin_ctzll(left)]);
+    while (left &= left - 1) total = combine(total, bit_cast<T>(offers.values[__builtin_ctzll(left)]));
     return total;
 }
 }
@@ -77,20 +79,20 @@ template <class T, class Combine> SIMT_INLINE T fold_lanes(const WarpValues& war
 // These are templates, so a source's own stand-ins are preferred.
 template <class T> SIMT_INLINE simt_mask __match_any_sync(simt_lanes mask, T value, SIMT_SITE) {
     auto bits = simt_host::bit_cast<simt_host::u64>(+value);
-    return simt_host::lanes_with(simt_host::exchange(site, mask, bits), bits);
+    return simt_host::lanes_with(simt_host::exchange_in_warp(site, simt_host::MATCH, mask, bits), bits);
 }
 template <class T> SIMT_INLINE simt_mask __match_all_sync(simt_lanes mask, T value, int* are_same, SIMT_SITE) {
     auto bits = simt_host::bit_cast<simt_host::u64>(+value);
-    const auto& warp = simt_host::exchange(site, mask, bits);
-    *are_same = simt_host::lanes_with(warp, bits) == warp.lanes;
-    return *are_same ? warp.lanes : 0;
+    auto offers = simt_host::exchange_in_warp(site, simt_host::MATCH, mask, bits);
+    *are_same = simt_host::lanes_with(offers, bits) == offers.lanes;
+    return *are_same ? offers.lanes : 0;
 }
 
 #define SIMT_REDUCE(name, promoted, result) \
     template <class T> SIMT_INLINE auto name(simt_lanes mask, T value, SIMT_SITE) -> decltype(promoted) { \
         typedef decltype(promoted) Result; \
-        const auto& warp = simt_host::exchange(site, mask, simt_host::bit_cast<simt_host::u64>(promoted)); \
-        return simt_host::fold_lanes<Result>(warp, [](Result a, Result b) -> Result { return result; }); \
+        auto offers = simt_host::exchange_in_warp(site, simt_host::REDUCE, mask, simt_host::bit_cast<simt_host::u64>(promoted)); \
+        return simt_host::fold_lanes<Result>(offers, [](Result a, Result b) -> Result { return result; }); \
     }
 SIMT_REDUCE(__reduce_add_sync, +value, decltype(a + 0u)(a) + b)
 SIMT_REDUCE(__reduce_min_sync, +value, b < a ? b : a)

@@ -1,6 +1,8 @@
 //! C++ through the system's real compiler, run on the executor.
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each kernel gets what it expects")]
 
+mod warps;
+
 use std::mem::MaybeUninit;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -124,16 +126,6 @@ fn the_built_ins_do_what_cuda_says() {
         }
     }
     run(&module, "math", grid(1, 1), &[]).unwrap();
-}
-
-#[test]
-fn a_shuffle_in_a_helper_waits_for_lanes_that_are_still_in_a_branch() {
-    let module = sample();
-    for (warp_size, inside) in [(64, 8), (64, 32), (64, 63), (32, 8), (32, 31)] {
-        let shape = Grid { warp_size, ..grid(1, 128) };
-        let outcome = run(&module, "rejoin", shape, &i32::to_ne_bytes(inside));
-        assert_eq!(outcome, Ok(()), "{inside} lanes of {warp_size}");
-    }
 }
 
 #[test]

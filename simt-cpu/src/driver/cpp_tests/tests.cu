@@ -94,30 +94,6 @@ extern "C" __global__ void warps() {
     __syncthreads();
 }
 
-// Each is above its caller, so its line says nothing of when it is reached.
-__device__ int sum_with_mask(int value) {
-    for (int step = warpSize / 2; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
-    return value;
-}
-__device__ int sum_without_mask(int value) {
-    for (int step = warpSize / 2; step > 0; step /= 2) value += __shfl_xor(value, step);
-    return value;
-}
-
-extern "C" __global__ void rejoin(int inside) {
-    int lane = threadIdx.x % warpSize, total = warpSize * (warpSize - 1) / 2;
-    if (lane < inside) assert(__popcll(__activemask()) == inside);
-    assert(sum_with_mask(lane) == total);
-    if (lane < inside) assert(__popcll(__activemask()) == inside);
-    assert(sum_without_mask(lane) == total);
-    if (lane < inside) assert(__popcll(__ballot(1)) == inside);
-    assert(sum_with_mask(lane) == total);
-    // Neither kind nor line puts these two in order.
-    if (lane < inside) assert(__popcll(__ballot(1)) == inside);
-    __syncwarp(~0ull);
-    assert(sum_without_mask(lane) == total);
-}
-
 extern "C" __global__ void atomics() {
     __shared__ int least, most, bits;
     __shared__ unsigned up, down;

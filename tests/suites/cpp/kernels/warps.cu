@@ -102,3 +102,33 @@ KERNEL matches(int* report, int size) {
     CHECK(__match_all_sync(ALL, int(lane == 7), &are_same) == 0 && are_same == 0);
     CHECK(__match_all_sync(quarter, t / 4 + 0.5, &are_same) == quarter && are_same == 1);
 }
+
+// These are above their callers, so their lines say nothing of when they are reached.
+__device__ int together() { return __popcll(__activemask()); }
+__device__ int warp_sum(int value) {
+    for (int distance = warpSize / 2; distance > 0; distance /= 2) value += __shfl_xor(value, distance);
+    return value;
+}
+
+KERNEL after_branches(int* report, int size) {
+    int lane = threadIdx.x % size, value = lane;
+    if (lane < 16) value = __shfl_xor(value, 1);
+    CHECK(warp_sum(value) == size * (size - 1) / 2);
+    if (lane < 16) value = __shfl_xor_sync(__activemask(), value, 1);
+    CHECK(together() == size && value == lane);
+
+    int inner = 0, outer = 0;
+    if (lane < 12) {
+        if (lane < 4) inner = together();
+        outer = together();
+    }
+    CHECK(together() == size);
+    CHECK(inner == (lane < 4 ? 4 : 0) && outer == (lane < 12 ? 12 : 0));
+
+    int most = size;
+    for (int turn = 0; turn < 3; turn++) {
+        most = min(most, together());
+        if (lane == turn) inner = together();
+    }
+    CHECK(most == size && (lane >= 3 || inner == 1));
+}

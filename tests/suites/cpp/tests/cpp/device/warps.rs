@@ -45,6 +45,11 @@ fn matches() -> Result<()> {
 }
 
 #[test]
+fn lanes_meet_again_after_a_branch() -> Result<()> {
+    passes("after_branches", 5)
+}
+
+#[test]
 fn only_a_hip_file_has_native_warps_by_default() {
     let names = ["k.hip", "src/k.hip", "k.cu", "k.hip.cu", "hip", "k.cpp"];
     let are_native = names.map(|name| Source::new(name, "").has_native_warps());

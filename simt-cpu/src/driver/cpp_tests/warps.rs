@@ -1,0 +1,63 @@
+//! Where the lanes of a warp meet, and the calls that have no meaning.
+
+use super::*;
+
+const KERNELS: [&str; 7] =
+    ["branches", "loops", "functions", "conditionals", "jumps", "spins", "full_masks"];
+
+fn loaded(source: &Source) -> Module {
+    let output = compile(source).unwrap_or_else(|error| panic!("{error}"));
+    assert_eq!(output.log, "");
+    unsafe { load(&output.code) }.unwrap()
+}
+
+fn rejoins(source: fn(Source) -> Source, kernels: &[&str]) {
+    let module =
+        loaded(&source(Source::new("rejoin.cu", include_str!("rejoin.cu"))).option("-Wall"));
+    for warp_size in [32, 64] {
+        for name in kernels {
+            let outcome = run(&module, name, Grid { warp_size, ..grid(2, 128) }, &[]);
+            assert_eq!(outcome, Ok(()), "on a device with warps of {warp_size}");
+        }
+    }
+}
+
+#[test]
+fn lanes_meet_again_where_their_branch_joins() {
+    rejoins(|source| source, &KERNELS);
+}
+
+#[test]
+fn lanes_meet_again_in_native_warps_and_through_calls_with_no_name() {
+    let kernels = [&KERNELS[..], &["indirect"]].concat();
+    rejoins(|source| source.native_warps(true).define("INDIRECT", 1), &kernels);
+}
+
+#[test]
+fn a_call_with_no_meaning_is_a_fault() {
+    let text = r#"extern "C" __global__ void k(int how) {
+        int lane = threadIdx.x, value = 0;
+        if (how == 0) __ballot_sync(0xffff, 1);
+        if (how == 1) __shfl_sync(~0u, 1, 0, 24 + how - 1);
+        if (how == 2 && lane < 16) value = __shfl_xor_sync(~0u, value, 1);
+        if (how == 2) __shfl_down_sync(~0u, value, 1);
+        if (how == 3) __syncwarp(lane < 16 ? ~0u : 0xffff0001);
+        if (how < 4) return;
+        // These have one, since they are of one kind.
+        if (lane % 2) value = __shfl_sync(~0u, lane, 2);
+        else value = __shfl_sync(~0u, lane, 3);
+        assert(value == 3 - lane % 2);
+    }"#;
+    let module = loaded(&Source::new("k.cu", text));
+    let outcome = |how: i32| run(&module, "k", grid(1, 32), &how.to_ne_bytes());
+    for (how, cause) in [
+        (0, "thread (16, 0, 0): k.cu:3: the mask 0xffff leaves out lane 16, which passed it"),
+        (1, "k.cu:4: the width of a shuffle must be a power of two"),
+        (2, "wait at k.cu:5 for the lanes 0xffffffff; thread 16 and 15 more wait at k.cu:6"),
+        (3, "thread 16 and 15 more wait at k.cu:7 for the lanes 0xffff0001"),
+    ] {
+        let fault = outcome(how).unwrap_err();
+        assert!(fault.contains(cause), "{fault}");
+    }
+    assert_eq!(outcome(4), Ok(()));
+}

@@ -1,0 +1,215 @@
+//! Fibers that hand over to each other. A GPU thread that waits keeps the fiber that it is on.
+
+#[cfg(all(target_arch = "x86_64", target_pointer_width = "64", unix))]
+#[path = "direct.rs"]
+mod switch;
+#[cfg(not(all(target_arch = "x86_64", target_pointer_width = "64", unix)))]
+#[path = "relayed.rs"]
+mod switch;
+
+use std::cell::{Cell, RefCell};
+use std::{io, mem, ptr};
+
+use super::MAX_THREADS;
+use super::stack::{FiberStack, check_unguarded, new_stack};
+use crate::room::with_room;
+use switch::Machine;
+
+pub use switch::prefetch;
+
+/// What a fiber runs. It is given the argument that the fiber was made with.
+pub type Body = unsafe fn(*const ()) -> !;
+
+/// Where a stopped fiber is kept. Those of waiting threads lie in the order of their ranks, since a
+/// switch takes as long as the chain of loads that leads to the next stack.
+pub struct Seat {
+    fiber: Cell<*const Fiber>,
+    /// What the switch needs to go on from there.
+    saved: Cell<usize>,
+}
+
+impl Seat {
+    const fn empty() -> Self {
+        Self { fiber: Cell::new(ptr::null()), saved: Cell::new(0) }
+    }
+}
+
+struct Fiber {
+    machine: Machine,
+    job: Cell<Job>,
+    /// Where it stops, unless its thread is waiting.
+    seat: Seat,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Job {
+    Idle,
+    /// It runs threads that have not waited, or one that has failed.
+    Threads,
+    /// It runs the thread of this rank, which has waited.
+    Waiter(u32),
+}
+
+/// The fibers of one host thread. They last for a launch, since their frames may hold the addresses
+/// of that thread's own variables; their stacks serve later launches too.
+pub struct Fibers {
+    /// Stands for the host thread's own stack.
+    host: Fiber,
+    running: Cell<*const Fiber>,
+    by_rank: [Seat; MAX_THREADS as usize],
+    /// It has room for a block's threads from the start, since a fiber must not move.
+    all: RefCell<Vec<Fiber>>,
+    idle: RefCell<Vec<*const Fiber>>,
+    spare_stacks: RefCell<Vec<FiberStack>>,
+}
+
+impl Fibers {
+    pub fn new() -> Self {
+        Self {
+            host: Fiber { machine: Machine::host(), job: Job::Idle.into(), seat: Seat::empty() },
+            running: Cell::new(ptr::null()),
+            by_rank: [const { Seat::empty() }; _],
+            all: Vec::with_capacity(MAX_THREADS as usize).into(),
+            idle: RefCell::default(),
+            spare_stacks: RefCell::default(),
+        }
+    }
+
+    /// Notes that the host thread is on its own stack. `self` must not move from here on, and only
+    /// then may the other methods be called.
+    pub fn start(&self) {
+        self.host.seat.fiber.set(&self.host);
+        self.running.set(&self.host);
+    }
+
+    #[inline(always)]
+    fn running(&self) -> &Fiber {
+        // SAFETY: it is the host, or in `all`, which only the host empties.
+        unsafe { &*self.running.get() }
+    }
+
+    /// Returns where the stack of the running fiber starts, or 0. A signal handler may call this.
+    #[cfg(target_os = "linux")]
+    pub fn stack_top(&self) -> usize {
+        if self.running.get().is_null() { 0 } else { self.running().machine.top() }
+    }
+
+    pub fn host(&self) -> &Seat {
+        &self.host.seat
+    }
+
+    #[inline(always)]
+    pub fn seat_of(&self, rank: u32) -> &Seat {
+        &self.by_rank[(rank % MAX_THREADS) as usize]
+    }
+
+    /// Gives the running fiber to the thread of this rank, which is about to wait for the first time.
+    #[inline(always)]
+    pub fn assign(&self, rank: u32) {
+        self.running().job.set(Job::Waiter(rank));
+        self.seat_of(rank).fiber.set(self.running.get());
+    }
+
+    /// Takes the running fiber back, and returns the rank of its thread if that has waited.
+    #[inline(always)]
+    pub fn unassign(&self) -> Option<u32> {
+        match self.running().job.replace(Job::Threads) {
+            Job::Waiter(rank) => Some(rank),
+            _ => None,
+        }
+    }
+
+    /// Returns the running fiber's seat, for when it is not assigned.
+    #[inline(always)]
+    pub fn own_seat(&self) -> &Seat {
+        &self.running().seat
+    }
+
+    /// Makes the running fiber idle, and returns its seat. It must have nothing left to drop.
+    #[inline(always)]
+    pub fn release(&self) -> &Seat {
+        self.running().job.set(Job::Idle);
+        self.idle.borrow_mut().push(self.running.get());
+        self.own_seat()
+    }
+
+    /// Stops the running fiber at `own`, and goes on with the one at `next`, which may be the same.
+    ///
+    /// # Safety
+    ///
+    /// `own` must be the running fiber's seat. Unless `next` is the same, a fiber must have stopped
+    /// there, or be new, and not have run since. Its body's argument must still be valid.
+    #[inline(always)]
+    pub unsafe fn hand_over(&self, own: &Seat, next: &Seat) {
+        self.running.set(next.fiber.get());
+        // SAFETY: the caller says so.
+        unsafe { switch::switch(own, next) }
+    }
+
+    #[inline(always)]
+    pub fn take_idle(&self) -> Option<&Seat> {
+        let mut idle = self.idle.borrow_mut();
+        // SAFETY: both are in `all`.
+        let (fiber, following) = unsafe { (&*idle.pop()?, idle.last().map(|&fiber| &*fiber)) };
+        if let Some(following) = following {
+            prefetch(&following.seat);
+        }
+        fiber.job.set(Job::Threads);
+        Some(&fiber.seat)
+    }
+
+    /// Takes an idle fiber, or else makes one that will call `body`.
+    pub fn take(&self, body: Body, argument: *const ()) -> io::Result<&Seat> {
+        if let Some(idle) = self.take_idle() {
+            return Ok(idle);
+        }
+        let mut all = self.all.borrow_mut();
+        let index = all.len();
+        assert!(index < all.capacity(), "a block needs no more fibers than it has threads");
+        let stack = self
+            .spare_stacks
+            .borrow_mut()
+            .pop()
+            .map_or_else(|| with_room(|| new_stack(index)), Ok)?;
+        let seat = Seat::empty();
+        let machine = Machine::new(stack, body, argument, &seat);
+        all.push(Fiber { machine, job: Job::Threads.into(), seat });
+        // SAFETY: it was pushed just now, and stays there until `end`.
+        let fiber = unsafe { &*all.as_ptr().add(index) };
+        fiber.seat.fiber.set(fiber);
+        Ok(&fiber.seat)
+    }
+
+    /// Returns the seat of each fiber that has a thread on it. The host must be running.
+    pub fn busy(&self) -> Vec<&Seat> {
+        // SAFETY: a fiber stays in `all` until `end`.
+        let own_seat = |fiber: &Fiber| unsafe { &(*fiber.seat.fiber.get()).seat };
+        let seat = |fiber: &Fiber| match fiber.job.get() {
+            Job::Idle => None,
+            Job::Threads => Some(own_seat(fiber)),
+            Job::Waiter(rank) => Some(self.seat_of(rank)),
+        };
+        self.all.borrow().iter().filter_map(seat).collect()
+    }
+
+    /// Ends all fibers. The process stops if `kernel` has overflowed a stack that nothing protects.
+    ///
+    /// # Safety
+    ///
+    /// The host must be running, and no seat be in use. With `can_abandon`, no thread may rely on its
+    /// destructors.
+    pub unsafe fn end(&self, can_abandon: bool, kernel: &str) {
+        let mut stacks = self.spare_stacks.borrow_mut();
+        for Fiber { machine, job, .. } in self.all.borrow_mut().drain(..).rev() {
+            if can_abandon || job.get() == Job::Idle {
+                // SAFETY: an idle fiber has nothing to drop, and the caller vouches for the rest.
+                stacks.extend(unsafe { machine.into_stack() });
+            } else {
+                // What could not be dropped may still be borrowed, so its stack must stay as it is.
+                mem::forget(machine);
+            }
+        }
+        self.idle.borrow_mut().clear();
+        check_unguarded(&stacks, kernel);
+    }
+}
