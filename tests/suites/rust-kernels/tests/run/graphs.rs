@@ -1,9 +1,34 @@
 //! Rust kernels in graphs.
 
 use simt::{Error, GpuBuffer, LaunchParams, Result};
-use simt_test_rust_kernels::views::divide;
+use simt_test_rust_kernels::language::tickets;
+use simt_test_rust_kernels::views::{add_four, divide, saxpy};
 
 use crate::device;
+
+#[test]
+fn a_graph_branches_unless_a_kernel_has_pointers_or_a_static() -> Result<()> {
+    let (device, one) = (device(), LaunchParams::new(1, 1));
+    let (x, mut outputs) = (GpuBuffer::zeroed(1)?, [GpuBuffer::zeroed(1)?, GpuBuffer::zeroed(1)?]);
+    let mut branches = |launch: &dyn Fn(&mut GpuBuffer<u32>) -> Result<()>| {
+        device
+            .gpu
+            .capture(|_| outputs.iter_mut().try_for_each(launch))
+            .map(|graph| graph.branches())
+    };
+    let (add_four, tickets, saxpy) = (add_four::load()?, tickets::load()?, saxpy::load()?);
+    assert_eq!(branches(&|y| add_four.launch(one, (&x, y)))?, 2);
+    assert_eq!(branches(&|y| tickets.launch(one, (y,)))?, 1);
+    // SAFETY: the kernel touches no element.
+    let scale = |saxpy: &saxpy, y: &mut GpuBuffer<u32>| unsafe {
+        saxpy.launch(one, (0, 1.0, x.as_slice().cast::<f32>()?, y.as_slice_mut().cast::<f32>()?))
+    };
+    assert_eq!(branches(&|y| scale(&saxpy, y))?, 1);
+    // SAFETY: as above.
+    let saxpy = unsafe { saxpy.assume_tracked() };
+    assert_eq!(branches(&|y| scale(&saxpy, y))?, 2);
+    Ok(())
+}
 
 #[test]
 fn a_panic_after_an_update_of_a_graph_poisons_the_new_output_alone() -> Result<()> {
