@@ -43,7 +43,7 @@ impl Device {
 
     /// Makes room and returns true, if that is what the driver lacked.
     #[cold]
-    fn make_room_after(&self, error: &Error) -> bool {
+    pub(crate) fn make_room_after(&self, error: &Error) -> bool {
         let lacks_room = errors::is_refusal(error, FailureKind::OutOfMemory);
         if lacks_room {
             self.make_room(MemoryKind::Device);

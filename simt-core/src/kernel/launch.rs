@@ -126,9 +126,32 @@ impl Function {
         args: &mut [*mut c_void],
         uses: &[Use<'_>],
     ) -> Result<()> {
-        // A driver allocates a kernel's local memory, and may load its code, at a launch.
         // SAFETY: the caller's promise.
-        self.code.device.with_room(|| unsafe { self.try_launch(shape, args, uses) })
+        unsafe {
+            self.try_launch(shape, args, uses).or_else(|e| self.launch_again(e, shape, args, uses))
+        }
+    }
+
+    /// Tries once more if the launch found no memory. A driver allocates a kernel's local memory, and
+    /// may load its code, only at a launch.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn launch_again(
+        &self,
+        error: Error,
+        shape: &Shape<'_>,
+        args: &mut [*mut c_void],
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        if !self.code.device.make_room_after(&error) {
+            return Err(error);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.check_and_launch(shape, args, uses) }
     }
 
     /// # Safety

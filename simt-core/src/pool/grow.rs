@@ -17,9 +17,10 @@ use crate::process::REAPER;
 const FREE_BACKLOG_BYTES: usize = 64 << 20;
 /// While no more than this is idle, a segment that has been outgrown is not worth a free.
 const FREE_IDLE_BYTES: usize = 32 << 20;
-/// A mapping may bring the pool up to one part in this many over what is in use. So it grows in few
-/// steps, and takes nothing extra where it has that much idle already.
-const HEADROOM_PARTS: usize = 6;
+/// So that a pool grows in few steps, it may be left with one part in this many of the new buffer idle,
+const SPARE_PARTS_OF_BUFFER: usize = 6;
+/// or with one part in this many of all that is in use, if that is more.
+const SPARE_PARTS_OF_POOL: usize = 10;
 
 /// Whether new memory may be joined to idle memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,8 +70,10 @@ impl Pool {
         let Growth { buffer, mapping } = loop {
             let mut cache = self.cache.lock();
             let PoolStats { used_bytes, cached_bytes, cap_bytes, .. } = cache.stats;
-            let headroom = ((used_bytes + capacity) / HEADROOM_PARTS).min(cap_bytes);
-            let (step, heap) = ((capacity + headroom).saturating_sub(cached_bytes), cache.heap());
+            let spare = (capacity / SPARE_PARTS_OF_BUFFER)
+                .max((used_bytes + capacity) / SPARE_PARTS_OF_POOL)
+                .min(cap_bytes);
+            let (step, heap) = ((capacity + spare).saturating_sub(cached_bytes), cache.heap());
             let growth = space.claim(capacity, step, |gap| match placement {
                 Placement::Joined => heap.idle_around(gap),
                 Placement::Alone => [0; 2],
