@@ -30,7 +30,7 @@ impl Region {
             return Ok(region);
         }
         if !capturing::is_on_this_thread(device) {
-            return device.with_room(|| span.zero()).map(|()| region);
+            return span.zero().map(|()| region);
         }
         // Safe code may read the buffer before any replay, so it is zeroed now too. Newer HIP
         // runtimes refuse the default stream during a capture.
@@ -55,11 +55,12 @@ impl Span<'_> {
         let (device, record) = (self.device(), &self.allocation.entry.record);
         let context = &device.context;
         // Another stream that has finished with the memory may be busy with something else by now.
-        let suits = |timeline: &Arc<Timeline>, has_finished: bool| {
+        let suits = |timeline: &Arc<Timeline>, has_finished: &dyn Fn() -> bool| {
             let stream = timeline.raw_stream();
-            let is_own =
-                stream.ownership == Ownership::Owned && Arc::ptr_eq(&stream.context, context);
-            Arc::ptr_eq(timeline, &device.streams.default) || is_own && !has_finished
+            Arc::ptr_eq(timeline, &device.streams.default)
+                || stream.ownership == Ownership::Owned
+                    && Arc::ptr_eq(&stream.context, context)
+                    && !has_finished()
         };
         // A new buffer has no poison to pass on or to lose, so the ledger need not know.
         let fill = |stream: &RawStream| {
@@ -68,9 +69,16 @@ impl Span<'_> {
             unsafe { context.driver().fill(self.address, Pattern::U32(0), words, stream.handle) }
                 .map_err(|failure| context.error(&FILL, failure))
         };
-        let filled =
-            (self.bytes <= MAX_FILL_BYTES).then(|| record.write_with_affinity(suits, fill));
-        filled.flatten().unwrap_or_else(|| self.enqueue_fill(&[0], Access::Initialize, None))
+        match (self.bytes <= MAX_FILL_BYTES).then(|| record.write_with_affinity(suits, fill)) {
+            Some(Some(Ok(()))) => Ok(()),
+            Some(Some(Err(error))) if !device.make_room_after(&error) => Err(error),
+            _ => self.zero_on_default_stream(),
+        }
+    }
+
+    #[inline(never)]
+    fn zero_on_default_stream(self) -> Result<()> {
+        self.device().with_room(|| self.enqueue_fill(&[0], Access::Initialize, None))
     }
 
     fn enqueue_fill(self, value: &[u8], access: Access, stream: Option<&Stream>) -> Result<()> {

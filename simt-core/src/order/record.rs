@@ -218,19 +218,18 @@ impl<S: TrackedStream> Record<S> {
     }
 
     /// Enqueues a write on the stream where it takes the fast path. Returns `None` if there is no such
-    /// stream, or if `suits` refuses it, given whether it has finished with the memory.
+    /// stream, or if `suits` refuses it, given a way to ask whether it has finished with the memory.
     #[inline]
     pub fn write_with_affinity<T>(
         &self,
-        suits: impl FnOnce(&Arc<Timeline<S>>, bool) -> bool,
+        suits: impl FnOnce(&Arc<Timeline<S>>, &dyn Fn() -> bool) -> bool,
         work: impl FnOnce(&S) -> T,
     ) -> Option<T> {
         let history = self.history.lock();
         let is_writable = self.affinity.load(Ordering::Relaxed) & WRITABLE != 0;
         let timeline = history.affinity.as_ref().filter(|_| is_writable)?;
-        let has_finished = timeline.has_finished(self.last_fast_use())
-            && history.writer.iter().chain(&history.readers).all(|used| !used.is_pending());
-        suits(timeline, has_finished).then(|| {
+        let has_finished = || self.uses(&history).all(|(on, number)| on.has_finished(number));
+        suits(timeline, &has_finished).then(|| {
             let mut guard = timeline.lock();
             self.note_fast_use(Access::Write, guard.next_number());
             work(timeline.raw_stream())

@@ -1,7 +1,6 @@
 //! What a pool's lock guards: its idle memory, and its counts. Nothing here calls a driver or waits,
 //! since every drop takes that lock.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -43,7 +42,7 @@ fn class_of(capacity: usize) -> usize {
 pub(super) struct Cache {
     /// The latest large entries to be dropped, and the latest small ones. Each list has the oldest
     /// first, and each entry its capacity beside it.
-    recent: [VecDeque<(usize, Arc<PoolEntry>)>; 2],
+    recent: [Vec<(usize, Arc<PoolEntry>)>; 2],
     heap: Heap<Arc<PoolEntry>>,
     /// The most that has been in use lately.
     working_bytes: usize,
@@ -61,10 +60,10 @@ impl Cache {
         if capacity > MAX_SMALL_BYTES && recent.len() > 1 {
             return None;
         }
-        let (_, entry) = match recent.back()?.0 == capacity {
-            true => recent.pop_back(),
+        let (_, entry) = match recent.last()?.0 == capacity {
+            true => recent.pop()?,
             false => recent.remove(recent.iter().rposition(|it| it.0 == capacity)?),
-        }?;
+        };
         self.stats.hits += 1;
         self.count_taken(capacity);
         Some(entry)
@@ -118,7 +117,7 @@ impl Cache {
         self.stats.used_bytes -= entry.capacity;
         self.stats.cached_bytes += entry.capacity;
         let class = class_of(entry.capacity);
-        self.recent[class].push_back((entry.capacity, entry));
+        self.recent[class].push((entry.capacity, entry));
         if self.recent[class].len() > MAX_RECENT {
             self.merge_down_to(class, MAX_RECENT);
         }

@@ -49,6 +49,10 @@ struct Run {
 }
 
 impl Run {
+    fn is_whole_plain_segment(self) -> bool {
+        self.home == Home::Plain { bytes: self.end - self.start, start: self.start }
+    }
+
     fn length_key(self) -> (Backing, usize, Home, usize) {
         (self.home.backing(), self.end - self.start, self.home, self.start)
     }
@@ -128,7 +132,8 @@ impl<T: Clone> Heap<T> {
 
     /// Removes a range and returns its last owners, if all of it is idle.
     pub fn take(&mut self, range: Range<usize>) -> Option<Owners<T>> {
-        let run = self.run_at(range.start).filter(|run| range.end <= run.end)?;
+        let run = self.runs.get(&range.start).copied().or_else(|| self.run_at(range.start));
+        let run = run.filter(|run| range.end <= run.end)?;
         self.remove_run(run);
         self.insert_run(Run { end: range.start, ..run });
         self.insert_run(Run { start: range.end, ..run });
@@ -144,6 +149,9 @@ impl<T: Clone> Heap<T> {
                 }
             }
             owners.push(owner);
+            if start <= range.start {
+                break;
+            }
         }
         Some(owners)
     }
@@ -192,11 +200,14 @@ impl<T: Clone> Heap<T> {
     fn merge(&mut self, Range { start, end }: Range<usize>, since: u64) {
         let home = self.home_at(start).expect("only the heap's own memory is put in it");
         let mut run = Run { start, end, home, since };
-        for address in [start.wrapping_sub(1), end] {
-            if let Some(beside) = self.run_at(address).filter(|beside| beside.home == home) {
-                self.remove_run(beside);
-                (run.start, run.end) = (run.start.min(beside.start), run.end.max(beside.end));
-                run.since = run.since.max(beside.since);
+        if !run.is_whole_plain_segment() {
+            let mut nearest = self.runs.range(..=end).rev().map(|(_, &run)| run);
+            for beside in [nearest.next(), nearest.next()].into_iter().flatten() {
+                if beside.home == home && (beside.start == end || beside.end == start) {
+                    self.remove_run(beside);
+                    (run.start, run.end) = (run.start.min(beside.start), run.end.max(beside.end));
+                    run.since = run.since.max(beside.since);
+                }
             }
         }
         self.insert_run(run);
@@ -232,7 +243,11 @@ impl<T: Clone> Heap<T> {
         if run.start < run.end {
             self.runs.insert(run.start, run);
             self.by_length.insert(run.length_key());
-            if self.segments_within(run).next().is_some() {
+            let holds_a_segment = match run.home {
+                Home::Plain { .. } => run.is_whole_plain_segment(),
+                Home::Mapped => self.segments_within(run).next().is_some(),
+            };
+            if holds_a_segment {
                 self.releasable.insert((run.since, run.start));
             }
         }
