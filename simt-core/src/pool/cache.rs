@@ -76,8 +76,10 @@ impl Cache {
         backings: &[Backing],
     ) -> Option<(Range<usize>, Owners)> {
         let fit = |heap: &Heap<_>| backings.iter().find_map(|&it| heap.best_fit(capacity, it));
-        // The other class keeps its quick path, unless its memory is needed.
-        self.merge_down_to(class_of(capacity), 0);
+        // Small entries stay whole unless their memory is needed, or else one miss would make the next.
+        if capacity > MAX_SMALL_BYTES {
+            self.merge_down_to(class_of(capacity), 0);
+        }
         let start = fit(&self.heap).or_else(|| fit(self.heap()))?;
         let owners = self.heap.take(start..start + capacity)?;
         self.stats.hits += 1;
