@@ -28,8 +28,8 @@ impl Region {
     pub fn from_bytes(device: &Arc<Device>, kind: MemoryKind, src: &[u8]) -> Result<Self> {
         let region = Self::uninit(device, kind, src.len())?;
         // SAFETY: the slice is as long as the region.
-        device
-            .with_room(|| unsafe { region.span().write_from(src.as_ptr(), Access::Initialize) })?;
+        let write = || unsafe { region.span().write_from(src.as_ptr(), Access::Initialize) };
+        device.with_room(write)?;
         Ok(region)
     }
 }

@@ -39,7 +39,11 @@ impl Pool {
     ) -> Result<Option<(Range<usize>, Owners)>> {
         self.wait_for_backlog();
         if self.may_map(capacity) {
-            match self.map(capacity, placement) {
+            let mut mapped = self.map(capacity, placement, self.spare_bytes(capacity));
+            if let Ok(None) = mapped {
+                mapped = self.map(capacity, placement, 0);
+            }
+            match mapped {
                 Ok(None) => {}
                 Err(error) if errors::is_refusal(&error, FailureKind::OutOfMemory) => {}
                 Err(error) if !error.is_fault() => {
@@ -59,7 +63,19 @@ impl Pool {
         REAPER.hurry_while(|| self.backlog.bytes() > allowed && !self.streams.is_capturing());
     }
 
-    fn map(&self, capacity: usize, placement: Placement) -> Result<Option<(Range<usize>, Owners)>> {
+    fn spare_bytes(&self, capacity: usize) -> usize {
+        let PoolStats { used_bytes, cap_bytes, .. } = self.stats();
+        let of_pool = (used_bytes + capacity) / SPARE_PARTS_OF_POOL;
+        (capacity / SPARE_PARTS_OF_BUFFER).max(of_pool).min(cap_bytes)
+    }
+
+    /// Maps what a buffer lacks, and more until `spare` bytes of the pool would be left idle.
+    fn map(
+        &self,
+        capacity: usize,
+        placement: Placement,
+        spare: usize,
+    ) -> Result<Option<(Range<usize>, Owners)>> {
         if self.space.get().is_none() {
             match AddressSpace::new(&self.streams.context, self.memory_bytes)? {
                 Some(space) => drop(self.space.set(space)),
@@ -69,11 +85,8 @@ impl Pool {
         let Some(space) = self.space.get() else { return Ok(None) };
         let Growth { buffer, mapping } = loop {
             let mut cache = self.cache.lock();
-            let PoolStats { used_bytes, cached_bytes, cap_bytes, .. } = cache.stats;
-            let spare = (capacity / SPARE_PARTS_OF_BUFFER)
-                .max((used_bytes + capacity) / SPARE_PARTS_OF_POOL)
-                .min(cap_bytes);
-            let (step, heap) = ((capacity + spare).saturating_sub(cached_bytes), cache.heap());
+            let step = (capacity + spare).saturating_sub(cache.stats.cached_bytes);
+            let heap = cache.heap();
             let growth = space.claim(capacity, step, |gap| match placement {
                 Placement::Joined => heap.idle_around(gap),
                 Placement::Alone => [0; 2],
@@ -88,7 +101,7 @@ impl Pool {
         let owners = self.cache.lock().take_grown(buffer.clone(), segments, Backing::Mapped);
         match owners {
             Some(owners) => Ok(Some((buffer, owners))),
-            None => self.map(capacity, Placement::Alone),
+            None => self.map(capacity, Placement::Alone, 0),
         }
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::Result;
 use crate::context::Context;
-use crate::driver::{Address, Driver, DriverResult, Failure, VirtualMemory};
+use crate::driver::{Address, Driver, DriverResult, Failure, FailureKind, VirtualMemory};
 
 /// A mapping costs the same whatever its size, but the smallest live buffer keeps all of it.
 const MAX_SEGMENT_BYTES: usize = 64 << 20;
@@ -116,8 +116,12 @@ impl AddressSpace {
                 return Ok(false);
             }
             for segment in &segments {
-                calls(driver)?.map(Address(segment.start), segment.len(), index, &self.peers)?;
-                done += 1;
+                match calls(driver)?.map(Address(segment.start), segment.len(), index, &self.peers)
+                {
+                    Ok(()) => done += 1,
+                    Err(failure) if failure.kind == FailureKind::OutOfMemory => return Ok(false),
+                    Err(failure) => return Err(failure),
+                }
             }
             Ok(true)
         });

@@ -65,6 +65,16 @@ fn a_gap_is_mapped_again_between_the_idle_memory_beside_it() {
 }
 
 #[test]
+fn mapped_buffers_can_fill_a_card_to_its_last_byte() {
+    let machine = |vendor| Machine::with(vendor, &format!("memory={}", 8 * MIB));
+    check_cases(&[Cuda], machine, |vendor| {
+        let gpu = vendor.open(0);
+        let _buffers = [3, 5].map(|mib| gpu.zeroed::<u8>(mib * MIB).unwrap());
+        assert_eq!((gpu.pool_stats().cached_bytes, taken_bytes(&gpu)), (0, 8 * MIB));
+    });
+}
+
+#[test]
 fn mapped_memory_is_open_to_peers_that_come_later() {
     let machine = |peers| Machine::with(Cuda, &format!("{} {peers}", Cuda.two_cards()));
     check_cases(&["", "peers=no"], machine, |_| {
