@@ -31,11 +31,11 @@ fn limit_memory() -> bool {
 
 /// Runs the calling test in a child. `body` calls its second argument to leave the process little
 /// but the idle memory of a pool.
-fn with_little_room(body: fn(&Gpu, &dyn Fn(&Gpu) -> bool)) {
+fn with_little_room(body: impl FnOnce(&Gpu, fn(&Gpu) -> bool)) {
     if !is_child() {
         return drop(run(&mut this_test(), Duration::from_secs(60)).success());
     }
-    body(&Gpu::isolated_cpu().unwrap(), &|cpu| {
+    body(&Gpu::isolated_cpu().unwrap(), |cpu| {
         cpu.set_pool_cap(usize::MAX);
         drop(barely_used(cpu, 512 * MIB));
         let is_limited = limit_memory();

@@ -173,7 +173,7 @@ fn whatever_finds_no_memory_gets_the_pools_and_runs_once() {
     let machine = |(vendor, call): (Vendor, _)| {
         Machine::with(vendor, &format!("{} fail={call}:2", vendor.two_cards()))
     };
-    let program = |(vendor, _)| drop(whole_program(vendor).unwrap());
+    let program = |(vendor, _)| _ = whole_program(vendor).unwrap();
     for (_, child) in run_cases(&cases, machine, program) {
         let stderr = child.success().stderr;
         assert!(stderr.starts_with("mock fails") && stderr.lines().count() == 1, "{stderr}");
