@@ -36,6 +36,10 @@ pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
 }
 
 fn next_task() -> Option<Task> {
+    // A failed launch has left a fiber in the middle of a panic, which this thread can never end.
+    if std::thread::panicking() {
+        return None;
+    }
     let mut idle = IDLE.lock();
     idle.threads += 1;
     WAKE.wait_while_for(&mut idle, |idle| idle.tasks.is_empty(), IDLE_LIFE);

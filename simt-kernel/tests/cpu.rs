@@ -117,3 +117,31 @@ fn a_handle_tells_the_room_of_its_shared_arrays() -> Result<()> {
     assert_eq!(large.kernel().occupancy(32, bytes)?, 1);
     Ok(())
 }
+
+/// Thread 0 is in the middle of a panic, which it then catches, while the second warp shuffles.
+#[kernel]
+fn shuffle_beside_a_panic(mut out: Out<u32>) {
+    struct Pauses;
+    impl Drop for Pauses {
+        fn drop(&mut self) {
+            pause();
+        }
+    }
+    if thread_rank() == 0 {
+        let _ = std::panic::catch_unwind(|| {
+            let _pauses = Pauses;
+            std::panic::resume_unwind(Box::new(()));
+        });
+    } else if thread_rank() >= 64 {
+        out[global_index()] = warp::shuffle(thread_rank() as u32, 0);
+    }
+}
+
+#[test]
+fn a_panic_on_the_same_host_thread_does_not_change_a_shuffle() -> Result<()> {
+    let gpu = cpu()?;
+    let mut out = gpu.zeroed(96)?;
+    shuffle_beside_a_panic::load_on(&gpu)?.launch(LaunchParams::new(1, 96), (&mut out,))?;
+    assert_eq!(out.to_vec()?[64..], [64; 32]);
+    Ok(())
+}

@@ -91,12 +91,14 @@ pub struct HostServices {
         exchange: *const Exchange,
     ) -> *const WarpValues,
     /// Waits until no lane of the warp can still get as far as the caller, and returns the lanes
-    /// that have got exactly as far. `progress` has `len` levels.
+    /// that have got exactly as far. `progress` has `len` levels. With `may_part`, it waits only
+    /// so long for lanes that spin.
     pub converge: unsafe extern "C-unwind" fn(
         context: *mut c_void,
         rank: u32,
         progress: *const Level,
         len: usize,
+        may_part: bool,
     ) -> u64,
     /// Lets the block's other threads run, for a loop that spins until one of them acts. A thread
     /// that keeps no track of its progress passes no levels, at an address that is not null.

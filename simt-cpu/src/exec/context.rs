@@ -17,7 +17,7 @@ use super::schedule::{Next, Schedule};
 use super::shared::SharedMemory;
 use super::{GridRun, deadlock, position};
 
-/// What a destructor gets from an exchange, if the launch has failed before any lanes have met.
+/// What a destructor gets from an exchange, once the launch has failed.
 static NO_VALUES: WarpValues = WarpValues { lanes: 0, ballot: 0, values: [0; _] };
 
 /// The blocks that a context runs.
@@ -104,7 +104,6 @@ impl Context {
     pub unsafe fn run(&self, blocks: &Blocks<'_>) {
         let HostBlock { block_dim: Dim3 { x, y, z }, warp_size, .. } = blocks.current.get();
         self.blocks.set(ptr::from_ref(blocks).cast());
-        self.values.set(&NO_VALUES);
         self.schedule(|schedule| schedule.reset(x * y * z, warp_size));
         self.fibers.start();
         // SAFETY: the host is running.
@@ -265,6 +264,7 @@ impl Context {
         self.deferred.take();
         if !function.is_cpp && cfg!(panic = "unwind") {
             self.is_cancelled.set(true);
+            self.values.set(&NO_VALUES);
             self.schedule(Schedule::stop);
             // If some fiber has stopped in the middle of a panic, a second one could abort.
             for seat in self.fibers.busy().into_iter().take_while(|_| !thread::panicking()) {

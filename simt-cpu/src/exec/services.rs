@@ -61,10 +61,12 @@ unsafe extern "C-unwind" fn converge(
     rank: u32,
     progress: *const Level,
     len: usize,
+    may_part: bool,
 ) -> u64 {
     // SAFETY: as in `barrier`, and the levels last for this call.
     unsafe {
-        wait_in_warp(context, rank, Wait::Converge(slice::from_raw_parts(progress, len)));
+        let progress = slice::from_raw_parts(progress, len);
+        wait_in_warp(context, rank, Wait::Converge { progress, may_part });
         (*running(context).values.get()).lanes
     }
 }

@@ -5,11 +5,14 @@ use std::{mem, ptr, thread};
 
 use simt_abi::host::{Exchange, Level, MAX_WARP_SIZE, Site, WarpValues};
 
+/// How often lanes that may part are held back for others that spin, before they go on alone.
+const PATIENCE: u32 = 1024;
+
 /// Why a lane is waiting for others of its warp. What it refers to is on that thread's stack.
 #[derive(Clone, Copy, Debug)]
 pub enum Wait<'a> {
     Exchange(&'a Exchange),
-    Converge(&'a [Level]),
+    Converge { progress: &'a [Level], may_part: bool },
     Pause(&'a [Level]),
 }
 
@@ -23,6 +26,9 @@ pub struct Warp<'a> {
     paused: u64,
     /// The lanes that a barrier has let go, and that have not run since.
     released: u64,
+    /// How often converging lanes have been held back, since any last went on without leaving
+    /// others behind.
+    held_back: u32,
     /// Each lane's latest wait, other than at a barrier.
     waits: [Wait<'a>; MAX_WARP_SIZE],
     /// The outcome for the lanes that met last.
@@ -36,6 +42,7 @@ impl<'a> Warp<'a> {
         converging: 0,
         paused: 0,
         released: 0,
+        held_back: 0,
         waits: [Wait::Pause(&[]); MAX_WARP_SIZE],
         values: WarpValues { lanes: 0, ballot: 0, values: [0; MAX_WARP_SIZE] },
     };
@@ -45,7 +52,7 @@ impl<'a> Warp<'a> {
         self.waits[lane] = wait;
         match wait {
             Wait::Exchange(_) => self.exchanging |= 1 << lane,
-            Wait::Converge(_) => self.converging |= 1 << lane,
+            Wait::Converge { .. } => self.converging |= 1 << lane,
             Wait::Pause(_) => self.paused |= 1 << lane,
         }
     }
@@ -127,18 +134,24 @@ impl<'a> Warp<'a> {
     }
 
     /// As on a card, the lanes that are furthest behind go first, and the rest wait for them to catch
-    /// up. That holds for lanes that spin, too.
+    /// up. That holds for lanes that spin, too. But those may be spinning for a lock that the others
+    /// hold, so as on NVIDIA, `__activemask` gives up on them in the end.
     fn take_converged(&mut self) -> u64 {
         let progress = |lane: usize| match self.waits[lane] {
-            Wait::Converge(progress) | Wait::Pause(progress) => progress,
+            Wait::Converge { progress, .. } | Wait::Pause(progress) => progress,
             Wait::Exchange(_) => &[],
         };
         let Some(least) = Lanes(self.converging).map(progress).min() else { return 0 };
-        if Lanes(self.paused).any(|lane| progress(lane) <= least) {
-            return 0;
-        }
         let together = Lanes(self.converging).filter(|&lane| progress(lane) == least);
         let lanes = together.fold(0, |lanes, lane| lanes | 1 << lane);
+        let is_held_back = Lanes(self.paused).any(|lane| progress(lane) <= least);
+        let may_part =
+            |lane: usize| matches!(self.waits[lane], Wait::Converge { may_part: true, .. });
+        let goes_alone = self.held_back > PATIENCE && Lanes(lanes).all(may_part);
+        self.held_back = if is_held_back { self.held_back.saturating_add(1) } else { 0 };
+        if is_held_back && !goes_alone {
+            return 0;
+        }
         self.converging &= !lanes;
         lanes
     }

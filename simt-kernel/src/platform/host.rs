@@ -240,9 +240,9 @@ fn exchange(value: u64) -> Option<WarpValues> {
 #[inline]
 #[track_caller]
 pub(crate) fn meet(tag: u64) -> u64 {
-    // Once a launch has failed, a destructor's exchanges return at once, with stale values.
+    // Once a launch has failed, a destructor's exchanges return at once, with no lanes.
     let met = waiting().map(|(thread, _resume)| simt_abi::host::exchange_tags(thread, tag));
-    let met = met.filter(|_| !std::thread::panicking());
+    let met = met.filter(|met| met.lanes != 0);
     let Some(WarpValues { lanes, values, .. }) = met else { return 1 << lane() };
     let (mut left, mut is_same) = (lanes, true);
     while left != 0 {

@@ -31,7 +31,7 @@ struct Level { unsigned place, steps; };
 struct Services {
     Votes (*barrier)(void* context, unsigned rank, Site site, bool vote);
     const WarpValues* (*exchange)(void* context, unsigned rank, const Exchange* exchange);
-    u64 (*converge)(void* context, unsigned rank, const Level* progress, usize len);
+    u64 (*converge)(void* context, unsigned rank, const Level* progress, usize len, bool may_part);
     void (*pause)(void* context, unsigned rank, const Level* progress, usize len);
     void* (*shared)(void* context, usize key, usize bytes, usize align);
     void (*fail)(void* context, unsigned rank, Site site, const char* message, usize len);

@@ -40,7 +40,7 @@ struct Conditional {
     }
 };
 
-template <class Result> __attribute__((noinline)) Result wait_with_progress(Result (*service)(void*, unsigned, const Level*, usize)) {
+template <class Service, class... Args> __attribute__((noinline)) auto wait_with_progress(Service service, Args... args) {
     usize len = 0;
     for (Frame* in = frame; in; in = in->caller) len += in->depth + 1;
     Level* first = (Level*)__builtin_alloca((len + 1) * sizeof(Level)) + len;
@@ -48,7 +48,7 @@ template <class Result> __attribute__((noinline)) Result wait_with_progress(Resu
         for (unsigned depth = in->depth + 1; depth-- > 0;) *--first = in->levels[depth];
     }
     Waiting waiting;
-    return service(context, rank, first, len);
+    return service(context, rank, first, len, args...);
 }
 
 __attribute__((noinline, cold)) inline void pause() { wait_with_progress(block->services->pause); }
@@ -70,9 +70,9 @@ SIMT_INLINE constexpr void simt_leave(simt_host::Frame* left) {
 }
 #undef SIMT_AT_RUN_TIME
 
-// Returns the lanes that come here together.
-SIMT_INLINE simt_host::u64 simt_converged_lanes() {
-    simt_host::u64 lanes = simt_host::wait_with_progress(simt_host::block->services->converge);
+// Returns the lanes that come here together. With `may_part`, those that spin for long are left behind.
+SIMT_INLINE simt_host::u64 simt_converged_lanes(bool may_part = false) {
+    simt_host::u64 lanes = simt_host::wait_with_progress(simt_host::block->services->converge, may_part);
     simt_host::end_call();
     return lanes;
 }

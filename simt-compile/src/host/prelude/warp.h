@@ -1,7 +1,7 @@
 // Shuffles, votes, matches and reductions. Each is one exchange among the lanes of a warp.
 
 SIMT_INLINE unsigned simt_lane() { return simt_host::rank & (warpSize - 1); }
-SIMT_INLINE simt_mask __activemask() { return simt_converged_lanes(); }
+SIMT_INLINE simt_mask __activemask() { return simt_converged_lanes(true); }
 
 namespace simt_host {
 // As on NVIDIA, lanes with one mask meet at calls of one kind, even in different branches.
@@ -13,7 +13,7 @@ struct Offers { u64 lanes, ballot; const u64* values; };
 SIMT_INLINE Offers exchange_in_warp(Site site, Kind kind, simt_lanes mask, u64 value) {
 #ifndef SIMT_WARP_SIZE
     // Code for warps of 32 may pass CUDA's full mask with only half of a wider warp.
-    if (warpSize == 64 && mask.is_cudas_full) mask.bits = __activemask();
+    if (warpSize == 64 && mask.is_cudas_full) mask.bits = simt_converged_lanes();
 #endif
     Waiting waiting;
     Exchange exchange = {site, mask.bits, value, kind};
@@ -42,7 +42,7 @@ template <class T> SIMT_INLINE T shuffle_in_warp(Site site, Kind kind, simt_lane
         return simt_host::shuffle_in_warp(site, simt_host::SHUFFLE##kind, mask, value, source); \
     } \
     template <class T> SIMT_INLINE T __shfl##kind(T value, Operand operand, int width = warpSize, SIMT_SITE) { \
-        return __shfl##kind##_sync(__activemask(), value, operand, width, site); \
+        return __shfl##kind##_sync(simt_converged_lanes(), value, operand, width, site); \
     }
 SIMT_SHUFFLE(, int)
 SIMT_SHUFFLE(_up, unsigned)
@@ -57,7 +57,7 @@ SIMT_INLINE simt_mask __ballot_sync(simt_lanes mask, int vote, SIMT_SITE) {
 }
 SIMT_INLINE int __any_sync(simt_lanes mask, int vote, SIMT_SITE) { return __ballot_sync(mask, vote, site) != 0; }
 SIMT_INLINE int __all_sync(simt_lanes mask, int vote, SIMT_SITE) { return __ballot_sync(mask, !vote, site) == 0; }
-SIMT_INLINE simt_mask __ballot(int vote, SIMT_SITE) { return __ballot_sync(__activemask(), vote, site); }
+SIMT_INLINE simt_mask __ballot(int vote, SIMT_SITE) { return __ballot_sync(simt_converged_lanes(), vote, site); }
 SIMT_INLINE int __any(int vote, SIMT_SITE) { return __ballot(vote, site) != 0; }
 SIMT_INLINE int __all(int vote, SIMT_SITE) { return __ballot(!vote, site) == 0; }
 

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::syntax::Syntax;
 
+const TYPE_WORDS: &str =
+    "auto const volatile bool char short int long signed unsigned float double";
+
 /// A run of operands that such operators join.
 pub struct Conditional {
     pub whole: Range<usize>,
@@ -17,7 +20,10 @@ pub fn conditionals(syntax: &Syntax<'_>, tokens: Range<usize>) -> Vec<Conditiona
     for at in syntax.outermost(tokens.clone()) {
         let is_in_middle = run.colons < run.questions;
         match syntax.text(at) {
-            _ if matches!(syntax.before(at), "operator" | "auto") => {}
+            _ if matches!(syntax.before(at), "operator" | "sizeof") => {}
+            // It declares a reference.
+            "&&" if TYPE_WORDS.split(' ').any(|word| word == syntax.before(at))
+                || syntax.text(at + 2) == "{" => {}
             "?" => {
                 run.questions += 1;
                 run.split(at);

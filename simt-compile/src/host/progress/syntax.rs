@@ -95,6 +95,12 @@ impl<'a> Syntax<'a> {
     pub fn past(&self, at: usize) -> usize {
         let has_arguments = self.text(at) == "<" && self.templates.contains(self.before(at));
         let close = has_arguments.then(|| self.closing_angle(at)).flatten();
+        // A variable may have a template's name, as in `f(offset < n, y > 0)`.
+        let starts_operand = |text: &str| {
+            text.starts_with(|c: char| c.is_alphanumeric() || "_'\"-+!~".contains(c))
+                && text != "->"
+        };
+        let close = close.filter(|&close| !starts_operand(self.text(close + 1)));
         close.unwrap_or(self.partner(at)).max(at) + 1
     }
 

@@ -100,6 +100,34 @@ KERNEL spins() {
     assert(flags[1] == 2);
 }
 
+// The lane that holds the lock cannot wait for those that spin for it.
+KERNEL locks() {
+    __shared__ int lock, total;
+    lock = total = 0;
+    __syncthreads();
+    if (threadIdx.x < 4) {
+        while (atomicCAS(&lock, 0, 1)) __nanosleep(1);
+        total += together();
+        atomicExch(&lock, 0);
+    }
+    __syncthreads();
+    assert(total == 4);
+}
+
+// These only look like other things.
+template <class T> T offset(T);
+template <class... T> __device__ int if_none(T... rest) { return sizeof...(rest) == 0 ? together() : together() + 1; }
+
+KERNEL spellings() {
+    typedef int Int;
+    int&& first{together()};
+    Int&& second{together()};
+    int&& third(together());
+    int offset = 1, y = 1;
+    assert(add(offset < 2, y > 0 && together()) == 2 && add(offset < 2, y > first || together()) == 2);
+    assert(if_none() == first && if_none(1) == second + 1 && third == warpSize);
+}
+
 // Code for warps of 32 passes the full mask with part of a wider warp.
 KERNEL full_masks() {
     if (LANE < 32) assert(__shfl_sync(0xffffffff, LANE, 31) == 31 && __ballot_sync(0xffffffff, 1) == 0xffffffff);

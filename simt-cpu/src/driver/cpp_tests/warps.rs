@@ -2,8 +2,17 @@
 
 use super::*;
 
-const KERNELS: [&str; 7] =
-    ["branches", "loops", "functions", "conditionals", "jumps", "spins", "full_masks"];
+const KERNELS: [&str; 9] = [
+    "branches",
+    "loops",
+    "functions",
+    "conditionals",
+    "jumps",
+    "spins",
+    "locks",
+    "spellings",
+    "full_masks",
+];
 
 fn loaded(source: &Source) -> Module {
     let output = compile(source).unwrap_or_else(|error| panic!("{error}"));
