@@ -3,21 +3,9 @@
 //!
 //! Users' committed images depend on this; see `KERNEL_ABI`.
 
-/// After the wait, a grid of up to 32 blocks lets the next launch start at once. A larger one does so
-/// as its blocks end, since the instruction slows a kernel of many short blocks by a third.
-const PROLOGUE: &str = "
-\tgriddepcontrol.wait;
-\t{
-\t.reg .b32 %blocks, %side;
-\t.reg .pred %few;
-\tmov.u32 %blocks, %nctaid.x;
-\tmov.u32 %side, %nctaid.y;
-\tmul.lo.u32 %blocks, %blocks, %side;
-\tmov.u32 %side, %nctaid.z;
-\tmul.lo.u32 %blocks, %blocks, %side;
-\tsetp.le.u32 %few, %blocks, 32;
-\t@%few griddepcontrol.launch_dependents;
-\t}";
+/// No `launch_dependents` follows, so the next launch starts as this one's blocks end. That
+/// instruction gains little on small grids, and slows a kernel of many short blocks by a third.
+const PROLOGUE: &str = "\n\tgriddepcontrol.wait;";
 
 /// Returns the PTX, which has no comments, with the wait at the start of each kernel. In the source,
 /// LLVM could move a load of an input above it.

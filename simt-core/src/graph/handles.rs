@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
+
 use crate::Result;
 use crate::context::Context;
 use crate::device::Device;
@@ -54,7 +56,7 @@ impl<'a> Capturing<'a> {
             // SAFETY: the stream is capturing, and gets no more work.
             unsafe { driver.end_capture(self.stream.take().expect("a capture ends once")) }
         })?;
-        Ok(Recording { context: Arc::clone(self.context), handle })
+        Ok(Recording { context: Some(Arc::clone(self.context)), handle })
     }
 }
 
@@ -69,15 +71,27 @@ impl Drop for Capturing<'_> {
 }
 
 pub(super) struct Recording {
-    context: Arc<Context>,
+    /// `None` once the recording has been destroyed.
+    context: Option<Arc<Context>>,
     pub handle: RecordingHandle,
+}
+
+impl Recording {
+    /// Destroys the recording on this thread, so that this cannot overlap a launch of its graph.
+    pub fn destroy_now(mut self) {
+        if let Some(context) = self.context.take() {
+            // SAFETY: the recording has no other owner, and no work runs from it.
+            context.clean_up(|driver| unsafe { driver.destroy_recording(self.handle) });
+        }
+    }
 }
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        let handle = self.handle;
-        // SAFETY: the recording has no owner any more, and no work runs from it.
-        self.context.clean_up_later(move |driver| unsafe { driver.destroy_recording(handle) });
+        if let (Some(context), handle) = (&self.context, self.handle) {
+            // SAFETY: as in `destroy_now`.
+            context.clean_up_later(move |driver| unsafe { driver.destroy_recording(handle) });
+        }
     }
 }
 
@@ -87,6 +101,9 @@ pub(super) struct Executable {
     pub handle: GraphHandle,
     /// Each replay counts as a write of this, since a graph cannot run beside itself.
     pub replays: Arc<PoolEntry>,
+    /// Drivers do not guard a recording against threads, so no graph of it is destroyed while it is
+    /// being changed or copied.
+    pub recording_lock: Arc<Mutex<()>>,
     pub steps: usize,
     /// How many of its launches have been updated.
     pub updates: usize,
@@ -99,22 +116,58 @@ impl Executable {
         device: &Arc<Device>,
         recording: &Recording,
         steps: usize,
-        replays: Arc<PoolEntry>,
         reports: Replays,
     ) -> Result<Self> {
-        // SAFETY: the recording is alive.
-        let instantiate = |driver: &dyn Driver| unsafe { driver.instantiate(recording.handle) };
-        let handle = device.with_room(|| walk(device, steps, "make a graph", instantiate))?;
-        Ok(Self { device: Arc::clone(device), handle, replays, steps, updates: 0, reports })
+        let (replays, recording_lock) = Default::default();
+        let handle = instantiate(device, recording, steps, &recording_lock)?;
+        Ok(Self {
+            device: Arc::clone(device),
+            handle,
+            replays,
+            recording_lock,
+            steps,
+            updates: 0,
+            reports,
+        })
     }
+
+    /// Makes the graph again, from its recording as that is now.
+    pub fn renew(&mut self, recording: &Recording) -> Result<()> {
+        *self = Self {
+            handle: instantiate(&self.device, recording, self.steps, &self.recording_lock)?,
+            device: Arc::clone(&self.device),
+            replays: Arc::clone(&self.replays),
+            recording_lock: Arc::clone(&self.recording_lock),
+            steps: self.steps,
+            updates: 0,
+            reports: self.reports.clone(),
+        };
+        Ok(())
+    }
+}
+
+fn instantiate(
+    device: &Device,
+    recording: &Recording,
+    steps: usize,
+    lock: &Arc<Mutex<()>>,
+) -> Result<GraphHandle> {
+    // Making room waits for the reaper, so the lock is held only for the call.
+    let call = |driver: &dyn Driver| {
+        let _alone = lock.lock();
+        // SAFETY: the recording is alive.
+        unsafe { driver.instantiate(recording.handle) }
+    };
+    device.with_room(|| walk(device, steps, "make a graph", call))
 }
 
 impl Drop for Executable {
     fn drop(&mut self) {
         let (handle, replays) = (self.handle, vec![Arc::clone(&self.replays)]);
-        let reports = std::mem::take(&mut self.reports);
+        let (reports, lock) = (std::mem::take(&mut self.reports), Arc::clone(&self.recording_lock));
         let destroy = move |driver: &dyn Driver| {
             drop(reports);
+            let _alone = lock.lock();
             // SAFETY: the graph has no owner any more, and the disposal has seen its last replay end.
             unsafe { driver.destroy_graph(handle) }
         };

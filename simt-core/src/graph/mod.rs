@@ -76,15 +76,16 @@ impl Graph {
 
         let Recorded { steps, schedule, labels, modules } = recorder.close()?;
         let (recording, reports) = (capturing.end()?, std::mem::take(&mut *capture.replays.lock()));
-        Ok(Self {
-            executable: Executable::new(device, &recording, steps.len(), Arc::default(), reports)?,
-            buffers: buffers_of(&steps),
-            _modules: modules.into_values().collect(),
-            branches: schedule.branches(),
-            labelled: (!labels.is_empty()).then(|| Labelled { recording, steps, schedule, labels }),
-            last_replay: u64::MAX.into(),
-            damage: None,
-        })
+        let executable = Executable::new(device, &recording, steps.len(), reports)?;
+        let (buffers, branches) = (buffers_of(&steps), schedule.branches());
+        let labelled = if labels.is_empty() {
+            recording.destroy_now();
+            None
+        } else {
+            Some(Labelled { recording, _capture: Arc::clone(&capture), steps, schedule, labels })
+        };
+        let (_modules, last_replay) = (modules.into_values().collect(), u64::MAX.into());
+        Ok(Self { executable, labelled, buffers, _modules, branches, last_replay, damage: None })
     }
 
     /// Returns the device that the graph belongs to.

@@ -19,6 +19,8 @@ const ACTION: &str = "update a graph";
 /// What it takes to update a graph.
 pub(super) struct Labelled {
     pub recording: Recording,
+    /// Keeps the capture's stream, which a driver may look at whenever it makes a graph of the recording.
+    pub _capture: Arc<Capture>,
     pub steps: Vec<Step>,
     pub schedule: Schedule,
     /// The launches that have each label.
@@ -118,6 +120,7 @@ impl Labelled {
         let in_place =
             linked.is_empty() && executable.updates <= context.driver().graph_limits().updates;
         context.call(&ACTION, |driver| {
+            let _alone = executable.recording_lock.lock();
             for (index, replacement) in changes {
                 let node = self.steps[*index].tails[0];
                 // SAFETY: the node is a launch of this kernel, and its maker vouched for the new one.
@@ -133,12 +136,7 @@ impl Labelled {
             // SAFETY: `call` makes the device current.
             unsafe { self.link(driver, &linked) }
         })?;
-        if !in_place {
-            let Executable { device, replays, reports, steps, .. } = &*executable;
-            *executable =
-                Executable::new(device, &self.recording, *steps, replays.clone(), reports.clone())?;
-        }
-        Ok(())
+        if in_place { Ok(()) } else { executable.renew(&self.recording) }
     }
 
     /// Makes each of these steps wait for the one before it. Neither is a barrier, so each is one

@@ -64,13 +64,6 @@ OPS_FN i64 as_signed(u64 i) { return (i64)i; }
 
 OPS_FN u32 block_index() { return blockIdx.x + gridDim.x * blockIdx.y; }
 
-// In a graph, a kernel may start before the one that it depends on has ended. Only a small grid lets the next
-// start at once, since that call slows a kernel of many short blocks by a third.
-OPS_FN void wait_for_dependencies() {
-    cudaGridDependencySynchronize();
-    if (gridDim.x * gridDim.y <= 32) cudaTriggerProgrammaticLaunchCompletion();
-}
-
 // Adds to each offset what its position along the axis contributes. Positions are used up.
 template <class K, int AXIS, class Index, int N>
 OPS_FN void add_offsets(const Space& space, const Operand& operand, Index (&at)[N], Index (&offsets)[N]) {

@@ -138,7 +138,7 @@ struct {class} {{
     static constexpr int AXES = {axes}, THREADS = {threads}, UNROLL = {unroll}, RUN = {run}, TILE_WIDTH = {tile_width};
 {apply}{folding}}};
 extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameters}) {{
-    wait_for_dependencies();
+    cudaGridDependencySynchronize();
     {call};
 }}
 ",
