@@ -14,6 +14,10 @@ pub const INDIRECT: u64 = 1;
 /// no such parameter, and take the word's address from the first.
 pub const STATUS_VARIABLE: &str = "__simt_status";
 
+/// A variable that an image has only if each of its kernels begins by waiting for the launches that
+/// it depends on.
+pub const WAITS_VARIABLE: &str = "__simt_waits";
+
 /// Returns the word that a launch's last argument leads to. It is null if simt did not start the
 /// launch.
 ///

@@ -19,6 +19,7 @@ unsafe impl VendorGraphs for Cuda {
             capture_info: symbols.cuStreamGetCaptureInfo_v2,
             set_tails: symbols.cuStreamUpdateCaptureDependencies,
             end_capture: symbols.cuStreamEndCapture,
+            nodes: symbols.cuGraphGetNodes,
             dependencies: symbols.cuGraphNodeGetDependencies,
             add_dependencies: symbols.cuGraphAddDependencies,
             set_launch: symbols.cuGraphKernelNodeSetParams,

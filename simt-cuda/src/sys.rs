@@ -153,6 +153,8 @@ symbols! {
     );
     #[since(10, 0)] fn cuStreamEndCapture(stream: StreamHandle, recording: *mut RecordingHandle);
     #[since(10, 0)]
+    fn cuGraphGetNodes(recording: RecordingHandle, nodes: *mut NodeHandle, len: *mut usize);
+    #[since(10, 0)]
     fn cuGraphNodeGetDependencies(node: NodeHandle, dependencies: *mut NodeHandle, len: *mut usize);
     #[since(10, 0)]
     fn cuGraphAddDependencies(

@@ -26,6 +26,7 @@ unsafe impl VendorGraphs for Hip {
             capture_info: symbols.hipStreamGetCaptureInfo_v2,
             set_tails: symbols.hipStreamUpdateCaptureDependencies,
             end_capture: symbols.hipStreamEndCapture,
+            nodes: symbols.hipGraphGetNodes,
             dependencies: symbols.hipGraphNodeGetDependencies,
             add_dependencies: symbols.hipGraphAddDependencies,
             set_launch: symbols.hipGraphKernelNodeSetParams,

@@ -115,6 +115,8 @@ symbols! {
     );
     #[since(4, 3)] fn hipStreamEndCapture(stream: StreamHandle, recording: *mut RecordingHandle);
     #[optional]
+    fn hipGraphGetNodes(recording: RecordingHandle, nodes: *mut NodeHandle, len: *mut usize);
+    #[optional]
     fn hipGraphNodeGetDependencies(node: NodeHandle, dependencies: *mut NodeHandle, len: *mut usize);
     #[optional]
     fn hipGraphAddDependencies(

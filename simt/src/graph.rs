@@ -81,7 +81,7 @@ impl GpuGraph {
     /// Puts the launches that `body` makes in the place of those that were captured with this
     /// [label](GpuStream::label), one for one and in order. They are checked as any launch is, and do
     /// not run. Their scalars, buffers and grids may differ from the captured ones, but not their
-    /// kernels. Replays that are already enqueued stay as they were.
+    /// kernels, nor which of them have no blocks. Replays that are already enqueued stay as they were.
     ///
     /// ```
     /// # use simt::{Kernel, LaunchParams};

@@ -1,7 +1,9 @@
 //! Builds kernels for programmatic dependent launch. In a graph they start before the launch that
 //! they depend on has ended, so each waits for that before it touches memory.
 //!
-//! Users' committed images depend on this; see `KERNEL_ABI`.
+//! A variable in the image tells the runtime so.
+
+use simt_abi::report::WAITS_VARIABLE;
 
 /// No `launch_dependents` follows, so the next launch starts as this one's blocks end. That
 /// instruction gains little on small grids, and slows a kernel of many short blocks by a third.
@@ -17,5 +19,5 @@ pub(super) fn add_waits(ptx: &str) -> String {
         let (head, rest) = part.split_at(part.find(['{', ';']).map_or(0, |end| end + 1));
         text.extend([".entry ", head, if head.ends_with('{') { PROLOGUE } else { "" }, rest]);
     }
-    text
+    text + &format!(".visible .global .align 8 .b8 {WAITS_VARIABLE}[8];\n")
 }

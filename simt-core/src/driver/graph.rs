@@ -63,6 +63,8 @@ pub unsafe trait GraphDriver {
     /// Ends the capture, whose tails must follow all its other nodes. It may be empty.
     unsafe fn end_capture(&self, stream: StreamHandle) -> DriverResult<RecordingHandle>;
 
+    /// Returns how many nodes a recording has.
+    unsafe fn node_count(&self, recording: RecordingHandle) -> DriverResult<usize>;
     /// Returns the node that a copy or a fill depends on, if there is exactly one.
     unsafe fn only_dependency(
         &self,

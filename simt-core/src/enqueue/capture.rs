@@ -28,8 +28,9 @@ pub(crate) struct Capture {
 pub(crate) enum Purpose {
     /// The work makes a new graph.
     Record(Box<Recorder>),
-    /// The work is launches, which are to take the place of some in a graph.
-    Update(Mutex<Vec<Replacement>>),
+    /// The work is launches, which are to take the place of some in a graph. One with no blocks is
+    /// `None`.
+    Update(Mutex<Vec<Option<Replacement>>>),
 }
 
 impl Capture {
@@ -41,6 +42,14 @@ impl Capture {
         match &self.purpose {
             Purpose::Record(recorder) => Some(recorder),
             Purpose::Update(_) => None,
+        }
+    }
+
+    /// Notes a launch with no blocks, so that an update pairs the others rightly.
+    pub fn add_empty_launch(&self) {
+        match &self.purpose {
+            Purpose::Record(recorder) => recorder.add_empty_launch(),
+            Purpose::Update(replacements) => replacements.lock().push(None),
         }
     }
 

@@ -22,7 +22,7 @@ use crate::{Result, order, panics};
 pub(crate) use capture::{Capture, CaptureGuard, Purpose};
 pub use completion::Completion;
 pub use event::Event;
-pub(crate) use recorder::{Recorded, Recorder};
+pub(crate) use recorder::{Labels, Recorded, Recorder};
 pub(crate) use reporter::{Replays, Reporter};
 pub(crate) use step::{HeldUse, LaunchKind, Replacement, Step};
 pub use stream::{Priority, Stream};

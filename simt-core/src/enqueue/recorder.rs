@@ -26,12 +26,31 @@ pub(crate) struct Recorder {
     recorded: Mutex<Result<Recorded>>,
 }
 
+/// The launches that have each label.
+#[derive(Default)]
+pub(crate) struct Labels {
+    /// The step of each launch, or `None` for one with no blocks.
+    launches: Vec<Option<usize>>,
+    /// Each label, with its places in `launches`.
+    places: BTreeMap<String, BTreeSet<usize>>,
+}
+
+impl Labels {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.places.keys()
+    }
+
+    /// Returns the steps of a label's launches, in order.
+    pub fn steps_of(&self, label: &str) -> Option<Vec<Option<usize>>> {
+        Some(self.places.get(label)?.iter().map(|&place| self.launches[place]).collect())
+    }
+}
+
 /// The work so far.
 pub(crate) struct Recorded {
     pub steps: Vec<Step>,
     pub schedule: Schedule,
-    /// The launches that have each label.
-    pub labels: BTreeMap<String, BTreeSet<usize>>,
+    pub labels: Labels,
     /// The code of the launches, by address.
     pub modules: BTreeMap<usize, Arc<LoadedImage>>,
 }
@@ -52,6 +71,7 @@ impl Recorded {
 
     fn push(&mut self, place: Place, step: Step) {
         self.schedule.push(place, step.extents());
+        self.labels.launches.extend(step.launch.map(|_| Some(self.steps.len())));
         self.steps.push(step);
     }
 
@@ -157,13 +177,16 @@ impl Recorder {
         set.map_err(|failure| context.error(&ACTION, failure))
     }
 
+    pub fn add_empty_launch(&self) {
+        self.recorded.lock().iter_mut().for_each(|recorded| recorded.labels.launches.push(None));
+    }
+
     /// Runs `body`, and gives the launches that it adds this label.
     pub fn label<R>(&self, label: &str, body: impl FnOnce() -> R) -> R {
-        let first = self.recorded.lock().as_ref().map_or(0, |recorded| recorded.steps.len());
+        let first = self.recorded.lock().as_ref().map_or(0, |so_far| so_far.labels.launches.len());
         let value = body();
-        if let Ok(Recorded { steps, labels, .. }) = &mut *self.recorded.lock() {
-            let launches = (first..steps.len()).filter(|&index| steps[index].launch.is_some());
-            labels.entry(label.to_owned()).or_default().extend(launches);
+        if let Ok(Recorded { labels, .. }) = &mut *self.recorded.lock() {
+            labels.places.entry(label.to_owned()).or_default().extend(first..labels.launches.len());
         }
         value
     }

@@ -15,14 +15,14 @@ use crate::pool::{Disposal, PoolEntry, WaitScope};
 /// The stack that a driver may take from its caller to walk a graph, beside its usual needs.
 const SPARE_STACK_BYTES: usize = 1 << 20;
 
-/// Makes a call that walks a graph of this many steps, on a thread of its own if it needs the stack.
+/// Makes a call that walks a graph of this many nodes, on a thread of its own if it needs the stack.
 pub(super) fn walk<T: Send>(
     device: &Device,
-    steps: usize,
+    nodes: usize,
     action: &'static str,
     call: impl FnOnce(&dyn Driver) -> DriverResult<T> + Send,
 ) -> Result<T> {
-    let bytes = steps * device.context.driver().graph_limits().stack_bytes_per_node;
+    let bytes = nodes * device.context.driver().graph_limits().stack_bytes_per_node;
     let call = || device.context.call(&action, call);
     if bytes <= SPARE_STACK_BYTES {
         return call();
@@ -78,11 +78,12 @@ pub(super) struct Recording {
 
 impl Recording {
     /// Destroys the recording on this thread, so that this cannot overlap a launch of its graph.
-    pub fn destroy_now(mut self) {
-        if let Some(context) = self.context.take() {
+    pub fn destroy_now(mut self, context: &Context) -> Result<()> {
+        context.call(&"make a graph", |driver| {
+            self.context = None;
             // SAFETY: the recording has no other owner, and no work runs from it.
-            context.clean_up(|driver| unsafe { driver.destroy_recording(self.handle) });
-        }
+            unsafe { driver.destroy_recording(self.handle) }
+        })
     }
 }
 
@@ -104,7 +105,7 @@ pub(super) struct Executable {
     /// Drivers do not guard a recording against threads, so no graph of it is destroyed while it is
     /// being changed or copied.
     pub recording_lock: Arc<Mutex<()>>,
-    pub steps: usize,
+    pub nodes: usize,
     /// How many of its launches have been updated.
     pub updates: usize,
     /// How its Rust kernels report panics.
@@ -112,20 +113,18 @@ pub(super) struct Executable {
 }
 
 impl Executable {
-    pub fn new(
-        device: &Arc<Device>,
-        recording: &Recording,
-        steps: usize,
-        reports: Replays,
-    ) -> Result<Self> {
+    pub fn new(device: &Arc<Device>, recording: &Recording, reports: Replays) -> Result<Self> {
+        // SAFETY: the recording is alive.
+        let count = |driver: &dyn Driver| unsafe { driver.node_count(recording.handle) };
+        let nodes = device.with_room(|| device.context.call(&"make a graph", count))?;
         let (replays, recording_lock) = Default::default();
-        let handle = instantiate(device, recording, steps, &recording_lock)?;
+        let handle = instantiate(device, recording, nodes, &recording_lock)?;
         Ok(Self {
             device: Arc::clone(device),
             handle,
             replays,
             recording_lock,
-            steps,
+            nodes,
             updates: 0,
             reports,
         })
@@ -134,11 +133,11 @@ impl Executable {
     /// Makes the graph again, from its recording as that is now.
     pub fn renew(&mut self, recording: &Recording) -> Result<()> {
         *self = Self {
-            handle: instantiate(&self.device, recording, self.steps, &self.recording_lock)?,
+            handle: instantiate(&self.device, recording, self.nodes, &self.recording_lock)?,
             device: Arc::clone(&self.device),
             replays: Arc::clone(&self.replays),
             recording_lock: Arc::clone(&self.recording_lock),
-            steps: self.steps,
+            nodes: self.nodes,
             updates: 0,
             reports: self.reports.clone(),
         };
@@ -149,7 +148,7 @@ impl Executable {
 fn instantiate(
     device: &Device,
     recording: &Recording,
-    steps: usize,
+    nodes: usize,
     lock: &Arc<Mutex<()>>,
 ) -> Result<GraphHandle> {
     // Making room waits for the reaper, so the lock is held only for the call.
@@ -158,7 +157,7 @@ fn instantiate(
         // SAFETY: the recording is alive.
         unsafe { driver.instantiate(recording.handle) }
     };
-    device.with_room(|| walk(device, steps, "make a graph", call))
+    device.with_room(|| walk(device, nodes, "make a graph", call))
 }
 
 impl Drop for Executable {

@@ -76,10 +76,10 @@ impl Graph {
 
         let Recorded { steps, schedule, labels, modules } = recorder.close()?;
         let (recording, reports) = (capturing.end()?, std::mem::take(&mut *capture.replays.lock()));
-        let executable = Executable::new(device, &recording, steps.len(), reports)?;
+        let executable = Executable::new(device, &recording, reports)?;
         let (buffers, branches) = (buffers_of(&steps), schedule.branches());
-        let labelled = if labels.is_empty() {
-            recording.destroy_now();
+        let labelled = if labels.names().next().is_none() {
+            recording.destroy_now(&device.context)?;
             None
         } else {
             Some(Labelled { recording, _capture: Arc::clone(&capture), steps, schedule, labels })
@@ -115,7 +115,7 @@ impl Graph {
 
     fn try_replay(&self, stream: Option<&Stream>) -> Result<()> {
         const ACTION: &str = "replay a graph";
-        let Executable { device, handle, replays, reports, steps, .. } = &self.executable;
+        let Executable { device, handle, replays, reports, nodes, .. } = &self.executable;
         let work = Work::new(&ACTION, stream);
         device.check_work(&work)?;
         work.refuse_in_capture(device, ACTION)?;
@@ -137,7 +137,7 @@ impl Graph {
             reports.note(device, timeline, uses().map(|used| used.flow()), repeats)?;
             let stream = timeline.raw_stream().handle;
             // SAFETY: the graph keeps all that it uses alive, and this use has been noted in each.
-            walk(device, *steps, ACTION, |driver| unsafe { driver.launch_graph(*handle, stream) })
+            walk(device, *nodes, ACTION, |driver| unsafe { driver.launch_graph(*handle, stream) })
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Changing a graph's launches without capturing again.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::handles::{Executable, Recording};
 use super::{Graph, buffers_of};
 use crate::device::capturing;
 use crate::driver::{Driver, DriverResult, Launch, NodeHandle};
-use crate::enqueue::{Capture, CaptureGuard, HeldUse, Purpose, Replacement, Step};
+use crate::enqueue::{Capture, CaptureGuard, HeldUse, Labels, Purpose, Replacement, Step};
 use crate::schedule::Schedule;
 use crate::{Error, Result};
 
@@ -23,8 +23,7 @@ pub(super) struct Labelled {
     pub _capture: Arc<Capture>,
     pub steps: Vec<Step>,
     pub schedule: Schedule,
-    /// The launches that have each label.
-    pub labels: BTreeMap<String, BTreeSet<usize>>,
+    pub labels: Labels,
 }
 
 impl Graph {
@@ -36,8 +35,9 @@ impl Graph {
     ) -> Result<(), E> {
         capturing::refuse_on_any_device(ACTION)?;
         self.check_undamaged()?;
-        let Some(labelled) = self.labelled.as_mut().filter(|l| l.labels.contains_key(label)) else {
-            let known = Vec::from_iter(self.labelled.iter().flat_map(|l| l.labels.keys()));
+        let indices = self.labelled.as_ref().and_then(|labelled| labelled.labels.steps_of(label));
+        let (Some(labelled), Some(indices)) = (&mut self.labelled, indices) else {
+            let known = Vec::from_iter(self.labelled.iter().flat_map(|l| l.labels.names()));
             return Err(refusal(label, format!("the graph's labels are {known:?}")).into());
         };
         let executable = &mut self.executable;
@@ -50,7 +50,8 @@ impl Graph {
         else {
             unreachable!("no stream holds the capture of an update")
         };
-        let changes = labelled.pair_up(label, launches.into_inner())?;
+        let changes =
+            labelled.pair_up(indices, launches.into_inner()).map_err(|why| refusal(label, why))?;
 
         executable.reports = replays.into_inner();
         let has_moved = labelled.take_uses(&changes);
@@ -71,28 +72,37 @@ impl Labelled {
     /// Returns each launch with the index of the step that it replaces, if they all match.
     fn pair_up(
         &self,
-        label: &str,
-        launches: Vec<Replacement>,
-    ) -> Result<Vec<(usize, Replacement)>> {
-        let indices = &self.labels[label];
-        for (number, (&index, new)) in (1..).zip(indices.iter().zip(&launches)) {
-            let (old, new) =
-                (self.steps[index].launch.expect("only launches have labels"), new.kind);
-            let (was, is) = (old.name, new.name);
+        indices: Vec<Option<usize>>,
+        launches: Vec<Option<Replacement>>,
+    ) -> Result<Vec<(usize, Replacement)>, String> {
+        let (had, made, mut pairs) = (indices.len(), launches.len(), Vec::new());
+        for (number, pair) in (1..).zip(indices.into_iter().zip(launches)) {
+            let (index, new) = match pair {
+                (Some(index), Some(new)) => (index, new),
+                (None, None) => continue,
+                _ => {
+                    return Err(format!(
+                        "launch {number} has blocks in only one of the graph and the update"
+                    ));
+                }
+            };
+            let old = self.steps[index].launch.expect("only launches have labels");
+            let (was, is) = (old.name, new.kind.name);
             let reason = if was != is {
                 format!("launch {number} was captured as `{was}`, and is now `{is}`")
-            } else if old != new {
+            } else if old != new.kind {
                 format!("launch {number} is of another handle of `{was}` than was captured")
             } else {
+                pairs.push((index, new));
                 continue;
             };
-            return Err(refusal(label, format!("{reason}; capture again to change a kernel")));
+            return Err(format!("{reason}; capture again to change a kernel"));
         }
-        if launches.len() != indices.len() {
-            let (had, made) = (indices.len(), launches.len());
-            return Err(refusal(label, format!("the graph has {had}, and the update made {made}")));
+        if had == made {
+            Ok(pairs)
+        } else {
+            Err(format!("the graph has {had}, and the update made {made}"))
         }
-        Ok(indices.iter().copied().zip(launches).collect())
     }
 
     /// Gives the steps their new buffers, and returns whether any differs from before.

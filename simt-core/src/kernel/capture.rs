@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
-use simt_image::{Target, has_dependent_launch};
 use smallvec::SmallVec;
 
 use super::{Function, Module, Shape};
@@ -50,14 +49,14 @@ impl Function {
                     unsafe { std::slice::from_raw_parts(arg.cast::<MaybeUninit<u8>>(), size) }
                         .into()
                 };
-                replacements.lock().push(Replacement {
+                replacements.lock().push(Some(Replacement {
                     kind: self.kind(),
                     blocks: shape.blocks,
                     threads: shape.threads,
                     shared_bytes: shape.shared_bytes,
                     args: args.iter().zip(sizes).map(copy).collect(),
                     uses: HeldUse::all(uses),
-                });
+                }));
                 Ok(())
             }
         }
@@ -65,15 +64,10 @@ impl Function {
 
     fn kind(&self) -> LaunchKind {
         let Self { ref code, cooperative, cluster, is_tracked, waits_for_dependencies } = *self;
-        // `simt-build` begins each Rust kernel with the wait, for every target that has one.
-        let waits = waits_for_dependencies || code.reporter().is_some();
-        let is_new_enough = |module: &Module| {
-            module.target().parse::<Target>().is_ok_and(|target| has_dependent_launch(&target))
-        };
-        let starts_early = waits
+        let starts_early = waits_for_dependencies
             && !cooperative
             && code.device.context.driver().graph_limits().has_dependent_launch
-            && code.module.as_deref().is_some_and(is_new_enough);
+            && code.module.as_deref().is_some_and(Module::has_dependent_launch);
         let (name, function) = (*code.name, code.handle);
         LaunchKind { name, function, cooperative, cluster, is_tracked, starts_early }
     }

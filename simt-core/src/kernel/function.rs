@@ -54,7 +54,7 @@ pub struct Function {
     /// Whether each launch touches no memory but that of its uses, so that a graph need not keep it
     /// in program order.
     pub is_tracked: bool,
-    /// Whether the kernel's source waits for the launches that it depends on.
+    /// Whether the kernel waits for the launches that it depends on.
     pub waits_for_dependencies: bool,
 }
 
@@ -119,8 +119,11 @@ impl Function {
             .max_threads
             .min(info.as_ref().and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
         let written_params = info.as_ref().map_or(0, |info| module.written_params(info));
-        let module = Some(Arc::clone(module));
-        Ok(Self::of(Code { module, info, written_params, max_threads, ..code }))
+        let (waits_for_dependencies, module) = (module.always_waits()?, Some(Arc::clone(module)));
+        Ok(Self {
+            waits_for_dependencies,
+            ..Self::of(Code { module, info, written_params, max_threads, ..code })
+        })
     }
 
     /// Makes a kernel that another library loaded, or with a launcher, one that is linked into the

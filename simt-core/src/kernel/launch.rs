@@ -196,7 +196,9 @@ impl Function {
         }
         if axes(shape.blocks).contains(&0) {
             device.check_buffers(uses)?;
-            return device.check_work(&work);
+            device.check_work(&work)?;
+            work.capture(device).inspect(|capture| capture.add_empty_launch());
+            return Ok(());
         }
         self.allow_shared(shape.shared_bytes)?;
         self.check_grouping(shape)?;

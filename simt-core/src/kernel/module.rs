@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use simt_abi::host::KernelDetails;
-use simt_abi::report::{Reporting, STATUS_VARIABLE};
+use simt_abi::report::{Reporting, STATUS_VARIABLE, WAITS_VARIABLE};
 use simt_abi::{Bundle, HostKernel};
 use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
 use simt_types::errors;
@@ -266,6 +266,22 @@ impl Module {
         let stated = self.names.written_params.iter().filter(|(symbol, _)| *symbol == kernel.name);
         let mangled = written::in_symbol(&kernel.name, kernel.params.len()).unwrap_or(0);
         stated.fold(mangled, |all, (_, mask)| all | mask)
+    }
+
+    /// Returns whether the image's target lets a kernel wait for the launches that it depends on.
+    pub(super) fn has_dependent_launch(&self) -> bool {
+        self.target.parse().is_ok_and(|target| simt_image::has_dependent_launch(&target))
+    }
+
+    /// Returns whether the image says that each of its kernels begins with that wait.
+    pub(super) fn always_waits(&self) -> Result<bool> {
+        if self.reporter.get().is_none() || !self.has_dependent_launch() {
+            return Ok(false);
+        }
+        // SAFETY: `self` keeps the module loaded.
+        let found =
+            self.look_up(WAITS_VARIABLE, |d, name| unsafe { d.global(self.raw(), name) })?;
+        Ok(found.is_some())
     }
 
     pub(super) fn no_such_kernel(&self, name: &str) -> Error {

@@ -65,6 +65,10 @@ unsafe impl GraphDriver for CpuDriver {
         Ok(RecordingHandle(into_handle(Nodes::new(Arc::new(recording)))))
     }
 
+    unsafe fn node_count(&self, recording: RecordingHandle) -> DriverResult<usize> {
+        Ok(unsafe { share(recording.0) }.node_count())
+    }
+
     unsafe fn only_dependency(
         &self,
         recording: RecordingHandle,

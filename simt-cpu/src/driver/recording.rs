@@ -38,6 +38,10 @@ impl Recording {
         self.nodes[later.0].dependencies.push(earlier.0);
     }
 
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub fn only_dependency(&self, node: NodeHandle) -> Option<NodeHandle> {
         let [only] = self.nodes[node.0].dependencies[..] else { return None };
         Some(NodeHandle(only))

@@ -135,6 +135,9 @@ exports! {
         if m.failing { Err(UNKNOWN) } else { put(out, m.create(Object::Graph(graph))?) }
     };
 
+    Cuda cuGraphGetNodes, Hip hipGraphGetNodes: (recording: usize, _out: usize, len: *mut usize) => |m| {
+        put(len, graph(m, recording, false).nodes.len())
+    };
     Cuda cuGraphNodeGetDependencies, Hip hipGraphNodeGetDependencies:
     (node: usize, out: *mut usize, len: *mut usize) => |m| {
         let recording = m.recording_of(node);

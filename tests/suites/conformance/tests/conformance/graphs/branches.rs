@@ -71,11 +71,14 @@ fn an_update_that_ties_two_branches_together_orders_them() {
 #[test]
 fn a_long_graph_needs_no_more_stack_than_a_short_one() {
     let Some(fixture) = capturing_fixture() else { return };
-    let (gpu, [mut a, mut b]) = (&fixture.gpu, [0; 2].map(|word| fixture.words(&[word])));
-    let fill = |_: &GpuStream| a.fill(1).and((1..=5000).try_for_each(|value| b.fill(value)));
+    let (gpu, mut a) = (&fixture.gpu, fixture.words(&[0]));
+    // A driver fills a word at a time, so each of these steps is 16 of its nodes.
+    let (mut b, value) =
+        (gpu.zeroed(1).unwrap(), |first| std::array::from_fn::<u32, 16, _>(|i| first + i as u32));
+    let fill = |_: &GpuStream| a.fill(1).and((1..=320).try_for_each(|first| b.fill(value(first))));
     let replay = || gpu.capture(fill).unwrap().replay().unwrap();
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(384 << 10).spawn_scoped(scope, replay).unwrap();
     });
-    assert_eq!([a.to_vec().unwrap(), b.to_vec().unwrap()], [[1], [5000]]);
+    assert_eq!((a.to_vec().unwrap()[0], b.to_vec().unwrap()[0]), (1, value(320)));
 }

@@ -91,6 +91,20 @@ fn a_refused_update_changes_nothing() {
 }
 
 #[test]
+fn a_launch_with_no_blocks_keeps_its_place_among_those_of_its_label() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let [x, y] = [1.0, 0.0].map(|value| gpu.buffer_from_slice(&[value]).unwrap());
+    let add =
+        |blocks: u32, a| unsafe { gpu.kernels.saxpy(LaunchParams::new(blocks, 1), 1, a, &x, &y) };
+    let mut graph = gpu.capture(|s| s.label("add", || add(0, 1.0).and(add(1, 2.0)))).unwrap();
+    let shifted = graph.update("add", || add(1, 10.0).and(add(0, 20.0)));
+    refused!(shifted, InvalidArgument, "launch 1 has blocks in only one");
+    graph.update("add", || add(0, 100.0).and(add(1, 200.0))).unwrap();
+    graph.replay().unwrap();
+    assert_eq!(y.to_vec().unwrap(), [200.0]);
+}
+
+#[test]
 fn outside_a_capture_a_label_only_runs_its_body() {
     let gpu = crate::fixture::fixture();
     let [x, y] = [1.0, 0.0].map(|value| gpu.buffer_from_slice(&[value]).unwrap());
