@@ -79,12 +79,15 @@ fn new_memory_does_not_wait_for_the_work_beside_it() {
 #[test]
 fn zeroing_does_not_wait_for_a_stream_that_has_finished_with_the_memory() {
     let gpu = fixture();
-    let ([stream], mut old) = (gpu.streams(), gpu.words(&[0]));
-    stream.fill(&mut old, 7).and(stream.sync()).unwrap();
+    let ([held, free], mut old) = (gpu.streams(), gpu.words(&[0]));
+    held.fill(&mut old, 7).and(held.sync()).unwrap();
     drop(old);
-    let gate = Gate::close(&stream);
-    assert_eq!(gpu.zeroed::<u32>(1).unwrap().to_vec().unwrap(), [0]);
+    let gate = Gate::close(&held);
+    let new = gpu.zeroed(1).unwrap();
+    gpu.add(&free, 0, 1, &new, &new);
+    free.sync().unwrap();
     gate.open();
+    assert_eq!(new.to_vec().unwrap(), [1]);
 }
 
 #[test]
