@@ -13,8 +13,8 @@ pub(super) const ASSEMBLY_MARK: &str = "simt_assembly";
 /// How AMD's instructions start, and its comments and directives.
 const AMD_STARTS: [&str; 10] =
     ["s_", "v_", "ds_", "global_", "buffer_", "flat_", "scratch_", "image_", ";", ".p2align"];
-const AMD_BUILT_INS: [&str; 5] =
-    ["__builtin_amdgcn_", "__ockl_", "__ocml_", "__hip_atomic_", "rocwmma"];
+const AMD_BUILT_INS: [&str; 6] =
+    ["__builtin_amdgcn_", "__ockl_", "__ocml_", "__hip_atomic_", "rocwmma", "ext_vector_type"];
 const NVIDIA_BUILT_INS: [&str; 4] = ["__nvvm_", "__hmma_", "__imma_", "__cvta_"];
 const TEXTURE_CALLS: [&str; 6] = ["tex1D", "tex2D", "tex3D", "surf1D", "surf2D", "surf3D"];
 /// What follows `cuda` or `hip` in the names of the runtimes' functions.
@@ -54,6 +54,7 @@ impl Unportable {
                 Self::Texture
             }
             _ if api == ComputeApi::Cpu && starts(&TEXTURE_CALLS) => Self::Texture,
+            ["CUtexObject" | "CUsurfObject", ..] if api != ComputeApi::Cuda => Self::Texture,
             ["texture" | "surface", "<", ..] => Self::Texture,
             ["<", "<", "<", ..] | ["int", "main", "(", ..] => Self::HostCode,
             [_, "(", ..] if RUNTIME_CALLS.split(' ').any(|call| rest.starts_with(call)) => {
@@ -72,7 +73,7 @@ impl Unportable {
             `#if SIMT_HIP`, with portable code after `#else`";
         match self {
             Self::Assembly => format!("inline assembly {own_vendor}"),
-            Self::BuiltIn => format!("a compiler's own built-in function {own_vendor}"),
+            Self::BuiltIn => format!("a compiler's own built-in function or type {own_vendor}"),
             Self::Texture => "textures and surfaces are not portable; pass a pointer to a buffer, \
                 and index it"
                 .to_owned(),

@@ -35,7 +35,7 @@ pub(crate) fn built_ins(
     if source.name.ends_with(".hip") {
         headers.push(hip);
     } else if api == ComputeApi::Hip && !inputs.reaches(hip) {
-        headers.extend(["built_in/vector.h", "hip/vectors.h"].map(OwnHeader::at));
+        headers.push(OwnHeader::at("hip/as_cuda.h"));
     }
     headers.extend(HEADERS.iter().filter(|header| header.is_needed_for(&words)));
     headers

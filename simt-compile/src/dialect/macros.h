@@ -12,6 +12,12 @@
 #endif
 #define CUDA_VERSION CUDART_VERSION
 
+// NVRTC refuses a function that is only for the host, even if nothing calls it.
+#if SIMT_CUDA
+#undef __host__
+#define __host__
+#endif
+
 // A function that a source may also define for itself, as those written for older cards do. As a
 // template it loses to the source's, and costs little unless it is called.
 #if SIMT_HIP

@@ -34,6 +34,8 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     // Kernels cannot use these, but many include them.
     header!("empty.h").stands_in(ToFolders, "chrono fstream iomanip iostream map memory ostream \
         random set sstream stdexcept string unordered_map vector"),
+    header!("toolkit.h").stands_in(ToToolkit, "builtin_types.h cuda_profiler_api.h \
+        cuda_texture_types.h texture_types.h texture_fetch_functions.h nvfunctional"),
 
     header!("built_in/vector.h").replaces("char# uchar# short# ushort# int# uint# long# ulong# \
         longlong# ulonglong# float# double# make_char# make_uchar# make_short# make_ushort# \
@@ -52,8 +54,10 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("built_in/packed.h").built_in("__v* __dp*"),
     header!("built_in/cache_hints.h").built_in("__ld* __st*"),
     header!("built_in/clock.h").built_in("clock clock64 clock_t wall_clock64 __nanosleep"),
+    header!("built_in/compiler.h").built_in("__builtin_* ext_vector_type"),
     header!("built_in/new.h").built_in("new").stands_in(ToFolders, "new"),
-    header!("built_in/host_types.h").built_in("cudaStream_t cudaEvent_t cudaError_t"),
+    header!("built_in/host_types.h").built_in("cudaStream_t cudaEvent_t cudaError_t CUstream \
+        CUdeviceptr CUtexObject CUsurfObject"),
     header!("built_in/math_constants.h").built_in("CUDART_*").stands_in(Never, "math_constants.h"),
 
     header!("fp16.h").stands_in(ToToolkit, "cuda_fp16.h hip/hip_fp16.h")
@@ -95,6 +99,7 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("hip/functions.h").built_in("HIP_DYNAMIC_SHARED* __lane_id __bitextract_* __bitinsert_* \
         unsafeAtomic* safeAtomic* atomicAddNoRet"),
     header!("hip/vectors.h"),
+    header!("hip/as_cuda.h"),
     header!("hip/math_constants.h").stands_in(Never, "hip/hip_math_constants.h"),
     header!("hip/bf16.h").stands_in(Never, "hip/hip_bf16.h"),
     header!("hip/bfloat16.h").stands_in(Never, "hip/hip_bfloat16.h"),
@@ -121,9 +126,10 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("wmma/amd.h"),
 ];
 
-/// Follows the user's defines, which may turn assertions off.
-pub(super) const AFTER_DEFINES: &str =
-    "#ifdef NDEBUG\n#undef assert\n#define assert(...) ((void)0)\n#endif\n";
+/// Follows the user's defines, which may turn assertions off, or name HIP's platform.
+pub(super) const AFTER_DEFINES: &str = "\
+    #ifdef NDEBUG\n#undef assert\n#define assert(...) ((void)0)\n#endif\n\
+    #ifdef __HIP_PLATFORM_AMD__\n#undef __HIP_PLATFORM_NVIDIA__\n#endif\n";
 
 /// Returns what comes before every source: the back end's built-ins, then what all of them share.
 pub(super) fn front(api: ComputeApi, prelude: &str) -> String {

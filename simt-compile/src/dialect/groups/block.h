@@ -6,8 +6,6 @@
 #if SIMT_HIP
 // hiprtc has groups of its own built in, which span a wave and lack the algorithms.
 #define cooperative_groups simt_cooperative_groups
-extern "C" __device__ int __ockl_grid_is_valid();
-extern "C" __device__ __attribute__((convergent)) void __ockl_grid_sync();
 #endif
 
 namespace cooperative_groups {

@@ -6,7 +6,7 @@
 #include "simt_hip/vectors.h"
 
 #if !SIMT_HIP
-#ifndef __HIP_PLATFORM_NVIDIA__
+#if !defined(__HIP_PLATFORM_NVIDIA__) && !defined(__HIP_PLATFORM_AMD__)
 #define __HIP_PLATFORM_NVIDIA__
 #endif
 #ifndef __HIPCC__
@@ -16,6 +16,12 @@
 #define __HIPCC_RTC__
 #endif
 #define __HIP_DEVICE_COMPILE__ 1
+#endif
+
+// HIP sources use it as a constant.
+#if SIMT_CUDA
+constexpr int simt_warp_size = 32;
+#define warpSize simt_warp_size
 #endif
 
 #ifndef HIP_VERSION_MAJOR

@@ -2,16 +2,21 @@
 #ifndef SIMT_STD_LIMITS_H
 #define SIMT_STD_LIMITS_H
 
+// The brackets keep a source's macros `min` and `max` out.
+#define SIMT_LIMIT(name, ...) static constexpr _Tp(name)() noexcept { return __VA_ARGS__; }
+
 namespace std {
 // What `numeric_limits` inherits, so that a source may still specialise that for the 16-bit floats.
-template <class _Tp, class = void> struct __limits { static constexpr bool is_specialized = false; };
+template <class _Tp, class = void> struct __limits {
+    static constexpr bool is_specialized = false, is_signed = false, is_integer = false, is_exact = false;
+    static constexpr bool has_infinity = false, has_quiet_NaN = false;
+    SIMT_LIMIT(min, _Tp()) SIMT_LIMIT(max, _Tp()) SIMT_LIMIT(lowest, _Tp()) SIMT_LIMIT(epsilon, _Tp())
+    SIMT_LIMIT(infinity, _Tp()) SIMT_LIMIT(quiet_NaN, _Tp())
+};
 template <class _Tp> struct numeric_limits : __limits<_Tp> {};
 template <class _Tp> struct numeric_limits<const _Tp> : numeric_limits<_Tp> {};
 template <class _Tp> struct numeric_limits<volatile _Tp> : numeric_limits<_Tp> {};
 template <class _Tp> struct numeric_limits<const volatile _Tp> : numeric_limits<_Tp> {};
-
-// The brackets keep a source's macros `min` and `max` out.
-#define SIMT_LIMIT(name, ...) static constexpr _Tp(name)() noexcept { return __VA_ARGS__; }
 
 template <class _Tp, int _Digits = 8 * sizeof(_Tp) - (_Tp(-1) < _Tp(1))> struct __integer_limits {
     static constexpr bool is_specialized = true, is_signed = _Tp(-1) < _Tp(1), is_integer = true, is_exact = true;

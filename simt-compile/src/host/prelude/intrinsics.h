@@ -77,9 +77,5 @@ inline unsigned long long __umul64hi(unsigned long long x, unsigned long long y)
 inline unsigned __sad(int x, int y, unsigned sum) { return unsigned(max(x, y)) - min(x, y) + sum; }
 inline unsigned __usad(unsigned x, unsigned y, unsigned sum) { return max(x, y) - min(x, y) + sum; }
 
-#if !__has_builtin(__builtin_assume)
-#define __builtin_assume(...) ((void)sizeof(__VA_ARGS__))
-#endif
-
 // Takes the place of inline assembly, and is an error only in code that is kept.
 void simt_assembly() __attribute__((error("inline assembly cannot run on the CPU")));

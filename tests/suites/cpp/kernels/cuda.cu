@@ -1,4 +1,5 @@
 // What sources written for nvcc take for granted.
+#include <builtin_types.h>
 #include <cuComplex.h>
 #include <cuda_bf16.h>
 #include <cuda_pipeline_primitives.h>
@@ -14,6 +15,10 @@
 static_assert(std::is_same<std::conditional_t<true, int, char>, int>::value && std::numeric_limits<short>::max() == 32767, "");
 void launch(float* data, cudaStream_t stream);
 constexpr int MASK1 = 1;
+__host__ inline int blocks_for(int len) { return (len + 63) / 64; }
+template <class T> struct Neutral { static __device__ T get(); };
+template <> int Neutral<int>::get() { return 1; }
+inline int unmarked(int x) { return x + Neutral<int>::get(); }
 
 // HIP has these built in.
 __device__ void operator+=(float3& a, float3 b) { a.x += b.x, a.y += b.y, a.z += b.z; }
@@ -36,6 +41,7 @@ extern "C" __global__ void vectors(int* report, int one) {
     unsigned long word = 0;
     CHECK(atomicMax(&sum.x, 2.0f) == 77 && atomicOr(&word, 1ul) == 77 && CUDART_PIO2_F * 2 == CUDART_PI_F);
 
+    CHECK(unmarked(one) == 2 && __builtin_ctz(8 * one) == 3 && __builtin_bswap32(one) == 1 << 24 && __builtin_inff() > one);
     CHECK(fabs(jn(20, 2.0 * one)) < 1e-12 && fabs(jn(7, -6.5 * one) + 0.1801205930) < 1e-9);
 
     cuComplex a = make_cuComplex(3 * one, 4), b = cuConjf(a), quotient = cuCdivf(cuCmulf(a, a), a);

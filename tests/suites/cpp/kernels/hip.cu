@@ -11,6 +11,8 @@
 #error The macros of HIP are missing.
 #endif
 
+static_assert(warpSize == 32, "");
+
 // Two blocks of 64.
 extern "C" __global__ void spellings(int* report, int one) {
     float4 a = make_float4(one, 2, 3, 4), b = 2 * a + a / 2 - 1.0f;

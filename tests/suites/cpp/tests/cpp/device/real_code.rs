@@ -24,7 +24,7 @@ fn run(source: Source, kernels: &[(&str, i32)]) -> Result<()> {
 fn a_source_for_nvcc() -> Result<()> {
     run(
         embedded!("cuda.cu"),
-        &[("vectors", 5), ("raw_halves", 5), ("memory", 4), ("time_passes", 1)],
+        &[("vectors", 6), ("raw_halves", 5), ("memory", 4), ("time_passes", 1)],
     )
 }
 
@@ -74,6 +74,7 @@ fn what_cannot_be_portable_is_one_error_at_its_line() {
         (Some(Cuda), texture, "textures"),
         (Some(Hip), &kernel(r#"asm volatile("s_nop 0");"#), "inline assembly"),
         (Some(Hip), &kernel("*out = __builtin_amdgcn_exp2f(*out);"), "built-in function"),
+        (Some(Hip), &kernel("typedef float four __attribute__((ext_vector_type(4)));"), "built-in"),
         (None, launch, "host code"),
         (None, host, "host code"),
     ] {
