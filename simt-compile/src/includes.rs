@@ -131,6 +131,18 @@ impl Inputs {
         headers.any(|(header, file)| header.yields == Yields::ToToolkit && file.is_none())
     }
 
+    /// Returns the names of the headers to take from NVIDIA's toolkit, if it has them.
+    pub(super) fn wanted_from_toolkit(&self) -> Vec<&str> {
+        let stand_ins =
+            self.own_headers.iter().filter(|(header, _)| header.yields == Yields::ToAnyToolkit);
+        let names = stand_ins.filter_map(|(header, _)| header.names().next());
+        self.unresolved
+            .iter()
+            .map(String::as_str)
+            .chain(names.map(|name| -> &str { name }))
+            .collect()
+    }
+
     /// The name and text of the source, then of each header.
     pub(super) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.files.iter().map(|file| (file.name.as_str(), &*file.text.plain))

@@ -55,9 +55,9 @@ impl Unit {
         compiler: &dyn Compiler,
     ) -> Result<(Self, Inputs), CompileError> {
         let mut inputs = Inputs::to_compile(source, compiler.api())?;
-        if !inputs.unresolved.is_empty() {
-            let has_one =
-                |dir: &PathBuf| inputs.unresolved.iter().any(|name| dir.join(name).is_file());
+        let wanted = inputs.wanted_from_toolkit();
+        if !wanted.is_empty() {
+            let has_one = |dir: &PathBuf| wanted.iter().any(|name| dir.join(name).is_file());
             if compiler.toolkit_include_dirs().iter().any(has_one)
                 && let Some(source) = with_toolkit(source, compiler)
             {

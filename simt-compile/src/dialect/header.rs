@@ -29,6 +29,8 @@ pub(crate) enum Yields {
     /// folder, if the source includes a header that only the toolkit has, and on a second try
     /// after the stand-ins have failed. They all yield together, since they share types.
     ToToolkit,
+    /// The same, and the toolkit's folder is searched if it has this header, which is the faster.
+    ToAnyToolkit,
 }
 
 /// Makes the row of a file in this folder.
@@ -93,7 +95,9 @@ impl OwnHeader {
         match self.yields {
             Yields::Never => false,
             Yields::ToFolders => true,
-            Yields::ToToolkit => api == ComputeApi::Cuda && !name.starts_with("hip"),
+            Yields::ToToolkit | Yields::ToAnyToolkit => {
+                api == ComputeApi::Cuda && !name.starts_with("hip")
+            }
         }
     }
 

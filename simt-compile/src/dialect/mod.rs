@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use simt_types::ComputeApi;
 
 pub(super) use built_ins::built_ins;
-use header::Yields::{Never, ToFolders, ToToolkit};
+use header::Yields::{Never, ToAnyToolkit, ToFolders, ToToolkit};
 use header::header;
 pub(super) use header::{OwnHeader, Yields};
 
@@ -73,6 +73,9 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("float16/memory.h"),
     header!("complex.h").stands_in(Never, "cuComplex.h"),
     header!("pipeline.h").stands_in(ToToolkit, "cuda_pipeline_primitives.h cuda_pipeline.h"),
+    header!("random/distributions.h").stands_in(ToAnyToolkit, "curand_kernel.h curand.h"),
+    header!("random/philox.h"),
+    header!("random/xorwow.h"),
 
     header!("std/cmath.h").built_in("std::*").stands_in(ToFolders, "cmath"),
     header!("std/type_traits.h").stands_in(ToFolders, "type_traits").replaces("std")

@@ -3,6 +3,7 @@
 #include <cuComplex.h>
 #include <cuda_bf16.h>
 #include <cuda_pipeline_primitives.h>
+#include <curand_kernel.h>
 #include <math_constants.h>
 
 #include "check.h"
@@ -89,4 +90,16 @@ extern "C" __global__ void time_passes(int* report, int one) {
     long long wide_start = clock64();
     while (clock64() - wide_start < 100) __nanosleep(64 * one);
     CHECK(clock() != start);
+}
+
+// These are the numbers that NVIDIA's own header gives.
+extern "C" __global__ void random_numbers(int* report, int one) {
+    curandState xorwow;
+    curand_init(1234 * one, 1000001, 99, &xorwow);
+    CHECK(curand(&xorwow) == 1763861700 && curand_uniform(&xorwow) == 0.897759438f);
+    CHECK(fabsf(curand_normal(&xorwow) + 0.9475038f) < 1e-5f && fabsf(curand_normal(&xorwow) + 2.282113f) < 1e-5f);
+    curandStatePhilox4_32_10_t philox;
+    curand_init(1234 * one, 1000001, 99, &philox);
+    CHECK(curand(&philox) == 2776014393 && curand4(&philox).w == 4219745821);
+    CHECK(fabs(curand_normal_double(&philox) + 1.0881028379453073) < 1e-14 && sizeof xorwow == 48 && sizeof philox == 64);
 }

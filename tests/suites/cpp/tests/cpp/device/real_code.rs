@@ -24,7 +24,13 @@ fn run(source: Source, kernels: &[(&str, i32)]) -> Result<()> {
 fn a_source_for_nvcc() -> Result<()> {
     run(
         embedded!("cuda.cu"),
-        &[("vectors", 6), ("raw_halves", 5), ("memory", 4), ("time_passes", 1)],
+        &[
+            ("vectors", 6),
+            ("raw_halves", 5),
+            ("memory", 4),
+            ("time_passes", 1),
+            ("random_numbers", 4),
+        ],
     )
 }
 
