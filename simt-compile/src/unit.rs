@@ -69,9 +69,11 @@ impl Unit {
         let with_hidden = inputs.hides_files(source).then(|| inputs.with_hidden(source, api));
         let with_hidden = with_hidden.transpose()?;
         let mut text = source.warp_line().to_owned() + &dialect::front(api, compiler.prelude());
-        for header in dialect::built_ins(source, with_hidden.as_ref().unwrap_or(&inputs), api) {
+        for (header, line) in
+            dialect::built_ins(source, with_hidden.as_ref().unwrap_or(&inputs), api)
+        {
             inputs.reach(header, source, api)?;
-            text += &format!("#include \"{}\"\n", header.file);
+            text += &format!("#include \"{}\"\n{line}\n", header.file);
         }
         text += &source.define_lines();
         text += dialect::AFTER_DEFINES;

@@ -9,19 +9,26 @@ use super::{HEADERS, OwnHeader};
 use crate::lexer::{TokenKind, lex};
 use crate::{Inputs, Source};
 
-/// Returns the headers to put before `source`, whose files are `inputs`.
+/// The math functions that take integers and mixed arguments, but for `ldexp`.
+const MIXED_MATH: &str = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh sinpi \
+    cospi exp exp2 exp10 expm1 log log2 log10 log1p logb ilogb pow sqrt rsqrt cbrt rcbrt hypot erf \
+    erfc erfinv erfcinv normcdf normcdfinv lgamma tgamma fabs floor ceil trunc round rint nearbyint \
+    lround llround lrint llrint isnan isinf isfinite signbit fmod remainder fmin fmax fdim copysign \
+    nextafter fma";
+
+/// Returns the headers to put before `source`, whose files are `inputs`, each with a line to
+/// follow it.
 pub(crate) fn built_ins(
     source: &Source,
     inputs: &Inputs,
     api: ComputeApi,
-) -> Vec<&'static OwnHeader> {
+) -> Vec<(&'static OwnHeader, String)> {
     let given = source.define_lines() + &source.instantiations.join(" ");
     let (mut words, mut in_std, mut opens_std) = (HashSet::new(), HashSet::new(), false);
     let mut before = [""; 3];
     for token in inputs.texts().map(|(_, text)| text).chain([&*given]).flat_map(lex) {
-        if token.kind == TokenKind::Word {
-            if before == ["std", ":", ":"] { &mut in_std } else { &mut words }.insert(token.text);
-        }
+        words.extend((token.kind == TokenKind::Word).then_some(token.text));
+        in_std.extend((before == ["std", ":", ":"]).then_some(token.text));
         before = [before[1], before[2], token.text];
         opens_std |= before == ["namespace", "std", "{"];
     }
@@ -38,5 +45,13 @@ pub(crate) fn built_ins(
         headers.push(OwnHeader::at("hip/as_cuda.h"));
     }
     headers.extend(HEADERS.iter().filter(|header| header.is_needed_for(&words)));
+    let mut headers = Vec::from_iter(headers.into_iter().map(|header| (header, String::new())));
+
+    // This comes first, since `std` takes the overloads that there are by then.
+    let mixed = MIXED_MATH.split(' ').filter(|name| words.contains(name));
+    let mixed = String::from_iter(mixed.map(|name| format!("SIMT_MIXED({name}) ")));
+    if !mixed.is_empty() || words.contains("ldexp") {
+        headers.insert(0, (OwnHeader::at("built_in/mixed_math.h"), mixed));
+    }
     headers
 }

@@ -41,10 +41,7 @@ pub(super) static HEADERS: &[OwnHeader] = &[
         longlong# ulonglong# float# double# make_char# make_uchar# make_short# make_ushort# \
         make_int# make_uint# make_long# make_ulong# make_longlong# make_ulonglong# make_float# \
         make_double#"),
-    header!("built_in/mixed_math.h").built_in("sin* cos* tan* asin* acos* atan* exp* log* ilogb \
-        sqrt rsqrt cbrt rcbrt erf* normcdf* lgamma tgamma fabs floor ceil trunc round rint \
-        nearbyint lround llround lrint llrint isnan isinf isfinite signbit pow hypot fmod \
-        remainder fmin fmax fdim copysign nextafter fma ldexp"),
+    header!("built_in/mixed_math.h"),
     header!("built_in/special.h").built_in("j0* j1* jn jnf y0* y1* yn ynf cyl_bessel_* erfcx* norm \
         normf rnorm* __tanhf __isnan* __isinf* __finite* __signbit*"),
     header!("built_in/rounding.h").built_in("__fadd_* __fsub_* __fmul_* __fdiv_* __frcp_* __fsqrt_* \

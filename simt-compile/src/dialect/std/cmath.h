@@ -1,7 +1,6 @@
 // Stands in for <cmath> and its kin: the built-in functions, under `std::` too.
 #ifndef SIMT_STD_CMATH_H
 #define SIMT_STD_CMATH_H
-#include "simt_built_in/mixed_math.h"
 
 namespace std {
 #define SIMT_BOTH_FORMS(name) using ::name; using ::name##f;
