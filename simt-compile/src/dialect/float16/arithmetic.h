@@ -86,19 +86,13 @@ SIMT_THREE(__hfma_relu, __hfma2_relu, 800, 800, "fma.rn.relu", __hmax_nan(__hfma
 
 SIMT_EXTRA SIMT_H __hdiv(SIMT_H __a, SIMT_H __b) {
     float __x = __a, __y = __b;
-#if SIMT_CUDA
-    // A product with the reciprocal rounds rightly, but for the ties that a subnormal result may have.
+#if SIMT_CUDA && SIMT_BY_TYPE(1, 0)
+    // For halves a product with the reciprocal rounds rightly, but for the ties that a subnormal result may have.
     float __reciprocal;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(__reciprocal) : "f"(__y));
     float __quotient = __x * __reciprocal;
-#if SIMT_BY_TYPE(1, 0)
     if (fabsf(__quotient) < 6.2e-5f && __quotient != 0) __quotient = fmaf(fmaf(-__y, __quotient, __x), __reciprocal, __quotient);
     return __quotient;
-#else
-    // The reciprocal of a bfloat16 may also leave the range of a float.
-    if (fabsf(__quotient) >= 1.2e-38f ? isfinite(__quotient) : __x == 0 && __quotient == 0) return __quotient;
-    return __x / __y;
-#endif
 #else
     return __x / __y;
 #endif

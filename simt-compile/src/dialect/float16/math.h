@@ -7,16 +7,12 @@
 SIMT_IN_FLOAT(exp, expf) SIMT_IN_FLOAT(exp2, exp2f) SIMT_IN_FLOAT(exp10, exp10f)
 SIMT_IN_FLOAT(sin, sinf) SIMT_IN_FLOAT(cos, cosf) SIMT_IN_FLOAT(tanh, tanhf)
 
-// NVIDIA's fast logarithm serves unless its error could change the rounding.
-#define SIMT_LOGARITHM(name) \
-    SIMT_EXTRA SIMT_H h##name(SIMT_H __a) { \
-        SIMT_PTX(0, 0, __ends.x.__x == __ends.y.__x ? __ends.x : SIMT_H(name##f(__a)), \
-                 float __near = __##name##f(__a); float __error = fmaf(fabsf(__near), 4e-7f, 3e-7f); \
-                 SIMT_H2 __ends = SIMT_NAME(__floats2, 2_rn)(__near - __error, __near + __error)) \
-        return name##f(__a); \
-    } \
-    SIMT_IN_PAIRS(name)
-SIMT_LOGARITHM(log) SIMT_LOGARITHM(log2) SIMT_LOGARITHM(log10)
+// NVIDIA's fast logarithms have enough precision for a bfloat16, and miss a few halves.
+#if SIMT_CUDA && SIMT_BY_TYPE(0, 1)
+SIMT_IN_FLOAT(log, __logf) SIMT_IN_FLOAT(log2, __log2f) SIMT_IN_FLOAT(log10, __log10f)
+#else
+SIMT_IN_FLOAT(log, logf) SIMT_IN_FLOAT(log2, log2f) SIMT_IN_FLOAT(log10, log10f)
+#endif
 
 // NVIDIA's approximations of floats round to the right 16 bits.
 #define SIMT_APPROXIMATE(name, in_float) \
