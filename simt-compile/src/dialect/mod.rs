@@ -87,6 +87,7 @@ pub(super) static HEADERS: &[OwnHeader] = &[
     header!("std/array.h").stands_in(ToFolders, "array iterator"),
     header!("std/tuple.h").stands_in(ToFolders, "tuple"),
     header!("std/bit.h").stands_in(ToFolders, "bit"),
+    header!("std/stdarg.h").stands_in(ToFolders, "stdarg.h cstdarg"),
     header!("std/libcudacxx.h").stands_in(ToToolkit, "cuda/std/type_traits cuda/std/limits \
         cuda/std/utility cuda/std/array cuda/std/tuple cuda/std/bit cuda/std/cmath \
         cuda/std/algorithm cuda/std/functional cuda/std/numeric cuda/std/initializer_list \

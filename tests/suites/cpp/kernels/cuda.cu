@@ -5,6 +5,7 @@
 #include <cuda_pipeline_primitives.h>
 #include <curand_kernel.h>
 #include <math_constants.h>
+#include <stdarg.h>
 
 #include "check.h"
 

@@ -71,8 +71,7 @@ fn what_cannot_be_portable_is_one_error_at_its_line() {
     let in_macro =
         "#define WAIT asm volatile(\"bar.sync 0;\")\n__global__ void k() { WAIT; WAIT; }";
     let texture = "\n__global__ void k(float* out, cudaTextureObject_t t) {\n*out = tex2D<float>(t, 0, 0);\n}";
-    let launch =
-        "__global__ void k() {}\nvoid f() { k<<<1, 1>>>(); cudaDeviceSynchronize();\ncudaFree(0); }";
+    let launch = "__global__ void k() {}\nvoid f() { k<<<1, 1>>>(); cudaDeviceSynchronize();\ncudaFree(0); }";
     let host = "#include <vector>\nvoid f() { std::vector<int> a(3);\na.push_back(1); }";
     for (vendor, text, cause) in [
         (Some(Cuda), &*kernel(ptx), "inline assembly"),
