@@ -33,7 +33,9 @@ fn limit_memory() -> bool {
 /// but the idle memory of a pool.
 fn with_little_room(body: impl FnOnce(&Gpu, fn(&Gpu) -> bool)) {
     if !is_child() {
-        return drop(run(&mut this_test(), Duration::from_secs(60)).success());
+        // Otherwise glibc reserves 64 MiB for each new thread, which may come after the measuring.
+        let child = run(this_test().env("MALLOC_ARENA_MAX", "1"), Duration::from_secs(60));
+        return drop(child.success());
     }
     body(&Gpu::isolated_cpu().unwrap(), |cpu| {
         cpu.set_pool_cap(usize::MAX);
