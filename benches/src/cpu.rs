@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::thread;
 
 use simt::{
-    Bundle, ComputeApi, Gpu, GpuModule, HostKernel, Kernel, LaunchParams, PhysicalGpu, Source,
-    host_kernel,
+    Bundle, ComputeApi, Gpu, GpuModule, HostKernel, Kernel, KernelArgs, LaunchParams, PhysicalGpu,
+    Source, Untyped, host_kernel,
 };
 
 use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
@@ -13,6 +13,7 @@ use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
 pub const GROUPS: &[Group] = &[
     Group { name: "cpu_saxpy", needs: Needs::HostCompiler, run: saxpy },
     Group { name: "cpu_reduce", needs: Needs::HostCompiler, run: reduce },
+    Group { name: "cpu_check", needs: Needs::HostCompiler, run: check },
 ];
 
 const BLOCK: usize = 256;
@@ -95,12 +96,7 @@ fn reduce(_: &Bench) -> BenchResult {
     };
 
     cpu.trim()?;
-    let mut peak_of = |len| -> BenchResult<Option<f64>> {
-        // Writing 5 there resets the peak.
-        let is_reset = std::fs::write("/proc/self/clear_refs", "5").is_ok();
-        (0..3).try_for_each(|_| launch("cpu_reduce", len))?;
-        Ok(peak_resident_mebibytes().filter(|_| is_reset))
-    };
+    let mut peak_of = |len| peak_during(|| (0..3).try_for_each(|_| launch("cpu_reduce", len)));
     match (peak_of(LEN / 16)?, peak_of(LEN)?) {
         (Some(small), Some(large)) => {
             report(device, "cpu_reduce_memory", "MiB", large, "a grid 16 times smaller", small);
@@ -124,6 +120,77 @@ fn reduce(_: &Bench) -> BenchResult {
         report(device, name, "ns/element", simt, "a plain parallel loop", plain);
     }
     Ok(())
+}
+
+/// Checked kernels beside unchecked ones, and beside themselves at a tenth of the size.
+fn check(_: &Bench) -> BenchResult {
+    const LEN: usize = 10 << 19;
+    let (cpu, unchecked) = open()?;
+    let device = &cpu.properties().name;
+    let checked = Gpu::checked_cpu()?.compile(&Source::new("cpu.cu", include_str!("cpu.cu")))?;
+    // The seconds of one launch. The sums read the bits of x as integers.
+    let run = |module: &GpuModule, name: &str, len: usize| {
+        let (gpu, kernel) = (module.gpu(), Kernel::<Untyped>::new(module, name)?);
+        let (x, mut y) = (gpu.buffer_from_slice(&vec![1f32; len])?, gpu.zeroed::<f32>(len)?);
+        let mut args = KernelArgs::new();
+        if name == "saxpy" {
+            args.value(len as u32).value(2f32);
+        }
+        args.read(&x).write(&mut y);
+        gpu.sync()?;
+        time(|| {
+            // SAFETY: each kernel touches at most `len` elements of x and y.
+            unsafe { kernel.launch(LaunchParams::new(len / BLOCK, BLOCK), &args) }?;
+            Ok(gpu.sync()?)
+        })
+    };
+    for (name, kernel) in [
+        ("cpu_check_saxpy", "saxpy"),
+        ("cpu_check_reduce", "cpu_reduce"),
+        ("cpu_check_shuffles", "cpu_reduce_shuffles"),
+    ] {
+        let [large, small, plain] = medians(
+            3,
+            [
+                &mut || run(&checked, kernel, LEN),
+                &mut || Ok(10.0 * run(&checked, kernel, LEN / 10)?),
+                &mut || run(&unchecked, kernel, LEN),
+            ],
+        )?
+        .map(|seconds| seconds * 1e9 / LEN as f64);
+        report(device, name, "ns/element", large, "the same kernel unchecked", plain);
+        report(
+            device,
+            &format!("{name}_growth"),
+            "ns/element",
+            large,
+            "a tenth of the size",
+            small,
+        );
+    }
+    let peak_of = |len| {
+        cpu.trim().and(checked.gpu().trim())?;
+        let idle = peak_during(|| Ok(()))?;
+        let peak = peak_during(|| run(&checked, "saxpy", len).map(drop))?;
+        BenchResult::Ok(
+            peak.zip(idle).map(|(peak, idle)| (peak - idle) * 1024.0 * 1024.0 / len as f64),
+        )
+    };
+    match (peak_of(10 * LEN)?, peak_of(LEN)?) {
+        (Some(large), Some(small)) => {
+            report(device, "cpu_check_memory", "B/element", large, "a tenth of the size", small);
+        }
+        _ => eprintln!("skipped cpu_check_memory: it needs /proc/self/clear_refs"),
+    }
+    Ok(())
+}
+
+/// The most memory that is resident while `body` runs, in MiB, if the system tells.
+fn peak_during(body: impl FnOnce() -> BenchResult) -> BenchResult<Option<f64>> {
+    // Writing 5 there resets the peak.
+    let is_reset = std::fs::write("/proc/self/clear_refs", "5").is_ok();
+    body()?;
+    Ok(peak_resident_mebibytes().filter(|_| is_reset))
 }
 
 fn peak_resident_mebibytes() -> Option<f64> {

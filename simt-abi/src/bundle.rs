@@ -17,6 +17,7 @@ pub struct Bundle {
     aliases: &'static [(&'static str, &'static str)],
     written_params: &'static [(&'static str, u64)],
     reporting: Option<&'static Reporting>,
+    checked_library: &'static [u8],
 }
 
 impl Bundle {
@@ -38,6 +39,7 @@ impl Bundle {
             aliases: &[],
             written_params: &[],
             reporting: None,
+            checked_library: &[],
         }
     }
 
@@ -78,6 +80,17 @@ impl Bundle {
     #[must_use]
     pub const unsafe fn with_reporting(self, reporting: &'static Reporting) -> Self {
         Self { reporting: Some(reporting), ..self }
+    }
+
+    /// Adds the host kernels as a checked device runs them.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must be what simt's checking compiler made of their source.
+    #[doc(hidden)]
+    #[must_use]
+    pub const unsafe fn with_checked_library(self, checked_library: &'static [u8]) -> Self {
+        Self { checked_library, ..self }
     }
 
     /// Returns the GPU images.
@@ -147,6 +160,11 @@ impl fmt::Debug for BundleImage {
 /// Returns a bundle's kernels, each with a bit for each parameter that it may write through.
 pub const fn written_params(bundle: &Bundle) -> &'static [(&'static str, u64)] {
     bundle.written_params
+}
+
+/// Returns a bundle's library for a checked device, which is empty if it has none.
+pub const fn checked_library(bundle: &Bundle) -> &'static [u8] {
+    bundle.checked_library
 }
 
 /// Returns how a bundle's kernels report panics, if they do.

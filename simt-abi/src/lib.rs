@@ -15,7 +15,7 @@ pub mod host;
 mod param;
 pub mod report;
 
-pub use bundle::{Bundle, BundleImage, reporting, written_params};
+pub use bundle::{Bundle, BundleImage, checked_library, reporting, written_params};
 pub use bytemuck::{Pod, Zeroable};
 pub use dim::Dim3;
 pub use half::{bf16, f16};

@@ -13,7 +13,7 @@
 //! is not a fault: it ends its own thread, and the device stays usable. Some things are beyond its
 //! reach:
 //!
-//! - A wild pointer is a real one.
+//! - A wild pointer is a real one, unless the device is checked.
 //! - Under `panic = "abort"`, a panic in a kernel aborts.
 //! - The overflow of a thread's 640 KiB of stack stops the process, and a spin that it cannot see
 //!   keeps the rest of its block from running. On Linux a message names the kernel and the cause.
@@ -24,10 +24,13 @@
 //! |---|---|
 //! | `driver` | The `Driver`: contexts, streams, events, memory and modules |
 //! | `exec` | One launch: its blocks, fibers, barriers, shared memory and signal handlers |
+//! | `check`, `fault` | The checker, and what it or a kernel fails with |
 //! | `machine`, `room`, `threads` | The host's cores and memory, making room in that, and the pool of host threads |
 
+mod check;
 mod driver;
 mod exec;
+mod fault;
 mod machine;
 mod room;
 mod threads;

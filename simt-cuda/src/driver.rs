@@ -367,7 +367,7 @@ unsafe impl VendorApi for Cuda {
         cooperative: bool,
         stream: StreamHandle,
     ) -> DriverResult {
-        let Launch { function, blocks, threads, shared_bytes, args } = *launch;
+        let Launch { function, blocks, threads, shared_bytes, args, .. } = *launch;
         let sides = [cluster.x, cluster.y, cluster.z];
         if sides.map(u64::from).into_iter().fold(1, u64::saturating_mul) > PORTABLE_CLUSTER_BLOCKS {
             let attribute = CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;

@@ -32,7 +32,7 @@ unsafe impl VendorGraphs for Cuda {
     }
 
     fn node_params(launch: &Launch) -> Self::NodeParams {
-        let Launch { function, blocks, threads, shared_bytes, args } = *launch;
+        let Launch { function, blocks, threads, shared_bytes, args, .. } = *launch;
         CUDA_KERNEL_NODE_PARAMS_v1 {
             func: function,
             gridDimX: blocks.x,

@@ -39,7 +39,7 @@ unsafe impl VendorGraphs for Hip {
     }
 
     fn node_params(launch: &Launch) -> Self::NodeParams {
-        let Launch { function, blocks, threads, shared_bytes, args } = *launch;
+        let Launch { function, blocks, threads, shared_bytes, args, .. } = *launch;
         hipKernelNodeParams {
             blockDim: [threads.x, threads.y, threads.z],
             extra: std::ptr::null_mut(),

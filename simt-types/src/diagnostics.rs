@@ -33,6 +33,11 @@ pub fn write(message: fmt::Arguments<'_>) {
     }
 }
 
+/// Returns whether `SIMT_CHECK` asks for kernels to be checked.
+pub fn wants_checks() -> bool {
+    switch("SIMT_CHECK")
+}
+
 /// Returns whether a variable is set to anything but empty, `0`, `off` or `false`.
 pub fn switch(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| {

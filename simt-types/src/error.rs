@@ -7,7 +7,7 @@ use std::sync::Arc;
 use simt_abi::ParamLayout;
 
 use crate::wording::{Bytes, Layouts, Listed, Rejections};
-use crate::{CompileError, ComputeApi, DriverReport, Failure, FailureKind, KernelPanic};
+use crate::{CompileError, ComputeApi, DriverReport, Failure, FailureKind, KernelBug, KernelPanic};
 
 /// The result of a call into simt.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -244,6 +244,10 @@ pub enum Error {
     #[error("{0}")]
     KernelPanic(Box<KernelPanic>),
 
+    /// The checker found a bug in a kernel. This is a fault.
+    #[error("{0}")]
+    KernelBug(Box<KernelBug>),
+
     /// A host callback panicked. The stream's later work still runs.
     #[error("a host callback panicked: {message}")]
     #[non_exhaustive]
@@ -284,7 +288,7 @@ impl Error {
     /// Returns whether a kernel faulted. The device then returns this same error from every call.
     /// On a GPU only a new process mends it.
     pub fn is_fault(&self) -> bool {
-        is_refusal(self, FailureKind::Fault)
+        matches!(self, Self::KernelBug(_)) || is_refusal(self, FailureKind::Fault)
     }
 
     /// Makes an [`InvalidArgument`](Self::InvalidArgument), for libraries built on simt that check
@@ -319,7 +323,9 @@ pub fn refusal(
     failure: Failure,
     last_kernel: Option<&'static str>,
 ) -> Error {
-    if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = failure.kind {
+    if let Some(bug) = failure.bug {
+        return Error::KernelBug(bug);
+    } else if let FailureKind::MissingSymbol(_) | FailureKind::Unsupported = failure.kind {
         return Error::Unsupported { action, device, reason: failure.to_string() };
     }
     let call = Box::new(CallError { action, device, failure, last_kernel });
@@ -350,7 +356,7 @@ impl fmt::Debug for Error {
             InitializeCuda InitializeHip Cuda Hip Cpu NoSuchDevice InvalidVariable NoCurrentDevice
             WrongDevice NoCompatibleKernel InvalidImage InvalidTarget InvalidKernelName
             InvalidGlobalName SignatureMismatch InvalidLaunch LengthMismatch OutOfBounds
-            SizeOverflow InvalidArgument OutOfMemory Unsupported NotAllowed Forked KernelPanic
+            SizeOverflow InvalidArgument OutOfMemory Unsupported NotAllowed Forked KernelPanic KernelBug
             CallbackPanicked InvalidUtf8 Io Compile Extension
         };
         write!(f, "{variant}: {self}")

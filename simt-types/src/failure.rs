@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Version;
+use super::{KernelBug, Version};
 
 /// The result of a call to a driver.
 pub type DriverResult<T = ()> = Result<T, Box<Failure>>;
@@ -20,6 +20,8 @@ pub struct Failure {
     pub kind: FailureKind,
     /// Anything more that the driver said, such as a compiler's log. Often empty.
     pub detail: String,
+    /// What the checker found, if that is the fault.
+    pub bug: Option<Box<KernelBug>>,
 }
 
 /// The differences between failures that the safe layer acts on.
@@ -52,13 +54,20 @@ impl Failure {
 
     /// Makes a failure that no status of a vendor's stands for.
     pub fn without_status(call: &'static str, kind: FailureKind, detail: &str) -> Box<Self> {
-        Box::new(Self { call, code: 0, name: String::new(), kind, detail: detail.to_owned() })
+        Box::new(Self {
+            call,
+            code: 0,
+            name: String::new(),
+            kind,
+            detail: detail.to_owned(),
+            bug: None,
+        })
     }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { call, code, name, kind, detail } = self;
+        let Self { call, code, name, kind, detail, .. } = self;
         match kind {
             FailureKind::MissingSymbol(Some(since)) => {
                 write!(f, "the driver lacks {call}, which needs version {since} or later")

@@ -5,7 +5,7 @@
 //! | Part | What it holds |
 //! |---|---|
 //! | [`Error`], [`errors`] | Everything that can go wrong, and the functions that make each error |
-//! | [`mod@compile_error`], [`kernel_panic`], [`report`] | The details that an error can carry |
+//! | [`mod@compile_error`], [`kernel_bug`], [`kernel_panic`], [`report`] | The details that an error can carry |
 //! | [`ComputeApi`] | The names of the back ends |
 //! | [`StreamHandle`] and its kin, [`Version`], [`Failure`] | What a driver hands back |
 //! | [`diagnostics`] | The notes that `SIMT_LOG` prints |
@@ -17,6 +17,7 @@ mod error;
 pub mod errors;
 mod failure;
 mod handles;
+pub mod kernel_bug;
 pub mod kernel_panic;
 pub mod report;
 mod version;
@@ -27,6 +28,7 @@ pub use compile_error::{CompileError, CompileErrorKind};
 pub use error::{CallError, Error, ParseTargetError, Result};
 pub use failure::{DriverResult, Failure, FailureKind};
 pub use handles::*;
+pub use kernel_bug::{BugKind, BugSite, KernelBug};
 pub use kernel_panic::KernelPanic;
 pub use report::{DriverReport, PassedOver};
 pub use version::Version;

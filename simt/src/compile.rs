@@ -1,5 +1,6 @@
 //! Compiling C++ at run time, for the device at hand.
 
+use simt_compile::host::CheckingCompiler;
 use simt_compile::{Goal, compile, compiler};
 use simt_core::kernel::{Module, Names};
 
@@ -12,7 +13,10 @@ impl Gpu {
         let device = self.core();
         // A forked child has neither the compiler's thread nor the owners of the cache's locks.
         device.check()?;
-        let compiler = compiler(device.properties().target.api());
+        let compiler = match device.is_checked() {
+            true => &CheckingCompiler,
+            false => compiler(device.properties().target.api()),
+        };
         let target = &device.properties().target.to_string();
         let driver = runtime(device.api()).driver.as_ref().map(|driver| driver.version());
         let output = compile(compiler, source, Goal { target, driver })?;

@@ -42,7 +42,15 @@ impl Gpu {
     /// Opens a CPU device that shares no streams, memory or faults with any other, like a second
     /// card. It stands in for one of several GPUs, or keeps one test's failure from the others.
     pub fn isolated_cpu() -> Result<Self> {
-        Device::open_isolated(*PhysicalGpu::get(ComputeApi::Cpu, 0)?.core()).map(Self::of)
+        Device::open_isolated(*PhysicalGpu::get(ComputeApi::Cpu, 0)?.core(), false).map(Self::of)
+    }
+
+    /// As [`isolated_cpu`](Self::isolated_cpu), and checks each kernel for memory bugs and races, as
+    /// every CPU device does under `SIMT_CHECK=1`. A wait returns the first as
+    /// [`Error::KernelBug`](crate::Error::KernelBug).
+    #[doc(alias("compute-sanitizer", "memcheck", "racecheck"))]
+    pub fn checked_cpu() -> Result<Self> {
+        Device::open_isolated(*PhysicalGpu::get(ComputeApi::Cpu, 0)?.core(), true).map(Self::of)
     }
 
     /// Opens the device on another library's context: a `CUcontext`, or for HIP the device's index.

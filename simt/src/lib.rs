@@ -105,8 +105,8 @@ pub use simt_image::{ImageFormat, ImageInfo, KernelInfo, Target, inspect};
 pub use simt_loader::ProfilerRange;
 pub use simt_macros::KernelParam;
 pub use simt_types::{
-    CallError, CompileError, CompileErrorKind, ComputeApi, DriverReport, Error, KernelPanic,
-    ParseTargetError, PassedOver, Result,
+    BugKind, BugSite, CallError, CompileError, CompileErrorKind, ComputeApi, DriverReport, Error,
+    KernelBug, KernelPanic, ParseTargetError, PassedOver, Result,
 };
 
 macro_rules! export_payloads {

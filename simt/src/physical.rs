@@ -36,13 +36,14 @@ impl PhysicalGpu {
         Self::named().ok()?.or_else(Self::best)
     }
 
-    /// As [`any`](Self::any), but the CPU where there is no GPU.
+    /// As [`any`](Self::any), but the CPU where there is no GPU, or where `SIMT_CHECK` is set.
     ///
     /// # Errors
     ///
     /// If `SIMT_DEVICE` is malformed, or names a device that is not there. It is never overruled.
     pub fn any_or_cpu() -> Result<Self> {
-        Self::named()?.or_else(Self::best).map_or_else(|| Self::get(ComputeApi::Cpu, 0), Ok)
+        let best = || if simt_types::diagnostics::wants_checks() { None } else { Self::best() };
+        Self::named()?.or_else(best).map_or_else(|| Self::get(ComputeApi::Cpu, 0), Ok)
     }
 
     /// Returns every device of every back end that works, whatever `SIMT_DEVICE` says. The CPU is

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 
-use simt_compile::host::HostObject;
+use simt_compile::host::{CheckingCompiler, HostObject};
 use simt_compile::{Goal, Source, Unit, compile, plain_names};
 use simt_image::{KernelInfo, Target, checksum};
 use simt_types::{CompileError, ComputeApi, compile_error};
@@ -19,6 +19,8 @@ pub(super) struct Host {
     pub items: String,
     pub kernels: String,
     pub globals: String,
+    /// The call that adds the code for a checked device, or nothing.
+    pub checked: String,
     pub is_empty: bool,
     /// The kernels that were compiled from the source.
     pub compiled: Vec<KernelInfo>,
@@ -39,6 +41,7 @@ pub(super) fn build(
         items: String::new(),
         kernels: or_empty(&kernels.host_kernels),
         globals: or_empty(&kernels.host_globals),
+        checked: String::new(),
         is_empty: kernels.host_kernels.is_none(),
         compiled: Vec::new(),
     };
@@ -94,6 +97,7 @@ pub(super) fn build(
         items,
         kernels: "simt_host::KERNELS".into(),
         globals: "simt_host::GLOBALS".into(),
+        checked: checked_code(kernels, cargo, &source, &prefix)?,
         is_empty: false,
         compiled: object.kernels,
     })
@@ -110,13 +114,7 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
     for name in ["CXX", "CXXFLAGS", "TARGET_CXX", &format!("CXX_{}", triple.replace('-', "_"))] {
         cargo::variable(name);
     }
-    let broken = |error: cc::Error| {
-        compile_error::unavailable(format!("{error}; install g++ or clang, or name one in CXX"))
-    };
-    let mut build = cc::Build::new();
-    build.out_dir(&cargo.out_dir).cargo_metadata(false).cargo_warnings(false);
-    build.opt_level(3).debug(false).warnings(false).inherit_rustflags(false);
-    let compiler = build.clone().cpp(true).try_get_compiler().map_err(broken)?;
+    let (mut build, compiler) = tools(cargo)?;
 
     let (unit, inputs) = Unit::new(source, simt_compile::compiler(ComputeApi::Cpu))?;
     let object = simt_compile::host::compile_object(
@@ -129,6 +127,43 @@ fn link(cargo: &Cargo, source: &Source, prefix: &str) -> Result<HostObject, Comp
     build.object(&object.object).try_compile(prefix).map_err(broken)?;
     println!("cargo::rustc-link-search=native={}", cargo.out_dir.display());
     Ok(object)
+}
+
+fn broken(error: cc::Error) -> CompileError {
+    compile_error::unavailable(format!("{error}; install g++ or clang, or name one in CXX"))
+}
+
+/// Returns a build for Cargo's target, and its C++ compiler.
+fn tools(cargo: &Cargo) -> Result<(cc::Build, cc::Tool), CompileError> {
+    let mut build = cc::Build::new();
+    build.out_dir(&cargo.out_dir).cargo_metadata(false).cargo_warnings(false);
+    build.opt_level(3).debug(false).warnings(false).inherit_rustflags(false);
+    let compiler = build.clone().cpp(true).try_get_compiler().map_err(broken)?;
+    Ok((build, compiler))
+}
+
+/// Compiles the library for a checked device if one is wanted, and returns the call that adds it.
+fn checked_code(
+    kernels: &CppKernels,
+    cargo: &Cargo,
+    source: &Source,
+    prefix: &str,
+) -> Result<String> {
+    cargo::variable("SIMT_CHECK");
+    if !kernels.has_checked_code && !simt_types::diagnostics::wants_checks() {
+        return Ok(String::new());
+    }
+    let compile = || {
+        let ((_, compiler), (unit, inputs)) =
+            (tools(cargo)?, Unit::new(source, &CheckingCompiler)?);
+        let dir = cargo.out_dir.join(format!("{prefix}_checked"));
+        simt_compile::host::compile_checked(&unit, &|| compiler.to_command(), &dir)
+            .map_err(|error| inputs.explain(error, ComputeApi::Cpu))
+    };
+    let library = compile().map_err(|error| compile_error::about(error, source.name(), "cpu"))?;
+    let file = format!("/{}.checked.so", kernels.name);
+    cargo::write_if_changed(&cargo.out_dir.join(&file[1..]), &library)?;
+    Ok(format!(".with_checked_library(include_bytes!(concat!(env!(\"OUT_DIR\"), {file:?})))"))
 }
 
 /// Returns the signatures, when nothing else has compiled the source.

@@ -49,6 +49,7 @@ pub struct CppKernels {
     host_globals: Option<String>,
     has_host_code: bool,
     has_handles: bool,
+    has_checked_code: bool,
 }
 
 impl CppKernels {
@@ -76,6 +77,7 @@ impl CppKernels {
             host_globals: None,
             has_host_code: true,
             has_handles: true,
+            has_checked_code: false,
         }
     }
 
@@ -119,6 +121,11 @@ impl CppKernels {
     /// Leaves `cpu` out of the targets. With [`host_kernels`](Self::host_kernels) it is an error.
     pub fn without_host_code(self) -> Self {
         Self { has_host_code: false, ..self }
+    }
+
+    /// Adds the code that a checked CPU device runs, as building with `SIMT_CHECK=1` does.
+    pub fn with_checked_code(self) -> Self {
+        Self { has_checked_code: true, ..self }
     }
 
     /// Generates only `BUNDLE`, for kernels that are looked up by name.
@@ -227,13 +234,14 @@ impl CppKernels {
              const IMAGES: &[::simt::BundleImage] = &{array};\n\
              let (kernels, globals) = ({kernels}, {globals});\n\
              // SAFETY: compilers made the images from one source, which the host's kernels match.\n\
-             unsafe {{ ::simt::Bundle::new(IMAGES, kernels).with_host_globals(globals).with_aliases(&{aliases:?}) }}\n\
+             unsafe {{ ::simt::Bundle::new(IMAGES, kernels).with_host_globals(globals).with_aliases(&{aliases:?}){checked} }}\n\
              .with_written_params(&{written:?})\n\
              }};\n{handles}",
             items = host.items,
             array = images.emit(cargo, &self.name, "::simt")?,
             kernels = host.kernels,
             globals = host.globals,
+            checked = host.checked,
             aliases = images.aliases,
             handles = handles::generate(&images.signatures, &self.rust_types)?,
         );

@@ -4,6 +4,7 @@
 //! and compiled once. The object is then read, and either linked as a shared library or handed to a
 //! build script.
 
+mod check;
 mod code;
 mod elf;
 mod linked;
@@ -25,6 +26,7 @@ use simt_types::{CompileError, ComputeApi, compile_error};
 use crate::{Compiler, Goal, Output, Unit, scratch_folder};
 use toolchain::Build;
 
+pub use check::{ATTACH, CheckingCompiler, Layout, Variable};
 pub use toolchain::SystemCompiler;
 
 const PRELUDE: &str = concat!(
@@ -82,31 +84,36 @@ impl Compiler for HostCompiler {
     }
 
     fn compile(&self, unit: &Unit, goal: Goal<'_>) -> Result<Output, CompileError> {
-        let target = ComputeApi::Cpu.name();
-        if goal.target != target {
-            let why = format!("the host's compiler has only the target `{target}`");
-            return Err(compile_error::unsupported_target(why));
-        }
-        let system = SystemCompiler::find()?;
-        let folder = scratch_folder().map_err(compile_error::unavailable)?;
-        let (compiler, folder) = (&|| system.command(), folder.path());
-        let mut build = Build::new(compiler, folder);
-        let object = build.compile(unit, PREFIX)?;
-        let mut code = build.link(&unit.name, &object.bytes)?;
-        object.manifest.append_to(&mut code);
-        Ok(Output {
-            code,
-            target: target.to_owned(),
-            log: build.log,
-            lowered_names: object.lowered_names,
-            outside_files: build.outside_files,
-            ..Output::default()
-        })
+        compile_library(unit, goal, false)
     }
 
     fn kernels(&self, code: &[u8]) -> Vec<KernelInfo> {
         library_kernels(code)
     }
+}
+
+fn compile_library(unit: &Unit, goal: Goal<'_>, is_checked: bool) -> Result<Output, CompileError> {
+    let target = ComputeApi::Cpu.name();
+    if goal.target != target {
+        let why = format!("the host's compiler has only the target `{target}`");
+        return Err(compile_error::unsupported_target(why));
+    }
+    let system = SystemCompiler::find()?;
+    let folder = scratch_folder().map_err(compile_error::unavailable)?;
+    let (compiler, folder) = (&|| system.command(), folder.path());
+    let mut build = Build::new(compiler, folder);
+    build.is_checked = is_checked;
+    let object = build.compile(unit, PREFIX)?;
+    let mut code = build.link(&unit.name, &object.bytes)?;
+    object.manifest.append_to(&mut code);
+    Ok(Output {
+        code,
+        target: target.to_owned(),
+        log: build.log,
+        lowered_names: object.lowered_names,
+        outside_files: build.outside_files,
+        ..Output::default()
+    })
 }
 
 /// Host code for a build script to link into a program.
@@ -162,4 +169,23 @@ pub fn compile_object(
         link_libs: vec!["m".to_owned()],
         log: build.log,
     })
+}
+
+/// Compiles `unit`, which was made for [`CheckingCompiler`], to the library that a checked device loads.
+/// `cxx` and `dir` are as for [`compile_object`].
+///
+/// # Errors
+///
+/// If the compiler cannot be run, is not GCC, or refuses the source.
+pub fn compile_checked(
+    unit: &Unit,
+    cxx: &dyn Fn() -> Command,
+    dir: &Path,
+) -> Result<Vec<u8>, CompileError> {
+    let mut build = Build::new(cxx, dir);
+    build.is_checked = true;
+    let object = build.compile(unit, PREFIX)?;
+    let mut code = build.link(&unit.name, &object.bytes)?;
+    object.manifest.append_to(&mut code);
+    Ok(code)
 }

@@ -44,15 +44,20 @@ fn pointer_name(index: usize) -> String {
 
 /// Reads what the compiler made of `unit`. Every symbol that the result defines has `prefix`.
 pub fn prepare(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, CompileError> {
-    let unreadable = || {
-        compile_error::unavailable(
-            "the C++ compiler's output is not a 64-bit little-endian ELF object of under 65,280 \
-             sections; C++ kernels run on the CPU only on systems that use those, such as Linux",
-        )
-    };
-    let object = Object::parse(bytes).ok_or_else(unreadable)?;
-    refuse_startup_code(&object, &unit.name)?;
+    refuse_startup_code(&Object::parse(bytes).ok_or_else(unreadable)?, &unit.name)?;
+    prepare_vetted(unit, bytes, prefix)
+}
 
+fn unreadable() -> CompileError {
+    compile_error::unavailable(
+        "the C++ compiler's output is not a 64-bit little-endian ELF object of under 65,280 \
+         sections; C++ kernels run on the CPU only on systems that use those, such as Linux",
+    )
+}
+
+/// As [`prepare`], for an object that is known to run no code by being loaded.
+pub fn prepare_vetted(unit: &Unit, bytes: &[u8], prefix: &str) -> Result<Linkable, CompileError> {
+    let object = Object::parse(bytes).ok_or_else(unreadable)?;
     let (mut manifest, mut exports) = (Manifest::default(), Vec::new());
     for symbol in &object.symbols {
         if let Some(name) = kernel_symbol(symbol.name) {

@@ -51,7 +51,7 @@ fn rewrite(code: &Code<'_>) -> String {
 }
 
 /// Clang writes the bytes of an accent in a line marker as octal escapes, and refuses to read those.
-fn unescape_accents(literal: &str) -> String {
+pub fn unescape_accents(literal: &str) -> String {
     let (mut bytes, mut rest) = (Vec::new(), literal.as_bytes());
     loop {
         rest = match rest {

@@ -107,6 +107,8 @@ impl SystemCompiler {
 pub struct Build<'a> {
     compiler: &'a dyn Fn() -> Command,
     folder: &'a Path,
+    /// Whether the code is for a checked device.
+    pub is_checked: bool,
     /// The compiler's messages so far.
     pub log: String,
     /// The files that the preprocessor read or looked for by itself, if it told.
@@ -120,6 +122,7 @@ impl<'a> Build<'a> {
         Self {
             compiler,
             folder,
+            is_checked: false,
             log: String::new(),
             outside_files: None,
             searched_dirs: Vec::new(),
@@ -148,6 +151,9 @@ impl<'a> Build<'a> {
             .map(|read| outside::with_places_tried(&read, &unit.unresolved, &self.searched_dirs));
 
         let text = rewrite::to_plain_cpp(&String::from_utf8_lossy(&text));
+        if self.is_checked {
+            return self.instrument(unit, &flags, &text, prefix);
+        }
         let mut compile = (self.compiler)();
         compile.args(&flags).arg("-c").arg(self.write("plain.ii", text.as_bytes())?);
         object::prepare(unit, &self.run(compile, "plain.o")?, prefix)
@@ -156,6 +162,9 @@ impl<'a> Build<'a> {
     /// Links the object of `source` into a shared library.
     pub fn link(&mut self, source: &str, object: &[u8]) -> Result<Vec<u8>, CompileError> {
         let mut link = (self.compiler)();
+        if self.is_checked {
+            link.args(self.runtime_args()?);
+        }
         link.arg(self.write("kernels.o", object)?).args(LINK_FLAGS.split(' '));
         self.run(link, "kernels.so").map_err(|error| {
             // The rest of such a message names only generated code.
@@ -170,6 +179,11 @@ impl<'a> Build<'a> {
         })
     }
 
+    /// Returns a command that starts the compiler.
+    pub fn command(&self) -> Command {
+        (self.compiler)()
+    }
+
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<PathBuf, CompileError> {
         let file = self.folder.join(name);
         let folder = file.parent().unwrap_or(self.folder);
@@ -182,7 +196,7 @@ impl<'a> Build<'a> {
     }
 
     /// Runs one step, and returns the file that it wrote.
-    fn run(&mut self, mut command: Command, output: &str) -> Result<Vec<u8>, CompileError> {
+    pub fn run(&mut self, mut command: Command, output: &str) -> Result<Vec<u8>, CompileError> {
         let (program, output) =
             (command.get_program().display().to_string(), self.folder.join(output));
         let broken = |why| compile_error::unavailable(format!("the C++ compiler {program} {why}"));

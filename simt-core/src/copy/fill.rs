@@ -15,6 +15,16 @@ const MAX_FILL_BYTES: usize = 1 << 30;
 const FILL: &str = "fill a buffer";
 
 impl Region {
+    /// Allocates device memory that the user is to write. A checked device reports an earlier read.
+    #[inline]
+    pub fn unwritten(device: &Arc<Device>, bytes: usize) -> Result<Self> {
+        let region = Self::uninit(device, MemoryKind::Device, bytes)?;
+        if device.is_checked && bytes > 0 && !capturing::is_on_this_thread(device) {
+            region.span().forget_contents()?;
+        }
+        Ok(region)
+    }
+
     /// Allocates zeroed memory.
     pub fn zeroed(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
         let region = Self::uninit(device, kind, bytes)?;
@@ -42,6 +52,15 @@ impl Region {
 }
 
 impl Span<'_> {
+    #[cold]
+    fn forget_contents(self) -> Result<()> {
+        let (work, uses) = (Work::new(&"allocate a buffer", None), [self.used(Access::Initialize)]);
+        self.device().enqueue(&work, &uses, |driver, stream| {
+            // SAFETY: `enqueue` binds the device, and keeps the span allocated until this has run.
+            unsafe { driver.forget_contents(self.address, self.bytes, stream) }
+        })
+    }
+
     /// Sets each element to `value`, whose length divides the span's.
     pub fn fill(self, value: &[u8], stream: Option<&Stream>) -> Result<()> {
         let fill = || self.device().with_room(|| self.enqueue_fill(value, Access::Write, stream));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use simt_types::errors;
 
 use super::Device;
-use crate::driver::MemoryKind;
+use crate::driver::{MemoryKind, RED_ZONE_BYTES};
 use crate::pool::{PoolEntry, PoolStats, TransferLimits};
 use crate::process::REAPER;
 use crate::{Error, Result};
@@ -24,10 +24,15 @@ impl Device {
     /// Takes a pool entry of at least `bytes`, which must be from 1 to `isize::MAX`.
     #[inline]
     pub(crate) fn take_entry(&self, kind: MemoryKind, bytes: usize) -> Result<Arc<PoolEntry>> {
-        match self.pools.of(kind).try_take(bytes)? {
+        match self.pools.of(kind).try_take(self.with_red_zone(bytes))? {
             Some(entry) => Ok(entry),
             None => self.take_entry_after_trim(kind, bytes),
         }
+    }
+
+    #[inline]
+    fn with_red_zone(&self, bytes: usize) -> usize {
+        if self.is_checked { (bytes + RED_ZONE_BYTES).min(isize::MAX as usize) } else { bytes }
     }
 
     #[cold]
@@ -38,7 +43,10 @@ impl Device {
             MemoryKind::Pinned => "pinned",
             MemoryKind::Managed => "managed",
         };
-        self.pools.of(kind).try_take(bytes)?.ok_or_else(|| self.out_of_memory(name, bytes))
+        self.pools
+            .of(kind)
+            .try_take(self.with_red_zone(bytes))?
+            .ok_or_else(|| self.out_of_memory(name, bytes))
     }
 
     /// Returns the error for memory of this kind that could not be had.

@@ -42,6 +42,8 @@ pub struct Device {
     pub(crate) plain_shared_bytes: u32,
     /// Whether `SIMT_SYNC_LAUNCHES` asks for a wait after each launch.
     pub(crate) sync_launches: bool,
+    /// Whether kernels are checked for memory bugs and races.
+    pub(crate) is_checked: bool,
     /// The devices that direct access has been tried for.
     pub(crate) peers: Mutex<Vec<Weak<Context>>>,
 }
@@ -56,25 +58,27 @@ impl Device {
         if let Some(device) = primaries.find_map(|(device, _)| device.upgrade().filter(is_it)) {
             return Ok(device);
         }
-        Self::open_context(&mut open, physical, true)
+        Self::open_context(&mut open, physical, true, false)
     }
 
-    /// Opens the device again, sharing nothing. Only the CPU has a new context for each opening.
-    pub fn open_isolated(physical: PhysicalDevice) -> Result<Arc<Self>> {
+    /// Opens the device again, sharing nothing. Only the CPU has a new context for each opening, and
+    /// only it can be checked.
+    pub fn open_isolated(physical: PhysicalDevice, is_checked: bool) -> Result<Arc<Self>> {
         process::check()?;
-        Self::open_context(&mut OPEN.lock(), physical, false)
+        Self::open_context(&mut OPEN.lock(), physical, false, is_checked)
     }
 
     fn open_context(
         open: &mut Vec<(Weak<Self>, bool)>,
         physical: PhysicalDevice,
         primary: bool,
+        is_checked: bool,
     ) -> Result<Arc<Self>> {
         let properties = physical.properties()?;
         let opened = physical.driver().open(physical.index());
         let handle = opened.map_err(|failure| physical.error(&"open the device", *failure))?;
         let context = Context::new(physical, &properties.name, handle, Ownership::Owned);
-        Self::register(open, context, properties, primary)
+        Self::register(open, context, properties, primary, is_checked)
     }
 
     /// Opens the device on a context that another library made current or retained.
@@ -95,7 +99,9 @@ impl Device {
         let is_it = |device: &Arc<Self>| device.physical() == physical && device.raw() == handle;
         match open.iter().find_map(|(device, _)| device.upgrade().filter(is_it)) {
             Some(device) => Ok(device),
-            None => Self::register(&mut open, context, properties, ownership == Ownership::Owned),
+            None => {
+                Self::register(&mut open, context, properties, ownership == Ownership::Owned, false)
+            }
         }
     }
 
@@ -104,6 +110,7 @@ impl Device {
         context: Arc<Context>,
         properties: Properties,
         primary: bool,
+        is_checked: bool,
     ) -> Result<Arc<Self>> {
         process::watch_for_exit();
         let streams = Streams::new(&context);
@@ -114,6 +121,8 @@ impl Device {
             status: Status::default(),
             pages: Pages::new(&streams),
             sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
+            is_checked: context.driver().quirks().runs_host_code
+                && (is_checked || diagnostics::wants_checks()),
             peers: Mutex::default(),
             context,
             streams,
@@ -134,6 +143,12 @@ impl Device {
     /// Returns how the device's driver differs from others.
     pub fn quirks(&self) -> Quirks {
         self.context.driver().quirks()
+    }
+
+    /// Returns whether the device checks its kernels for memory bugs and races.
+    #[inline]
+    pub fn is_checked(&self) -> bool {
+        self.is_checked
     }
 
     /// Returns the physical device.

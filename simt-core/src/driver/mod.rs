@@ -1,6 +1,7 @@
 //! The contract between the safe layer and a back end. A back end translates each call, and holds
 //! no policy: checks, ordering and lifetimes are all above it.
 
+mod bounds;
 mod graph;
 mod mapping;
 mod types;
@@ -9,6 +10,7 @@ use std::ffi::{CStr, c_void};
 
 use simt_abi::{Dim3, HostGlobal, HostKernel};
 
+pub use bounds::{Bounds, Escaped, Extent, RED_ZONE_BYTES};
 pub use graph::{GraphDriver, GraphLimits};
 pub use mapping::VirtualMemory;
 pub use simt_types::{
@@ -133,6 +135,16 @@ pub unsafe trait Driver: GraphDriver + std::fmt::Debug + Send + Sync + 'static {
         count: usize,
         stream: StreamHandle,
     ) -> DriverResult;
+
+    /// Enqueues making memory count as unwritten, which only a checked device is asked to.
+    unsafe fn forget_contents(
+        &self,
+        _dst: Address,
+        _bytes: usize,
+        _: StreamHandle,
+    ) -> DriverResult {
+        Err(Failure::unsupported("forget_contents", "only the CPU back end checks kernels"))
+    }
 
     /// Returns the numbers of the least and the most urgent stream priority. 0 is the normal one.
     unsafe fn priority_range(&self) -> DriverResult<(i32, i32)>;

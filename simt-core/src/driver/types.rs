@@ -1,9 +1,12 @@
 //! The plain values that cross the [`Driver`](super::Driver) contract.
 
 use std::ffi::c_void;
+use std::ptr::NonNull;
 
 use simt_abi::Dim3;
 use simt_types::{Address, ContextHandle, FunctionHandle};
+
+use super::Bounds;
 
 /// The properties of a device that are not attributes.
 #[derive(Clone, Debug)]
@@ -161,6 +164,8 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// A pointer to each argument. The driver copies the values before it returns.
     pub args: *mut *mut c_void,
+    /// On a checked device, what the kernel may touch. The driver copies that too.
+    pub bounds: Option<NonNull<Bounds>>,
 }
 
 /// Settings for the driver's own compiler, which finishes PTX as it is loaded. Other images are

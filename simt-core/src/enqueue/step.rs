@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use simt_abi::Dim3;
 use smallvec::SmallVec;
 
-use crate::driver::{FunctionHandle, NodeHandle};
+use crate::driver::{Bounds, FunctionHandle, NodeHandle};
 use crate::memory::{Allocation, Use};
 use crate::order::Access;
 use crate::schedule::Extent;
@@ -38,7 +38,7 @@ pub(crate) type HeldUses = SmallVec<[HeldUse; 2]>;
 
 impl HeldUse {
     pub fn all(uses: &[Use<'_>]) -> HeldUses {
-        let hold = |&Use { allocation, access, replaces, range }: &Use<'_>| Self {
+        let hold = |&Use { allocation, access, replaces, range, .. }: &Use<'_>| Self {
             allocation: allocation.clone(),
             access,
             replaces,
@@ -49,7 +49,7 @@ impl HeldUse {
 
     pub fn borrow(&self) -> Use<'_> {
         let Self { ref allocation, access, replaces, range } = *self;
-        Use { allocation, access, replaces, range }
+        Use { allocation, access, replaces, is_const: access == Access::Read, range }
     }
 
     pub fn extent(&self) -> Extent {
@@ -78,5 +78,6 @@ pub(crate) struct Replacement {
     pub threads: Dim3,
     pub shared_bytes: u32,
     pub args: Vec<Box<[MaybeUninit<u8>]>>,
+    pub bounds: Option<Box<Bounds>>,
     pub uses: HeldUses,
 }

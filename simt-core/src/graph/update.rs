@@ -187,5 +187,6 @@ fn with_launch<T>(replacement: &Replacement, then: impl FnOnce(&Launch) -> T) ->
         threads,
         shared_bytes,
         args: args.as_mut_ptr(),
+        bounds: replacement.bounds.as_deref().map(std::ptr::NonNull::from),
     })
 }

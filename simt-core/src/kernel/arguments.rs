@@ -11,7 +11,6 @@ use smallvec::SmallVec;
 use super::{Function, Shape};
 use crate::Result;
 use crate::memory::Use;
-use crate::order::Access;
 
 /// The buffers of one launch. Up to the length of the longest tuple they need no heap.
 pub type Uses<'a> = SmallVec<[Use<'a>; 24]>;
@@ -52,9 +51,10 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub fn uses(&self, function: &Function) -> impl Iterator<Item = Use<'a>> {
         let written = function.written_params();
-        self.uses.iter().zip(&self.use_params).map(move |(&used, param)| {
-            if written & param == 0 { used } else { Use { access: Access::Write, ..used } }
-        })
+        self.uses
+            .iter()
+            .zip(&self.use_params)
+            .map(move |(&used, param)| used.written_if(written & param != 0))
     }
 
     /// Makes a list that is already laid out.

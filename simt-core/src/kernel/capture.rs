@@ -55,6 +55,7 @@ impl Function {
                     threads: shape.threads,
                     shared_bytes: shape.shared_bytes,
                     args: args.iter().zip(sizes).map(copy).collect(),
+                    bounds: self.bounds(shape, uses),
                     uses: HeldUse::all(uses),
                 }));
                 Ok(())

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
 
 use simt_abi::Dim3;
@@ -11,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::Function;
 use super::function::Code;
-use crate::driver::{Driver, DriverResult, Launch, StreamHandle};
+use crate::driver::{Bounds, Driver, DriverResult, Launch, StreamHandle};
 use crate::enqueue::{Stream, Work};
 use crate::memory::Use;
 use crate::{Error, Result, panics};
@@ -65,7 +66,8 @@ impl FastPathLimits {
     pub fn of(code: &Code) -> Self {
         let limits = &code.device.properties;
         let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_block.is_some());
-        let needs_more_calls = code.launcher.is_some() || code.device.sync_launches;
+        let needs_more_calls =
+            code.launcher.is_some() || code.device.sync_launches || code.device.is_checked;
         if has_one_block_shape || needs_more_calls || code.reporter().is_some() {
             return Self::default();
         }
@@ -103,6 +105,7 @@ impl Shape<'_> {
             threads,
             shared_bytes,
             args: args.as_mut_ptr(),
+            bounds: None,
         }
     }
 }
@@ -202,10 +205,13 @@ impl Function {
         }
         self.allow_shared(shape.shared_bytes)?;
         self.check_grouping(shape)?;
+        let bounds = self.bounds(shape, uses);
         let call = |args: &mut [*mut c_void], driver: &dyn Driver, stream| {
             device.context.note_launch(self.code.name);
+            let launch =
+                Launch { bounds: bounds.as_deref().map(NonNull::from), ..shape.of(self, args) };
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
-            unsafe { self.launch_any_way(driver, &shape.of(self, args), stream) }
+            unsafe { self.launch_any_way(driver, &launch, stream) }
         };
         if work.is_captured(device)
             && let Some(capture) = work.capture(device)
@@ -229,6 +235,14 @@ impl Function {
     #[inline]
     pub(super) fn work<'a>(&'a self, shape: &Shape<'a>) -> Work<'a> {
         Work::new(&*self.code, shape.stream)
+    }
+
+    /// Returns what the launch may touch, if the device is checked.
+    #[inline]
+    pub(super) fn bounds(&self, shape: &Shape<'_>, uses: &[Use<'_>]) -> Option<Box<Bounds>> {
+        let device = self.device();
+        let of_uses = || Bounds::of(self.code.name, uses, self.work(shape).is_captured(device));
+        device.is_checked.then(|| Box::new(of_uses()))
     }
 
     fn violation(&self, shape: &Shape<'_>) -> Option<Violation> {
@@ -367,7 +381,7 @@ impl Function {
         stream: StreamHandle,
     ) -> DriverResult {
         if let Some(launcher) = self.code.launcher {
-            let Launch { function, blocks, threads, shared_bytes, args } = *launch;
+            let Launch { function, blocks, threads, shared_bytes, args, .. } = *launch;
             let shared_bytes = shared_bytes as usize;
             // SAFETY: whoever made the function vouched that the launcher takes it.
             return match unsafe {

@@ -108,6 +108,13 @@ impl Module {
         let names = Names { aliases: aliases.collect(), written_params, log: String::new() };
         if device.quirks().runs_host_code && !bundle.host_kernels().is_empty() {
             let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
+            if device.is_checked && kernels.iter().any(|kernel| KernelDetails::of(kernel).is_cpp) {
+                return Self::from_checked_library(
+                    device,
+                    simt_abi::checked_library(bundle),
+                    names,
+                );
+            }
             if !globals.is_empty() {
                 // Their values are restored only once the dropped modules that share them are gone.
                 device.check()?;
@@ -129,6 +136,22 @@ impl Module {
         let images: Vec<_> = bundle.images().iter().map(|i| (i.target(), i.bytes())).collect();
         let wanted = wanted(device, device.properties.target.clone());
         Self::load_best(device, &wanted, &images, &names, &verify)
+    }
+
+    #[cold]
+    fn from_checked_library(
+        device: &Arc<Device>,
+        library: &[u8],
+        names: Names,
+    ) -> Result<Arc<Self>> {
+        if library.is_empty() {
+            let reason = "they were built without the checker's hooks; build the program with \
+                          SIMT_CHECK=1, or call `CppKernels::with_checked_code`";
+            return Err(device.unsupported("check a bundle's C++ kernels", reason));
+        }
+        let kernels = simt_image::host::library_kernels(library);
+        // SAFETY: only the CPU is checked, and whoever made the bundle vouched for the library.
+        unsafe { Self::from_host_library(device, library, kernels, names) }
     }
 
     /// Loads a library that the CPU back end's compiler made, which has these kernels.

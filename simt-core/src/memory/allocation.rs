@@ -52,7 +52,12 @@ impl Allocation {
         ownership: Ownership,
     ) -> Self {
         let entry = PoolEntry::foreign(address, bytes);
-        Self::with(device, MemoryKind::Device, (entry, bytes), Origin::Foreign(ownership))
+        let origin = Origin::Foreign(ownership);
+        let allocation = Self::with(device, MemoryKind::Device, (entry, bytes), origin);
+        if device.is_checked {
+            allocation.note_escaped();
+        }
+        allocation
     }
 
     /// Makes a global variable, which the module's kernels use without naming it.
@@ -101,6 +106,11 @@ impl Drop for Allocation {
         // SAFETY: the field is not touched again.
         let entry = unsafe { ManuallyDrop::take(&mut self.entry) };
         let pool = self.device.pools.of(self.kind);
+        if self.device.is_checked
+            && matches!(self.origin, Origin::Pool | Origin::Foreign(Ownership::Owned))
+        {
+            super::checked::note_freed(entry.address.0);
+        }
         match self.origin {
             Origin::Pool => {
                 entry.poison_state.reset();

@@ -6,6 +6,7 @@
 //! with one.
 
 mod allocation;
+mod checked;
 mod host;
 mod region;
 mod span;

@@ -107,6 +107,9 @@ impl<'a> Span<'a> {
     pub fn escape(self) -> Address {
         self.allocation.entry.set_escaped(true);
         let device = self.device();
+        if device.is_checked {
+            self.allocation.note_escaped();
+        }
         if device.context.check().is_ok() && self.hold(Access::Write).release_and_wait().is_err() {
             // This needs no event. If it fails too, the device has faulted, and says so next time.
             drop(device.streams.sync());
@@ -129,7 +132,8 @@ impl<'a> Span<'a> {
     #[inline]
     pub(crate) fn used(self, access: Access) -> Use<'a> {
         let range = (self.address.0, self.bytes);
-        Use { allocation: self.allocation, access, replaces: false, range }
+        let is_const = access == Access::Read;
+        Use { allocation: self.allocation, access, replaces: false, is_const, range }
     }
 
     /// Returns a use that writes every byte of it, and reads none.
@@ -182,11 +186,21 @@ pub struct Use<'a> {
     pub(crate) access: Access,
     /// Whether nothing is left of the allocation's contents afterwards.
     pub(crate) replaces: bool,
-    /// The address and the length of the part that it touches. Only a capture tells parts apart.
+    /// Whether the host meant it to be read only, whatever the kernel may do.
+    pub(crate) is_const: bool,
+    /// The address and the length of the part that it touches. Only a capture and the checker tell
+    /// parts apart.
     pub(crate) range: (usize, usize),
 }
 
 impl<'a> Use<'a> {
+    /// Makes it a write if the kernel's own signature allows one.
+    #[inline]
+    #[must_use]
+    pub fn written_if(self, is_written: bool) -> Self {
+        if is_written { Self { access: Access::Write, ..self } } else { self }
+    }
+
     /// Returns the first byte that it touches.
     #[inline]
     pub fn address(self) -> Address {

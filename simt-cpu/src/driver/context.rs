@@ -5,9 +5,10 @@ use std::cell::Cell;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use simt_core::driver::{ContextHandle, DriverResult, Failure, FailureKind};
+use simt_core::driver::{ContextHandle, DriverResult, Failure};
 
 use super::stream::Stream;
+use crate::fault::Fault;
 
 thread_local! {
     /// This has no destructor, so it can be read while the thread's other locals are dropped.
@@ -16,13 +17,13 @@ thread_local! {
 
 /// The first fault of every context that had one. A callback gets only a number for its status,
 /// on a thread where no context is current, so status `n` stands for entry `n - 1` here.
-static FAULTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static FAULTS: Mutex<Vec<Fault>> = Mutex::new(Vec::new());
 
 /// Returns what a status other than 0 means.
 pub fn failure(call: &'static str, status: i32) -> Box<Failure> {
     let faults = FAULTS.lock();
     match usize::try_from(status).ok().and_then(|status| faults.get(status.checked_sub(1)?)) {
-        Some(fault) => Failure::without_status(call, FailureKind::Fault, fault),
+        Some(fault) => fault.failure(call),
         None => super::refusal(call, &format!("the CPU back end has no status {status}")),
     }
 }
@@ -37,7 +38,7 @@ impl FaultState {
         self.0.get().copied().unwrap_or(0)
     }
 
-    pub fn report(&self, fault: String) {
+    pub fn report(&self, fault: Fault) {
         self.0.get_or_init(|| {
             let mut faults = FAULTS.lock();
             faults.push(fault);

@@ -93,7 +93,8 @@ unsafe impl GraphDriver for CpuDriver {
         launch: &Launch,
     ) -> DriverResult {
         let (_, call) = unsafe { self.prepare(launch) }?;
-        unsafe { change(recording.0, |nodes| nodes.set_launch(node, call)) }
+        let work = |is_cooperative| unsafe { Work::launch(launch, call, is_cooperative) };
+        unsafe { change(recording.0, |nodes| nodes.set_launch(node, work)) }
     }
 
     unsafe fn instantiate(&self, recording: RecordingHandle) -> DriverResult<GraphHandle> {
@@ -111,7 +112,8 @@ unsafe impl GraphDriver for CpuDriver {
         launch: &Launch,
     ) -> DriverResult {
         let (_, call) = unsafe { self.prepare(launch) }?;
-        unsafe { change(graph.0, |nodes| nodes.set_launch(node, call)) }
+        let work = |is_cooperative| unsafe { Work::launch(launch, call, is_cooperative) };
+        unsafe { change(graph.0, |nodes| nodes.set_launch(node, work)) }
     }
 
     unsafe fn launch_graph(&self, graph: GraphHandle, stream: StreamHandle) -> DriverResult {

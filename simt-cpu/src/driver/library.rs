@@ -10,7 +10,7 @@ use simt_core::driver::Address;
 use simt_image::host::{Manifest, PREFIX, global_export, kernel_export};
 
 use super::Module;
-use crate::exec::HostFunction;
+use crate::exec::{CheckedCode, HostFunction};
 
 /// # Safety
 ///
@@ -26,6 +26,7 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
         let symbol = unsafe { library.get::<*const ()>(name.as_bytes()) };
         symbol.map(|symbol| *symbol).map_err(|_| format!("the host library lacks {name}"))
     };
+    let checked = CheckedCode::of(&library, image);
     let (mut functions, mut globals) = (Vec::new(), Vec::new());
     for (index, kernel) in manifest.kernels.into_iter().enumerate() {
         let descriptor = address(kernel_export(PREFIX, index))?;
@@ -39,6 +40,7 @@ pub unsafe fn load(image: &[u8]) -> Result<Module, String> {
             is_cpp: true,
             has_extern_shared: kernel.has_extern_shared,
             warp_size: kernel.warp_size,
+            checked: checked.clone(),
         });
     }
     for (index, (symbol, bytes)) in manifest.globals.into_iter().enumerate() {

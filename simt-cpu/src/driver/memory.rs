@@ -74,6 +74,7 @@ pub unsafe fn free(address: Address) -> bool {
     let Some(layout) = allocations.blocks.remove(&address.0) else { return false };
     allocations.allocated -= layout.size();
     drop(allocations);
+    crate::check::unwritten::note_written(address.0, layout.size());
     // SAFETY: the table shows that `allocate` made it with this layout.
     unsafe { System.dealloc(address.as_ptr().cast(), layout) };
     true

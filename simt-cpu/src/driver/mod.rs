@@ -279,6 +279,15 @@ unsafe impl Driver for CpuDriver {
         unsafe { submit("fill", Work::Fill { dst, pattern, count }, stream) }
     }
 
+    unsafe fn forget_contents(
+        &self,
+        dst: Address,
+        bytes: usize,
+        stream: StreamHandle,
+    ) -> DriverResult {
+        unsafe { submit("forget_contents", Work::Forget { dst, bytes }, stream) }
+    }
+
     unsafe fn priority_range(&self) -> DriverResult<(i32, i32)> {
         Ok((0, 0))
     }
@@ -392,7 +401,7 @@ unsafe impl Driver for CpuDriver {
     }
 
     unsafe fn launch(&self, launch: &Launch, stream: StreamHandle) -> DriverResult {
-        unsafe { submit("launch", Work::Launch(self.prepare(launch)?.1), stream) }
+        unsafe { submit("launch", Work::launch(launch, self.prepare(launch)?.1, false), stream) }
     }
 
     unsafe fn launch_cooperative(&self, launch: &Launch, stream: StreamHandle) -> DriverResult {
@@ -404,6 +413,6 @@ unsafe impl Driver for CpuDriver {
             let why = format!("{blocks} blocks cannot all be resident, since only {resident} fit");
             return Err(refusal("launch_cooperative", &why));
         }
-        unsafe { submit("launch_cooperative", Work::LaunchResident(call), stream) }
+        unsafe { submit("launch_cooperative", Work::launch(launch, call, true), stream) }
     }
 }

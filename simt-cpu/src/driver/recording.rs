@@ -6,7 +6,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use simt_core::driver::NodeHandle;
 
 use super::work::Work;
-use crate::exec::Call;
+use crate::fault::Fault;
 use crate::{machine, threads};
 
 /// A node's handle is its index.
@@ -47,11 +47,10 @@ impl Recording {
         Some(NodeHandle(only))
     }
 
-    /// Replaces a launch. A cooperative one stays so.
-    pub fn set_launch(&mut self, node: NodeHandle, call: Arc<Call>) {
+    /// Replaces a launch. `launch` is told whether that was cooperative.
+    pub fn set_launch(&mut self, node: NodeHandle, launch: impl FnOnce(bool) -> Work) {
         let work = &mut self.nodes[node.0].work;
-        let is_resident = matches!(**work, Work::LaunchResident(_));
-        *work = Arc::new(if is_resident { Work::LaunchResident(call) } else { Work::Launch(call) });
+        *work = Arc::new(launch(work.is_cooperative()));
     }
 
     /// Runs every node, or stops at the first fault. Either way, none is running when it returns.
@@ -59,7 +58,7 @@ impl Recording {
     /// # Safety
     ///
     /// As for [`Work::run`], for each node.
-    pub unsafe fn run(self: &Arc<Self>) -> Result<(), String> {
+    pub unsafe fn run(self: &Arc<Self>) -> Result<(), Fault> {
         let waiting: Vec<_> = self.nodes.iter().map(|node| node.dependencies.len()).collect();
         let ready = (0..waiting.len()).rev().filter(|&index| waiting[index] == 0).collect();
         let progress = Progress { waiting, ready, running: 0, idle: 0, threads: 1, fault: None };
@@ -86,7 +85,7 @@ struct Progress {
     /// The threads that wait for a node to be ready.
     idle: usize,
     threads: usize,
-    fault: Option<String>,
+    fault: Option<Fault>,
 }
 
 impl Replay {
@@ -130,7 +129,7 @@ impl Replay {
 }
 
 impl Progress {
-    fn finish(&mut self, node: &Node, result: Result<(), String>) {
+    fn finish(&mut self, node: &Node, result: Result<(), Fault>) {
         self.fault = self.fault.take().or(result.err());
         if self.fault.is_some() {
             return self.ready.clear();

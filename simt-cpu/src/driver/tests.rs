@@ -53,7 +53,7 @@ impl Device {
         let function = unsafe { CPU.function(self.module, name) }.unwrap();
         let (blocks, threads) = (blocks.into(), 2.into());
         let args = &mut (&raw mut words).cast();
-        then(&Launch { function, blocks, threads, shared_bytes: 0, args })
+        then(&Launch { function, blocks, threads, shared_bytes: 0, args, bounds: None })
     }
 
     fn launch(&self, name: &CStr, stream: StreamHandle) {
@@ -264,8 +264,14 @@ fn a_graph_starts_a_node_while_one_that_it_does_not_depend_on_is_running() {
     unsafe {
         let function = CPU.function(CPU.load_host_code(&MEETING, &[]).unwrap(), c"meet").unwrap();
         let args = &mut (&raw mut words).cast();
-        let launch =
-            Launch { function, blocks: 1.into(), threads: 1.into(), shared_bytes: 0, args };
+        let launch = Launch {
+            function,
+            blocks: 1.into(),
+            threads: 1.into(),
+            shared_bytes: 0,
+            args,
+            bounds: None,
+        };
         CPU.begin_capture(stream).and(CPU.launch(&launch, stream)).unwrap();
         let first = CPU.tails(stream).unwrap();
         CPU.set_tails(stream, &[], None).and(CPU.launch(&launch, stream)).unwrap();

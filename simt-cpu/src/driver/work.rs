@@ -4,10 +4,12 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use simt_core::driver::{Address, Pattern, RowCopy};
+use simt_core::driver::{Address, Launch, Pattern, RowCopy};
 
 use super::recording::Recording;
+use crate::check::{CheckedCall, unwritten};
 use crate::exec::Call;
+use crate::fault::Fault;
 
 #[derive(Debug)]
 pub enum Work {
@@ -15,18 +17,43 @@ pub enum Work {
     CopyRows(RowCopy),
     Write { dst: Address, bytes: Box<[MaybeUninit<u8>]> },
     Fill { dst: Address, pattern: Pattern, count: usize },
+    Forget { dst: Address, bytes: usize },
     Launch(Arc<Call>),
     LaunchResident(Arc<Call>),
+    LaunchChecked(Arc<CheckedCall>),
     Graph(Arc<Recording>),
 }
 
 impl Work {
+    /// Makes the work of a launch, which `call` was prepared from.
+    ///
+    /// # Safety
+    ///
+    /// The launch's bounds must still be there.
+    pub unsafe fn launch(launch: &Launch, call: Arc<Call>, is_cooperative: bool) -> Self {
+        // SAFETY: the caller's promise.
+        match launch.bounds.map(|bounds| unsafe { bounds.as_ref() }.clone()) {
+            Some(bounds) => {
+                Self::LaunchChecked(Arc::new(CheckedCall { call, bounds, is_cooperative }))
+            }
+            None if is_cooperative => Self::LaunchResident(call),
+            None => Self::Launch(call),
+        }
+    }
+
+    pub fn is_cooperative(&self) -> bool {
+        match self {
+            Self::LaunchChecked(launch) => launch.is_cooperative,
+            other => matches!(other, Self::LaunchResident(_)),
+        }
+    }
+
     /// Does the work, or says what fault stopped it.
     ///
     /// # Safety
     ///
     /// Its memory and kernels must still be as the driver's contract demands.
-    pub unsafe fn run(&self) -> Result<(), String> {
+    pub unsafe fn run(&self) -> Result<(), Fault> {
         // SAFETY: each range lies within an allocation that is still there, apart from the other
         // range of its copy, and a pattern's address is aligned for it.
         unsafe {
@@ -43,13 +70,18 @@ impl Work {
                     copy(dst, Address::from_ptr(bytes.as_ptr().cast()), bytes.len());
                 }
                 Self::Fill { dst, pattern, count } => match pattern {
-                    Pattern::U8(value) => dst.as_ptr().cast::<u8>().write_bytes(value, count),
+                    Pattern::U8(value) => {
+                        unwritten::note_written(dst.0, count);
+                        dst.as_ptr().cast::<u8>().write_bytes(value, count);
+                    }
                     Pattern::U16(value) => fill(dst, value, count),
                     Pattern::U32(value) => fill(dst, value, count),
                 },
-                Self::Launch(ref call) => return Arc::clone(call).run(),
-                Self::LaunchResident(ref call) => return Arc::clone(call).run_resident(),
-                Self::Graph(ref recording) => return recording.run(),
+                Self::Forget { dst, bytes } => unwritten::forget_contents(dst.0..dst.0 + bytes)?,
+                Self::Launch(ref call) => Arc::clone(call).run()?,
+                Self::LaunchResident(ref call) => Arc::clone(call).run_resident()?,
+                Self::LaunchChecked(ref launch) => launch.run()?,
+                Self::Graph(ref recording) => recording.run()?,
             }
         }
         Ok(())
@@ -57,6 +89,7 @@ impl Work {
 }
 
 unsafe fn copy(dst: Address, src: Address, bytes: usize) {
+    unwritten::note_written(dst.0, bytes);
     // SAFETY: the caller vouches for both ranges.
     unsafe { ptr::copy_nonoverlapping(src.as_ptr().cast::<u8>(), dst.as_ptr().cast(), bytes) }
 }
@@ -65,6 +98,7 @@ unsafe fn copy(dst: Address, src: Address, bytes: usize) {
 unsafe fn fill<T: Copy>(dst: Address, value: T, count: usize) {
     /// What is copied stays within the first-level cache.
     const MAX_STEP: usize = 4096;
+    unwritten::note_written(dst.0, count * size_of::<T>());
     // SAFETY: the caller vouches for the range and its alignment.
     let all = unsafe { slice::from_raw_parts_mut(dst.as_ptr().cast::<MaybeUninit<T>>(), count) };
     let mut done = count.min(1);

@@ -1,6 +1,7 @@
 //! Runs a kernel over a grid: shares the blocks out among host threads, and waits for them.
 
 mod block;
+mod checked_code;
 mod context;
 mod deadlock;
 mod fiber;
@@ -30,6 +31,7 @@ use simt_image::host::check_abi_version;
 use crate::{machine, threads};
 use block::Runner;
 
+pub use checked_code::CheckedCode;
 pub use simt_image::host::MAX_THREADS;
 
 /// A block's shared memory, static and dynamic together: as much as an H100 gives.
@@ -49,7 +51,7 @@ pub struct Grid {
 }
 
 /// A kernel, whether it was linked in or loaded.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HostFunction {
     pub name: String,
     pub params: Vec<ParamLayout>,
@@ -60,6 +62,8 @@ pub struct HostFunction {
     pub has_extern_shared: bool,
     /// The threads in a warp, unless the device decides.
     pub warp_size: Option<u32>,
+    /// The library, if that was compiled for checking.
+    pub checked: Option<Arc<CheckedCode>>,
 }
 
 impl HostFunction {
@@ -78,6 +82,7 @@ impl HostFunction {
             is_cpp: details.is_cpp,
             has_extern_shared: details.has_extern_shared,
             warp_size: details.warp_size,
+            checked: None,
         })
     }
 
@@ -125,6 +130,53 @@ impl Call {
         self.blocks
     }
 
+    pub fn function(&self) -> &HostFunction {
+        &self.function
+    }
+
+    pub fn grid(&self) -> Grid {
+        self.grid
+    }
+
+    /// Returns each word of the arguments that could be a pointer, after the index of its parameter.
+    pub fn argument_words(&self) -> Vec<(usize, usize)> {
+        // SAFETY: for all that the compiler knows, the assembly has initialised any padding.
+        let args = unsafe {
+            let mut args = self.args.clone();
+            std::arch::asm!("/* {} */", in(reg) args.as_mut_ptr(), options(nostack, preserves_flags));
+            args.assume_init()
+        };
+        let params = self.function.params.iter().enumerate();
+        let aligned = params.filter(|(_, param)| param.offset.is_multiple_of(size_of::<usize>()));
+        let words = aligned.flat_map(|(index, param)| {
+            let words = args[param.offset..param.end()].as_chunks().0.iter();
+            words.map(move |&word| (index, usize::from_ne_bytes(word)))
+        });
+        words.collect()
+    }
+
+    /// Returns the same call through the checker's entry, which knows the bounds of shared memory.
+    pub fn with_entry(&self, entry: HostEntry) -> Arc<Self> {
+        let function = HostFunction { entry, has_extern_shared: false, ..self.function().clone() };
+        let (function, args) = (Arc::new(function), self.args.clone());
+        Arc::new(Self { function, args, has_warned_of_spin: false.into(), ..*self })
+    }
+
+    /// Runs the blocks with these ranks on this thread, until one fails.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_alone(
+        self: Arc<Self>,
+        ranks: impl Iterator<Item = u64>,
+    ) -> Result<(), String> {
+        let grid_run = GridRun::new(self, None);
+        let mut runner = Runner::new(&grid_run);
+        // SAFETY: the caller's promise.
+        ranks.into_iter().try_for_each(|rank| unsafe { runner.run(rank..rank + 1) })
+    }
+
     /// Runs the blocks on this thread and on as many others as there are free cores. They start in
     /// order, so a block may wait for an earlier one.
     ///
@@ -170,7 +222,7 @@ fn volume(dim: Dim3) -> u128 {
 }
 
 /// Returns the `rank`th position within `extent`, with x varying fastest.
-fn position(rank: u64, extent: Dim3) -> Dim3 {
+pub fn position(rank: u64, extent: Dim3) -> Dim3 {
     let (width, height) = (u64::from(extent.x), u64::from(extent.y));
     if rank < width {
         return Dim3::new(rank as u32, 0, 0);
@@ -182,7 +234,7 @@ fn position(rank: u64, extent: Dim3) -> Dim3 {
 /// The threads that are helping some stream's own thread with a launch.
 static HELPERS: AtomicUsize = AtomicUsize::new(0);
 
-/// One run of a [`Call`]. Only the two unsafe methods above make one.
+/// One run of a [`Call`]. Only its unsafe methods make one.
 struct GridRun {
     call: Arc<Call>,
     /// What the blocks of a cooperative launch meet through.

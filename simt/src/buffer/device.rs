@@ -45,7 +45,7 @@ impl Gpu {
     /// Each element must be written before it is read.
     #[inline]
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<GpuBuffer<T>> {
-        Region::uninit(self.core(), MemoryKind::Device, byte_len::<T>(len)?).map(GpuBuffer::of)
+        Region::unwritten(self.core(), byte_len::<T>(len)?).map(GpuBuffer::of)
     }
 
     /// As [`GpuBuffer::from_slice`], on this device.

@@ -64,7 +64,7 @@ macro_rules! pointer_slots {
                 #[inline(always)]
                 fn value<'a>(argument: &'a $argument, is_written: bool, note: impl FnOnce(Use<'a>)) -> Self {
                     let span = argument.span();
-                    note(if is_written { span.write() } else { span.$access() });
+                    note(span.$access().written_if(is_written));
                     span.address().as_ptr().cast::<T>()
                 }
             }

@@ -19,6 +19,7 @@ fn main() -> simt::Result<()> {
     ] {
         CppKernels::from_source(source).targets(["cpu"]).build();
     }
+    CppKernels::new("kernels/check/checked.cu").targets(["cpu"]).with_checked_code().build();
     CppKernels::from_source(simt_ops::source(&[operations::activation()?], Coverage::Contiguous))
         .targets(["compute_75", "sm_90", "gfx90a", "gfx1030", "cpu"])
         .committed("images")

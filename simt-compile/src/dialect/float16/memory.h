@@ -32,6 +32,12 @@ SIMT_EXTRA SIMT_H2 simt_add_in_word(unsigned* __word, SIMT_H2 __a, unsigned __ma
     }
 }
 SIMT_EXTRA SIMT_H atomicAdd(SIMT_H* __at, SIMT_H __a) {
+#if SIMT_CPU
+    // The other half of the word may lie outside the buffer, or be another thread's.
+    return SIMT_FROM_BITS(simt_host::update(&__at->__x, [=](unsigned short __old) {
+        return __hadd2_rn(SIMT_H2(SIMT_FROM_BITS(__old), __a), SIMT_H2(__a, __a)).x.__x;
+    }));
+#endif
     SIMT_PTX(700, 900, __a, asm volatile("atom.add.noftz" SIMT_PTX_TYPE " %0, [%1], %0;" : "+h"(__a.__x) : "l"(__at) : "memory")) {
         unsigned __offset = (unsigned long long)__at & 2;
         SIMT_H2 __old = simt_add_in_word((unsigned*)((char*)__at - __offset), SIMT_H2(__a, __a), 0xffffu << 8 * __offset);

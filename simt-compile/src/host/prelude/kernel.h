@@ -111,7 +111,11 @@ SIMT_INLINE void run_threads(const Block* running, uint3 first, Params... args) 
         for (int x = base + (first.x & 1023), end = base + extent.x; x < end; x++) {
             threadIdx.x = x - base, threadIdx.y = y, threadIdx.z = z, steps_alone = 0;
             rank = (z * extent.y + y) * extent.x + (x - base);
+#ifdef SIMT_CHECKED
+            simt_check_start(rank, Kernel::simt_names()), Kernel::simt_thread(args...), simt_check_end();
+#else
             Kernel::simt_thread(args...);
+#endif
             if (has_waited) return;
         }
         if (++y == extent.y) y = 0, z++;
@@ -187,10 +191,22 @@ constexpr auto describe(void (*)(Params...), u64 max_threads = 0, u64 = 0, u64 =
 extern "C" int vdprintf(int file, const char* format, __builtin_va_list args);
 }
 
-using simt_host::blockDim;
-using simt_host::blockIdx;
-using simt_host::gridDim;
-using simt_host::threadIdx;
+#ifdef SIMT_CHECKED
+// A read of a constant calls no hook. `check/assembly.rs` makes these other names of the variables above.
+namespace simt_host::built_in {
+extern const __thread uint3 threadIdx, blockIdx;
+extern const __thread dim3 blockDim, gridDim;
+__attribute__((used)) static void keep() {
+    asm("" : : "r"(&simt_host::threadIdx), "r"(&simt_host::blockIdx), "r"(&simt_host::blockDim), "r"(&simt_host::gridDim));
+}
+}
+#else
+namespace simt_host { namespace built_in = ::simt_host; }
+#endif
+using simt_host::built_in::blockDim;
+using simt_host::built_in::blockIdx;
+using simt_host::built_in::gridDim;
+using simt_host::built_in::threadIdx;
 using simt_host::warpSize;
 
 extern "C" {

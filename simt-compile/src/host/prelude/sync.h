@@ -21,6 +21,13 @@ inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { simt_host::pause(); }
 
 namespace simt_host {
+// CUDA's atomics order no other access, and the checker must know.
+#ifdef SIMT_CHECKED
+constexpr int ATOMIC_ORDER = __ATOMIC_RELAXED;
+#else
+constexpr int ATOMIC_ORDER = __ATOMIC_SEQ_CST;
+#endif
+
 template <class To, class From> SIMT_INLINE To bit_cast(From from) {
     To to = 0;
     __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
@@ -34,11 +41,11 @@ template <class T> SIMT_INLINE T noted(T old, T next) {
 }
 
 // Replaces the value with `change` of it, and returns the old one.
-template <class T, class Change> SIMT_INLINE T update(T* address, Change change) {
+template <class T, class Change> inline T update(T* address, Change change) {
     T old, next;
     __atomic_load(address, &old, __ATOMIC_RELAXED);
     do next = change(old);
-    while (!__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+    while (!__atomic_compare_exchange(address, &old, &next, true, ATOMIC_ORDER, __ATOMIC_RELAXED));
     return noted(old, next);
 }
 }
@@ -54,10 +61,11 @@ template <class T, class Change> SIMT_INLINE T update(T* address, Change change)
 #define SIMT_FETCH(name, T, builtin, next) \
     SIMT_ATOMIC(name, T, [=](simt_host::u64 old) { \
         return simt_host::noted<T>(old, next); \
-    }(__atomic_##builtin(address, value, __ATOMIC_SEQ_CST)))
+    }(__atomic_##builtin(address, value, simt_host::ATOMIC_ORDER)))
 #define SIMT_CAS(T) \
     inline T atomicCAS(T* address, T expected, T value) { \
-        T old = __sync_val_compare_and_swap(address, expected, value); \
+        T old = expected; \
+        __atomic_compare_exchange_n(address, &old, value, false, simt_host::ATOMIC_ORDER, __ATOMIC_RELAXED); \
         return simt_host::noted(old, old == expected ? value : old); \
     } \
     inline T atomicCAS_block(T* at, T expected, T to) { return atomicCAS(at, expected, to); } \
@@ -71,7 +79,7 @@ template <class T, class Change> SIMT_INLINE T update(T* address, Change change)
     SIMT_UPDATE(atomicMin, T, value < old ? value : old) \
     SIMT_UPDATE(atomicMax, T, value > old ? value : old) \
     SIMT_ATOMIC(atomicExch, T, \
-                simt_host::noted(__atomic_exchange_n(address, value, __ATOMIC_SEQ_CST), value)) \
+                simt_host::noted(__atomic_exchange_n(address, value, simt_host::ATOMIC_ORDER), value)) \
     SIMT_CAS(T)
 SIMT_INTEGER_ATOMICS(int)
 SIMT_INTEGER_ATOMICS(unsigned)
@@ -80,7 +88,7 @@ SIMT_UPDATE(atomicMin, long long, value < old ? value : old)
 SIMT_UPDATE(atomicMax, long long, value > old ? value : old)
 SIMT_UPDATE(atomicAdd, float, old + value)
 SIMT_UPDATE(atomicAdd, double, old + value)
-SIMT_UPDATE(atomicExch, float, (void)old, value)
+SIMT_ATOMIC(atomicExch, float, simt_host::bit_cast<float>(atomicExch((unsigned*)address, simt_host::bit_cast<unsigned>(value))))
 SIMT_UPDATE(atomicInc, unsigned, old >= value ? 0 : old + 1)
 SIMT_UPDATE(atomicDec, unsigned, old == 0 || old > value ? value : old - 1)
 SIMT_CAS(unsigned short)

@@ -62,7 +62,7 @@ SIMT_INLINE int __any(int vote, SIMT_SITE) { return __ballot(vote, site) != 0; }
 SIMT_INLINE int __all(int vote, SIMT_SITE) { return __ballot(!vote, site) == 0; }
 
 namespace simt_host {
-inline simt_mask lanes_with(Offers offers, u64 bits) {
+SIMT_INLINE simt_mask lanes_with(Offers offers, u64 bits) {
     simt_mask same = 0;
     for (int lane = 0; lane < warpSize; lane++) same |= simt_mask(offers.values[lane] == bits) << lane;
     return same & offers.lanes;

@@ -69,3 +69,8 @@ pub mod bare {
 pub mod warps {
     include!(concat!(env!("OUT_DIR"), "/warps.rs"));
 }
+
+/// The kernel of `check/checked.cu`.
+pub mod checked {
+    include!(concat!(env!("OUT_DIR"), "/checked.rs"));
+}

@@ -3,6 +3,7 @@
 
 mod back_ends;
 mod build_step;
+mod check;
 mod command;
 mod device;
 mod generated_code;

@@ -1,0 +1,77 @@
+//! The edits to the compiler's assembly, which need no more of it than its directives.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write as _;
+
+use super::layout::{CALL_LABEL, FILE_LABEL};
+
+/// The unused bytes before each variable, so that an overrun meets no other. It is a multiple of any
+/// alignment that a kernel has.
+const RED_ZONE_BYTES: usize = 4096;
+
+/// Returns whether loading would run any code but the sanitizer's own constructor.
+pub fn has_constructors(assembly: &str) -> bool {
+    assembly.split(".init_array").skip(1).any(|rest| !rest.starts_with(".00099"))
+}
+
+/// Labels the return address of each call in the user's files with its line, sets the variables apart,
+/// and removes the constructors.
+pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
+    let mut out = String::with_capacity(assembly.len() * 3 / 2);
+    // The user's files, by their numbers.
+    let mut files = HashMap::new();
+    let (mut place, mut variable, mut is_constructor) = (None, "", false);
+    for (number, line) in assembly.lines().enumerate() {
+        let (word, rest) = line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
+        match word {
+            ".section" | ".text" | ".data" | ".bss" => {
+                is_constructor = rest.starts_with(".init_array");
+            }
+            ".file" => {
+                let named =
+                    rest.split_once(" \"").map(|(id, name)| (id, name.trim_end_matches('"')));
+                let is_users = |&(_, name): &(&str, &str)| {
+                    !(name.starts_with("<simt")
+                        || name.contains("/include/simt_")
+                        || system_files.contains(name))
+                };
+                files.extend(named.filter(is_users));
+            }
+            ".loc" => {
+                let mut numbers = rest.split(' ');
+                place = numbers.next().filter(|id| files.contains_key(id)).zip(numbers.next());
+            }
+            ".type" => {
+                variable = rest
+                    .split_once(',')
+                    .filter(|_| rest.ends_with("object"))
+                    .unzip()
+                    .0
+                    .unwrap_or("");
+            }
+            _ if !variable.is_empty() && word.strip_suffix(':') == Some(variable) => {
+                let _ = writeln!(out, "\t.balign 16\n\t.zero {RED_ZONE_BYTES}");
+            }
+            _ => {}
+        }
+        if is_constructor && word != ".file" {
+            continue;
+        }
+        out.extend([line, "\n"]);
+        if let ("call" | "bl" | "blr", Some((id, line))) = (word, place) {
+            let _ = writeln!(out, "{CALL_LABEL}{id}.{line}.{number}:");
+        }
+    }
+    for name in ["9threadIdx", "8blockIdx", "8blockDim", "7gridDim"] {
+        let _ = writeln!(out, "\t.set _ZN9simt_host8built_in{name}E, _ZN9simt_hostL{name}E");
+    }
+    // An absolute symbol belongs to no section, so the linker keeps it.
+    let mut files = Vec::from_iter(files);
+    files.sort_unstable();
+    for (id, name) in files {
+        let name = super::super::rewrite::unescape_accents(name).replace("\\\\", "\\");
+        let hex = String::from_iter(name.bytes().map(|byte| format!("{byte:02x}")));
+        let _ = writeln!(out, "\t.set {FILE_LABEL}{id}.{hex}, 1");
+    }
+    out
+}

@@ -1,0 +1,83 @@
+//! The edits that checking needs in plain C++. None adds or removes a line.
+
+use std::collections::HashSet;
+
+use crate::host::code::{Code, Origin};
+use crate::{Token, TokenKind};
+
+/// Keeps every function a call of its own, leaves the prelude's own accesses unchecked, marks each
+/// early return, and gives each kernel the names of its parameters.
+pub fn prepare(text: &str) -> String {
+    let code = Code::read(text);
+    let text_at = |at: usize| code.tokens.get(at).map_or("", |token| token.text);
+    let mut edits = Vec::new();
+    for (at, (token, &origin)) in code.tokens.iter().zip(&code.origins).enumerate() {
+        let whole = token.start..token.end();
+        match (token.text, origin) {
+            ("always_inline" | "noinline", Origin::Prelude) => {
+                edits.push((whole, "no_sanitize(\"thread\", \"alignment\")".to_owned()));
+            }
+            ("always_inline" | "__always_inline__", Origin::User | Origin::Dialect) => {
+                edits.push((whole, "unused".to_owned()));
+            }
+            ("return", Origin::User) if text_at(at + 1) == ";" => {
+                let end = code.tokens[at + 1].end();
+                edits.push((whole, "{ ::simt_check_returning(); return".to_owned()));
+                edits.push((end..end, " }".to_owned()));
+            }
+            ("simt_kernel", _) if text_at(at - 1) == "struct" => {
+                let head = code.tokens[at..].iter().position(|token| token.text == "simt_thread");
+                let names = parameter_names(&code.tokens[at + head.unwrap_or(0) + 2..]).join(",");
+                let end = code.tokens[at + 1].end();
+                let member = format!(" static constexpr auto simt_names() {{ return {names:?}; }}");
+                edits.push((end..end, member));
+            }
+            _ => {}
+        }
+    }
+    code.edited(edits)
+}
+
+/// Returns the last word of each parameter, in a list that starts after its parenthesis.
+fn parameter_names<'a>(list: &[Token<'a>]) -> Vec<&'a str> {
+    let (mut names, mut name, mut depth, mut is_default) = (Vec::new(), "", 0, false);
+    for token in list {
+        match token.text {
+            ")" if depth <= 0 => break,
+            "(" | "[" | "<" | "{" => depth += 1,
+            ")" | "]" | ">" | "}" => depth -= 1,
+            _ if depth > 0 => {}
+            "," => (_, is_default) = (names.push(std::mem::take(&mut name)), false),
+            _ if is_default => {}
+            "=" => is_default = true,
+            "*" => name = "",
+            word if token.kind == TokenKind::Word && !word.starts_with("__") => name = word,
+            _ => {}
+        }
+    }
+    names.push(name);
+    names
+}
+
+/// Returns the files that the preprocessor's line markers only ever call the system's. A user's file
+/// gets that flag too, around a macro of the system's.
+pub fn system_files(text: &str) -> HashSet<&str> {
+    let (mut system, mut others) = (HashSet::new(), HashSet::new());
+    for marker in text.lines().filter(|line| line.starts_with("# ")) {
+        if let Some((file, flags)) = marker.split_once('"').and_then(|(_, at)| at.rsplit_once('"'))
+        {
+            if flags.contains('3') { &mut system } else { &mut others }.insert(file);
+        }
+    }
+    &system - &others
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn parameters_are_named_whatever_their_types() {
+        let list =
+            "const Pair<int, Box<float>>* __restrict__ a, int b[N], float*, int d = f(x, y)) {";
+        assert_eq!(super::parameter_names(&crate::tokens(list)), ["a", "b", "", "d"]);
+    }
+}

@@ -1,0 +1,246 @@
+//! The memory that a launch may touch, as named areas, and the stamps that accesses have left on it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::ptr;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use simt_core::driver::Bounds;
+
+use super::unwritten::{self, Unwritten};
+use super::watch::{Access, Cell, Window};
+use super::{CheckedCall, CheckedCode};
+
+/// A cell is for at most 16 bytes, which is the widest access of a card.
+const MAX_SHIFT: u32 = 4;
+
+/// What an area is to the user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name {
+    Parameter(usize),
+    /// A buffer that the launch declared, and that no parameter points to.
+    Declared,
+    /// A buffer outside tracking.
+    Escaped,
+    /// The variable with this index in the library's layout.
+    Global(usize),
+    Shared(usize),
+    DynamicShared,
+    Heap,
+    Constants,
+    /// The back end's own, such as `threadIdx`.
+    BuiltIn,
+}
+
+/// The cells of some memory. There are none until it is used, and they get finer when they must.
+#[derive(Debug)]
+pub struct Shadow {
+    range: Range<usize>,
+    shift: u32,
+    cells: Box<[Cell]>,
+}
+
+impl Shadow {
+    fn new(range: &Range<usize>) -> Rc<RefCell<Self>> {
+        let range = range.start >> MAX_SHIFT << MAX_SHIFT..range.end;
+        Rc::new(RefCell::new(Self { range, shift: MAX_SHIFT, cells: Box::default() }))
+    }
+
+    /// Makes the access cover whole cells, and returns whether that moved them.
+    fn fit(&mut self, access: &Access) -> Result<bool, String> {
+        let shift = (access.address | access.bytes).trailing_zeros().min(self.shift);
+        let has_moved = shift < self.shift && !self.cells.is_empty();
+        if has_moved || self.cells.is_empty() {
+            let mut cells = super::zeroed::table::<Cell>(self.range.len().div_ceil(1 << shift))?;
+            let parts = cells.chunks_mut(1 << (self.shift - shift)).zip(&self.cells);
+            parts
+                .filter(|(_, whole)| **whole != [0; 3])
+                .for_each(|(parts, &whole)| parts.fill(whole));
+            (self.cells, self.shift) = (cells, shift);
+        }
+        Ok(has_moved)
+    }
+}
+
+/// A buffer, a view or a variable.
+#[derive(Clone, Debug)]
+pub struct Area {
+    pub name: Name,
+    pub range: Range<usize>,
+    pub is_writable: bool,
+    pub is_freed: bool,
+    /// Areas that overlap have the same. It is `None` where there can be no race.
+    shadow: Option<Rc<RefCell<Shadow>>>,
+    pub unwritten: Option<Arc<Unwritten>>,
+}
+
+impl Area {
+    pub fn new(name: Name, range: Range<usize>) -> Self {
+        let is_writable = name != Name::Constants;
+        let shadow = (is_writable && name != Name::BuiltIn).then(|| Shadow::new(&range));
+        Self { name, range, is_writable, is_freed: false, shadow, unwritten: None }
+    }
+
+    pub fn with_flags(self, unwritten: Option<Arc<Unwritten>>) -> Self {
+        Self { unwritten, ..self }
+    }
+
+    pub fn freed_if(self, is_freed: bool) -> Self {
+        Self { is_freed, ..self }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self.name, Name::Shared(_) | Name::DynamicShared)
+    }
+
+    pub fn holds(&self, access: &Access) -> bool {
+        self.range.contains(&access.address) && access.bytes <= self.range.end - access.address
+    }
+
+    /// Returns how far outside it an address is.
+    pub fn distance(&self, address: usize) -> usize {
+        self.range.start.saturating_sub(address).max((address + 1).saturating_sub(self.range.end))
+    }
+
+    /// Returns a window that the access fits, and whether earlier ones are now stale.
+    pub fn window(&self, access: &Access) -> Result<(Window, bool), String> {
+        let Range { start, end } = self.range;
+        let (mut base, mut cells, mut shift, mut has_moved) = (0, ptr::null_mut(), 0, false);
+        if let Some(shadow) = &self.shadow {
+            let mut shadow = shadow.borrow_mut();
+            has_moved = shadow.fit(access)?;
+            (base, cells, shift) = (shadow.range.start, shadow.cells.as_mut_ptr(), shadow.shift);
+        }
+        let written = self.unwritten.as_ref().map_or(ptr::null_mut(), |all| all.flags_from(start));
+        let (is_writable, is_shared) = (self.is_writable, self.is_shared());
+        Ok((Window { start, end, base, cells, written, shift, is_writable, is_shared }, has_moved))
+    }
+
+    /// Makes shared memory as a new block finds it.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be this host thread's own, between two blocks.
+    pub unsafe fn renew(&self) {
+        if let (Some(shadow), Some(flags)) = (&self.shadow, &self.unwritten) {
+            let cells = &mut shadow.borrow_mut().cells;
+            // SAFETY: the caller vouches for the memory. This zeroes cells fast in any build.
+            unsafe {
+                unwritten::poison(self.range.clone());
+                cells.as_mut_ptr().write_bytes(0, cells.len());
+            }
+            flags.set(self.range.clone(), false);
+        }
+    }
+}
+
+/// Areas that do not overlap, by address.
+#[derive(Debug, Default)]
+pub struct Areas(pub BTreeMap<usize, Area>);
+
+impl Areas {
+    pub fn add(&mut self, area: Area) {
+        self.0.insert(area.range.start, area);
+    }
+
+    /// Returns the areas on either side of an address. The first may hold it.
+    pub fn around(&self, address: usize) -> impl Iterator<Item = &Area> {
+        let (before, after) =
+            (self.0.range(..=address).next_back(), self.0.range(address..).next());
+        before.into_iter().chain(after).map(|(_, area)| area)
+    }
+}
+
+/// The memory that all blocks of a launch have in common.
+#[derive(Debug)]
+pub struct GlobalMemory {
+    /// What the host passed, with the writable areas first. They may overlap.
+    pub arguments: Vec<Area>,
+    /// The library's variables, and whatever else the kernel has reached so far.
+    pub others: Areas,
+}
+
+impl GlobalMemory {
+    pub fn new(launch: &CheckedCall, code: &CheckedCode) -> Self {
+        let mut arguments = arguments(launch);
+        arguments.sort_by_key(|area| area.range.start);
+        let mut rest = &mut arguments[..];
+        while let [first, ..] = rest {
+            let mut whole = first.range.clone();
+            let joins = |area: &&Area| {
+                let does_overlap = area.range.start < whole.end;
+                whole.end = whole.end.max(if does_overlap { area.range.end } else { 0 });
+                does_overlap
+            };
+            let count = rest.iter().take_while(joins).count().max(1);
+            let (overlapping, later) = rest.split_at_mut(count);
+            let shadow =
+                overlapping.iter().any(|area| area.is_writable).then(|| Shadow::new(&whole));
+            overlapping.iter_mut().for_each(|area| area.shadow = shadow.clone());
+            rest = later;
+        }
+        arguments.sort_by_key(|area| !area.is_writable);
+
+        let mut others = Areas::default();
+        let loaded = |range: &Range<usize>| code.base() + range.start..code.base() + range.end;
+        for range in &code.layout.constants {
+            others.add(Area::new(Name::Constants, loaded(range)));
+        }
+        for (index, variable) in code.layout.globals.iter().enumerate() {
+            others.add(Area::new(Name::Global(index), loaded(&variable.range)));
+        }
+        Self { arguments, others }
+    }
+
+    /// Adds the memory at an address that came from elsewhere than the arguments, if there is any.
+    /// Just outside other memory it is an overrun, whatever buffer once lay there.
+    pub fn reach(&mut self, bounds: &Bounds, address: usize, is_near_other: bool) {
+        let is_passed = |area: &Area| {
+            let overlaps = |other: &Area| {
+                other.range.start < area.range.end && area.range.start < other.range.end
+            };
+            self.arguments.iter().any(overlaps)
+        };
+        let on_heap = super::heap::near(address).map(|(memory, is_freed)| {
+            Area::new(Name::Heap, memory.range.clone()).with_flags(Some(memory)).freed_if(is_freed)
+        });
+        let area = on_heap.or_else(|| {
+            escaped_at(bounds, address)
+                .filter(|area| !(is_passed(area) || area.is_freed && is_near_other))
+        });
+        let is_new = |area: &Area| {
+            let known = self.others.0.get(&area.range.start);
+            known.is_none_or(|known| (&known.range, known.is_freed) != (&area.range, area.is_freed))
+        };
+        if let Some(area) = area.filter(is_new) {
+            self.others.add(area);
+        }
+    }
+}
+
+fn escaped_at(bounds: &Bounds, address: usize) -> Option<Area> {
+    let (&start, buffer) = bounds.escaped.range(..=address).next_back()?;
+    let range = start..buffer.end;
+    let area = || Area::new(Name::Escaped, range.clone()).with_flags(unwritten::of_buffer(&range));
+    (address <= buffer.end).then(|| area().freed_if(buffer.is_freed))
+}
+
+/// Returns an area for each extent in turn, and then for each raw pointer among the arguments.
+pub fn arguments(launch: &CheckedCall) -> Vec<Area> {
+    let (mut pointers, mut areas) = (launch.call.argument_words(), Vec::new());
+    for extent in &launch.bounds.extents {
+        let range = extent.range.clone();
+        let pointer = pointers.iter().position(|&(_, word)| word == range.start);
+        let name = pointer.map_or(Name::Declared, |at| Name::Parameter(pointers.remove(at).0));
+        let area = Area::new(name, range).with_flags(unwritten::of_buffer(&extent.range));
+        areas.push(Area { is_writable: !extent.is_const, ..area });
+    }
+    let is_passed = |word: &usize| launch.bounds.extents.iter().any(|e| e.range.contains(word));
+    for (index, word) in pointers.into_iter().filter(|(_, word)| !is_passed(word)) {
+        let area = escaped_at(&launch.bounds, word);
+        areas.extend(area.map(|area| Area { name: Name::Parameter(index), ..area }));
+    }
+    areas
+}

@@ -1,0 +1,58 @@
+//! The checker, which finds a kernel's memory bugs and races.
+//!
+//! Blocks run one at a time and in order, so a report is the same on every run. Each access is stamped
+//! with a time and a thread, and compared with the stamps that earlier ones left on the same bytes.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | `watch` | What the hooks in a checked library share with this module |
+//! | `memory`, `unwritten`, `heap` | What a launch may touch, what nothing has written, and what kernels allocate |
+//! | `order` | Which accesses come before which: barriers, warps, fences and atomics |
+//! | `worker`, `events`, `waits` | One host thread's blocks, and what it does when a hook or a wait calls |
+//! | `turns` | Lets one block run at a time, although blocks may wait for each other |
+//! | `zeroed` | Large tables, which may not fit |
+//! | `report` | The words of a report |
+//! | `guards` | What can be found in a Rust kernel, which has no hooks |
+
+mod events;
+mod guards;
+mod heap;
+mod memory;
+mod order;
+mod report;
+mod turns;
+pub mod unwritten;
+mod waits;
+mod watch;
+mod worker;
+mod zeroed;
+
+use std::sync::Arc;
+
+use simt_core::driver::Bounds;
+
+use crate::exec::{Call, CheckedCode};
+use crate::fault::Fault;
+
+/// A launch on a checked device.
+#[derive(Debug)]
+pub struct CheckedCall {
+    pub call: Arc<Call>,
+    pub bounds: Bounds,
+    pub is_cooperative: bool,
+}
+
+impl CheckedCall {
+    /// # Safety
+    ///
+    /// The kernel must still be loaded, and the memory of its bounds allocated.
+    pub unsafe fn run(self: &Arc<Self>) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.call.function().checked {
+                Some(code) => turns::run(self, code),
+                None => guards::run(self),
+            }
+        }
+    }
+}

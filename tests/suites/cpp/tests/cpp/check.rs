@@ -1,0 +1,173 @@
+//! The checker finds each planted bug at its line, and nothing in kernels that are correct.
+
+use std::collections::HashSet;
+
+use simt::{
+    BugKind, Bundle, Error, Gpu, GpuModule, HostKernel, Kernel, KernelBug, LaunchParams,
+    PhysicalGpu, Result, Source, host_kernel,
+};
+use simt_test_support::{is_child, run, this_test};
+
+use crate::support::LIMIT;
+
+const BUGS: &str = include_str!("../../kernels/check/bugs.cu");
+const SOUND: &str = include_str!("../../kernels/check/sound.cu");
+
+fn compile(gpu: &Gpu, name: &str, text: &str) -> Result<GpuModule> {
+    gpu.compile(
+        &Source::new(name, text).header("kernel.h", include_str!("../../kernels/check/kernel.h")),
+    )
+}
+
+/// Launches a kernel as `kernel.h` says, and returns `out`.
+fn launch(module: &GpuModule, name: &str) -> Result<Vec<i32>> {
+    type Params = (*const i32, *mut i32, *mut i32, *mut i32, *mut i32, i32);
+    let (gpu, kernel) = (module.gpu(), Kernel::<Params>::new(module, name)?);
+    let input = gpu.buffer_from_slice(&Vec::from_iter(0..128))?;
+    let (out, part) = (gpu.zeroed::<i32>(128)?, gpu.zeroed::<i32>(128)?);
+    // SAFETY: the checker stops the kernel before any access that is wrong.
+    unsafe {
+        let fresh = gpu.uninit::<i32>(128)?;
+        let freed = gpu.zeroed::<i32>(128)?.as_mut_ptr();
+        let params = LaunchParams::new(2, 64).with_shared_mem(256);
+        kernel.launch(params, (&input, &out, &fresh, part.slice(..100)?, freed, 100))?;
+    }
+    out.to_vec()
+}
+
+#[track_caller]
+fn bug_of<T: std::fmt::Debug>(outcome: Result<T>, name: &str) -> KernelBug {
+    match outcome {
+        Err(Error::KernelBug(bug)) => *bug,
+        other => panic!("{name} gave {other:?}"),
+    }
+}
+
+fn planted(name: &str) -> KernelBug {
+    let run = || launch(&compile(&Gpu::checked_cpu()?, "bugs.cu", BUGS)?, name);
+    bug_of(run(), name)
+}
+
+/// Returns each kernel's name, and the comments at the ends of its lines with their numbers.
+fn kernels(text: &str) -> Vec<(&str, Vec<(u32, &str)>)> {
+    let mut kernels = Vec::<(_, Vec<_>)>::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        kernels.extend(
+            line.strip_prefix("KERNEL(").map(|rest| (rest.trim_end_matches(") {"), vec![])),
+        );
+        if let Some(((_, comment), (_, marks))) = line.split_once("  // ").zip(kernels.last_mut()) {
+            marks.extend(comment.split(", ").map(|mark| (number, mark)));
+        }
+    }
+    kernels
+}
+
+#[test]
+fn each_planted_bug_is_found_at_its_line_on_every_run() {
+    let (kernels, mut kinds) = (kernels(BUGS), HashSet::new());
+    assert!(kernels.len() >= 30);
+    for (name, mut marks) in kernels {
+        let bug = planted(name);
+        println!("{bug}");
+        let (kind, site) = (format!("{:?}", bug.kind), bug.site.as_ref().unwrap());
+        let mut found = vec![(site.line, &*kind)];
+        found.extend(bug.other_site.as_ref().map(|other| (other.line, "other")));
+        found.sort_unstable();
+        marks.sort_unstable();
+        assert_eq!((found, &*site.file, &*bug.kernel), (marks, "bugs.cu", name), "{bug}");
+        assert_eq!(planted(name), bug);
+        kinds.insert(bug.kind);
+    }
+    assert_eq!(kinds.len(), 9);
+}
+
+#[test]
+fn a_report_names_the_threads_and_the_memory() {
+    let bug = planted("stencil_left_edge");
+    assert_eq!((bug.parameter, bug.offset), (Some(0), Some(-4)));
+    assert_eq!(
+        planted("guard_off_by_one").to_string(),
+        "access out of bounds in kernel `guard_off_by_one`: at bugs.cu:9, thread (36, 0, 0) of block \
+         (1, 0, 0) writes 4 bytes at offset 400 of `part` (parameter 3), which has 400 bytes"
+    );
+    assert_eq!(
+        planted("no_barrier_after_load").to_string(),
+        "data race in kernel `no_barrier_after_load`: at bugs.cu:100, thread (32, 0, 0) of block \
+         (0, 0, 0) reads 4 bytes at offset 0 of the shared variable `tile`; at bugs.cu:99, thread \
+         (0, 0, 0) of block (0, 0, 0) wrote there, and no `__syncthreads()` lies between"
+    );
+}
+
+#[test]
+fn correct_kernels_get_no_report() -> Result<()> {
+    let module = compile(&Gpu::checked_cpu()?, "sound.cu", SOUND)?;
+    for (name, _) in kernels(SOUND) {
+        assert_eq!(launch(&module, name)?[0], 8128, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_graph_is_checked_with_its_latest_arguments() -> Result<()> {
+    let gpu = Gpu::checked_cpu()?;
+    let module = gpu.load(&simt_test_cpp::checked::BUNDLE)?;
+    let (fill, out) = (simt_test_cpp::checked::fill(&module)?, gpu.zeroed::<i32>(8)?);
+    // SAFETY: the checker stops the kernel before any access that is wrong.
+    let fill = |len| unsafe { fill.launch(LaunchParams::new(1, 8), (out.slice(..len)?,)) };
+    let mut graph = gpu.capture(|stream| stream.label("fill", || fill(8)))?;
+    graph.replay()?;
+    assert_eq!(out.to_vec()?, [1; 8]);
+    graph.update("fill", || fill(7))?;
+    graph.replay()?;
+    let bug = bug_of(gpu.sync(), "fill");
+    assert_eq!((bug.kind, bug.offset, bug.site.unwrap().line), (BugKind::OutOfBounds, Some(28), 3));
+    assert!(gpu.sync().unwrap_err().is_fault());
+    Ok(())
+}
+
+#[test]
+fn the_variable_checks_a_program_as_it_is() -> Result<()> {
+    if !is_child() {
+        run(this_test().env("SIMT_CHECK", "1").env_remove("SIMT_DEVICE"), LIMIT).success();
+        return Ok(());
+    }
+    let gpu = Gpu::new(PhysicalGpu::any_or_cpu()?)?;
+    // A bundle has the hooks only if the variable was set for its build too.
+    if option_env!("SIMT_CHECK").is_none() {
+        let error = gpu.load(&simt_test_cpp::bare::BUNDLE).unwrap_err();
+        assert!(error.to_string().contains("build the program with SIMT_CHECK=1"), "{error}");
+    }
+    let outcome = launch(&compile(&gpu, "bugs.cu", BUGS)?, "sum_without_atomics");
+    assert_eq!(bug_of(outcome, "sum_without_atomics").kind, BugKind::Race);
+    Ok(())
+}
+
+#[test]
+fn a_rust_kernel_is_caught_writing_where_it_must_not() -> Result<()> {
+    static KERNELS: [HostKernel; 1] =
+        [host_kernel!("poke", |_, a: *const u8, b: *mut u8, is_b: u32, at: i32| {
+            // SAFETY: the launches stay within a buffer and its red zone.
+            unsafe { (if is_b == 1 { b } else { a.cast_mut() }).offset(at as isize).write(0) }
+        })];
+    // SAFETY: there are no images for the host kernel to differ from.
+    static BUNDLE: Bundle = unsafe { Bundle::new(&[], &KERNELS) };
+    let poke = |is_b, at| {
+        let gpu = Gpu::checked_cpu()?;
+        let kernel = Kernel::<(*const u8, *mut u8, u32, i32)>::new(&gpu.load(&BUNDLE)?, "poke")?;
+        let (a, b) = (gpu.buffer_from_slice(&[1; 8])?, gpu.buffer_from_slice(&[1; 8])?);
+        // SAFETY: as above.
+        unsafe { kernel.launch(LaunchParams::new(1, 1), (&a, b.slice(2..)?, is_b, at)) }?;
+        gpu.sync()
+    };
+    poke(1, 5)?;
+    for (index, at, kind) in
+        [(1, 6, BugKind::OutOfBounds), (1, -1, BugKind::OutOfBounds), (0, 3, BugKind::WriteToConst)]
+    {
+        let bug = bug_of(poke(index, at), "poke");
+        assert_eq!(
+            (bug.kind, bug.parameter, bug.offset),
+            (kind, Some(index as usize), Some(at as isize))
+        );
+    }
+    Ok(())
+}
