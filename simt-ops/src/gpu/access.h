@@ -144,12 +144,25 @@ template <int SIZE, int N> struct Pack {
     // are in place after `settle`, which is apart so that several loads can be in flight.
     static constexpr bool IS_SHIFTED = SIZE < 4 && BYTES >= 4;
 
+    // On a card, the bytes of such a word that lie beside the run do no harm. On the host they are not ours to read.
+    static OPS_FN u32 word_of_run(const u32* word, const Element* from) {
+#if SIMT_CPU
+        u32 bits = 0;
+        for (int b = 0; b < 4; b++) {
+            if ((u64)word + b - (u64)from < BYTES) bits |= (u32)((const u8*)word)[b] << b * 8;
+        }
+        return bits;
+#else
+        return *word;
+#endif
+    }
+
     OPS_FN void load_unaligned(const Element* from, u32& spill) {
         if constexpr (IS_SHIFTED) {
             u32 before = (u64)from & 3;
             const u32* aligned = (const u32*)((const char*)from - before);
-            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = aligned[w];
-            if (before) spill = aligned[WORDS];
+            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = word_of_run(aligned + w, from);
+            if (before) spill = word_of_run(aligned + WORDS, from);
         } else {
             OPS_UNROLL for (int e = 0; e < N; e++) put(e, from[e]);
         }

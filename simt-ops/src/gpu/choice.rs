@@ -96,8 +96,8 @@ unsafe fn launch_general(
     let params = params(blocks, choice.variant().block(choice.operation), stream)?;
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
-    // Unaligned bytes and halves are read in the aligned words that hold them, so up to 3 bytes
-    // beside a run are read too. Those are on the same page, and their values are dropped.
+    // On a card, unaligned bytes and halves are read in the aligned words that hold them, so up to
+    // 3 bytes beside a run are read too. Those are on the same page, and their values are dropped.
     nest.with_uses(|uses| unsafe { kernel.launch_with_uses(params, &args, uses) })
 }
 
