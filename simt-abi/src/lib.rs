@@ -13,6 +13,7 @@ mod bundle;
 mod dim;
 pub mod host;
 mod param;
+pub mod print;
 pub mod report;
 
 pub use bundle::{Bundle, BundleImage, checked_library, reporting, written_params};

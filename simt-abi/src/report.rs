@@ -10,16 +10,32 @@
 /// cell that holds the address of each replay's word.
 pub const INDIRECT: u64 = 1;
 
-/// The images' variable of two `u64`. The second is the kernel's number. Images of version 1 have
-/// no such parameter, and take the word's address from the first.
+/// On a GPU the parameter has the kernel's number from this bit up, where no address reaches. So has
+/// a report.
+pub const KERNEL_SHIFT: u32 = 48;
+
+/// Images of version 1 have no such parameter, but a variable of this name, with the word's address
+/// and the kernel's number.
 pub const STATUS_VARIABLE: &str = "__simt_status";
 
 /// A variable that an image has only if each of its kernels begins by waiting for the launches that
 /// it depends on.
 pub const WAITS_VARIABLE: &str = "__simt_waits";
 
-/// Returns the word that a launch's last argument leads to. It is null if simt did not start the
-/// launch.
+/// With a kernel's name after it, a variable of NVIDIA's images. If it is there, the kernel makes
+/// calls, and needs as many more bytes of stack as the variable has.
+pub const STACK_PREFIX: &str = "__simt_stack_";
+
+/// With a kernel's name after it, a second entry point that NVIDIA's images may have. It is quicker,
+/// and takes only *compact* launches: those of one dimension, whose threads, and the bytes of each of
+/// whose buffers, are fewer than [`COMPACT_LIMIT`].
+pub const COMPACT_PREFIX: &str = "__simt_compact_";
+
+/// See [`COMPACT_PREFIX`].
+pub const COMPACT_LIMIT: u64 = 1 << 31;
+
+/// Returns the word that a launch's last argument leads to, less its kernel's number. It is null if
+/// simt did not start the launch.
 ///
 /// # Safety
 ///
@@ -43,7 +59,7 @@ pub struct Report<'a> {
     pub file: &'a str,
     /// The line in it.
     pub line: u32,
-    /// The panic's message, which only the CPU back end keeps.
+    /// The panic's message, which a GPU has only for an overflow of its stack.
     pub message: Option<&'a str>,
 }
 

@@ -9,6 +9,7 @@
 //! | [`vendor`] | The `Driver` that CUDA and HIP share |
 //! | `order` | The use tracker, which keeps each buffer's uses in program order |
 //! | `schedule` | Which steps of a graph must wait for which |
+//! | `printing` | What Rust kernels print on a GPU |
 //! | `panics` | Which buffers, streams and events depend on a Rust kernel's panic |
 //! | [`context`] | A device's context, its first fault, and its streams as the tracker sees them |
 //! | [`pool`] | The driver's memory: caching it, freeing it late, and staging large copies |
@@ -32,6 +33,7 @@ mod order;
 mod panics;
 mod payloads;
 pub mod pool;
+mod printing;
 mod process;
 mod schedule;
 mod sync;

@@ -353,6 +353,18 @@ unsafe impl VendorApi for Cuda {
         }
     }
 
+    unsafe fn reserve_stack(&self, bytes: usize) -> DriverResult {
+        let mut now = 0;
+        // SAFETY: the device is current, and `now` is there to be written.
+        unsafe {
+            self.call(&self.symbols.cuCtxGetLimit, |f| f(&mut now, CU_LIMIT_STACK_SIZE))?;
+            if now < bytes {
+                self.call(&self.symbols.cuCtxSetLimit, |f| f(CU_LIMIT_STACK_SIZE, bytes))?;
+            }
+        }
+        Ok(())
+    }
+
     unsafe fn allow_shared_bytes(&self, function: FunctionHandle, bytes: u32) -> DriverResult {
         let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);

@@ -40,6 +40,8 @@ symbols! {
     fn cuCtxGetCurrent(context: *mut ContextHandle);
     fn cuCtxSetCurrent(context: ContextHandle);
     fn cuCtxSynchronize();
+    #[since(3, 1)] fn cuCtxGetLimit(value: *mut usize, limit: i32);
+    #[since(3, 1)] fn cuCtxSetLimit(limit: i32, value: usize);
     #[since(4, 0)] fn cuCtxEnablePeerAccess(peer: ContextHandle, flags: u32);
     #[since(5, 5)] fn cuCtxGetStreamPriorityRange(least: *mut i32, most: *mut i32);
 
@@ -255,6 +257,7 @@ constants! {
     CU_JIT_OPTIMIZATION_LEVEL: i32 = 7;
     CU_JIT_GENERATE_LINE_INFO: i32 = 13;
 
+    CU_LIMIT_STACK_SIZE: i32 = 0;
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
     CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: i32 = 14;
     CU_LAUNCH_ATTRIBUTE_COOPERATIVE: u32 = 2;

@@ -46,10 +46,11 @@
 #![cfg_attr(
     any(target_arch = "nvptx64", target_arch = "amdgpu"),
     feature(allow_internal_unstable, core_intrinsics, f16, link_llvm_intrinsics),
+    feature(min_specialization, optimize_attribute),
     allow(internal_features)
 )]
 #![cfg_attr(target_arch = "nvptx64", feature(abi_unadjusted, asm_experimental_arch))]
-#![cfg_attr(target_arch = "amdgpu", feature(abi_unadjusted, repr_simd, simd_ffi))]
+#![cfg_attr(target_arch = "amdgpu", feature(abi_unadjusted, linkage, repr_simd, simd_ffi))]
 
 mod atomic;
 mod barrier;
@@ -88,6 +89,9 @@ pub use scatter::Scatter;
 pub use shared::Shared;
 pub use simt_abi::{Dim3, KernelParam, Pod, Zeroable, bf16, f16};
 pub use simt_macros::{KernelParam, kernel};
+#[cfg(any(unix, windows))]
+#[doc(no_inline)]
+pub use std::{dbg, eprint, eprintln, print, println};
 pub use thread::*;
 pub use tiles::{InMatrix, OutTiles, Tile};
 pub use writer::Writer;
@@ -100,6 +104,8 @@ pub mod prelude {
     pub use crate::{ByBlock, ByGrid, ByWarp, InMatrix, OutRows, OutTiles, OutValue};
     pub use crate::{Phased, Scatter, ThreadBlock};
     pub use crate::{Zeroable, bf16, f16, kernel, warp};
+    #[doc(no_inline)]
+    pub use crate::{dbg, eprint, eprintln, print, println};
 }
 
 /// What `#[kernel]` expands to. It is no part of the API.
@@ -110,6 +116,10 @@ pub mod __private {
 
     pub use crate::barrier::Scratch;
     pub use crate::param::*;
+    #[cfg(target_arch = "nvptx64")]
+    pub use crate::platform::nvptx::{ReadOnly, is_compact};
+    #[cfg(not(any(unix, windows)))]
+    pub use crate::platform::{entry::*, print::print};
     pub use crate::{__entry as entry, __export as export, __on_host as on_host};
 
     /// Starts each iteration of a loop that may spin on something other than an `Atomic`.

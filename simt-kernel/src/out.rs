@@ -7,7 +7,7 @@
 use core::marker::PhantomData;
 use core::ops::{Index, IndexMut};
 
-use crate::{block_dim, global_index, global_position, grid_dim, grid_threads};
+use crate::{block_dim, global_index, global_position, grid_dim, grid_threads, platform};
 
 /// `next`, `next + step` and so on, below `end`. Launches have at most `isize::MAX` threads.
 #[derive(Clone, Copy, Debug)]
@@ -15,12 +15,14 @@ pub(crate) struct Stride {
     next: usize,
     step: usize,
     end: usize,
+    /// Whether to count in 32 bits, which hold the sum of a `step` and an `end` of 31.
+    is_short: bool,
 }
 
 impl Stride {
     #[inline]
     pub(crate) fn new(first: usize, step: usize, end: usize) -> Self {
-        Self { next: first, step, end: end.min(isize::MAX as usize) }
+        Self { next: first, step, end: end.min(isize::MAX as usize), is_short: false }
     }
 
     #[inline]
@@ -31,7 +33,7 @@ impl Stride {
     /// Returns the next four indices, if there are as many.
     #[inline]
     pub(crate) fn next_four(&mut self) -> Option<[usize; 4]> {
-        let Self { next, step, end } = *self;
+        let Self { next, step, end, .. } = *self;
         (next < end.saturating_sub(step.saturating_mul(3))).then(|| {
             self.next = next + 4 * step;
             [next, next + step, next + 2 * step, next + 3 * step]
@@ -40,7 +42,8 @@ impl Stride {
 
     #[inline]
     pub(crate) fn over_grid(len: usize) -> Self {
-        Self { next: global_index(), step: grid_threads(), end: len }
+        let is_short = platform::is_compact() && len >> 31 == 0;
+        Self { next: global_index(), step: grid_threads(), end: len, is_short }
     }
 
     /// The first test is the usual case, and spares it a division.
@@ -57,7 +60,8 @@ impl Iterator for Stride {
     fn next(&mut self) -> Option<usize> {
         let index = self.next;
         (index < self.end).then(|| {
-            self.next = index + self.step;
+            let next = index + self.step;
+            self.next = if self.is_short { platform::low_half(next) as usize } else { next };
             index
         })
     }
@@ -101,6 +105,8 @@ impl<'a, T> Out<'a, T> {
     /// else may touch those that this thread owns.
     #[inline]
     pub unsafe fn from_raw_parts(start: *mut T, len: usize) -> Self {
+        // SAFETY: the caller's promise. An `Option` of an element would otherwise test this.
+        unsafe { core::hint::assert_unchecked(!start.is_null()) };
         Self { start, len, borrow: PhantomData }
     }
 
@@ -214,6 +220,8 @@ impl<'a, T> Out2d<'a, T> {
     /// As for [`Out::from_raw_parts`].
     #[inline]
     pub unsafe fn from_raw_parts(start: *mut T, width: usize, height: usize) -> Self {
+        // SAFETY: as in `Out::from_raw_parts`.
+        unsafe { core::hint::assert_unchecked(!start.is_null()) };
         Self { start, width, height, borrow: PhantomData }
     }
 
@@ -255,8 +263,8 @@ impl<'a, T> Out2d<'a, T> {
         let ((x, y, z), grid, block) = (global_position(), grid_dim(), block_dim());
         let height = if z == 0 { self.height } else { 0 };
         (
-            Stride { next: x, step: grid.x as usize * block.x as usize, end: self.width },
-            Stride { next: y, step: grid.y as usize * block.y as usize, end: height },
+            Stride::new(x, grid.x as usize * block.x as usize, self.width),
+            Stride::new(y, grid.y as usize * block.y as usize, height),
         )
     }
 

@@ -30,21 +30,21 @@ impl Views {
     #[inline(always)]
     pub unsafe fn input<T: Pod>(&self, start: *const T, len: usize) -> &[T] {
         // SAFETY: the type's contract.
-        unsafe { core::slice::from_raw_parts(start, len) }
+        unsafe { core::slice::from_raw_parts(start, short_len::<T>(len)) }
     }
 
     /// For `&[Atomic<T>]`.
     #[inline(always)]
     pub unsafe fn atomics<T: AtomicValue>(&self, start: *mut T, len: usize) -> &[Atomic<T>] {
         // SAFETY: the type's contract.
-        unsafe { core::slice::from_raw_parts(start.cast(), len) }
+        unsafe { core::slice::from_raw_parts(start.cast(), short_len::<T>(len)) }
     }
 
     /// For `Out<T>`.
     #[inline(always)]
     pub unsafe fn out<T: Pod>(&self, start: *mut T, len: usize) -> Out<'_, T> {
         // SAFETY: the type's contract.
-        unsafe { Out::from_raw_parts(start, len) }
+        unsafe { Out::from_raw_parts(start, short_len::<T>(len)) }
     }
 
     /// For `Out2d<T>`.
@@ -160,6 +160,22 @@ impl Views {
             &*(core::ptr::slice_from_raw_parts(start, len as usize) as *const Cell<[T]>)
         })
     }
+}
+
+/// Returns the same length of a view, which in a compact launch is then compared in 32 bits.
+///
+/// # Safety
+///
+/// The view must be in one of the launch's buffers.
+#[inline(always)]
+unsafe fn short_len<T>(len: usize) -> usize {
+    if size_of::<T>() == 0 || !platform::is_compact() {
+        return len;
+    }
+    let short = platform::low_half(len);
+    // SAFETY: a compact launch's buffers have fewer than 2³¹ bytes.
+    unsafe { core::hint::assert_unchecked(short.cast_signed() >= 0) };
+    short as usize
 }
 
 /// Returns a hash of what a kernel's parameters are. An image's own layouts do not tell one view's

@@ -6,10 +6,13 @@
 //!
 //! Users' committed images depend on this layout; see `KERNEL_ABI` in `simt-build`.
 
-pub(crate) const KERNEL_SHIFT: u32 = 48;
+pub(crate) use simt_abi::report::KERNEL_SHIFT;
+
 pub(crate) const LINE_SHIFT: u32 = 28;
 pub(crate) const MAX_LINE: u32 = (1 << (KERNEL_SHIFT - LINE_SHIFT)) - 1;
 pub(crate) const HASH_MASK: u32 = (1 << LINE_SHIFT) - 1;
+/// All that is below the kernel's number if its stack was too small. No place has line 0.
+pub(crate) const STACK_OVERFLOW: u64 = 1;
 
 /// Takes one more byte into a hash that starts at 0. Names are hashed from their end, so that the
 /// host can try every start in one pass when it looks for the name in an image.

@@ -50,6 +50,9 @@ pub fn block_threads() -> usize {
 #[inline]
 pub fn global_index() -> usize {
     let (block, grid) = (block_idx(), grid_dim());
+    if platform::is_compact() {
+        return (block.x * block_dim().x + thread_idx().x) as usize;
+    }
     let row = block.z as usize * grid.y as usize + block.y as usize;
     (row * grid.x as usize + block.x as usize) * block_threads() + thread_rank()
 }
@@ -58,6 +61,9 @@ pub fn global_index() -> usize {
 #[inline]
 pub fn grid_threads() -> usize {
     let grid = grid_dim();
+    if platform::is_compact() {
+        return (grid.x * block_dim().x) as usize;
+    }
     grid.x as usize * grid.y as usize * grid.z as usize * block_threads()
 }
 

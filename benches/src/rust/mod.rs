@@ -1,6 +1,8 @@
 //! Kernels in Rust beside the same algorithms in CUDA C++, and how long they take to build.
 
 mod build;
+mod gpt;
+mod gpt_kernels;
 pub mod kernels;
 
 use simt::{GpuBuffer, Kernel, LaunchParams, Pod, Source};
@@ -10,6 +12,8 @@ use crate::harness::{Bench, BenchResult, Group, Needs, medians, time};
 pub const GROUPS: &[Group] = &[
     Group { name: "rust_kernels", needs: Needs::Cuda, run },
     Group { name: "rust_launch", needs: Needs::Cuda, run: launch },
+    Group { name: "rust_gpt", needs: Needs::Cuda, run: gpt::run },
+    Group { name: "rust_first_launches", needs: Needs::Cuda, run: gpt::first_launches },
     Group { name: "rust_build", needs: Needs::Cargo, run: build::run },
 ];
 

@@ -52,7 +52,7 @@ pub struct HostBlock {
     pub grid_dim: Dim3,
     /// The threads in a warp: 32 or 64.
     pub warp_size: u32,
-    /// Whether the processor has AVX2 and FMA.
+    /// Whether the processor has AVX2, F16C and FMA.
     pub has_avx2: bool,
     /// Whether it also runs AVX2's masked loads and stores at full speed. LLVM needs them to
     /// vectorise a loop whose body is guarded, as in `if i < n`.

@@ -67,11 +67,11 @@ impl HostBlock {
     pub unsafe fn run_threads(&self, first: Dim3, body: impl Fn(&BlockThread<'_>)) {
         #[cfg(all(target_arch = "x86_64", not(target_feature = "avx2")))]
         if self.has_avx2 && self.has_fast_masks {
-            #[target_feature(enable = "avx2,fma")]
+            #[target_feature(enable = "avx2,f16c,fma")]
             fn with_avx2(block: &HostBlock, first: Dim3, body: impl Fn(&BlockThread<'_>)) {
                 block.thread_loop(first, body);
             }
-            // SAFETY: the back end found both features.
+            // SAFETY: the back end found these features.
             return unsafe { with_avx2(self, first, body) };
         }
         self.thread_loop(first, body);

@@ -1,10 +1,12 @@
 //! Makes a code object of the program for each of AMD's targets.
 
+use simt_abi::print;
 use simt_compile::hiprtc::code_object_version;
 use simt_image::Target;
 
 use super::glue::{self, Entry};
-use super::link::{Linker, Program, finish};
+use super::link::{Linker, NO_ATTRIBUTOR, Program, finish};
+use super::stack::Stack;
 use super::system::{read, write};
 use super::{casts, ir};
 use crate::error::Result;
@@ -12,22 +14,36 @@ use crate::images::Image;
 
 const PROGRAM: &str = "amd.bc";
 
+/// `simt-kernel`'s check of the stack, by one of the few names that LLVM will add calls of.
+const CHECK: &str = "__cyg_profile_func_enter_bare";
+/// The checks are added last, and so stay calls. Inlined, they would make every frame dynamic.
+const PASSES: &str = "forceattrs,always-inline,globaldce,default<O3>,function(ee-instrument<post-inline>),amdgpu-attributor";
+
 pub(super) struct Amd<'a> {
     linker: &'a Linker<'a>,
-    ir: &'a str,
+    program: &'a Program,
     entries: Vec<Entry>,
-    panics_in_calls: bool,
+    stack: Stack<'a>,
+    /// The lines for LLVM's `forceattrs` that every target has.
+    attributes: String,
 }
 
 impl<'a> Amd<'a> {
-    pub fn new(linker: &'a Linker<'a>, Program { bitcode, ir }: &'a Program) -> Result<Self> {
+    pub fn new(linker: &'a Linker<'a>, program: &'a Program) -> Result<Self> {
+        let Program { bitcode, ir } = program;
         write(&linker.folder.join(PROGRAM), bitcode)?;
-        let panics_in_calls = ir::functions(ir).any(|(name, body)| {
-            !name.starts_with("__simt_body.") && body.contains("@__simt_end_thread(")
-        });
         let mut entries: Vec<_> = ir.lines().filter_map(ir::parse_entry).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self { linker, ir, entries, panics_in_calls })
+        let stack = Stack::new(ir, linker.stack_limit);
+        // A panic inside a call would end the whole warp, so functions that only panic are inlined.
+        let panics = ir::functions(ir).filter(|(_, body)| !body.contains("\n  ret "));
+        let inlined = panics.map(|(name, _)| format!("{name},alwaysinline\n"));
+        let checked = stack.unbounded.iter().filter(|name| !ir::is_kernel(ir, name));
+        let checked =
+            checked.map(|name| format!("{name},instrument-function-entry-inlined={CHECK}\n"));
+        let attributes =
+            inlined.chain(checked).chain(["__simt_report,noinline\n".into()]).collect();
+        Ok(Self { linker, program, entries, stack, attributes })
     }
 
     pub fn image(&self, target: &Target) -> Result<Image> {
@@ -35,20 +51,20 @@ impl<'a> Amd<'a> {
         let (name, version) = (target.to_string(), code_object_version(target));
         let (processor, features) = name.split_once(':').unwrap_or((&name, ""));
         let file = |extension| format!("{}.{extension}", name.replace(':', "_"));
-        let glue = glue::for_amd(target, &self.entries, version, self.panics_in_calls);
-        let glue = glue.write(sysroot.vendor.triple(), ir::data_layout(self.ir));
+        let glue = glue::for_amd(target, &self.entries, version, self.stack.margin);
+        let glue = glue.write(sysroot.vendor.triple(), ir::data_layout(&self.program.ir));
         write(&folder.join(file("bc")), glue)?;
 
         // What is not inlined into the glue would keep the processor that rustc was told.
-        let functions = ir::functions(self.ir);
+        let functions = ir::functions(&self.program.ir);
         let retarget = functions.map(|(name, _)| format!("{name},target-cpu={processor}\n"));
-        write(&folder.join(file("csv")), String::from_iter(retarget))?;
+        write(&folder.join(file("csv")), String::from_iter(retarget) + &self.attributes)?;
+        let keep_check = self.attributes.contains(CHECK).then(|| format!("--undefined={CHECK}"));
         let exports =
             self.entries.iter().map(|Entry { name, .. }| format!("\"{name}\"; \"{name}.kd\"; "));
-        let exports = format!(
-            "{{ global: {}__simt_status; __simt_signature_*; local: *; }};",
-            String::from_iter(exports)
-        );
+        let output = self.program.prints().then(|| format!("{}; ", print::VARIABLE));
+        let exports = String::from_iter(exports.chain(output));
+        let exports = format!("{{ global: {exports}__simt_signature_*; local: *; }};");
         write(&folder.join(file("exports")), exports)?;
 
         // `xnack+` in a target's name is `+xnack` to LLVM.
@@ -60,12 +76,14 @@ impl<'a> Amd<'a> {
         lld.current_dir(folder)
             .args(["--shared", "--no-undefined", "--undefined-version"])
             .args(["--discard-all", "-Bsymbolic"])
-            .args(["--lto-O3", "--lto-newpm-passes=forceattrs,always-inline,globaldce,default<O3>"])
+            .args(["--lto-O3", &format!("--lto-newpm-passes={PASSES}")])
             .arg(format!("--plugin-opt=mcpu={processor}"))
             .arg(format!("-mllvm=-amdhsa-code-object-version={version}"))
+            .arg(format!("-mllvm=-force-remove-attribute={CHECK}:alwaysinline"))
             .arg(format!("-mllvm=-forceattrs-csv-path={}", file("csv")))
-            .arg(format!("-mllvm={}", casts::EXPAND))
-            .args(features)
+            .args([casts::EXPAND, NO_ATTRIBUTOR].map(|option| format!("-mllvm={option}")))
+            .arg(format!("-mllvm=-amdgpu-assume-external-call-stack-size={}", self.stack.bytes()))
+            .args(features.chain(keep_check))
             .args(["--version-script", &file("exports"), "-o", &file("hsaco")])
             .args([&file("bc"), PROGRAM]);
         finish(&mut lld, &name)?;

@@ -18,6 +18,7 @@ const AMD_KERNEL_ATTRIBUTES: [&str; 5] = [
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Type {
     Void,
+    BFloat,
     Float,
     Double,
     Integer { bits: u64 },
@@ -45,8 +46,20 @@ pub(super) enum Ordering {
 
 #[derive(Clone, Copy)]
 pub(super) enum Cast {
+    Truncate = 0,
+    Widen = 1,
+    NarrowFloat = 7,
     WidenFloat = 8,
+    Bits = 11,
     AddressSpace = 12,
+}
+
+/// Of integers or of floats.
+#[derive(Clone, Copy)]
+pub(super) enum Binary {
+    Add = 0,
+    Subtract = 1,
+    Multiply = 2,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -145,6 +158,7 @@ impl Module {
     fn type_id(&mut self, ty: &Type) -> u64 {
         let record = match ty {
             Type::Void => (2, vec![]),
+            Type::BFloat => (23, vec![]),
             Type::Float => (3, vec![]),
             Type::Double => (4, vec![]),
             Type::Integer { bits } => (7, vec![*bits]),
@@ -297,6 +311,12 @@ impl Body<'_> {
         const CAST: u64 = 3;
         let to = self.module.type_id(to);
         self.push(CAST, vec![Operand::Value(value), Number(to), Number(cast as u64)], true)
+    }
+
+    pub fn binary(&mut self, operation: Binary, left: Value, right: Value) -> Option<Value> {
+        const BINARY: u64 = 2;
+        let operands = [Operand::Value(left), Operand::Value(right), Number(operation as u64)];
+        self.push(BINARY, operands.into(), true)
     }
 
     /// Returns the same address in the space that Rust's pointers are in.

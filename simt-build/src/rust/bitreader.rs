@@ -3,6 +3,11 @@
 
 use super::bitstream::{DEFINE_ABBREVIATION, END_BLOCK, ENTER_BLOCK, FIRST_ABBREVIATION, RECORD};
 
+/// The id of a module's block.
+pub(super) const MODULE: u64 = 8;
+/// The id of the block that repeats a module's symbols for linkers, which make it if it is missing.
+pub(super) const SYMBOLS: u64 = 25;
+
 /// A block that is not yet read.
 #[derive(Clone, Copy)]
 pub(super) struct BitcodeBlock<'a> {
@@ -29,6 +34,17 @@ pub(super) enum Field {
     /// Any number of the field that follows.
     Array,
     Character,
+}
+
+impl Entry<'_> {
+    /// Returns whether an entry of a module says where its functions' bodies are. They move when it
+    /// is written again, and LLVM finds them without.
+    pub fn is_index_of_bodies(&self) -> bool {
+        matches!(
+            self,
+            Self::Record { code: 13, .. } | Self::BitcodeBlock(BitcodeBlock { id: 14, .. })
+        )
+    }
 }
 
 impl<'a> BitcodeBlock<'a> {

@@ -3,7 +3,7 @@
 //! An option makes it expand those to a float. Rust's casts from a float saturate, and are calls of
 //! intrinsics that it cannot expand. These are renamed, so that the glue can define them.
 
-use super::bitreader::{BitcodeBlock, Entry};
+use super::bitreader::{BitcodeBlock, Entry, SYMBOLS};
 use super::bitstream::Bitstream;
 
 /// The option for LLVM.
@@ -29,11 +29,10 @@ pub(super) fn is_needed(ir: &str) -> bool {
 /// Returns the module with its intrinsics renamed. `None` if it is not understood.
 pub(super) fn rewrite(bitcode: &[u8]) -> Option<Vec<u8>> {
     const STRINGS: u64 = 23;
-    const SYMBOLS: u64 = 25;
     let mut stream = Bitstream::new(*b"BC\xC0\xDE");
     for entry in BitcodeBlock::of_file(bitcode)?.entries(&[])? {
         match entry {
-            // It marks the names as LLVM's own, and a linker makes it again if it is missing.
+            // It marks the names as LLVM's own.
             Entry::BitcodeBlock(BitcodeBlock { id: SYMBOLS, .. }) => {}
             Entry::BitcodeBlock(block @ BitcodeBlock { id: STRINGS, .. }) => {
                 let mut bytes = block.bytes.to_vec();

@@ -14,7 +14,7 @@ use super::manifest::Manifest;
 use super::nvidia::Nvidia;
 use super::system::{lock, relative, short_hash};
 use super::toolchain::{Toolchain, Vendor};
-use super::{RustKernels, features, module_name, statics};
+use super::{RustKernels, features, half, module_name, stack, statics};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::Images;
@@ -56,6 +56,7 @@ pub(super) fn images(
     write_if_changed(&folder.join("Cargo.toml"), manifest.to_string().as_bytes())?;
     user_manifest.copy_lock_file(&cargo.out_dir, &folder)?;
 
+    let half = half::edited_copy(cargo, &user_manifest, (&work, &folder.join("half")))?;
     let (target_dir, features) = (work.join("target"), features(cargo));
     let package = Package {
         name: &crate_name,
@@ -65,13 +66,19 @@ pub(super) fn images(
         origin,
         target_dir: &target_dir,
         features: &features,
+        half: half.as_deref(),
     };
     let mut images = Images::default();
     for sysroot in sysroots {
         let sysroot = sysroot?;
         let library = package.compile(&sysroot)?;
-        let linker =
-            Linker { toolchain: &toolchain, sysroot: &sysroot, library: &library, folder: &folder };
+        let linker = Linker {
+            toolchain: &toolchain,
+            sysroot: &sysroot,
+            library: &library,
+            folder: &folder,
+            stack_limit: kernels.stack_bytes.unwrap_or(stack::DEFAULT_LIMIT),
+        };
         let (program, targets) = (linker.program()?, targets_of(sysroot.vendor));
         let mut without_statics = statics::kernels_without_any(&program.ir);
         if !images.images.is_empty() {

@@ -3,11 +3,12 @@
 
 use simt_image::Target;
 
-use super::bitcode::{Body, Cast, Convention, Module, Ordering, Type, Value};
+use super::bitcode::{Binary, Body, Cast, Convention, Module, Ordering, Type, Value};
 use super::casts;
 
 const FLAT: Type = Type::Pointer { space: 0 };
 const BOOL: Type = Type::Integer { bits: 1 };
+const I16: Type = Type::Integer { bits: 16 };
 const I32: Type = Type::Integer { bits: 32 };
 const I64: Type = Type::Integer { bits: 64 };
 const I128: Type = Type::Integer { bits: 128 };
@@ -22,12 +23,11 @@ pub(super) fn for_nvidia(target: &Target) -> Module {
     common(target, "block", "device")
 }
 
-/// `panics_in_calls` says that a function other than a kernel's own body can panic.
 pub(super) fn for_amd(
     target: &Target,
     entries: &[Entry],
     code_object_version: u32,
-    panics_in_calls: bool,
+    stack_margin: u32,
 ) -> Module {
     let mut module = common(target, "workgroup", "agent");
     for (name, scope, barrier) in [
@@ -40,13 +40,15 @@ pub(super) fn for_amd(
             body.fence(Ordering::Acquire, scope)
         });
     }
-    // `kill` takes one lane out of its wave for good, but a caller would bring it back.
-    define(&mut module, "end_thread", (Type::Void, &[BOOL]), |body| {
-        if panics_in_calls {
-            body.call("llvm.amdgcn.endpgm", Type::Void, &[])
-        } else {
-            body.call("llvm.amdgcn.kill", Type::Void, &[(BOOL, Value::Local(0))])
-        }
+    define(&mut module, "end_lane", (Type::Void, &[]), |body| {
+        let keep = body.constant(&BOOL, 0);
+        body.call("llvm.amdgcn.kill", Type::Void, &[(BOOL, keep)])
+    });
+    define(&mut module, "end_warp", (Type::Void, &[]), |body| {
+        body.call("llvm.amdgcn.endpgm", Type::Void, &[])
+    });
+    define(&mut module, "stack_margin", (I32, &[]), |body| {
+        Some(body.constant(&I32, stack_margin.into()))
     });
     define(&mut module, "warp_size", (I32, &[]), |body| {
         body.call("llvm.amdgcn.wavefrontsize", I32, &[])
@@ -87,6 +89,9 @@ fn common(target: &Target, block: &'static str, device: &'static str) -> Module 
         });
     }
 
+    define_bfloat(&mut module);
+    define(&mut module, "hide", (I32, &[I32]), |_| Some(Value::Local(0)));
+
     for (name, scope) in [("fence_block", block), ("fence_device", device), ("fence_system", "")] {
         define(&mut module, name, (Type::Void, &[]), |body| {
             body.fence(Ordering::Sequential, scope)
@@ -108,6 +113,29 @@ fn common(target: &Target, block: &'static str, device: &'static str) -> Module 
     atomic("fadd_f32", 11, Type::Float);
     atomic("fadd_f64", 11, Type::Double);
     module
+}
+
+/// Defines the operations that the copy of `half` calls, on the low halves of words.
+fn define_bfloat(module: &mut Module) {
+    let to_word = |body: &mut Body<'_>, value| {
+        let bits = body.cast(Cast::Bits, value, &I16)?;
+        body.cast(Cast::Widen, bits, &I32)
+    };
+    define(module, "bf16_from_f32", (I32, &[Type::Float]), |body| {
+        let narrow = body.cast(Cast::NarrowFloat, Value::Local(0), &Type::BFloat)?;
+        to_word(body, narrow)
+    });
+    let operations = [("add", Binary::Add), ("sub", Binary::Subtract), ("mul", Binary::Multiply)];
+    for (name, operation) in operations {
+        define(module, &format!("bf16_{name}"), (I32, &[I32, I32]), |body| {
+            let [left, right] = [0, 1].map(|param| {
+                let bits = body.cast(Cast::Truncate, Value::Local(param), &I16)?;
+                body.cast(Cast::Bits, bits, &Type::BFloat)
+            });
+            let result = body.binary(operation, left?, right?)?;
+            to_word(body, result)
+        });
+    }
 }
 
 fn define(

@@ -19,6 +19,24 @@ pub(super) fn symbol(line: &str) -> Option<&str> {
     )
 }
 
+/// Returns whether a function is an entry point of NVIDIA's, or the body of one of AMD's.
+pub(super) fn is_kernel(ir: &str, name: &str) -> bool {
+    name.starts_with("__simt_body.") || ir.contains(&format!(" ptx_kernel void @{name}("))
+}
+
+/// Returns the function that each call in a body names, which is `None` if it is indirect.
+pub(super) fn callees(body: &str) -> impl Iterator<Item = Option<&str>> {
+    body.lines().filter(|line| !line.contains(" asm ")).filter_map(|line| {
+        // Only keywords and a type come before the callee, and a named type is followed by a space.
+        let (_, call) = line.split_once(" call ")?;
+        let callee = call.split(' ').position(|word| {
+            word.starts_with('@') || word.starts_with('%') && word.contains('(')
+        })?;
+        let callee = call.splitn(callee + 1, ' ').last()?;
+        Some(symbol(callee).filter(|_| callee.starts_with('@')))
+    })
+}
+
 /// Returns a kernel, from the line of IR that defines its pairs of `u32`, as `simt-kernel` exports
 /// them.
 pub(super) fn parse_entry(line: &str) -> Option<Entry> {

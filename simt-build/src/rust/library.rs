@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use toml::Table;
+use toml::{Table, Value};
 
 use super::manifest::PROFILE;
 use super::system::{read, run};
@@ -33,6 +33,8 @@ pub(super) struct Package<'a> {
     /// The folder of this cargo's own output, which cannot be the one that the first has locked.
     pub target_dir: &'a Path,
     pub features: &'a [String],
+    /// The copy of `half` that takes its place.
+    pub half: Option<&'a Path>,
 }
 
 /// A package, compiled for one vendor.
@@ -71,6 +73,7 @@ impl Package<'_> {
             .args(["rustc", "--lib", "--quiet", "--color=never", "--profile", PROFILE])
             // Images, and so the places of panics, then hold no path of this machine.
             .args(["-Ztrim-paths", "--config", &format!("profile.{PROFILE}.trim-paths='object'")])
+            .args(self.half.map(|half| format!("--config=paths=[{}]", toml_string(half))))
             .args(["--target", sysroot.vendor.triple(), "--no-default-features"])
             .args(features.map(|feature| format!("--features={feature}")))
             .arg("--target-dir")
@@ -94,6 +97,10 @@ impl Package<'_> {
         find("features").is_some()
             || find("dependencies").is_some_and(|entry| entry.get("optional").is_some())
     }
+}
+
+fn toml_string(path: &Path) -> Value {
+    path.to_string_lossy().into_owned().into()
 }
 
 /// Runs a second cargo, with the configuration of the user's package in `origin`.

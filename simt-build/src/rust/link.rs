@@ -4,11 +4,16 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
+use simt_abi::print;
+
 use super::library::Library;
 use super::system::{read, run, write};
 use super::toolchain::{Sysroot, Toolchain, Vendor};
-use super::{casts, remainder};
+use super::{casts, hoist, ir, remainder};
 use crate::error::{Error, Result};
+
+/// LLVM would decide what AMD's functions need from their callers before they have their checks.
+pub(super) const NO_ATTRIBUTOR: &str = "-amdgpu-attributor-enable=false";
 
 pub(super) struct Linker<'a> {
     pub toolchain: &'a Toolchain,
@@ -16,19 +21,25 @@ pub(super) struct Linker<'a> {
     pub library: &'a Library,
     /// The folder for intermediate files.
     pub folder: &'a Path,
+    /// The bytes of stack that a thread's calls may take.
+    pub stack_limit: u32,
 }
 
 /// The kernels, inlined but not yet linked with the glue nor compiled for any one processor.
 pub(super) struct Program {
     pub bitcode: Vec<u8>,
-    /// The same as text, from before LLVM's gaps were filled.
+    /// The same as text, from before the last edits.
     pub ir: String,
 }
 
 impl Linker<'_> {
     pub fn program(&self) -> Result<Program> {
-        // rustc would go on to make machine code that nobody needs, and fail at what is mended below.
-        let options = ["--emit=llvm-bc", "-Cllvm-args=-stop-before=pre-isel-intrinsic-lowering"];
+        let options = [
+            "--emit=llvm-bc",
+            &format!("-Cllvm-args={NO_ATTRIBUTOR}"),
+            // rustc would go on to make machine code, and fail at what is mended below.
+            "-Cllvm-args=-stop-before=pre-isel-intrinsic-lowering",
+        ];
         let ir = self.merge("program", &self.library.rlib, &options)?;
         if !ir.contains(" ptx_kernel ") && !ir.contains("@__simt_body.") {
             return Err(Error::new("the source that build.rs names has no `#[kernel]` function"));
@@ -42,6 +53,9 @@ impl Linker<'_> {
         if casts::is_needed(&ir) {
             bitcode = casts::rewrite(&bitcode)
                 .ok_or_else(|| unknown("a cast of a float to 128 bits has an unknown form"))?;
+        }
+        if self.sysroot.vendor == Vendor::Nvidia {
+            bitcode = hoist::bounds_checks(self, &bitcode)?;
         }
         Ok(Program { bitcode, ir })
     }
@@ -71,6 +85,13 @@ impl Linker<'_> {
     }
 }
 
+impl Program {
+    /// Returns whether a kernel uses the variable that an image must then export.
+    pub fn prints(&self) -> bool {
+        ir::functions(&self.ir).any(|(_, body)| body.contains(print::VARIABLE))
+    }
+}
+
 /// Runs a step of LLVM's.
 pub(super) fn finish(command: &mut Command, target: &str) -> Result<()> {
     run(command).map(drop).map_err(|log| back_end_failure(target, &log))
@@ -79,8 +100,8 @@ pub(super) fn finish(command: &mut Command, target: &str) -> Result<()> {
 /// Returns the start of LLVM's complaint, without its stack trace. It cannot point to a line of the
 /// source.
 pub(super) fn back_end_failure(target: &str, log: &str) -> Error {
-    let is_noise =
-        |line: &&str| ["#", "/", "PLEASE"].iter().any(|start| line.trim_start().starts_with(start));
+    const NOISE: [&str; 4] = ["#", "/", "PLEASE", "Function in CSV file"];
+    let is_noise = |line: &&str| NOISE.iter().any(|start| line.trim_start().starts_with(start));
     let lines = log.lines().filter(|line| !is_noise(line)).take(12);
     let log = String::from_iter(lines.map(|line| format!("    {line:.300}\n")));
     Error::new(format!(

@@ -8,19 +8,22 @@ mod amd;
 mod bitcode;
 mod bitreader;
 mod bitstream;
+mod calls;
 mod casts;
 mod compile;
 mod dependencies;
 mod dependent_launch;
 mod glue;
+mod half;
+mod hoist;
 mod ir;
-mod launch_argument;
 mod library;
 mod link;
 mod manifest;
 mod nvidia;
 mod ptx;
 mod remainder;
+mod stack;
 mod statics;
 mod system;
 mod toolchain;
@@ -43,7 +46,8 @@ use crate::targets::{self, AMD_TARGETS};
 /// out shared memory, the signature's hash, and the status word. Users have committed images of
 /// every earlier version, so simt must go on running those.
 ///
-/// Version 2 adds the last parameter of `simt_abi::report`.
+/// Version 2 adds the last parameter of `simt_abi::report`, the checks of the stack, and
+/// `simt_abi::print`.
 const KERNEL_ABI: u32 = 2;
 
 /// The oldest of NVIDIA's targets, and the only one that images of version 1 have.
@@ -67,6 +71,7 @@ pub struct RustKernels {
     modules: Vec<PathBuf>,
     dependencies: Vec<String>,
     targets: Option<Vec<String>>,
+    stack_bytes: Option<u32>,
     committed: Option<PathBuf>,
 }
 
@@ -85,6 +90,7 @@ impl RustKernels {
             modules: Vec::new(),
             dependencies: Vec::new(),
             targets: None,
+            stack_bytes: None,
             committed: None,
         }
     }
@@ -113,6 +119,14 @@ impl RustKernels {
             targets: Some(targets.into_iter().map(|name| name.as_ref().into()).collect()),
             ..self
         }
+    }
+
+    /// Sets how much of a GPU thread's stack its recursive and indirect calls may take, from 1 KiB
+    /// to 96 KiB. A thread that needs more panics. The default is 8 KiB.
+    ///
+    /// A device that loads a kernel with such calls sets this aside for each thread that it can hold.
+    pub fn stack_bytes(self, bytes: u32) -> Self {
+        Self { stack_bytes: Some(bytes), ..self }
     }
 
     /// Takes the images from this folder of the package, so that `rust-src` is not needed. Images
@@ -146,8 +160,12 @@ impl RustKernels {
         cargo.claiming(&name, || self.write_images(&cargo, &name))
     }
 
-    /// Refuses calls that would be ignored, or would leave the package's own kernels out.
+    /// Refuses calls that are out of range, would be ignored, or would leave the package's own kernels out.
     fn check_calls(&self) -> Result<()> {
+        if let Some(bytes) = self.stack_bytes.filter(|bytes| !stack::LIMITS.contains(bytes)) {
+            let (least, most) = stack::LIMITS.into_inner();
+            return Err(Error::new(format!("`stack_bytes` takes {least} to {most}, not {bytes}")));
+        }
         let call = match (&*self.modules, &*self.dependencies) {
             ([_, ..], _) if self.is_package => "and_module",
             (_, [_, ..]) if self.is_package => "dependency",
@@ -259,7 +277,8 @@ impl RustKernels {
     /// [`KERNEL_ABI`].
     fn fingerprint(&self) -> u128 {
         let modules = self.modules.iter().map(|path| path.to_string_lossy().replace('\\', "/"));
-        let settings = [Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];
+        let mut settings = vec![Vec::from_iter(modules).join("\t"), self.dependencies.join("\t")];
+        settings.extend(self.stack_bytes.map(|bytes| bytes.to_string()));
         checksum(settings.join("\n").as_bytes()).into()
     }
 }

@@ -2,9 +2,12 @@
 
 use std::iter;
 
+use simt_abi::print;
+use simt_abi::report::COMPACT_PREFIX;
 use simt_image::{Target, has_dependent_launch};
 
 use super::link::{Linker, Program, back_end_failure, finish};
+use super::stack::Stack;
 use super::system::{read, write};
 use super::{casts, dependent_launch, glue, ir, ptx};
 use crate::error::{Error, Result};
@@ -13,6 +16,9 @@ use crate::ptxas::{self, Ptxas};
 
 /// The functions that `simt-kernel` exports in case they are called. No image exports them.
 const BUILTINS: [&str; 4] = ["__simt_remainder_", "__simt_cast_", "memcmp", "llvm."];
+
+/// A kernel with more lines of IR gains too little from a second entry point.
+const COMPACT_LINES: usize = 1000;
 
 pub(super) struct Nvidia<'a> {
     linker: &'a Linker<'a>,
@@ -43,7 +49,7 @@ fn ptx_version(target: &Target) -> u32 {
 impl<'a> Nvidia<'a> {
     pub fn new(linker: &'a Linker<'a>, program: &'a Program) -> Result<Self> {
         let Linker { toolchain, sysroot, folder, .. } = *linker;
-        write(&folder.join("exports.rs"), exports(&program.ir))?;
+        write(&folder.join("exports.rs"), exports(program))?;
         let mut rustc = toolchain.rustc(sysroot.vendor);
         rustc.current_dir(folder).args(sysroot.library_flags());
         rustc.args(["exports.rs", "--edition=2024", "--crate-type=rlib"]);
@@ -93,16 +99,19 @@ impl<'a> Nvidia<'a> {
         let members = [member("program", &self.program.bitcode), member("glue", &glue)];
         write(&rlib, [&self.exports[..], &members.concat()].concat())?;
 
-        let processor = format!("-Ctarget-cpu={}", name.replace("compute_", "sm_"));
-        let version = format!("-Ctarget-feature=+ptx{}", ptx_version(target));
-        let expand = format!("-Cllvm-args={}", casts::EXPAND);
-        let ir = self.linker.merge(&name, &rlib, &["--emit=asm", &processor, &version, &expand])?;
+        let options = [
+            "--emit=asm",
+            &format!("-Ctarget-cpu={}", name.replace("compute_", "sm_")),
+            &format!("-Ctarget-feature=+ptx{}", ptx_version(target)),
+            &format!("-Cllvm-args={}", casts::EXPAND),
+        ];
+        let ir = self.linker.merge(&name, &rlib, &options)?;
         let ptx = self.linker.read_text(&format!("{name}.s"))?;
         match ptx::undefined_function(&ptx) {
             Some(function) => {
                 Err(back_end_failure(&name, &format!("undefined function: {function}")))
             }
-            None => Ok(ptx::finish(&ptx, &ir)),
+            None => Ok(ptx::finish(&ptx, &ir, &Stack::new(&ir, self.linker.stack_limit))),
         }
     }
 }
@@ -122,7 +131,8 @@ fn member(name: &str, bitcode: &[u8]) -> Vec<u8> {
 
 /// Returns the root of a crate that exports what the module does. Linking keeps only what some
 /// crate exports.
-fn exports(ir: &str) -> String {
+fn exports(program: &Program) -> String {
+    let ir = &program.ir;
     let is_exported = |line: &&str| !line.contains(" internal ") && !line.contains(" private ");
     let functions = ir.lines().filter(|line| line.starts_with("define ")).filter(is_exported);
     let variables = ir.lines().filter(|line| line.starts_with('@') && !line.contains(" external "));
@@ -130,7 +140,15 @@ fn exports(ir: &str) -> String {
     let mut root = "#![no_std] #![feature(linkage)]
         #[panic_handler] fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }"
         .to_owned();
-    for name in names.filter(|name| !BUILTINS.iter().any(|start| name.starts_with(start))) {
+    let names = names.filter(|name| !BUILTINS.iter().any(|start| name.starts_with(start)));
+    let unbounded = Stack::new(ir, 0).unbounded;
+    let needless = ir::functions(ir).filter(|(name, body)| {
+        name.starts_with(COMPACT_PREFIX)
+            && (body.lines().count() > COMPACT_LINES || unbounded.contains(name))
+    });
+    let mut needless = Vec::from_iter(needless.map(|(name, _)| name));
+    needless.extend((!program.prints()).then_some(print::VARIABLE));
+    for name in names.filter(|name| !needless.contains(name)) {
         root += &format!(
             "const _: () = {{ #[linkage = \"weak\"] #[unsafe(export_name = {name:?})] static mut S: u8 = 0; }};"
         );

@@ -3,11 +3,16 @@
 use std::collections::HashMap;
 use std::fmt::Write as _;
 
-use super::{ir, launch_argument};
+use super::stack::Stack;
+use super::{calls, ir};
 
 /// `ir` is what `ptx` was compiled from.
-pub(super) fn finish(ptx: &str, ir: &str) -> String {
-    launch_argument::pass_down(&rename_symbols(&order_atomics(ptx, ir)))
+pub(super) fn finish(ptx: &str, ir: &str, stack: &Stack<'_>) -> String {
+    let code = ptx.lines().map(|line| line.split("//").next().unwrap_or_default().trim_end());
+    let code = Vec::from_iter(code.filter(|line| !line.is_empty())).join("\n");
+    // A function that is not inlined serves both kinds of entry point; see `simt-kernel`'s `nvptx`.
+    let code = code.replace("%envreg31", "0");
+    rename_symbols(&calls::pass_down(&order_atomics(&code, ir), stack))
 }
 
 /// Returns a function that is called and not defined, which would otherwise show only when loading.
@@ -38,8 +43,8 @@ fn order_atomics(ptx: &str, ir: &str) -> String {
     fenced
 }
 
-/// Numbers the private symbols and drops the comments. rustc's names hold hashes of paths, and would
-/// make committed images differ between machines.
+/// Numbers the private symbols. rustc's names hold hashes of paths, and would make committed
+/// images differ between machines.
 fn rename_symbols(ptx: &str) -> String {
     let is_private = |word: &str| {
         ["_ZN", "_RN", "_RI", "anon_$_", "alloc_"].iter().any(|prefix| word.starts_with(prefix))
@@ -49,7 +54,7 @@ fn rename_symbols(ptx: &str) -> String {
     let entries: Vec<_> =
         ptx.split(".entry ").skip(1).filter_map(|rest| rest.split('(').next()).collect();
     let (mut numbers, mut clean) = (HashMap::new(), String::new());
-    for line in ptx.lines().map(|line| line.split("//").next().unwrap_or_default().trim_end()) {
+    for line in ptx.lines() {
         for piece in line.split_inclusive(|c| !is_part(c)) {
             let word = piece.trim_end_matches(|c| !is_part(c));
             if is_private(word) && !entries.iter().any(|entry| word.starts_with(entry)) {
@@ -64,9 +69,7 @@ fn rename_symbols(ptx: &str) -> String {
                 clean += piece;
             }
         }
-        if !line.is_empty() {
-            clean.push('\n');
-        }
+        clean.push('\n');
     }
     clean
 }

@@ -7,7 +7,7 @@
 
 use std::collections::HashMap;
 
-use super::bitreader::{Abbreviation, BitcodeBlock, Entry};
+use super::bitreader::{Abbreviation, BitcodeBlock, Entry, MODULE};
 use super::bitstream::Bitstream;
 use super::ir;
 
@@ -16,14 +16,11 @@ const PREFIX: &str = "__simt_remainder_";
 
 // The ids of blocks, and the codes of records, as in `LLVMBitCodes.h`.
 const BLOCK_INFO: u64 = 0;
-const MODULE: u64 = 8;
 const CONSTANTS: u64 = 11;
 const BODY: u64 = 12;
-const OFFSETS: u64 = 14;
 const TYPES: u64 = 17;
 const VARIABLE: u64 = 7;
 const FUNCTION: u64 = 8;
-const PLACE_OF_OFFSETS: u64 = 13;
 const ALIAS: u64 = 14;
 
 pub(super) fn is_needed(ir: &str) -> bool {
@@ -116,9 +113,7 @@ impl<'a> Module<'a> {
         let mut functions = ir::functions(ir).zip(&self.params);
         for entry in entries {
             match entry {
-                // The bodies move, and LLVM finds them without this index.
-                Entry::Record { code: PLACE_OF_OFFSETS, .. }
-                | Entry::BitcodeBlock(BitcodeBlock { id: OFFSETS, .. }) => {}
+                _ if entry.is_index_of_bodies() => {}
                 Entry::BitcodeBlock(block) if block.id == BODY => match functions.next()? {
                     ((_, text), params) if is_needed(text) => {
                         stream

@@ -3,6 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use simt_abi::report::COMPACT_PREFIX;
+
 use super::ir;
 
 /// The function that reports a panic. Its statics are made for launches that overlap.
@@ -37,7 +39,8 @@ pub(super) fn kernels_without_any(program: &str) -> Vec<String> {
     }
 
     let kernel = |line| {
-        let name = ir::symbol(line).filter(|name| !reaching.contains(name))?;
+        let name = ir::symbol(line)
+            .filter(|name| !reaching.contains(name) && !name.starts_with(COMPACT_PREFIX))?;
         name.strip_prefix("__simt_body.").or(line.contains(" ptx_kernel ").then_some(name))
     };
     let definitions = program.lines().filter(|line| line.starts_with("define "));

@@ -63,6 +63,12 @@ fn another_abi_or_other_features_are_named() {
 }
 
 #[test]
+fn a_stack_must_fit_every_card() {
+    let error = RustKernels::package().stack_bytes(1 << 20).try_build().unwrap_err().to_string();
+    assert_eq!(error, "`stack_bytes` takes 1024 to 98304, not 1048576");
+}
+
+#[test]
 fn a_package_takes_no_module_and_no_dependency() {
     let package = RustKernels::package;
     for (kernels, call) in

@@ -36,8 +36,14 @@ const FLAGS: &[&str] = &[
     "-Cllvm-args=-force-remove-attribute=__simt_report:alwaysinline",
 ];
 
-/// Kernels use little of `core`'s own code, and it is optimised where they do.
-const CORE_FLAGS: [&str; 2] = ["-Cno-prepopulate-passes", "-Cpasses=forceattrs"];
+/// Kernels use little of `core`'s own code, and it is optimised where they do. Most of it formats
+/// text, and would be huge if it were inlined and unrolled.
+const CORE_FLAGS: [&str; 4] = [
+    "-Cno-prepopulate-passes",
+    "-Cpasses=forceattrs",
+    "-Cllvm-args=-force-attribute=minsize -force-attribute=optsize",
+    "-Cllvm-args=-force-remove-attribute=alwaysinline",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Vendor {

@@ -8,6 +8,7 @@ mod room;
 mod scope;
 mod status;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -18,6 +19,7 @@ use crate::context::{Context, Ownership, PhysicalDevice, Properties, Streams};
 use crate::driver::{ContextHandle, DeviceAttribute, Quirks};
 use crate::pool::{Pages, Pools, Staging};
 use crate::{ComputeApi, Error, Result, panics, process};
+use image::DriverModule;
 use status::Status;
 
 pub(crate) use image::LoadedImage;
@@ -37,6 +39,8 @@ pub struct Device {
     pub(crate) status: Status,
     /// The pinned pages in which the device's launches report panics.
     pub(crate) pages: Pages,
+    /// The sets of Rust kernels that have been loaded, by the checksums of their images.
+    pub(crate) rust_sets: Mutex<HashMap<Vec<u64>, Arc<DriverModule>>>,
     pub(crate) properties: Properties,
     /// The shared memory that a block may have without the driver being asked first.
     pub(crate) plain_shared_bytes: u32,
@@ -123,6 +127,7 @@ impl Device {
             sync_launches: diagnostics::switch("SIMT_SYNC_LAUNCHES"),
             is_checked: context.driver().quirks().runs_host_code
                 && (is_checked || diagnostics::wants_checks()),
+            rust_sets: Mutex::default(),
             peers: Mutex::default(),
             context,
             streams,

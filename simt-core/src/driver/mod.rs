@@ -208,6 +208,10 @@ pub unsafe trait Driver: GraphDriver + std::fmt::Debug + Send + Sync + 'static {
     unsafe fn allow_shared_bytes(&self, _function: FunctionHandle, _bytes: u32) -> DriverResult {
         Ok(())
     }
+    /// Gives each thread of the current device at least this much stack, where the driver sizes it.
+    unsafe fn reserve_stack(&self, _bytes: usize) -> DriverResult {
+        Ok(())
+    }
     /// Returns how many blocks of this size a multiprocessor holds at once.
     unsafe fn active_blocks(
         &self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use simt_abi::report::{INDIRECT, ReadWord};
+use simt_abi::report::{INDIRECT, KERNEL_SHIFT, ReadWord};
 
 use super::Work;
 use crate::context::{Record, Streams, Timeline};
@@ -65,13 +65,31 @@ pub(crate) struct Reporter {
     pointers: usize,
     /// Set for an image of version 1, whose kernels take no hidden argument.
     cell: Option<Arc<AddressCell>>,
+    /// The bits of the hidden argument that hold the kernel's number.
+    number: u64,
 }
 
 impl Reporter {
     /// Makes a reporter for kernels with at most this many pointers. `cell` is the variable of an
     /// image of version 1.
     pub fn new(read: ReadWord, pointers: usize, cell: Option<Address>) -> Self {
-        Self { read, pointers, cell: cell.map(|address| AddressCell::new(address, None)) }
+        Self {
+            read,
+            pointers,
+            cell: cell.map(|address| AddressCell::new(address, None)),
+            number: 0,
+        }
+    }
+
+    /// Makes each launch tell a GPU its kernel's number.
+    pub fn numbered(self, number: u64) -> Self {
+        Self { number: number << KERNEL_SHIFT, ..self }
+    }
+
+    /// Returns whether a launch with this many buffers may reach others too.
+    #[inline]
+    pub fn is_untracked(&self, buffers: usize) -> bool {
+        buffers < self.pointers
     }
 
     /// Returns whether each kernel has a last parameter that only simt passes.
@@ -88,7 +106,7 @@ impl Reporter {
         hidden: &Cell<u64>,
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
-        let is_untracked = uses.len() < self.pointers;
+        let is_untracked = self.is_untracked(uses.len());
         device.check_buffers(uses)?;
         let (_bound, timeline) = (device.bind_for(work)?, device.timeline_of(work.stream));
         let cell = self.cell.as_deref();
@@ -101,7 +119,7 @@ impl Reporter {
                 let word = note_launch(device, timeline, flows, self.read, is_untracked)?;
                 let stream = timeline.raw_stream().handle;
                 cell.map_or(Ok(()), |cell| cell.point_to(word, device, stream))?;
-                hidden.set(word.0 as u64);
+                hidden.set(word.0 as u64 | self.number);
                 call(device.context.driver(), stream)
                     .map_err(|f| device.context.error(work.action, f))
             },
@@ -159,8 +177,8 @@ impl Replays {
             }
         };
         self.read = Some(reporter.read);
-        self.is_untracked |= buffers < reporter.pointers;
-        Ok(address.0 as u64 | INDIRECT)
+        self.is_untracked |= reporter.is_untracked(buffers);
+        Ok(address.0 as u64 | INDIRECT | reporter.number)
     }
 
     /// Returns the records that order a replay, besides those of its buffers.

@@ -74,6 +74,8 @@ pub(crate) struct LaunchKind {
 /// A launch with a copy of its arguments.
 pub(crate) struct Replacement {
     pub kind: LaunchKind,
+    /// The kernel's entry point for this shape and these buffers.
+    pub function: FunctionHandle,
     pub blocks: Dim3,
     pub threads: Dim3,
     pub shared_bytes: u32,

@@ -179,10 +179,10 @@ impl Labelled {
 }
 
 fn with_launch<T>(replacement: &Replacement, then: impl FnOnce(&Launch) -> T) -> T {
-    let Replacement { kind, blocks, threads, shared_bytes, ref args, .. } = *replacement;
+    let Replacement { function, blocks, threads, shared_bytes, ref args, .. } = *replacement;
     let mut args = Vec::from_iter(args.iter().map(|arg| arg.as_ptr().cast::<c_void>().cast_mut()));
     then(&Launch {
-        function: kind.function,
+        function,
         blocks,
         threads,
         shared_bytes,

@@ -51,6 +51,7 @@ impl Function {
                 };
                 replacements.lock().push(Some(Replacement {
                     kind: self.kind(),
+                    function: self.entry_point(shape, uses),
                     blocks: shape.blocks,
                     threads: shape.threads,
                     shared_bytes: shape.shared_bytes,

@@ -10,8 +10,8 @@ use simt_abi::{Dim3, ParamLayout};
 use simt_image::{KernelInfo, first_difference};
 use simt_types::errors;
 
-use super::Module;
 use super::launch::FastPathLimits;
+use super::{Module, rust};
 use crate::Result;
 use crate::device::Device;
 use crate::driver::{FunctionAttribute, FunctionHandle};
@@ -63,6 +63,7 @@ pub(super) struct Code {
     pub module: Option<Arc<Module>>,
     pub name: &'static &'static str,
     pub handle: FunctionHandle,
+    pub compact: Option<rust::CompactEntry>,
     /// Set if `handle` is a host function, which only this can launch.
     pub launcher: Option<LinkedLauncher>,
     pub info: Option<KernelInfo>,
@@ -87,7 +88,11 @@ fn intern(name: &str) -> &'static &'static str {
     names[index]
 }
 
-fn attribute(device: &Device, handle: FunctionHandle, which: FunctionAttribute) -> Result<u32> {
+pub(super) fn attribute(
+    device: &Device,
+    handle: FunctionHandle,
+    which: FunctionAttribute,
+) -> Result<u32> {
     let value = device.context.call(&"read a kernel's attributes", |driver| {
         // SAFETY: every caller keeps the function's module loaded.
         unsafe { driver.function_attribute(handle, which) }
@@ -115,6 +120,11 @@ impl Function {
         let handle = module.look_up(symbol, |d, name| unsafe { d.function(module.raw(), name) })?;
         let handle = handle.ok_or_else(|| module.no_such_kernel(name))?;
         let code = Code::new(module.device(), name, handle, None)?;
+        let mut compact = None;
+        if module.reporter.get().is_some() {
+            rust::reserve_stack(module, symbol, handle)?;
+            compact = rust::CompactEntry::find(module, symbol)?;
+        }
         let max_threads = code
             .max_threads
             .min(info.as_ref().and_then(|i| i.max_threads_per_block).unwrap_or(u32::MAX));
@@ -122,7 +132,7 @@ impl Function {
         let (waits_for_dependencies, module) = (module.always_waits()?, Some(Arc::clone(module)));
         Ok(Self {
             waits_for_dependencies,
-            ..Self::of(Code { module, info, written_params, max_threads, ..code })
+            ..Self::of(Code { module, compact, info, written_params, max_threads, ..code })
         })
     }
 
@@ -275,6 +285,7 @@ impl Code {
         Ok(Self {
             device: Arc::clone(device),
             module: None,
+            compact: None,
             name: intern(name),
             handle,
             launcher,

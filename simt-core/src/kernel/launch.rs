@@ -206,10 +206,14 @@ impl Function {
         self.allow_shared(shape.shared_bytes)?;
         self.check_grouping(shape)?;
         let bounds = self.bounds(shape, uses);
+        let function = self.entry_point(shape, uses);
         let call = |args: &mut [*mut c_void], driver: &dyn Driver, stream| {
             device.context.note_launch(self.code.name);
-            let launch =
-                Launch { bounds: bounds.as_deref().map(NonNull::from), ..shape.of(self, args) };
+            let launch = Launch {
+                function,
+                bounds: bounds.as_deref().map(NonNull::from),
+                ..shape.of(self, args)
+            };
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
             unsafe { self.launch_any_way(driver, &launch, stream) }
         };

@@ -5,6 +5,7 @@ mod capture;
 mod function;
 mod launch;
 mod module;
+mod rust;
 
 pub use arguments::{Arguments, Uses};
 pub use function::{Function, KernelAttributes, LinkedLauncher};

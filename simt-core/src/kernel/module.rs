@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use simt_abi::host::KernelDetails;
-use simt_abi::report::{Reporting, STATUS_VARIABLE, WAITS_VARIABLE};
+use simt_abi::report::WAITS_VARIABLE;
 use simt_abi::{Bundle, HostKernel};
 use simt_image::{KernelInfo, Loadable, Target, Wanted, written};
 use simt_types::errors;
 
 use crate::device::{Device, LoadedImage};
-use crate::driver::{Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
+use crate::driver::{Address, Driver, DriverResult, FailureKind, JitOptions, ModuleHandle};
 use crate::enqueue::Reporter;
 use crate::memory::{Allocation, Region};
 use crate::pool::PoolEntry;
@@ -36,9 +36,8 @@ pub struct Names {
 /// Code that is loaded on a device.
 pub struct Module {
     pub(super) loaded: Arc<LoadedImage>,
-    target: String,
-    /// Sorted by name. `None` for an image that could not be read.
-    kernels: Option<Vec<KernelInfo>>,
+    /// The kernels of host code, sorted by name. An image lists its own.
+    host_kernels: Vec<KernelInfo>,
     names: Names,
     /// Set for Rust kernels, before any is looked up.
     pub(super) reporter: OnceLock<Reporter>,
@@ -91,21 +90,23 @@ impl Module {
 
     /// Loads a bundle's best image, or on the CPU its host code.
     pub fn from_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
-        let module = Self::load_bundle(device, bundle)?;
-        if let Some(reporting) = simt_abi::reporting(bundle) {
-            let reporter = prepare_reporter(&module, bundle, reporting)?;
-            module.reporter.get_or_init(|| reporter);
+        match simt_abi::reporting(bundle) {
+            Some(reporting) => super::rust::load(device, bundle, reporting),
+            None => Self::load_bundle(device, bundle),
         }
-        Ok(module)
     }
 
-    fn load_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
+    pub(super) fn names_in(bundle: &Bundle) -> Names {
         let aliases = bundle.aliases().iter().map(|&(name, symbol)| (name.into(), symbol.into()));
         let on_host =
             bundle.host_kernels().iter().map(|k| (k.name(), KernelDetails::of(k).written_params));
         let written = simt_abi::written_params(bundle).iter().copied().chain(on_host);
         let written_params = written.map(|(symbol, mask)| (symbol.into(), mask)).collect();
-        let names = Names { aliases: aliases.collect(), written_params, log: String::new() };
+        Names { aliases: aliases.collect(), written_params, log: String::new() }
+    }
+
+    pub(super) fn load_bundle(device: &Arc<Device>, bundle: &Bundle) -> Result<Arc<Self>> {
+        let names = Self::names_in(bundle);
         if device.quirks().runs_host_code && !bundle.host_kernels().is_empty() {
             let (kernels, globals) = (bundle.host_kernels(), bundle.host_globals());
             if device.is_checked && kernels.iter().any(|kernel| KernelDetails::of(kernel).is_cpp) {
@@ -179,11 +180,9 @@ impl Module {
     ) -> Result<Arc<Self>> {
         kernels.sort_by(|a, b| a.name.cmp(&b.name));
         let handle = device.context.create(&"load host code", load)?;
-        let target = "cpu".to_owned();
         crate::note!("loaded host code on {device}");
         Ok(Arc::new(Self {
-            target,
-            kernels: Some(kernels),
+            host_kernels: kernels,
             names,
             loaded: LoadedImage::new(device, handle, None),
             reporter: OnceLock::new(),
@@ -237,14 +236,16 @@ impl Module {
         };
         let handle = device.with_room(load)?;
         crate::note!("loaded the {} for {target} on {device}", image.format());
-        let kernels = image.kernels().map(<[_]>::to_vec);
-        Ok(Arc::new(Self {
-            target,
-            kernels,
-            names: names.clone(),
-            loaded: LoadedImage::new(device, handle, Some(image)),
-            reporter: OnceLock::new(),
-        }))
+        Ok(Self::of(LoadedImage::new(device, handle, Some(image)), names.clone()))
+    }
+
+    /// Makes a module of an image that a GPU has loaded.
+    pub(super) fn of(loaded: Arc<LoadedImage>, names: Names) -> Arc<Self> {
+        Arc::new(Self { loaded, host_kernels: Vec::new(), names, reporter: OnceLock::new() })
+    }
+
+    fn image(&self) -> Option<&Loadable> {
+        self.loaded.code.image.as_ref()
     }
 
     /// Returns the device that the module belongs to.
@@ -254,17 +255,17 @@ impl Module {
 
     /// Returns the driver's handle.
     pub fn raw(&self) -> ModuleHandle {
-        self.loaded.handle
+        self.loaded.code.handle
     }
 
     /// Returns the target of the image that was loaded.
     pub fn target(&self) -> &str {
-        &self.target
+        self.image().map_or("cpu", Loadable::target)
     }
 
     /// Returns the module's kernels, if the image could be read.
     pub fn kernels(&self) -> Option<&[KernelInfo]> {
-        self.kernels.as_deref()
+        self.image().map_or(Some(&self.host_kernels), Loadable::kernels)
     }
 
     /// Returns the compiler's log.
@@ -293,7 +294,7 @@ impl Module {
 
     /// Returns whether the image's target lets a kernel wait for the launches that it depends on.
     pub(super) fn has_dependent_launch(&self) -> bool {
-        self.target.parse().is_ok_and(|target| simt_image::has_dependent_launch(&target))
+        self.target().parse().is_ok_and(|target| simt_image::has_dependent_launch(&target))
     }
 
     /// Returns whether the image says that each of its kernels begins with that wait.
@@ -334,43 +335,23 @@ impl Module {
         device.with_room(|| device.context.call(&format_args!("look up `{symbol}`"), find))
     }
 
+    /// Returns the address and the bytes of a global variable, if there is one.
+    pub(super) fn variable(&self, symbol: &str) -> Result<Option<(Address, usize)>> {
+        // SAFETY: `self` keeps the module loaded.
+        self.look_up(symbol, |driver, name| unsafe { driver.global(self.raw(), name) })
+    }
+
     /// Returns the memory of a global variable.
     pub fn global(self: &Arc<Self>, name: &str) -> Result<Region> {
-        let symbol = self.lowered_name(name).unwrap_or(name);
-        // SAFETY: `self` keeps the module loaded.
-        let found = self
-            .look_up(symbol, |driver, name| unsafe { driver.global(self.loaded.handle, name) })?;
+        let found = self.variable(self.lowered_name(name).unwrap_or(name))?;
         let (address, bytes) = found.ok_or_else(|| errors::invalid_global_name(name.to_owned()))?;
         let entry = PoolEntry::global(self.loaded.device.api(), address, bytes);
-        let mut globals = self.loaded.globals.lock();
+        let mut globals = self.loaded.code.globals.lock();
         if !globals.iter().any(|known| Arc::ptr_eq(known, &entry)) {
             globals.push(Arc::clone(&entry));
         }
         Ok(Region::whole(Allocation::global(&self.loaded, entry, bytes)))
     }
-}
-
-/// Prepares a module of Rust kernels to report panics.
-fn prepare_reporter(
-    module: &Arc<Module>,
-    bundle: &Bundle,
-    reporting: &Reporting,
-) -> Result<Reporter> {
-    let (device, pointers) = (module.device(), reporting.pointers);
-    device.with_room(|| device.pages.reserve())?;
-    if device.quirks().runs_host_code {
-        (reporting.watch_cpu)();
-        return Ok(Reporter::new(reporting.read_cpu, pointers, None));
-    }
-    let variable = module.global(STATUS_VARIABLE)?;
-    let status = [0, (reporting.watch_gpu)()];
-    // SAFETY: the array is this long. An upload to a global waits for the device afterwards.
-    unsafe { variable.span().upload(status.as_ptr().cast(), size_of_val(&status)) }?;
-    let is_version_1 = bundle.host_kernels().iter().any(|host| {
-        module.kernel(host.name()).is_some_and(|image| image.params.len() < host.params().len())
-    });
-    let cell = is_version_1.then(|| variable.span().address());
-    Ok(Reporter::new(reporting.read_gpu, pointers, cell))
 }
 
 /// Returns whether an image failed to load through no fault of its own, so that no other should be
@@ -396,6 +377,6 @@ fn describe(kernel: &HostKernel) -> KernelInfo {
 
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "module for {} on {}", self.target, self.loaded.device)
+        write!(f, "module for {} on {}", self.target(), self.loaded.device)
     }
 }

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use simt_types::KernelPanic;
 
 use crate::sync::Mutex;
-use crate::{Error, Result, process};
+use crate::{Error, Result, printing, process};
 use ledger::{Key, Panic};
 
 pub(crate) use ledger::Ledger;
@@ -144,7 +144,7 @@ pub(crate) fn trim_if_long() {
     }
 }
 
-/// Reads the reports, forgets the work that has finished, and then runs `then`.
+/// Reads the reports and what was printed, forgets the work that has finished, and then runs `then`.
 fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
     // Progress is read before the words, so work that counts as finished has made its report.
     let busy = LEDGER.lock().busy_streams();
@@ -155,6 +155,7 @@ fn settle<T>(ask_driver: bool, then: impl FnOnce(&mut Ledger) -> T) -> T {
         (stream, finished)
     });
     let progress = smallvec::SmallVec::<[_; 4]>::from_iter(progress);
+    printing::flush();
     with_ledger(|ledger| {
         ledger.settle(&progress);
         then(ledger)

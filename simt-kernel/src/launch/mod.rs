@@ -58,7 +58,7 @@ pub unsafe trait Instance {
     const DESCRIPTOR: &'static Descriptor;
 }
 
-/// A kernel on a device. Each has a module of its own, which thereby knows whose panic it reports.
+/// A kernel on a device, which loads its set only for the first of them.
 #[derive(Clone, Debug)]
 pub struct Handle {
     kernel: Kernel<Untyped>,

@@ -59,6 +59,13 @@ fn read_gpu(word: u64, found: &mut dyn FnMut(Report<'_>)) {
     const UNKNOWN: &str = "<unknown>";
     let index = (word >> status::KERNEL_SHIFT).wrapping_sub(1);
     let kernel = lock(&NUMBERED).get(index as usize).copied();
+    if let Some(&Descriptor { title, file, line, .. }) = kernel
+        && word & ((1 << status::KERNEL_SHIFT) - 1) == status::STACK_OVERFLOW
+    {
+        let message = "its calls overflowed the stack; recurse less, or give it more with \
+                       `RustKernels::stack_bytes`";
+        return found(Report { kernel: title, file, line, message: Some(message) });
+    }
     let images = kernel.map_or(&[][..], |kernel| kernel.bundle.images());
     let file =
         images.iter().find_map(|image| find_file(image.bytes(), word as u32 & status::HASH_MASK));

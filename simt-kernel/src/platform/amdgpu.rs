@@ -15,6 +15,7 @@ struct Dispatch {
     header: [u16; 2],
     block_dim: [u16; 4],
     grid_threads: [u32; 3],
+    stack_bytes: u32,
 }
 
 /// The start of the arguments that the runtime adds from version 5, which are quicker to read.
@@ -31,8 +32,12 @@ unsafe extern "C" {
     pub(crate) safe fn sync_warp();
     #[link_name = "__simt_warp_size"]
     pub(crate) safe fn warp_size() -> u32;
-    #[link_name = "__simt_end_thread"]
-    safe fn end_thread_unless(keep: bool) -> !;
+    #[link_name = "__simt_end_lane"]
+    safe fn end_lane() -> !;
+    #[link_name = "__simt_end_warp"]
+    safe fn end_warp() -> !;
+    #[link_name = "__simt_stack_margin"]
+    safe fn stack_margin() -> u32;
     #[link_name = "__simt_dispatch"]
     safe fn dispatch() -> &'static Dispatch;
     #[link_name = "__simt_hidden_arguments"]
@@ -40,6 +45,8 @@ unsafe extern "C" {
     #[link_name = "__simt_by_version"]
     safe fn by_version(version_4: u32, later: u32) -> u32;
 
+    #[link_name = "llvm.returnaddress"]
+    safe fn return_address(callers: u32) -> *const u8;
     #[link_name = "llvm.amdgcn.mbcnt.lo"]
     safe fn count_lanes_below_32(lanes: u32, start: u32) -> u32;
     #[link_name = "llvm.amdgcn.mbcnt.hi"]
@@ -59,6 +66,8 @@ unsafe extern "C" {
     safe fn sin_of_turns(x: f32) -> f32;
     #[link_name = "llvm.amdgcn.cos.f32"]
     safe fn cos_of_turns(x: f32) -> f32;
+    #[link_name = "llvm.amdgcn.rcp.f32"]
+    pub(crate) safe fn fast_recip(x: f32) -> f32;
     #[link_name = "llvm.amdgcn.rsq.f32"]
     pub(crate) safe fn fast_rsqrt(x: f32) -> f32;
 }
@@ -150,10 +159,22 @@ pub(crate) fn fast_cos(x: f32) -> f32 {
     cos_of_turns(x * (1.0 / TAU))
 }
 
-/// The glue has no constants of its own.
+/// A caller would bring an ended lane back, so inside a call the whole warp ends. An entry point
+/// has no return address, and keeps only its own side of the branch.
 #[inline]
 pub(super) fn end_thread() -> ! {
-    end_thread_unless(false)
+    if return_address(0).is_null() { end_lane() } else { end_warp() }
+}
+
+/// `simt-build` has LLVM start each function that leads to a recursive or indirect call with a call of this name.
+#[unsafe(export_name = "__cyg_profile_func_enter_bare")]
+extern "C" fn check_stack() {
+    // The stack grows up from 0, and the low half of an address is the offset in it.
+    let top = core::mem::MaybeUninit::<u32>::uninit();
+    if top.as_ptr().addr() as u32 + stack_margin() > dispatch().stack_bytes {
+        super::report(None, launch_argument());
+        end_thread();
+    }
 }
 
 /// rustc passes a struct to an AMD kernel as a pointer that nobody sets. So `simt-build` writes the
@@ -161,7 +182,7 @@ pub(super) fn end_thread() -> ! {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __entry {
-    ($name:literal, $thread:ident($($param:ident: $ty:ty),*)) => {
+    ($name:literal, $thread:ident($($param:ident: $passed:ty => $ty:ty),*)) => {
         // Each parameter's size, and its alignment on the host. The last is the launch's own.
         #[unsafe(export_name = concat!("__simt_params.", $name))]
         static __SIMT_PARAMS: [[u32; 2]; 1 + <[&str]>::len(&[$(stringify!($param)),*])] =
@@ -178,7 +199,7 @@ macro_rules! __entry {
                 end = offset + size_of::<$ty>();
             )*
             // SAFETY: the launch has checked the arguments.
-            unsafe { $thread($($param),*) }
+            unsafe { $crate::__call!($thread($($param),*)) }
         }
     };
 }

@@ -5,7 +5,7 @@
 use core::panic::{Location, PanicInfo};
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use simt_abi::report::word_of;
+use simt_abi::report::{KERNEL_SHIFT, word_of};
 
 use crate::atomic::Update;
 use crate::status;
@@ -87,19 +87,6 @@ instructions!(f64: fmaf64 as mul_add, sqrtf64 as sqrt, floorf64 as floor, ceilf6
     truncf64 as trunc, round_ties_even_f64 as round_ties_even);
 
 #[inline]
-pub(crate) fn f16_to_f32(x: crate::f16) -> f32 {
-    f16::from_bits(x.to_bits()) as f32
-}
-
-#[inline]
-pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
-    let bits = (x as f16).to_bits();
-    // For AMD, LLVM merges this with a product before it, in an instruction that makes +0 of -0.
-    let sign = if cfg!(target_arch = "amdgpu") { (x.to_bits() >> 16) as u16 & 0x8000 } else { 0 };
-    crate::f16::from_bits(bits | sign)
-}
-
-#[inline]
 pub(crate) fn offer(word: u32) -> impl Fn(u32) -> u32 {
     // SAFETY: a register always holds some bits.
     move |lane| unsafe { super::shuffle(core::mem::MaybeUninit::new(word), lane).assume_init() }
@@ -125,23 +112,23 @@ pub(crate) fn pause() {}
 #[inline(always)]
 pub(crate) fn note_step(_is_idle: bool) {}
 
-/// The second element is the kernel's number, which the host writes as it loads the module.
-#[unsafe(export_name = "__simt_status")]
-static mut STATUS: [u64; 2] = [0; 2];
-
 /// Only the place is read, so the code that formats the message is optimised away.
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     if let Some(location) = info.location() {
-        report(location, super::launch_argument());
+        report(Some(location), super::launch_argument());
     }
     super::end_thread()
 }
 
-/// The one function that `simt-build` does not inline, since every check has a call to it.
+/// The one function that `simt-build` does not inline, since every check has a call to it. It is
+/// given no place if the stack is too small.
 #[cold]
+#[optimize(size)]
+// Only a definition that a linker might replace is safe from the inliner for AMD.
+#[cfg_attr(target_arch = "amdgpu", linkage = "weak")]
 #[unsafe(export_name = "__simt_report")]
-extern "C" fn report(location: &Location<'_>, launch: u64) {
+pub(super) extern "C" fn report(location: Option<&Location<'_>>, launch: u64) {
     // The status word is across the bus, so while one thread writes it, the others of its launch
     // skip it. Threads of other launches have words of their own to write.
     static REPORTING: AtomicU64 = AtomicU64::new(0);
@@ -149,20 +136,26 @@ extern "C" fn report(location: &Location<'_>, launch: u64) {
     {
         return;
     }
-    // SAFETY: the launch is running, and only the host writes the status, before any launch.
-    let (word, [_, kernel]) = unsafe { (word_of(launch), (&raw const STATUS).read_volatile()) };
+    let kernel = launch >> KERNEL_SHIFT << KERNEL_SHIFT;
+    // SAFETY: the launch is running.
+    let word = unsafe { word_of(launch ^ kernel) };
     // SAFETY: the word is lent until the launch has ended. The first report is the one to keep.
     if !word.is_null() && unsafe { word.read_volatile() } == 0 {
-        // SAFETY: it is a reference. Volatile reads keep the name in the image.
-        let read = |byte: &u8| unsafe { core::ptr::read_volatile(byte) };
-        let hash = location.file().as_bytes().iter().rev().map(read).fold(0, status::hash_byte);
-        let line = u64::from(location.line().min(status::MAX_LINE)) << status::LINE_SHIFT;
-        let report = kernel << status::KERNEL_SHIFT | line | u64::from(hash & status::HASH_MASK);
         // SAFETY: as for the read.
-        unsafe { word.write_volatile(report) };
+        unsafe { word.write_volatile(kernel | location.map_or(status::STACK_OVERFLOW, place)) };
         fence_system();
     }
     REPORTING.store(0, Relaxed);
+}
+
+/// Returns the part of a status word that says where a panic began.
+#[inline]
+fn place(location: &Location<'_>) -> u64 {
+    // SAFETY: it is a reference. Volatile reads keep the name in the image.
+    let read = |byte: &u8| unsafe { core::ptr::read_volatile(byte) };
+    let hash = location.file().as_bytes().iter().rev().map(read).fold(0, status::hash_byte);
+    let line = u64::from(location.line().min(status::MAX_LINE));
+    line << status::LINE_SHIFT | u64::from(hash & status::HASH_MASK)
 }
 
 #[doc(hidden)]

@@ -362,16 +362,6 @@ pub(crate) fn fast_rsqrt(x: f32) -> f32 {
     x.sqrt().recip()
 }
 
-#[inline]
-pub(crate) fn f16_to_f32(x: crate::f16) -> f32 {
-    x.to_f32()
-}
-
-#[inline]
-pub(crate) fn f32_to_f16(x: f32) -> crate::f16 {
-    crate::f16::from_f32(x)
-}
-
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __entry {

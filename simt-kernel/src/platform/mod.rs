@@ -1,5 +1,7 @@
 //! What differs between NVIDIA, AMD and the host. Each of them has the same functions.
 //!
+//! `builtins`, `entry` and `print` are what GPUs need and the host has of itself.
+//!
 //! | Function | What it does |
 //! |---|---|
 //! | `meet(tag)` | Waits for the warp's live lanes, and returns them, or 0 if their tags differ |
@@ -14,11 +16,28 @@ mod amdgpu;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod builtins;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+pub(crate) mod entry;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 mod gpu;
 #[cfg(any(unix, windows))]
 mod host;
 #[cfg(target_arch = "nvptx64")]
-mod nvptx;
+pub(crate) mod nvptx;
+#[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
+pub(crate) mod print;
+
+/// Only NVIDIA's cards have entry points for compact launches.
+#[cfg(not(target_arch = "nvptx64"))]
+#[inline(always)]
+pub(crate) fn is_compact() -> bool {
+    false
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+#[inline(always)]
+pub(crate) fn low_half(number: usize) -> u32 {
+    number as u32
+}
 
 #[cfg(any(unix, windows))]
 pub use host::*;

@@ -6,10 +6,24 @@ use core::mem::MaybeUninit;
 use super::gpu::position;
 use crate::platform::Aligned;
 
-position!(thread_idx, "llvm.nvvm.read.ptx.sreg.tid");
-position!(block_idx, "llvm.nvvm.read.ptx.sreg.ctaid");
-position!(block_dim, "llvm.nvvm.read.ptx.sreg.ntid");
-position!(grid_dim, "llvm.nvvm.read.ptx.sreg.nctaid");
+mod registers {
+    super::position!(thread_idx, "llvm.nvvm.read.ptx.sreg.tid");
+    super::position!(block_idx, "llvm.nvvm.read.ptx.sreg.ctaid");
+    super::position!(block_dim, "llvm.nvvm.read.ptx.sreg.ntid");
+    super::position!(grid_dim, "llvm.nvvm.read.ptx.sreg.nctaid");
+}
+
+/// Defines each function by its registers, and by the y and z that it has in one dimension.
+macro_rules! positions {
+    ($($name:ident: $flat:literal),*) => {$(
+        #[inline]
+        pub(crate) fn $name() -> crate::Dim3 {
+            let all = registers::$name();
+            if is_compact() { crate::Dim3::new(all.x, $flat, $flat) } else { all }
+        }
+    )*};
+}
+positions!(thread_idx: 0, block_idx: 0, block_dim: 1, grid_dim: 1);
 
 /// Shuffles and votes do not wait for lanes that have ended.
 const ALL_LANES: u32 = u32::MAX;
@@ -17,6 +31,9 @@ const ALL_LANES: u32 = u32::MAX;
 unsafe extern "C" {
     #[link_name = "llvm.nvvm.read.ptx.sreg.laneid"]
     pub(crate) safe fn lane() -> u32;
+    /// Each entry point has LLVM assume a value for this, and `simt-build` puts 0 for what is left.
+    #[link_name = "llvm.nvvm.read.ptx.sreg.envreg31"]
+    safe fn compact_mark() -> u32;
     #[link_name = "llvm.nvvm.shfl.sync.idx.i32"]
     safe fn shuffle_among(
         lanes: u32,
@@ -47,8 +64,28 @@ unsafe extern "C" {
     pub(crate) safe fn fast_sin(x: f32) -> f32;
     #[link_name = "llvm.nvvm.cos.approx.ftz.f"]
     pub(crate) safe fn fast_cos(x: f32) -> f32;
+    #[link_name = "llvm.nvvm.rcp.approx.ftz.f"]
+    pub(crate) safe fn fast_recip(x: f32) -> f32;
     #[link_name = "llvm.nvvm.rsqrt.approx.ftz.f"]
     pub(crate) safe fn fast_rsqrt(x: f32) -> f32;
+}
+
+/// Returns whether this code is in an entry point for compact launches, which
+/// `simt_abi::report::COMPACT_PREFIX` describes. It is a constant in each.
+#[inline(always)]
+pub fn is_compact() -> bool {
+    compact_mark() != 0
+}
+
+/// Returns `number as u32`, for which LLVM would use a mask and go on computing in 64 bits.
+#[inline(always)]
+pub(crate) fn low_half(number: usize) -> u32 {
+    let low;
+    // SAFETY: it only copies a register.
+    unsafe {
+        core::arch::asm!("cvt.u32.u64 {}, {};", out(reg32) low, in(reg64) number, options(pure, nomem, nostack));
+    }
+    low
 }
 
 #[inline]
@@ -184,16 +221,38 @@ pub(super) fn launch_argument() -> u64 {
     argument
 }
 
+/// The start of an input. As a reference it tells LLVM that nothing writes the elements, which are
+/// then loaded through the read-only cache. It promises none of them, since there may be none.
+#[repr(transparent)]
+pub struct ReadOnly<T: 'static>(&'static [T; 0]);
+
+impl<T> From<ReadOnly<T>> for *const T {
+    #[inline(always)]
+    fn from(start: ReadOnly<T>) -> Self {
+        core::ptr::from_ref(start.0).cast()
+    }
+}
+
 #[doc(hidden)]
 #[macro_export]
 #[allow_internal_unstable(abi_gpu_kernel)]
 macro_rules! __entry {
-    ($name:literal, $thread:ident($($param:ident: $ty:ty),*)) => {
-        #[unsafe(export_name = $name)]
-        #[allow(improper_ctypes_definitions)]
-        unsafe extern "gpu-kernel" fn __simt_entry($($param: $ty,)* _launch: u64) {
-            // SAFETY: the launch has checked the arguments.
-            unsafe { $thread($($param),*) }
-        }
+    ($name:literal, $thread:ident($($param:ident: $passed:ty => $ty:ty),*)) => {
+        $crate::__entry!(@ $name, false, $thread($($param: $passed => $ty),*));
+        $crate::__entry!(@ concat!("__simt_compact_", $name), true, $thread($($param: $passed => $ty),*));
+    };
+    (@ $name:expr, $is_compact:literal, $thread:ident($($param:ident: $passed:ty => $ty:ty),*)) => {
+        const _: () = {
+            #[unsafe(export_name = $name)]
+            #[allow(improper_ctypes_definitions)]
+            unsafe extern "gpu-kernel" fn __simt_entry($($param: $passed,)* _launch: u64) {
+                $(let $param: $ty = ::core::convert::Into::into($param);)*
+                // SAFETY: the launch has checked the arguments, and has chosen this entry point.
+                unsafe {
+                    ::core::hint::assert_unchecked($crate::__private::is_compact() == $is_compact);
+                    $crate::__call!($thread($($param),*))
+                }
+            }
+        };
     };
 }

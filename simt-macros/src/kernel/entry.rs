@@ -48,6 +48,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
         .map(|index| cross(params, index))
         .map(|crossing| (crossing.values, crossing.argument))
         .unzip();
+    let entry_types = Vec::from_iter(params.iter().zip(&values).flat_map(entry_types));
     let (names, types): (Vec<_>, Vec<_>) = values.into_iter().flatten().unzip();
     // A block's first barrier must follow the clearing of its arrays.
     let mut order = Vec::from_iter(0..params.len());
@@ -96,7 +97,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
                 }
             }
 
-            __simt::entry!(#symbol, __simt_run(#(#names: #types),*));
+            __simt::entry!(#symbol, __simt_run(#(#names: #entry_types => #types),*));
             __simt::export!(#variable, __SIMT_SIGNATURE);
 
             __simt::on_host! {
@@ -128,6 +129,15 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
             }
         };
     }
+}
+
+/// Returns the types that a GPU's entry point takes a parameter's values as.
+fn entry_types((param, values): (&Param, &Vec<(Ident, TokenStream)>)) -> Vec<TokenStream> {
+    let mut types = Vec::from_iter(values.iter().map(|(_, ty)| ty.clone()));
+    if let Param { kind: Kind::Input | Kind::InMatrix, ty, .. } = param {
+        types[0] = quote!(__simt::ReadOnly<#ty>);
+    }
+    types
 }
 
 /// Returns whether a parameter can lead to device memory. Only an `unsafe fn` takes a value that

@@ -6,6 +6,7 @@ pub mod conformance;
 pub mod device_api;
 pub mod language;
 pub mod model;
+pub mod ordinary;
 pub mod sweep;
 pub mod together;
 pub mod views;

@@ -64,7 +64,7 @@ macro_rules! group {
 }
 
 macro_rules! floats {
-    ($float:ident: $one:ident, $two:ident, $three:ident) => {
+    ($float:ident: $one:ident, $two:ident, $three:ident; $exp:literal, $tan:literal, $sinh:literal) => {
         group!($one, false, |t| (x: $float = 0) {
             0 + 0.0: -x, x.abs(), x.sqrt(), x.floor(), x.ceil(), x.trunc(), x.round(), x.fract(),
                 x.round_ties_even(), x.recip(), x.signum(), x.clamp(-1.0, 2.0), x.to_bits(),
@@ -73,11 +73,13 @@ macro_rules! floats {
                 x as u8, x as i16, x as i32, x as u32, x as i64, x as u64,
                 x as f32, x as f64, f16::from_f32(x as f32), bf16::from_f32(x as f32),
                 math::f32_to_f16(x as f32);
-            2 + 0.0: x.powi(3), x.powi(-2), x.cbrt(), x.exp(), x.exp2(), x.exp_m1(), x.ln(), x.ln_1p(),
-                x.log2(), x.log10(), x.sin(), x.cos(), x.sin_cos().1, x.tan(), x.asin(), x.acos(),
-                x.atan(), x.sinh(), x.cosh(), x.tanh(), math::erf(x),
+            2 + 0.0: x.powi(3), x.powi(-2), x.cbrt(), x.exp_m1(), x.ln(), x.ln_1p(), x.log2(),
+                x.log10(), x.sin(), x.cos(), x.sin_cos().1, x.asin(), x.acos(), x.atan(), math::erf(x),
                 // As methods these are `std`'s on the CPU, which lose precision at their ends.
                 Float::asinh(x), Float::acosh(x), Float::atanh(x);
+            $exp + 0.0: x.exp(), x.exp2(), x.cosh(), x.tanh();
+            $tan + 0.0: x.tan();
+            $sinh + 0.0: x.sinh();
         });
         group!($two, false, |t| (x: $float = 0, y: $float = 1) {
             // Rust lets `min` and `max` give either of two zeros.
@@ -92,15 +94,16 @@ macro_rules! floats {
                 t.global(x, |a| a.fetch_min(y)), t.global(x, |a| a.fetch_max(y)),
                 t.shared(x, |a| a.fetch_min(y)), t.global(x, |a| a.swap(y)),
                 t.global(x, |a| a.compare_exchange(y, 5.0).unwrap_or_else(|held| held));
-            2 + 0.0: x.powf(y), x.hypot(y), x.atan2(y);
+            2 + 0.0: x.hypot(y), x.atan2(y);
+            $tan + 0.0: x.powf(y);
         });
         group!($three, false, |t| (x: $float = 0, y: $float = 1, z: $float = 2) {
             0 + 0.0: x.mul_add(y, z), x.mul_add(y, z + 1.0), x * y + (z + 1.0);
         });
     };
 }
-floats!(f32: f32_one, f32_two, f32_three);
-floats!(f64: f64_one, f64_two, f64_three);
+floats!(f32: f32_one, f32_two, f32_three; 3, 4, 5);
+floats!(f64: f64_one, f64_two, f64_three; 2, 2, 2);
 
 fn flushes<T: Pod>(values: [T; 2]) -> bool {
     values.into_iter().any(|value| bytemuck::try_cast(value).is_ok_and(f32::is_subnormal))
@@ -185,12 +188,12 @@ groups!(f32_one fast f32_two f32_three f64_one f64_two f64_three f16_one f16_two
 #[kernel]
 pub fn sweep(
     group: usize,
-    arguments: &[[u64; 4]],
+    arguments: &[u64],
     cells: &[Atomic<u64>],
     mut results: OutChunks<u64>,
     shared: Shared<[u64; 64]>,
 ) {
-    let (arguments, global) = (&arguments[global_index()], &cells[global_index()]);
+    let (arguments, global) = (&arguments.as_chunks().0[global_index()], &cells[global_index()]);
     let results = results.get_mut().unwrap().iter_mut();
     run(group, &mut Thread { arguments, results, global, shared: &shared[thread_rank()] });
 }

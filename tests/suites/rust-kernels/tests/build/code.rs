@@ -95,7 +95,7 @@ fn no_kernel_asks_amds_runtime_for_a_service() {
 fn a_panic_on_nvidia_is_told_its_launch_by_the_calls_that_lead_to_it() {
     let code = ptx("add_four");
     let (checks, call) = code.split_once("ld.param.b64 %launch, [add_four_param_4];").unwrap();
-    assert!(!checks.contains("[add_four_param_4]") && call.contains(", launch);"), "{code}");
+    assert!(!checks.contains("[add_four_param_4]") && call.contains(", launch, floor);"), "{code}");
 }
 
 #[test]
@@ -111,6 +111,39 @@ fn memory_is_addressed_in_its_own_space() {
         assert!(code.contains("ds_add_u32") && code.contains("global_atomic_add"), "{code}");
         assert!(!code.contains("flat_"), "{code}");
     }
+}
+
+#[test]
+fn arrays_of_halves_are_loaded_whole_and_computed_in_pairs() {
+    let code = ptx("square_add_f16");
+    for word in ["ld.global.nc.v4", "st.global.v4", "mul.rn.f16x2", "add.rn.f16x2"] {
+        assert!(code.contains(word), "no {word} in {code}");
+    }
+    for code in amd("square_add_f16") {
+        let is_wide = code.contains("global_load_dwordx4") || code.contains("global_load_b128");
+        assert!(is_wide && code.contains("v_pk_mul_f16"), "{code}");
+    }
+}
+
+#[test]
+fn a_bounds_check_leaves_a_loop_that_only_reads() {
+    let code = ptx("times_vector");
+    let most = code.split("bra").map(|block| block.matches("fma.rn.f32").count()).max();
+    assert!(most >= Some(4), "{code}");
+}
+
+#[test]
+fn a_compact_launch_counts_in_one_dimension_and_32_bits() {
+    let code = ptx("__simt_compact_add_four");
+    assert!(ptx("add_four").contains("%ctaid.y") && !code.contains("%ctaid.y"), "{code}");
+    assert!(code.lines().all(|line| !line.contains("setp") || line.contains("32")), "{code}");
+}
+
+#[test]
+fn only_kernels_with_deep_calls_ask_for_more_stack() {
+    let all = std::fs::read_to_string(image_path("compute_70.ptx")).unwrap();
+    let asks = |kernel| all.contains(&format!("__simt_stack_{kernel}["));
+    assert_eq!(["median", "greet", "add_four", "sweep"].map(asks), [true, true, false, false]);
 }
 
 #[test]

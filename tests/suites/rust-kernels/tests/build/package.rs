@@ -214,7 +214,7 @@ fn a_parameter_that_amd_would_lay_out_differently_does_not_compile_for_it() {
 #[test]
 fn a_panic_in_a_recursive_or_indirect_call_finds_its_launch() {
     let Some(package) = Package::from_manual() else { return };
-    package.configure(r#""sm_80", "gfx90a", "gfx1100""#, "");
+    package.configure(r#""sm_80", "gfx90a", "gfx1100""#, ".stack_bytes(32 << 10)");
     package.write("src/kernels.rs", include_str!("programs/deep_panics.rs"));
     package.write("src/main.rs", include_str!("programs/deep_panics_main.rs"));
     package.cargo("build", &[]).success();
@@ -227,7 +227,7 @@ fn a_panic_in_a_recursive_or_indirect_call_finds_its_launch() {
     let limit = Duration::from_secs(120);
     let on_amd = ["gfx1100", "gfx90a"].map(|gpu| Rocm::V6.command(program(), gpu));
     for mut command in on_amd.into_iter().flatten().chain([program()]) {
-        assert_eq!(run(&mut command, limit).success().stdout, "7 recursive:6 1 indirect:9 ");
+        assert_eq!(run(&mut command, limit).success().stdout, "7 recursive:6 1 indirect:9 125.50 ");
     }
     assert!(fs::read_to_string(&ptx).unwrap().contains(".callprototype"));
     if let Some(toolkit) = Tool::Cuda12.find() {

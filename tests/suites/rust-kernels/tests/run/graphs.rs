@@ -43,3 +43,17 @@ fn a_panic_after_an_update_of_a_graph_poisons_the_new_output_alone() -> Result<(
     assert_eq!(old.to_vec()?, [4]);
     Ok(())
 }
+
+#[test]
+fn an_update_may_give_a_launch_a_second_dimension() -> Result<()> {
+    let (device, divide, mut output) = (device(), divide::load()?, GpuBuffer::zeroed(4)?);
+    let (line, square) = (LaunchParams::new(1, 2), LaunchParams::new((1, 2), 2));
+    let mut graph =
+        device.gpu.capture(|s| s.label("divide", || divide.launch(line, (3, &mut output))))?;
+    graph.replay()?;
+    assert_eq!(output.to_vec()?, [4, 4, 0, 0]);
+    graph.update("divide", || divide.launch(square, (4, &mut output)))?;
+    graph.replay()?;
+    assert_eq!(output.to_vec()?, [3; 4]);
+    Ok(())
+}

@@ -6,6 +6,7 @@ mod graphs;
 mod language;
 mod launches;
 mod model;
+mod ordinary;
 mod panics;
 mod sweep;
 mod together;

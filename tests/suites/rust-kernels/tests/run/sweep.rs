@@ -1,6 +1,7 @@
 //! Every function of the device API on corner cases, against the answers of an NVIDIA card.
 
-use simt::{GpuBuffer, LaunchParams, Result};
+use simt::{ComputeApi, GpuBuffer, LaunchParams, Result};
+use simt_kernel::math;
 use simt_test_rust_kernels::sweep::{GROUPS, sweep};
 use simt_test_support::sweep::{Bound, Inputs, Sweep};
 
@@ -10,7 +11,8 @@ use crate::device;
 fn results(group: usize, arguments: &[[u64; 4]]) -> Result<Vec<Vec<u64>>> {
     let (threads, count) = (arguments.len(), GROUPS[group].functions.len());
     let (mut cells, mut out) = (GpuBuffer::zeroed(threads)?, GpuBuffer::zeroed(threads * count)?);
-    let args = (group, &GpuBuffer::from_slice(arguments)?, &mut cells, (&mut out, count));
+    let args =
+        (group, &GpuBuffer::from_slice(arguments.as_flattened())?, &mut cells, (&mut out, count));
     // SAFETY: each of a block's 64 threads has its own word of shared memory.
     unsafe { sweep::load()?.launch(LaunchParams::new(threads as u32 / 64, 64), args)? };
     Ok(out.to_vec()?.chunks(count).map(Vec::from).collect())
@@ -64,6 +66,76 @@ fn the_remainder_of_any_floats_is_the_hosts() -> Result<()> {
         )*};
     }
     check!(f32, f64);
+    Ok(())
+}
+
+#[test]
+fn functions_of_f32_keep_their_bounds_between_the_corners() -> Result<()> {
+    type Exact = fn(f64, f64) -> f64;
+    const EXACT: [(&str, Exact); 24] = [
+        ("x.exp()", |x, _| x.exp()),
+        ("x.exp2()", |x, _| x.exp2()),
+        ("x.exp_m1()", |x, _| x.exp_m1()),
+        ("x.ln()", |x, _| x.ln()),
+        ("x.ln_1p()", |x, _| x.ln_1p()),
+        ("x.log2()", |x, _| x.log2()),
+        ("x.log10()", |x, _| x.log10()),
+        ("x.sin()", |x, _| x.sin()),
+        ("x.cos()", |x, _| x.cos()),
+        ("x.tan()", |x, _| x.tan()),
+        ("x.asin()", |x, _| x.asin()),
+        ("x.acos()", |x, _| x.acos()),
+        ("x.atan()", |x, _| x.atan()),
+        ("x.sinh()", |x, _| x.sinh()),
+        ("x.cosh()", |x, _| x.cosh()),
+        ("x.tanh()", |x, _| x.tanh()),
+        ("x.cbrt()", |x, _| x.cbrt()),
+        ("x.round()", |x, _| x.round()),
+        ("math::erf(x)", |x, _| math::erf(x)),
+        ("Float::asinh(x)", |x, _| math::Float::asinh(x)),
+        ("Float::acosh(x)", |x, _| math::Float::acosh(x)),
+        ("Float::atanh(x)", |x, _| math::Float::atanh(x)),
+        ("x.hypot(y)", f64::hypot),
+        ("x.powf(y)", f64::powf),
+    ];
+    let device = device();
+    // An interpreted card is slow.
+    let count = if device.gpu.api() == ComputeApi::Cuda { 1 << 17 } else { 512 };
+    // Half are of any size, and half from 1/64 to 256. Each power stays near the range of floats.
+    let cases = Vec::from_iter((1..=count).map(|i: u32| {
+        let bits = i.wrapping_mul(0x9e37_79b9);
+        let x = f32::from_bits(if i % 2 == 0 {
+            bits
+        } else {
+            (bits & 1 << 31) + 0x3c80_0000 + bits % 0x0700_0000
+        });
+        [x, ((i % 201) as f32 - 100.5) / x.abs().ln()]
+    }));
+    let arguments =
+        Vec::from_iter(cases.iter().map(|[x, y]| [x.to_bits().into(), y.to_bits().into(), 0, 0]));
+    let mut checked = 0;
+    for types in [&["f32"][..], &["f32"; 2]] {
+        let group = GROUPS.iter().position(|group| group.types == types).unwrap();
+        let results = results(group, &arguments)?;
+        for (at, &(text, ulps, _)) in GROUPS[group].functions.iter().enumerate() {
+            let Some((_, exact)) =
+                EXACT.iter().find(|(name, _)| *name == text.replace(char::is_whitespace, ""))
+            else {
+                continue;
+            };
+            for (&[x, y], own) in cases.iter().zip(&results) {
+                let (found, best) =
+                    (f32::from_bits(own[at] as u32), exact(x.into(), y.into()) as f32);
+                let is_near = u64::from(found.to_bits().abs_diff(best.to_bits())) <= ulps;
+                assert!(
+                    is_near || found.is_nan() && best.is_nan(),
+                    "{text} of {x:e}, {y:e} is {found:e}, not {best:e}"
+                );
+            }
+            checked += 1;
+        }
+    }
+    assert_eq!(checked, EXACT.len());
     Ok(())
 }
 

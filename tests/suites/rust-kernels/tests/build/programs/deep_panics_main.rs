@@ -22,5 +22,6 @@ fn main() -> simt::Result<()> {
             values => print!("{} ", values?[3]),
         }
     }
-    Ok(())
+    kernels::mean::load_on(&gpu)?.launch(LaunchParams::new(1, 1), (250,))?;
+    gpu.sync()
 }

@@ -4,6 +4,9 @@
 //! are the GPU's own approximations, as CUDA's `__expf` and its kin are; the CPU computes them in
 //! full.
 
+#[cfg(not(any(unix, windows)))]
+mod single;
+
 use core::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssign};
 
 use libm::Libm;
@@ -14,7 +17,7 @@ use crate::{KernelParam, Pod, f16, platform};
 macro_rules! float_trait {
     ($($(#[$doc:meta])* fn $name:ident($($arg:ident),*) = $via:tt;)*) => {
         /// `f32` and `f64`. Rounding, `sqrt` and `mul_add` give the same bits everywhere.
-        /// The others are within a few units in the last place.
+        /// The others are within 5 units in the last place, and the manual has each one's bound.
         pub trait Float:
             sealed::Sealed
             + KernelParam
@@ -76,6 +79,14 @@ macro_rules! float_trait {
             })*
         }
     };
+    (@f32 (single $function:ident)) => {
+        core::cfg_select! { any(unix, windows) => { Libm::<f32>::$function } _ => { single::$function } }
+    };
+    (@f64 (single $function:ident)) => { Libm::<f64>::$function };
+    // A whole half would round the float just below it up.
+    (@$float:ident (round)) => {
+        (|x: $float| platform::$float::trunc(x + (0.5 as $float).next_down().copysign(x)))
+    };
     (@$float:ident (libm $function:ident)) => { Libm::<$float>::$function };
     // `libm` gives numbers for some arguments below the domain.
     (@$float:ident (libm $function:ident from $least:literal)) => {
@@ -105,7 +116,7 @@ float_trait! {
     /// Rounds to the nearest whole number, and halves to the even one.
     fn round_ties_even() = (instruction round_ties_even);
     /// Rounds to the nearest whole number, and halves away from zero.
-    fn round() = (libm round);
+    fn round() = (round);
     /// `self % divisor`, which is exact.
     fn fmod(divisor) = (libm fmod);
     /// The cube root.
@@ -113,27 +124,27 @@ float_trait! {
     /// The length of the vector `(self, other)`.
     fn hypot(other) = (libm hypot);
     /// To any power.
-    fn powf(power) = (libm pow);
+    fn powf(power) = (single pow);
     /// e to this power.
-    fn exp() = (libm exp);
+    fn exp() = (single exp);
     /// 2 to this power.
-    fn exp2() = (libm exp2);
+    fn exp2() = (single exp2);
     /// `exp() - 1`, accurate near zero.
-    fn exp_m1() = (libm expm1);
+    fn exp_m1() = (single expm1);
     /// The natural logarithm.
-    fn ln() = (libm log);
+    fn ln() = (single log);
     /// `(1 + self).ln()`, accurate near zero.
-    fn ln_1p() = (libm log1p);
+    fn ln_1p() = (single log1p);
     /// The logarithm to base 2.
-    fn log2() = (libm log2);
+    fn log2() = (single log2);
     /// The logarithm to base 10.
     fn log10() = (libm log10);
     /// The sine.
-    fn sin() = (libm sin);
+    fn sin() = (single sin);
     /// The cosine.
-    fn cos() = (libm cos);
+    fn cos() = (single cos);
     /// The tangent.
-    fn tan() = (libm tan);
+    fn tan() = (single tan);
     /// The inverse sine.
     fn asin() = (libm asin);
     /// The inverse cosine.
@@ -143,11 +154,11 @@ float_trait! {
     /// The angle of the point `(x, self)`.
     fn atan2(x) = (libm atan2);
     /// The hyperbolic sine.
-    fn sinh() = (libm sinh);
+    fn sinh() = (single sinh);
     /// The hyperbolic cosine.
-    fn cosh() = (libm cosh);
+    fn cosh() = (single cosh);
     /// The hyperbolic tangent.
-    fn tanh() = (libm tanh);
+    fn tanh() = (single tanh);
     /// The inverse hyperbolic sine.
     fn asinh() = (libm asinh);
     /// The inverse hyperbolic cosine.
@@ -157,6 +168,8 @@ float_trait! {
 }
 
 mod sealed {
+    use super::*;
+
     pub trait Sealed {
         fn error_function(self) -> Self;
     }
@@ -164,7 +177,7 @@ mod sealed {
     impl Sealed for f32 {
         #[inline]
         fn error_function(self) -> Self {
-            libm::erff(self)
+            float_trait!(@f32 (single erf))(self)
         }
     }
 
@@ -217,16 +230,16 @@ pub fn fast_rsqrt(x: f32) -> f32 {
     platform::fast_rsqrt(x)
 }
 
-/// Returns what `f16::to_f32` gives, in one instruction of a GPU.
+/// The same as `x.to_f32()`.
 #[doc(alias = "__half2float")]
 #[inline]
 pub fn f16_to_f32(x: f16) -> f32 {
-    platform::f16_to_f32(x)
+    x.to_f32()
 }
 
-/// Returns what `f16::from_f32` gives, in one instruction of a GPU.
+/// The same as `f16::from_f32(x)`.
 #[doc(alias = "__float2half")]
 #[inline]
 pub fn f32_to_f16(x: f32) -> f16 {
-    platform::f32_to_f16(x)
+    f16::from_f32(x)
 }
