@@ -80,13 +80,18 @@ fn common(target: &Target, block: &'static str, device: &'static str) -> Module 
     });
     for kind @ (sign, float) in casts::KINDS {
         let float = if float == "f32" { Type::Float } else { Type::Double };
-        module.define(&casts::renamed(kind), Convention::C, (I128, &[float.clone()]), |body| {
-            let wide = match float {
-                Type::Float => body.cast(Cast::WidenFloat, Value::Local(0), &Type::Double)?,
-                _ => Value::Local(0),
-            };
-            body.call(&format!("__simt_cast_{sign}"), I128, &[(Type::Double, wide)])
-        });
+        module.define(
+            &casts::renamed(kind),
+            Convention::C,
+            (I128, std::slice::from_ref(&float)),
+            |body| {
+                let wide = match float {
+                    Type::Float => body.cast(Cast::WidenFloat, Value::Local(0), &Type::Double)?,
+                    _ => Value::Local(0),
+                };
+                body.call(&format!("__simt_cast_{sign}"), I128, &[(Type::Double, wide)])
+            },
+        );
     }
 
     define_bfloat(&mut module);

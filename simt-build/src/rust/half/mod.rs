@@ -27,6 +27,9 @@ const BFLOAT_BODIES: [(&str, &str); 5] = [
     ("Self::from_f32(Self::to_f32(self) * Self::to_f32(rhs))", "gpu::mul(self, rhs)"),
 ];
 
+/// It returns `None` for a file that it does not know.
+type Edit = fn(String) -> Option<String>;
+
 /// Makes the copy in `work`, and returns its folder. `scratch` is a folder that no other build uses.
 pub(super) fn edited_copy(
     cargo: &Cargo,
@@ -36,7 +39,7 @@ pub(super) fn edited_copy(
     let original = find(cargo, user, scratch)?;
     let text =
         |file| read(&original.join(file)).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    let edits: [(_, fn(String) -> Option<String>); 3] = [
+    let edits: [(_, Edit); 3] = [
         ("src/lib.rs", |root| Some(format!("#![feature(f16)] {root}"))),
         ("src/binary16/arch.rs", edit_binary16),
         ("src/bfloat.rs", edit_bfloat),

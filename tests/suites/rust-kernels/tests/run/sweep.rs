@@ -104,7 +104,7 @@ fn functions_of_f32_keep_their_bounds_between_the_corners() -> Result<()> {
     // Half are of any size, and half from 1/64 to 256. Each power stays near the range of floats.
     let cases = Vec::from_iter((1..=count).map(|i: u32| {
         let bits = i.wrapping_mul(0x9e37_79b9);
-        let x = f32::from_bits(if i % 2 == 0 {
+        let x = f32::from_bits(if i.is_multiple_of(2) {
             bits
         } else {
             (bits & 1 << 31) + 0x3c80_0000 + bits % 0x0700_0000
