@@ -85,8 +85,28 @@ impl<'a> Amd<'a> {
             .arg(format!("-mllvm=-amdgpu-assume-external-call-stack-size={}", self.stack.bytes()))
             .args(features.chain(keep_check))
             .args(["--version-script", &file("exports"), "-o", &file("hsaco")])
-            .args([&file("bc"), PROGRAM]);
+            .args(["-Map", &file("map"), &file("bc"), PROGRAM]);
         finish(&mut lld, &name)?;
-        Ok(Image { target: target.clone(), bytes: read(&folder.join(file("hsaco")))? })
+        let mut bytes = read(&folder.join(file("hsaco")))?;
+        fix_stacks(&mut bytes, &self.linker.read_text(&file("map"))?);
+        Ok(Image { target: target.clone(), bytes })
+    }
+}
+
+/// Declares that each kernel's stack has the size that it states, as the checks make sure. AMD's
+/// runtime gives a dynamic one 16 KiB at most. `map` is the linker's.
+fn fix_stacks(image: &mut [u8], map: &str) {
+    /// The byte of a kernel's descriptor that has the flag, and its bit.
+    const FLAG: (usize, u8) = (57, 1 << 3);
+    /// The same in the metadata, where the last byte is MessagePack's `true`.
+    const NOTE: &[u8] = b".uses_dynamic_stack\xc3";
+    // Descriptors are in the first segment, where an address is an offset in the file.
+    let descriptors = map.lines().filter(|line| line.ends_with(".kd"));
+    let address = |line: &str| usize::from_str_radix(line.split_whitespace().next()?, 16).ok();
+    for start in descriptors.filter_map(address) {
+        image[start + FLAG.0] &= !FLAG.1;
+    }
+    while let Some(at) = image.windows(NOTE.len()).position(|bytes| bytes == NOTE) {
+        image[at + NOTE.len() - 1] = 0xc2;
     }
 }
