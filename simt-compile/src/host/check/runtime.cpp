@@ -85,7 +85,8 @@ INLINE void record(Watch* watch, const Window& window, Access access, Stamp kind
     if (kind == WRITE) return void(cell = {access.stamp, 0, 0});
     Stamp& slot = kind & WRITE ? cell.write : cell.read;
     // What is replaced can still matter if it is unordered, or if it is a plain write before an atomic one.
-    bool is_covered = kind & WRITE ? follows_write && slot & STRONG : follows_read;
+    // Atomic updates of one address are in a single order, so each stands for those before it.
+    bool is_covered = kind & WRITE ? (follows_write && slot & STRONG) || kind & slot & ATOMIC : follows_read;
     if (follows_other && !is_covered) cell.other = slot;
     slot = access.stamp;
     // A loop of `atomicCAS` starts with a plain read, which is only a guess.

@@ -34,6 +34,9 @@ KERNEL(last_block_adds_up) {
     __syncthreads();
     if (is_last) atomicAdd(out, fresh[T] + fresh[64 + T]);
 }
+KERNEL(last_thread_resets_the_count) {
+    if (atomicAdd(part, 1) == 127) *part = 0, out[0] = 8128;
+}
 KERNEL(spin_lock) {
     while (atomicCAS(part, 0, 1) != 0) {}
     __threadfence();
