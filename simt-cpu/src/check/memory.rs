@@ -11,6 +11,7 @@ use simt_core::driver::Bounds;
 
 use super::unwritten::{self, Unwritten};
 use super::watch::{Access, Cell, Window};
+use super::zeroed::Table;
 use super::{CheckedCall, CheckedCode};
 
 /// A cell is for at most 16 bytes, which is the widest access of a card.
@@ -39,13 +40,13 @@ pub enum Name {
 pub struct Shadow {
     range: Range<usize>,
     shift: u32,
-    cells: Box<[Cell]>,
+    cells: Table<Cell>,
 }
 
 impl Shadow {
     fn new(range: &Range<usize>) -> Rc<RefCell<Self>> {
         let range = range.start >> MAX_SHIFT << MAX_SHIFT..range.end;
-        Rc::new(RefCell::new(Self { range, shift: MAX_SHIFT, cells: Box::default() }))
+        Rc::new(RefCell::new(Self { range, shift: MAX_SHIFT, cells: Table::default() }))
     }
 
     /// Makes the access cover whole cells, and returns whether that moved them.
@@ -53,8 +54,8 @@ impl Shadow {
         let shift = (access.address | access.bytes).trailing_zeros().min(self.shift);
         let has_moved = shift < self.shift && !self.cells.is_empty();
         if has_moved || self.cells.is_empty() {
-            let mut cells = super::zeroed::table::<Cell>(self.range.len().div_ceil(1 << shift))?;
-            let parts = cells.chunks_mut(1 << (self.shift - shift)).zip(&self.cells);
+            let mut cells = Table::<Cell>::new(self.range.len().div_ceil(1 << shift))?;
+            let parts = cells.chunks_mut(1 << (self.shift - shift)).zip(self.cells.iter());
             parts
                 .filter(|(_, whole)| **whole != [0; 3])
                 .for_each(|(parts, &whole)| parts.fill(whole));

@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use parking_lot::Mutex;
 
+use super::zeroed::Table;
+
 /// It repeats from address 0. As floats of 32 or 64 bits, it is NaNs.
 const PATTERN: [u8; 16] = [
     0xD3, 0x9B, 0xE7, 0xFF, 0xB5, 0xC9, 0xFD, 0x7F, 0x8D, 0xE1, 0xCB, 0x7F, 0xA7, 0x95, 0xFB, 0xFF,
@@ -45,13 +47,13 @@ pub unsafe fn poison(range: Range<usize>) {
 #[derive(Debug)]
 pub struct Unwritten {
     pub range: Range<usize>,
-    flags: Box<[AtomicU8]>,
+    flags: Table<AtomicU8>,
 }
 
 impl Unwritten {
     /// Makes the flags, and leaves the memory as it is.
     pub fn new(range: Range<usize>) -> Result<Arc<Self>, String> {
-        Ok(Arc::new(Self { flags: super::zeroed::table(range.len())?, range }))
+        Ok(Arc::new(Self { flags: Table::new(range.len())?, range }))
     }
 
     /// Returns the flag of this address, and those after it.
