@@ -3,6 +3,8 @@
 fn main() {
     let kernels = simt_build::RustKernels::module("src/rust/kernels.rs");
     kernels.targets(["compute_70", "compute_90"]).committed("src/rust/images").build();
+    let blocks = simt_build::RustKernels::module("src/rust/blocks.rs");
+    blocks.targets(["compute_80"]).committed("src/rust/images").build();
 
     let (targets, images) = (["compute_75", "sm_90"], "src/rust/images");
     let gpt = simt_build::RustKernels::module("src/rust/gpt_kernels.rs");

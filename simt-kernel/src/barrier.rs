@@ -96,8 +96,9 @@ impl Barrier {
         let Some(mut half) = (unsafe { self.pass(tag, post(0), || {}) }) else {
             return each(warp::index(), value);
         };
-        for warp in 0..warps() as usize {
-            let mut theirs = own;
+        let mut next = 0;
+        while next < warps() {
+            let (warp, mut theirs) = (next as usize, own);
             for word in 0..len {
                 // A value that is too large for a slot takes a barrier for each warp and part.
                 if len > SLOT_WORDS && word.is_multiple_of(SLOT_WORDS) && warp + word > 0 {
@@ -109,6 +110,7 @@ impl Barrier {
             }
             // SAFETY: the equal tags show that these words are of the one `T` that it brought.
             each(warp, unsafe { theirs.into_value() });
+            next += 1;
         }
     }
 
@@ -128,7 +130,9 @@ impl Barrier {
             return None;
         }
         let (Tag(tag), half) = (tag.in_block(self.count), self.count as usize % 2);
-        assert!(platform::meet(tag) == u64::MAX >> (64 - warp::lanes()), "{MESSAGE}");
+        if platform::meet(tag) != u64::MAX >> (64 - warp::lanes()) {
+            platform::panic_for_missing_threads(MESSAGE);
+        }
 
         // SAFETY: the scratch lasts as long as the block, and its tags are now used atomically.
         let posted = |warp| unsafe { AtomicU64::from_ptr(tag_of(self.scratch, half, warp)) };
@@ -141,7 +145,9 @@ impl Barrier {
         finish();
         platform::sync_tagged();
         let is_same = platform::holds_for_each(warps(), |warp| posted(warp).load(Relaxed) == tag);
-        assert!(is_same, "{MESSAGE}");
+        if !is_same {
+            platform::panic_for_missing_threads(MESSAGE);
+        }
         platform::fence_tagged();
         self.count = self.count.wrapping_add(1);
         Some(half)

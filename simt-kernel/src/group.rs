@@ -30,6 +30,7 @@ mod sealed {
         pub groups: usize,
         pub rank: usize,
         pub threads: usize,
+        pub is_grid: bool,
     }
 
     pub trait Sealed: 'static {
@@ -39,16 +40,36 @@ mod sealed {
 pub(crate) use sealed::Place;
 
 impl Place {
-    /// Returns which of `len` parts the thread's group owns.
+    /// Returns what `part` makes of each index below `len` that the thread's group owns. It is also
+    /// given `len` itself. LLVM threads no jumps for a GPU, and of a part that was made in a branch
+    /// it would forget all that it knows, such as the alignment.
     #[inline]
-    pub(crate) fn parts(self, len: usize) -> Stride {
-        Stride::new(self.group, self.groups, len)
+    pub(crate) fn parts<P>(self, len: usize, part: impl Fn(usize) -> P) -> impl Iterator<Item = P> {
+        let mut next = self.group;
+        core::iter::from_fn(move || {
+            let index = next.min(len);
+            next = index + self.groups;
+            let mut item = Some(part(index));
+            if index == len {
+                item = None;
+            }
+            item
+        })
     }
 
     /// Returns which of a part's `len` elements the thread owns.
     #[inline]
     pub(crate) fn elements(self, len: usize) -> Stride {
-        Stride::new(self.rank, self.threads, len)
+        if self.is_grid {
+            return Stride::in_memory(self.rank.min(len), self.threads.min(len), len);
+        }
+        // Most groups own one part, and would only lose by work that is moved out of their loop.
+        let threads = self.threads as u32;
+        Stride::in_memory(
+            platform::pinned(self.rank as u32, threads) as usize,
+            threads as usize,
+            len,
+        )
     }
 }
 
@@ -66,6 +87,7 @@ impl sealed::Sealed for ByWarp {
             groups: block.groups * warps,
             rank: block.rank % size,
             threads: warp::lanes() as usize,
+            is_grid: false,
         }
     }
 }
@@ -80,6 +102,7 @@ impl sealed::Sealed for ByBlock {
             groups: grid.x as usize * grid.y as usize * grid.z as usize,
             rank: thread_rank(),
             threads: block_threads(),
+            is_grid: false,
         }
     }
 }
@@ -87,7 +110,7 @@ impl sealed::Sealed for ByBlock {
 impl sealed::Sealed for ByGrid {
     #[inline]
     fn place() -> Place {
-        Place { group: 0, groups: 1, rank: global_index(), threads: grid_threads() }
+        Place { group: 0, groups: 1, rank: global_index(), threads: grid_threads(), is_grid: true }
     }
 }
 

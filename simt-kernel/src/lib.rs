@@ -69,6 +69,7 @@ mod shared;
 mod status;
 mod thread;
 mod tiles;
+mod unroll;
 pub mod warp;
 mod writer;
 
@@ -94,6 +95,7 @@ pub use simt_macros::{KernelParam, kernel};
 pub use std::{dbg, eprint, eprintln, print, println};
 pub use thread::*;
 pub use tiles::{InMatrix, OutTiles, Tile};
+pub use unroll::unroll;
 pub use writer::Writer;
 
 /// All that most kernels need: `use simt_kernel::prelude::*;`.
@@ -103,7 +105,7 @@ pub mod prelude {
     pub use crate::{Atomic, AtomicValue, Dim3, KernelParam, Out, Out2d, OutChunks, Pod, Shared};
     pub use crate::{ByBlock, ByGrid, ByWarp, InMatrix, OutRows, OutTiles, OutValue};
     pub use crate::{Phased, Scatter, ThreadBlock};
-    pub use crate::{Zeroable, bf16, f16, kernel, warp};
+    pub use crate::{Zeroable, bf16, f16, kernel, unroll, warp};
     #[doc(no_inline)]
     pub use crate::{dbg, eprint, eprintln, print, println};
 }

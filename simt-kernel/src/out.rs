@@ -25,25 +25,36 @@ impl Stride {
         Self { next: first, step, end: end.min(isize::MAX as usize), is_short: false }
     }
 
+    /// As [`new`](Self::new), for a `step` and an `end` that count elements in memory. Those are far
+    /// too few for [`ahead`](Self::ahead) to overflow.
     #[inline]
-    pub(crate) fn end(self) -> usize {
-        self.end
+    pub(crate) fn in_memory(first: usize, step: usize, end: usize) -> Self {
+        Self { next: first, step, end, is_short: false }
     }
 
-    /// Returns the next four indices, if there are as many.
+    /// Returns the index that follows `count` others, up to 64. It may lie beyond the end.
     #[inline]
-    pub(crate) fn next_four(&mut self) -> Option<[usize; 4]> {
-        let Self { next, step, end, .. } = *self;
-        (next < end.saturating_sub(step.saturating_mul(3))).then(|| {
-            self.next = next + 4 * step;
-            [next, next + step, next + 2 * step, next + 3 * step]
-        })
+    pub(crate) fn ahead(self, count: usize) -> usize {
+        self.next + self.step * count
+    }
+
+    /// Returns the stride without its first `count` indices.
+    #[inline]
+    pub(crate) fn without(self, count: usize) -> Self {
+        Self { next: self.ahead(count), ..self }
     }
 
     #[inline]
     pub(crate) fn over_grid(len: usize) -> Self {
         let is_short = platform::is_compact() && len >> 31 == 0;
         Self { next: global_index(), step: grid_threads(), end: len, is_short }
+    }
+
+    #[inline]
+    fn advance(&mut self) -> usize {
+        let (index, next) = (self.next, self.next + self.step);
+        self.next = if self.is_short { platform::low_half(next) as usize } else { next };
+        index
     }
 
     /// The first test is the usual case, and spares it a division.
@@ -58,12 +69,16 @@ impl Iterator for Stride {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let index = self.next;
-        (index < self.end).then(|| {
-            let next = index + self.step;
-            self.next = if self.is_short { platform::low_half(next) as usize } else { next };
-            index
-        })
+        (self.next < self.end).then(|| self.advance())
+    }
+
+    /// LLVM threads no jumps for a GPU, so a loop over `next` keeps its `Option` in registers.
+    #[inline]
+    fn fold<B, F: FnMut(B, usize) -> B>(mut self, mut total: B, mut each: F) -> B {
+        while self.next < self.end {
+            total = each(total, self.advance());
+        }
+        total
     }
 }
 

@@ -189,6 +189,32 @@ pub const fn signature(mut facts: &[usize]) -> u64 {
     hash
 }
 
+/// Returns the most threads in a block and the fewest blocks on a multiprocessor, from the numbers in
+/// `launch_bounds`. The second is 0 if it is left out.
+#[track_caller]
+pub const fn launch_bounds(numbers: &[u32]) -> [u32; 2] {
+    match *numbers {
+        [threads @ 1..=1024] => [threads, 0],
+        [threads @ 1..=1024, blocks @ 1..=32] => [threads, blocks],
+        _ => panic!("`launch_bounds` takes 1 to 1024 threads, and then perhaps 1 to 32 blocks"),
+    }
+}
+
+/// Tells NVIDIA's assembler the bounds. `simt-build` moves this line to where PTX wants it.
+#[inline(always)]
+pub fn hint_bounds<const THREADS: u32, const BLOCKS: u32>() {
+    #[cfg(target_arch = "nvptx64")]
+    // SAFETY: they are no instructions, and a launch checks its block against the first.
+    unsafe {
+        use core::arch::asm;
+        if BLOCKS == 0 {
+            asm!(".maxntid {}", const THREADS, options(nomem, nostack));
+        } else {
+            asm!(".maxntid {} .minnctapersm {}", const THREADS, const BLOCKS, options(nomem, nostack));
+        }
+    }
+}
+
 /// Returns the room that a shared variable takes.
 pub const fn shared_bytes<T>() -> usize {
     size_of::<T>().next_multiple_of(SHARED_ALIGN)

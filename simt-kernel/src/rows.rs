@@ -5,8 +5,9 @@
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use crate::Owner;
+use crate::group::Place;
 use crate::out::Stride;
+use crate::{Owner, unroll};
 
 /// An output cut into rows of one length, each of which belongs to a warp or a block. The last row
 /// may be shorter, so they also serve as chunks. A launch passes it as `(&mut buffer, row_len)`.
@@ -66,6 +67,7 @@ impl<'a, T, O: Owner> OutRows<'a, T, O> {
         row_len: usize,
         rows: usize,
     ) -> Self {
+        const { assert!(size_of::<T>() > 0, "the elements of a row cannot be empty") };
         Self { start, len, row_len, rows, borrow: PhantomData }
     }
 
@@ -86,11 +88,10 @@ impl<'a, T, O: Owner> OutRows<'a, T, O> {
     #[inline]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, Row<'_, T>)> {
         let (&mut Self { start, len, row_len, rows, .. }, place) = (self, O::place());
-        place.parts(rows).map(move |index| {
-            let offset = index * row_len;
-            let own = place.elements(row_len.min(len - offset));
-            // SAFETY: the row starts inside the output.
-            (index, Row { start: unsafe { start.add(offset) }, offset, own, borrow: PhantomData })
+        place.parts(rows, move |index| {
+            let offset = index.wrapping_mul(row_len);
+            let (start, len) = (start.wrapping_add(offset), row_len.min(len.wrapping_sub(offset)));
+            (index, Row { start, offset, len, place, borrow: PhantomData })
         })
     }
 }
@@ -107,7 +108,8 @@ pub(crate) fn count_rows(len: usize, row_len: usize) -> Option<usize> {
 pub struct Row<'a, T> {
     start: *mut T,
     offset: usize,
-    own: Stride,
+    len: usize,
+    place: Place,
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -116,7 +118,7 @@ impl<T> Row<'_, T> {
     /// Returns the number of elements, those of all threads together.
     #[inline]
     pub fn len(&self) -> usize {
-        self.own.end()
+        self.len
     }
 
     /// Returns where the row lies in the output, and so in an input of the same shape.
@@ -128,7 +130,7 @@ impl<T> Row<'_, T> {
     /// Returns the columns that this thread owns.
     #[inline]
     pub fn columns(&self) -> impl Iterator<Item = usize> + Clone + use<T> {
-        self.own
+        self.own()
     }
 
     /// Returns this thread's elements of the same row of `input`, which has the output's shape. In a
@@ -143,7 +145,49 @@ impl<T> Row<'_, T> {
         &self,
         input: &'b [U],
     ) -> impl Iterator<Item = U> + Clone + use<'b, T, U> {
-        Elements { row: &input[self.range()], own: self.own }
+        Elements { row: &input[self.range()], own: self.own() }
+    }
+
+    /// As [`read`](Self::read), into an array that stays in registers. `N` is 64 at most, and
+    /// where the thread has fewer elements, the rest are `filler`.
+    ///
+    /// # Panics
+    ///
+    /// If `input` ends before the row does, or any thread has more than `N` elements.
+    #[inline]
+    #[track_caller]
+    pub fn read_array<U: Copy, const N: usize>(&self, input: &[U], filler: U) -> [U; N] {
+        let (row, own) = (&input[self.range()], self.own_at_most::<N>());
+        let mut array = [filler; N];
+        unroll::<N>(|index| {
+            if own.ahead(index) < row.len() {
+                array[index] = row[own.ahead(index)];
+            }
+        });
+        array
+    }
+
+    /// Sets each element that this thread owns to what `value` gives for its column, and for its
+    /// element of an array such as [`read_array`](Self::read_array) returns.
+    ///
+    /// # Panics
+    ///
+    /// If any thread has more than `N` elements.
+    #[inline]
+    #[track_caller]
+    pub fn fill_from<U: Copy, const N: usize>(
+        &mut self,
+        array: [U; N],
+        mut value: impl FnMut(usize, U) -> T,
+    ) {
+        let own = self.own_at_most::<N>();
+        unroll::<N>(|index| {
+            let column = own.ahead(index);
+            if column < self.len {
+                // SAFETY: it is one of this thread's columns, and in bounds.
+                unsafe { *self.start.add(column) = value(column, array[index]) };
+            }
+        });
     }
 
     /// Returns each element that this thread owns, with its column.
@@ -151,13 +195,26 @@ impl<T> Row<'_, T> {
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
         let start = self.start;
         // SAFETY: the stride yields this thread's columns in bounds, and each of them once.
-        self.own.map(move |column| (column, unsafe { &mut *start.add(column) }))
+        self.own().map(move |column| (column, unsafe { &mut *start.add(column) }))
     }
 
     /// Sets each element that this thread owns to what `value` gives for its column.
     #[inline]
     pub fn fill(&mut self, mut value: impl FnMut(usize) -> T) {
         self.iter_mut().for_each(|(column, element)| *element = value(column));
+    }
+
+    #[inline]
+    fn own(&self) -> Stride {
+        self.place.elements(self.len)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn own_at_most<const N: usize>(&self) -> Stride {
+        let (len, threads) = (self.len, self.place.threads.min(self.len));
+        assert!(len <= N * threads, "{threads} threads cannot hold a row of {len} with {N} each");
+        self.own()
     }
 }
 
@@ -179,19 +236,20 @@ impl<T: Copy> Iterator for Elements<'_, T> {
 
     /// A GPU's thread stalls at the first use of a load, so four are made before any is used.
     #[inline]
-    fn fold<B, F: FnMut(B, T) -> B>(mut self, mut total: B, mut step: F) -> B {
-        while let Some(indices) = self.own.next_four() {
-            // SAFETY: as in `next`.
-            let [a, b, c, d] = indices.map(|index| unsafe { *self.row.get_unchecked(index) });
+    fn fold<B, F: FnMut(B, T) -> B>(self, mut total: B, mut step: F) -> B {
+        let Self { row, mut own } = self;
+        // SAFETY: each index is below the row's length.
+        let at = |index| unsafe { *row.get_unchecked(index) };
+        while own.ahead(3) < row.len() {
+            let (a, b, c, d) =
+                (at(own.ahead(0)), at(own.ahead(1)), at(own.ahead(2)), at(own.ahead(3)));
             total = step(total, a);
             total = step(total, b);
             total = step(total, c);
             total = step(total, d);
+            own = own.without(4);
         }
-        for value in self {
-            total = step(total, value);
-        }
-        total
+        own.map(at).fold(total, step)
     }
 }
 

@@ -3,7 +3,7 @@
 use core::marker::PhantomData;
 use core::ops::Index;
 
-use crate::out::Stride;
+use crate::group::Place;
 use crate::{Owner, Phased, Pod, scatter};
 
 /// A matrix that any thread may read, stored row by row. A launch passes it as `(&buffer, width)`.
@@ -184,6 +184,7 @@ impl<'a, T: Pod, O: Owner, const ROWS: usize, const COLUMNS: usize>
     /// The rows must be writable for `'a`, and used only through such views meanwhile.
     #[inline]
     pub(crate) unsafe fn from_raw_parts(start: *mut T, width: usize, height: usize) -> Self {
+        const { assert!(size_of::<T>() > 0, "the elements of a tile cannot be empty") };
         const { assert!(matches!(ROWS * COLUMNS, 1..0xFFFF_FFFF), "a tile is empty or too large") };
         Self { start, width, height, borrow: PhantomData }
     }
@@ -204,15 +205,13 @@ impl<'a, T: Pod, O: Owner, const ROWS: usize, const COLUMNS: usize>
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Tile<'_, T, ROWS, COLUMNS>> {
         let (&Self { start, width, height, .. }, place) = (self, O::place());
-        let (across, own) = (width.div_ceil(COLUMNS), place.elements(ROWS * COLUMNS));
-        place.parts(across * height.div_ceil(ROWS)).map(move |index| {
-            // SAFETY: a matrix with no tiles across has none at all.
-            unsafe { core::hint::assert_unchecked(across > 0) };
-            let (top, left) = (index / across * ROWS, index % across * COLUMNS);
-            // SAFETY: the tile's first element is inside the matrix.
-            let start = unsafe { start.add(top * width + left) };
-            let inside = (ROWS.min(height - top) as u32, COLUMNS.min(width - left) as u32);
-            Tile { start, width, corner: (top, left), inside, own, borrow: PhantomData }
+        let across = width.div_ceil(COLUMNS);
+        place.parts(across * height.div_ceil(ROWS), move |index| {
+            let (top, left) = (index / across.max(1) * ROWS, index % across.max(1) * COLUMNS);
+            let start = start.wrapping_add(top.wrapping_mul(width)).wrapping_add(left);
+            let inside =
+                (ROWS.min(height.wrapping_sub(top)) as u32, COLUMNS.min(width - left) as u32);
+            Tile { start, width, corner: (top, left), inside, place, borrow: PhantomData }
         })
     }
 }
@@ -227,8 +226,7 @@ pub struct Tile<'a, T, const ROWS: usize, const COLUMNS: usize> {
     corner: (usize, usize),
     /// How many of the tile's rows and columns the matrix has.
     inside: (u32, u32),
-    /// The elements that this thread fills.
-    own: Stride,
+    place: Place,
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -275,12 +273,13 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize> Tile<'_, T, ROWS, COLUMNS>
     /// and column. When every thread of the owner calls it, that fills the tile.
     #[inline]
     pub fn fill(&self, mut value: impl FnMut(usize, usize) -> T) {
-        for (row, column) in self.own.map(|index| (index / COLUMNS, index % COLUMNS)) {
+        self.place.elements(ROWS * COLUMNS).for_each(|index| {
+            let (row, column) = (index / COLUMNS, index % COLUMNS);
             if let Some(element) = self.inside(row, column) {
                 // SAFETY: as in `get`.
                 unsafe { scatter::store(element, value(row, column)) };
             }
-        }
+        });
     }
 
     #[inline]
@@ -295,7 +294,19 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize> Tile<'_, T, ROWS, COLUMNS>
     #[inline]
     pub(crate) fn inside(&self, row: usize, column: usize) -> Option<*mut T> {
         let is_inside = row < self.inside.0 as usize && column < self.inside.1 as usize;
-        // SAFETY: it is inside the matrix.
-        is_inside.then(|| unsafe { self.start.add(row * self.width + column) })
+        is_inside.then(|| self.address(row, column))
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, row: usize, column: usize) -> *mut T {
+        self.start.wrapping_add(row.wrapping_mul(self.width)).wrapping_add(column)
+    }
+
+    /// Returns whether the whole tile is inside the matrix, with each row aligned to two elements.
+    #[inline]
+    pub(crate) fn takes_pairs(&self) -> bool {
+        self.inside == (ROWS as u32, COLUMNS as u32)
+            && self.width.is_multiple_of(2)
+            && self.start.addr().is_multiple_of(2 * size_of::<T>())
     }
 }

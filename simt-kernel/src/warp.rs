@@ -108,7 +108,7 @@ pub fn all(vote: bool) -> bool {
 #[inline]
 #[track_caller]
 pub fn reduce<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
-    let (live, lane) = (live_lanes(), lane());
+    let (live, lane) = (live_lanes(), platform::pinned(lane(), size()));
     // Both sides of a pair put the lower first, and so get the same bits.
     let join = |own, theirs, distance: u32| {
         let (lower, upper) = if lane & distance == 0 { (own, theirs) } else { (theirs, own) };
@@ -143,7 +143,7 @@ pub fn reduce<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T
 #[inline]
 #[track_caller]
 pub fn scan<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
-    let (live, lane) = (live_lanes(), lane());
+    let (live, lane) = (live_lanes(), platform::pinned(lane(), size()));
     // Before each step, runs of `half` lanes are scanned. The upper of two takes in the lower's
     // total, which its last live lane holds.
     for half in (0..size().ilog2()).map(|step| 1_u32 << step) {

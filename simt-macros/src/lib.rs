@@ -45,6 +45,10 @@ pub fn derive_kernel_param(input: TokenStream) -> TokenStream {
 /// `load_on` and `launch`. `simt-kernel` documents the parameters that it may have.
 ///
 /// A generic kernel lists what to compile: `#[kernel(instances(<f32, 4>, <f64, 2>))]`.
+///
+/// `launch_bounds(256)` refuses larger blocks. With `launch_bounds(256, 2)`, NVIDIA's compiler also
+/// keeps to few enough registers for two such blocks to share a multiprocessor.
+#[doc(alias = "__launch_bounds__")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, function: TokenStream) -> TokenStream {
     let added = kernel::expand(options.into(), function.clone().into());

@@ -1,9 +1,11 @@
 //! Kernels in Rust beside the same algorithms in CUDA C++, and how long they take to build.
 
+mod blocks;
 mod build;
 mod gpt;
 mod gpt_kernels;
 pub mod kernels;
+mod together;
 
 use simt::{GpuBuffer, Kernel, LaunchParams, Pod, Source};
 
@@ -11,6 +13,7 @@ use crate::harness::{Bench, BenchResult, Group, Needs, medians, time};
 
 pub const GROUPS: &[Group] = &[
     Group { name: "rust_kernels", needs: Needs::Cuda, run },
+    Group { name: "rust_blocks", needs: Needs::Cuda, run: together::run },
     Group { name: "rust_launch", needs: Needs::Cuda, run: launch },
     Group { name: "rust_gpt", needs: Needs::Cuda, run: gpt::run },
     Group { name: "rust_first_launches", needs: Needs::Cuda, run: gpt::first_launches },
@@ -105,22 +108,33 @@ fn launch(bench: &Bench) -> BenchResult {
 /// Times two kernels that each do `work` units into an output of `len`, and checks that they agree.
 fn compare<T: Pod + PartialEq>(
     bench: &Bench,
-    (name, unit, work): (&str, &str, usize),
+    measure: (&str, &str, usize),
     len: usize,
     rust: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
     cpp: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
 ) -> BenchResult {
-    const REPEATS: usize = 5;
+    compare_by(bench, measure, 5, (len, T::eq), rust, cpp)
+}
+
+/// As [`compare`], for results that need only `agree`, and with this many launches in each time.
+fn compare_by<T: Pod>(
+    bench: &Bench,
+    (name, unit, work): (&str, &str, usize),
+    repeats: usize,
+    (len, agree): (usize, impl Fn(&T, &T) -> bool),
+    rust: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
+    cpp: impl Fn(&mut GpuBuffer<T>) -> simt::Result<()>,
+) -> BenchResult {
     let (mut ours, mut theirs) = (GpuBuffer::zeroed(len)?, GpuBuffer::zeroed(len)?);
     let repeat = |launch: &dyn Fn(&mut GpuBuffer<T>) -> simt::Result<()>, output: &mut _| {
         time(|| {
-            Ok((0..REPEATS).try_for_each(|_| launch(output)).and_then(|()| bench.gpu.sync())?)
+            Ok((0..repeats).try_for_each(|_| launch(output)).and_then(|()| bench.gpu.sync())?)
         })
     };
     let [rust, cpp] =
         medians(9, [&mut || repeat(&rust, &mut ours), &mut || repeat(&cpp, &mut theirs)])?
-            .map(|seconds| (work * REPEATS) as f64 / seconds / 1e9);
-    if ours.to_vec()? != theirs.to_vec()? {
+            .map(|seconds| (work * repeats) as f64 / seconds / 1e9);
+    if !ours.to_vec()?.iter().zip(&theirs.to_vec()?).all(|(a, b)| agree(a, b)) {
         return Err(format!("the results of {name} differ between Rust and C++").into());
     }
     bench.report(name, unit, rust, "CUDA C++", cpp);

@@ -12,7 +12,21 @@ pub(super) fn finish(ptx: &str, ir: &str, stack: &Stack<'_>) -> String {
     let code = Vec::from_iter(code.filter(|line| !line.is_empty())).join("\n");
     // A function that is not inlined serves both kinds of entry point; see `simt-kernel`'s `nvptx`.
     let code = code.replace("%envreg31", "0");
-    rename_symbols(&calls::pass_down(&order_atomics(&code, ir), stack))
+    // `ptxas` drops the `exit` after a call of such a function, and takes the next block to follow.
+    // What that block needs then stays in registers throughout.
+    let code = code.replace("\n.noreturn", "");
+    lift_bounds(&rename_symbols(&calls::pass_down(&order_atomics(&code, ir), stack)))
+}
+
+/// Moves each kernel's launch bounds from its body, where `asm!` has left them, to its head.
+fn lift_bounds(ptx: &str) -> String {
+    let is_bounds = |line: &&str| line.trim_start().starts_with(".maxntid ");
+    let functions = ptx.split_inclusive("\n}\n").map(|function| {
+        let bounds = function.split_inclusive('\n').find(is_bounds);
+        let Some(bounds) = bounds else { return function.to_owned() };
+        function.replace(bounds, "").replacen("\n{\n", &format!("\n{bounds}{{\n"), 1)
+    });
+    functions.collect()
 }
 
 /// Returns a function that is called and not defined, which would otherwise show only when loading.

@@ -221,6 +221,12 @@ impl Handle {
                 )));
             }
         }
+        // Not every image knows of the bound.
+        if let Some(most) = self.descriptor.bundle.host_kernels()[0].max_threads_per_block()
+            && count_threads(1.into(), params.threads.into()).is_none_or(|len| len > most as isize)
+        {
+            return Err(self.refuse(format!("its `launch_bounds` allow {most} threads in a block")));
+        }
         // A grid of no blocks counts 0, however large the rest of it.
         if count_threads(params.blocks.into(), params.threads.into()).is_none() {
             return Err(self.refuse("the grid has 2⁶³ threads or more, too many to number".into()));

@@ -45,7 +45,7 @@ use core::marker::PhantomData;
 
 use self::layout::Layout;
 use crate::meeting::Tag;
-use crate::{InMatrix, Pod, Tile, bf16, f16, platform, scatter};
+use crate::{InMatrix, Pod, Tile, bf16, f16, platform, scatter, unroll};
 
 /// The rows and the columns of one instruction's matrices.
 const SIDE: usize = 16;
@@ -105,7 +105,7 @@ mod sealed {
     }
 }
 
-/// One side of a product, spread over a warp: `16 * N` lines of 16 elements, with `N` from 1 to 8.
+/// One side of a product, spread over a warp: `16 * N` lines of 16 elements.
 ///
 /// For `a * b`, the lines are rows of `a` and columns of `b`. Take the other kind from a matrix that
 /// is stored transposed. [`Sums::add_product`] tells the compiler the side and `N`.
@@ -149,7 +149,7 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
         let is_inside = matrix.holds(top, left, (rows, columns));
         let is_aligned = matrix.is_phased() && (left | matrix.width()).is_multiple_of(8);
         if is_inside && is_aligned && native::can_load() {
-            unrolled::<N>(|part| {
+            unroll::<N>(|part| {
                 // SAFETY: the whole warp is here, and these rows are aligned and inside the array.
                 parts[part] = unsafe {
                     native::load::<S, COLUMNS>(at(orient(SIDE * part, 0)), matrix.width())
@@ -176,8 +176,8 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
 #[inline]
 fn gather<S: Side, const N: usize>(parts: &mut [Input; N], element: impl Fn(usize, usize) -> u16) {
     let (layout, lane) = (native::layout(), layout::pinned_lane());
-    unrolled::<N>(|part| {
-        unrolled::<8>(|word| {
+    unroll::<N>(|part| {
+        unroll::<8>(|word| {
             if word < layout.words() {
                 let (line, k) = layout.place_of_word::<S>(lane, word);
                 let bits = |k| u32::from(element(SIDE * part + line, k));
@@ -187,8 +187,8 @@ fn gather<S: Side, const N: usize>(parts: &mut [Input; N], element: impl Fn(usiz
     });
 }
 
-/// A matrix of `16 * M` rows and `16 * N` columns of `f32`, spread over a warp. `M` and `N` are from 1
-/// to 8. Which lane holds which sum differs between devices.
+/// A matrix of `16 * M` rows and `16 * N` columns of `f32`, spread over a warp.
+/// Which lane holds which sum differs between devices.
 #[doc(alias = "accumulator", alias = "mma_sync", alias = "store_matrix_sync")]
 #[derive(Clone, Copy, Debug)]
 pub struct Sums<const M: usize, const N: usize>([[Output; N]; M]);
@@ -213,8 +213,8 @@ impl<const M: usize, const N: usize> Sums<M, N> {
         if !native::can_multiply::<T>() {
             return plain::add_product::<T, M, N>(&mut self.0, &rows.parts, &columns.parts);
         }
-        unrolled::<M>(|m| {
-            unrolled::<N>(|n| {
+        unroll::<M>(|m| {
+            unroll::<N>(|n| {
                 // SAFETY: the device has the instruction, and the whole warp is here.
                 self.0[m][n] =
                     unsafe { native::multiply::<T>(rows.parts[m], columns.parts[n], self.0[m][n]) };
@@ -227,9 +227,9 @@ impl<const M: usize, const N: usize> Sums<M, N> {
     #[inline]
     pub fn for_each(&mut self, mut each: impl FnMut(usize, usize, &mut f32)) {
         let (layout, lane) = (native::layout(), layout::pinned_lane());
-        unrolled::<M>(|m| {
-            unrolled::<N>(|n| {
-                unrolled::<8>(|index| {
+        unroll::<M>(|m| {
+            unroll::<N>(|n| {
+                unroll::<8>(|index| {
                     if index < layout.sums() {
                         let (row, column) = layout.place_of_sum(lane, index);
                         each(SIDE * m + row, SIDE * n + column, &mut self.0[m][n][index]);
@@ -254,15 +254,29 @@ impl<const M: usize, const N: usize> Sums<M, N> {
         left: usize,
     ) {
         const { assert!(SIDE * M <= ROWS && SIDE * N <= COLUMNS, "the sums are larger than the tile") };
-        require_whole_warp(top, left);
         let fits = top <= ROWS - SIDE * M && left <= COLUMNS - SIDE * N;
         assert!(fits, "from row {top}, column {left}, the sums do not fit in the tile");
-        self.for_each(|row, column, sum| {
-            if let Some(element) = tile.inside(top + row, left + column) {
-                // SAFETY: a tile's matrix is used only atomically.
-                unsafe { scatter::store(element, *sum) };
-            }
-        });
+        if native::layout() == Layout::Quarters && tile.takes_pairs() && left.is_multiple_of(2) {
+            // A lane's sums are pairs of neighbours, and one store takes both.
+            let mut first = 0.0;
+            self.for_each(|row, column, sum| match column % 2 {
+                0 => first = *sum,
+                // SAFETY: the pair is aligned and inside, and on a card a volatile store is relaxed.
+                _ => unsafe {
+                    let pair = u64::from(first.to_bits()) | u64::from(sum.to_bits()) << 32;
+                    tile.address(top + row, left + column - 1).cast::<u64>().write_volatile(pair);
+                },
+            });
+        } else {
+            self.for_each(|row, column, sum| {
+                if let Some(element) = tile.inside(top + row, left + column) {
+                    // SAFETY: a tile's matrix is used only atomically.
+                    unsafe { scatter::store(element, *sum) };
+                }
+            });
+        }
+        // Coming last, it also shows NVIDIA's assembler that the lanes meet again.
+        require_whole_warp(top, left);
     }
 }
 
@@ -272,16 +286,9 @@ impl<const M: usize, const N: usize> Sums<M, N> {
 #[track_caller]
 fn require_whole_warp(top: usize, left: usize) {
     let Tag(tag) = Tag::about((top as u64) << 22 ^ left as u64);
-    let is_whole = platform::converge(tag).count_ones() == crate::warp::size();
-    assert!(is_whole, "a whole warp must make this call, and with the same arguments");
-}
-
-/// Calls `step` for `0..N` with no loop, which LLVM might keep, and the fragments in memory with it.
-#[inline(always)]
-fn unrolled<const N: usize>(mut step: impl FnMut(usize)) {
-    const { assert!(matches!(N, 1..=8), "a fragment has 1 to 8 parts of 16 along each side") };
-    macro_rules! steps {
-        ($($index:literal)*) => { $(if const { $index < N } { step($index) })* };
+    if platform::converge(tag) != u64::MAX >> (64 - crate::warp::size()) {
+        platform::panic_for_missing_threads(
+            "a whole warp must make this call, with the same arguments",
+        );
     }
-    steps!(0 1 2 3 4 5 6 7);
 }

@@ -1,9 +1,9 @@
 //! The product where there is no instruction for it. Each lane fetches the lines that its sums need.
 
 use super::layout::{Layout, lane};
-use super::{Element, Input, Output, SIDE, unrolled};
+use super::{Element, Input, Output, SIDE};
 use crate::math::{Float, f16_to_f32};
-use crate::{f16, platform, warp};
+use crate::{f16, platform, unroll, warp};
 
 /// The whole warp must call it, with inputs in [`Layout::Runs`].
 #[inline]
@@ -13,7 +13,7 @@ pub(super) fn add_product<T: Element, const M: usize, const N: usize>(
     columns: &[Input; N],
 ) {
     const LAYOUT: Layout = Layout::Runs;
-    unrolled::<4>(|word| {
+    unroll::<4>(|word| {
         if word >= LAYOUT.words() {
             return;
         }
@@ -22,13 +22,13 @@ pub(super) fn add_product<T: Element, const M: usize, const N: usize>(
         for group in 0..warp::size() as usize / SIDE {
             let holder = |line| (SIDE * group + line) as u32;
             let mut right = [[0.0; 2]; N];
-            unrolled::<N>(|n| right[n] = widen::<T>(columns[n](holder(lane() % SIDE))));
-            unrolled::<M>(|m| {
-                unrolled::<8>(|index| {
+            unroll::<N>(|n| right[n] = widen::<T>(columns[n](holder(lane() % SIDE))));
+            unroll::<M>(|m| {
+                unroll::<8>(|index| {
                     if index < LAYOUT.sums() {
                         let [a, b] =
                             widen::<T>(rows[m](holder(LAYOUT.place_of_sum(lane(), index).0)));
-                        unrolled::<N>(|n| {
+                        unroll::<N>(|n| {
                             let sum = &mut sums[m][n][index];
                             *sum = Float::mul_add(
                                 b,

@@ -172,7 +172,7 @@ extern "C" fn check_stack() {
     // The stack grows up from 0, and the low half of an address is the offset in it.
     let top = core::mem::MaybeUninit::<u32>::uninit();
     if top.as_ptr().addr() as u32 + stack_margin() > dispatch().stack_bytes {
-        super::report(None, launch_argument());
+        super::report(None, launch_argument(), false);
         end_thread();
     }
 }

@@ -116,7 +116,12 @@ pub(crate) fn note_step(_is_idle: bool) {}
 #[panic_handler]
 fn panic(info: &PanicInfo<'_>) -> ! {
     if let Some(location) = info.location() {
-        report(Some(location), super::launch_argument());
+        report(
+            Some(location),
+            super::launch_argument(),
+            #[cfg(target_arch = "amdgpu")]
+            false,
+        );
     }
     super::end_thread()
 }
@@ -128,24 +133,47 @@ fn panic(info: &PanicInfo<'_>) -> ! {
 // Only a definition that a linker might replace is safe from the inliner for AMD.
 #[cfg_attr(target_arch = "amdgpu", linkage = "weak")]
 #[unsafe(export_name = "__simt_report")]
-pub(super) extern "C" fn report(location: Option<&Location<'_>>, launch: u64) {
+pub(super) extern "C" fn report(
+    location: Option<&Location<'_>>,
+    launch: u64,
+    #[cfg(target_arch = "amdgpu")] is_provisional: bool,
+) {
     // The status word is across the bus, so while one thread writes it, the others of its launch
     // skip it. Threads of other launches have words of their own to write.
     static REPORTING: AtomicU64 = AtomicU64::new(0);
-    if launch == 0 || REPORTING.load(Relaxed) == launch || REPORTING.swap(launch, Relaxed) == launch
-    {
+    if launch == 0 || REPORTING.load(Relaxed) == launch {
         return;
     }
+    #[cfg(target_arch = "amdgpu")]
+    if is_provisional {
+        return super::provisional::report(launch, || {
+            REPORTING.load(Relaxed) != launch && write_report(location, launch, false)
+        });
+    }
+    if REPORTING.swap(launch, Relaxed) == launch {
+        return;
+    }
+    #[cfg(target_arch = "amdgpu")]
+    write_report(location, launch, super::provisional::take(launch));
+    #[cfg(target_arch = "nvptx64")]
+    write_report(location, launch, false);
+    REPORTING.store(0, Relaxed);
+}
+
+/// Returns whether it wrote. The first report is the one to keep, unless this one `replaces` it.
+#[inline]
+fn write_report(location: Option<&Location<'_>>, launch: u64, replaces: bool) -> bool {
     let kernel = launch >> KERNEL_SHIFT << KERNEL_SHIFT;
     // SAFETY: the launch is running.
     let word = unsafe { word_of(launch ^ kernel) };
-    // SAFETY: the word is lent until the launch has ended. The first report is the one to keep.
-    if !word.is_null() && unsafe { word.read_volatile() } == 0 {
+    // SAFETY: the word is lent until the launch has ended.
+    let writes = !word.is_null() && (replaces || unsafe { word.read_volatile() } == 0);
+    if writes {
         // SAFETY: as for the read.
         unsafe { word.write_volatile(kernel | location.map_or(status::STACK_OVERFLOW, place)) };
         fence_system();
     }
-    REPORTING.store(0, Relaxed);
+    writes
 }
 
 /// Returns the part of a status word that says where a panic began.

@@ -230,7 +230,8 @@ pub(crate) fn shuffle(mut word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32>
     MaybeUninit::new(if lane == thread.lane() { bits } else { theirs })
 }
 
-/// Returns what each live lane of the warp passes, unless there is no launch.
+/// Returns what each live lane of the warp passes, unless there is no launch. All such calls are one
+/// place to the back end, and the tags tell them apart.
 #[inline]
 fn exchange(value: u64) -> Option<WarpValues> {
     let (thread, _resume) = waiting()?;
@@ -238,7 +239,6 @@ fn exchange(value: u64) -> Option<WarpValues> {
 }
 
 #[inline]
-#[track_caller]
 pub(crate) fn meet(tag: u64) -> u64 {
     // Once a launch has failed, a destructor's exchanges return at once, with no lanes.
     let met = waiting().map(|(thread, _resume)| simt_abi::host::exchange_tags(thread, tag));

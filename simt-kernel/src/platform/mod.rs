@@ -25,6 +25,8 @@ mod host;
 pub(crate) mod nvptx;
 #[cfg(any(target_arch = "nvptx64", target_arch = "amdgpu"))]
 pub(crate) mod print;
+#[cfg(target_arch = "amdgpu")]
+mod provisional;
 
 /// Only NVIDIA's cards have entry points for compact launches.
 #[cfg(not(target_arch = "nvptx64"))]
@@ -42,7 +44,7 @@ pub(crate) fn low_half(number: usize) -> u32 {
 #[cfg(any(unix, windows))]
 pub use host::*;
 #[cfg(target_arch = "amdgpu")]
-pub(crate) use {amdgpu::*, gpu::*};
+pub(crate) use {amdgpu::*, gpu::*, provisional::panic_for_missing_threads};
 #[cfg(target_arch = "nvptx64")]
 pub(crate) use {gpu::*, nvptx::*};
 
@@ -89,3 +91,11 @@ pub(crate) fn step(step: u32) -> u32 {
 #[cfg(not(target_arch = "nvptx64"))]
 #[inline]
 pub(crate) fn keep_rolled() {}
+
+/// Panics because other threads have not come to a call, perhaps since they have panicked.
+#[cfg(not(target_arch = "amdgpu"))]
+#[inline]
+#[track_caller]
+pub(crate) fn panic_for_missing_threads(message: &str) -> ! {
+    panic!("{message}")
+}

@@ -26,7 +26,11 @@ struct Crossing {
     argument: TokenStream,
 }
 
-pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream {
+pub(super) fn expand(
+    signature: &Signature,
+    instance: &Instance,
+    bounds: Option<&TokenStream>,
+) -> TokenStream {
     let Signature { name, params, .. } = signature;
     let (title, symbol, arguments) =
         (instance.title(name), instance.symbol(name), &instance.arguments);
@@ -78,6 +82,11 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
         let blanks = params.iter().map(|_| quote!(_));
         quote_spanned!(name.span()=> let _: fn(#(#blanks),*) = #name::<#(#arguments),*>;)
     });
+    let bounds = bounds.map(|list| quote_spanned!(list.span()=> __simt::launch_bounds(&[#list])));
+    let hint = bounds
+        .as_ref()
+        .map(|bounds| quote!(__simt::hint_bounds::<{ #bounds[0] }, { #bounds[1] }>();));
+    let max_threads = bounds.map(|bounds| quote!(.with_max_threads_per_block(#bounds[0])));
     quote! {
         const _: () = {
             use ::simt_kernel::__private as __simt;
@@ -90,6 +99,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
             #[allow(unused_unsafe, clippy::too_many_arguments)]
             unsafe fn __simt_run(#(#names: #types),*) {
                 #is_safe
+                #hint
                 let __simt_views = __simt::Views;
                 unsafe {
                     #(let #made = #passed;)*
@@ -106,7 +116,7 @@ pub(super) fn expand(signature: &Signature, instance: &Instance) -> TokenStream 
                     |thread #(, #names: #types)*, __simt_launch: u64| unsafe {
                         __simt::run_thread(thread, (&__SIMT_KERNEL, __simt_launch), || __simt_run(#(#names),*))
                     }
-                )];
+                )#max_threads];
 
                 static __SIMT_REPORTING: __simt::Reporting =
                     __simt::reporting(#pointers, || __simt::number(&__SIMT_KERNEL));

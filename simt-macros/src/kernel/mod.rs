@@ -8,7 +8,7 @@ pub(crate) mod spins;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::ext::IdentExt;
-use syn::parse::{ParseStream, Parser};
+use syn::parse::{Parse, ParseStream, Parser};
 use syn::{AngleBracketedGenericArguments, Error, GenericArgument, Ident, Result, Token};
 
 use signature::Signature;
@@ -18,9 +18,17 @@ struct Instance {
     arguments: Vec<GenericArgument>,
 }
 
+#[derive(Default)]
+struct Options {
+    /// The generic arguments of each instance.
+    listed: Vec<AngleBracketedGenericArguments>,
+    /// What stands between the parentheses of `launch_bounds`.
+    bounds: Option<TokenStream>,
+}
+
 pub(crate) fn expand(options: TokenStream, function: TokenStream) -> Result<TokenStream> {
     let signature: Signature = syn::parse2(function)?;
-    let listed = parse_instances.parse2(options)?;
+    let Options { listed, bounds } = parse_options.parse2(options)?;
     let wanted = signature.generics.params.len();
     if let Some(list) = listed.iter().find(|list| list.args.len() != wanted || wanted == 0) {
         let why = format!("`{}` has {wanted} generic parameters", signature.name);
@@ -37,22 +45,36 @@ pub(crate) fn expand(options: TokenStream, function: TokenStream) -> Result<Toke
     }
 
     let handle = handle::expand(&signature);
-    let entries = instances.iter().map(|instance| entry::expand(&signature, instance));
+    let entries =
+        instances.iter().map(|instance| entry::expand(&signature, instance, bounds.as_ref()));
     Ok(quote!(#handle #(#entries)*))
 }
 
-/// Parses the attribute's options: nothing, or `instances(<A, B>, ..)`.
-fn parse_instances(input: ParseStream<'_>) -> Result<Vec<AngleBracketedGenericArguments>> {
-    if input.is_empty() {
-        return Ok(Vec::new());
+/// Parses the attribute's options: `instances(<A, B>, ..)` and `launch_bounds(threads, blocks)`.
+fn parse_options(input: ParseStream<'_>) -> Result<Options> {
+    let mut options = Options::default();
+    while !input.is_empty() {
+        let option: Ident = input.parse()?;
+        let is_bounds = option == "launch_bounds" && options.bounds.is_none();
+        if !is_bounds && option != "instances" {
+            let why =
+                "the options are `instances(<T, ..>, ..)` and one `launch_bounds(threads, blocks)`";
+            return Err(Error::new(option.span(), why));
+        }
+        let list;
+        syn::parenthesized!(list in input);
+        if is_bounds {
+            options.bounds = Some(list.parse()?);
+        } else {
+            options
+                .listed
+                .extend(list.parse_terminated(AngleBracketedGenericArguments::parse, Token![,])?);
+        }
+        if !input.is_empty() {
+            input.parse::<Token![,]>()?;
+        }
     }
-    let option: Ident = input.parse()?;
-    if option != "instances" {
-        return Err(Error::new(option.span(), "the only option is `instances(<T, ..>, ..)`"));
-    }
-    let list;
-    syn::parenthesized!(list in input);
-    Ok(Vec::from_iter(list.parse_terminated(syn::parse::Parse::parse, Token![,])?))
+    Ok(options)
 }
 
 impl Instance {
@@ -109,7 +131,8 @@ mod tests {
             ("", "fn k<T>(x: T) {}", "instances(<f32>, <f64>)"),
             ("instances(<u8, 2>)", "fn k<T>(x: T) {}", "has 1 generic parameters"),
             ("instances(<u8>)", "fn k() {}", "has 0 generic parameters"),
-            ("fast", "fn k() {}", "the only option"),
+            ("fast", "fn k() {}", "the options are"),
+            ("launch_bounds(1), launch_bounds(2)", "fn k() {}", "one `launch_bounds"),
         ] {
             let error = expand(options.parse().unwrap(), function.parse().unwrap()).unwrap_err();
             assert!(error.to_string().contains(advice), "{function}: {error}");

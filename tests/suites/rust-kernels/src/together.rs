@@ -39,7 +39,7 @@ pub fn map_of(rank: u32) -> (u32, u32) {
 }
 
 /// What each call of a block gives a thread.
-#[kernel]
+#[kernel(launch_bounds(1024))]
 pub fn block_calls(mut block: ThreadBlock, source: usize, mut output: Out<[u32; 10]>) {
     let rank = thread_rank() as u32;
     let large = [1, 2, 3, 4, 5, 6, 7, 8, 9].map(|factor| factor * rank);
@@ -139,7 +139,7 @@ pub fn fresh_memory(
 }
 
 /// `c = a * b` through shared memory, in blocks of two warps.
-#[kernel(instances(<f16>, <bf16>))]
+#[kernel(instances(<f16>, <bf16>), launch_bounds(128, 4))]
 pub fn tensor_matmul<T: Element>(
     mut block: ThreadBlock,
     a: InMatrix<T>,
@@ -216,6 +216,32 @@ pub fn parting(
         }
         _ => unreachable!(),
     };
+}
+
+/// Some lanes panic, in ways that the compiler lays out differently, and the others then miss them.
+#[kernel]
+pub fn first_cause(mut block: ThreadBlock, case: u32, input: &[u32], mut output: Out<u32>) {
+    let own = input[thread_rank()];
+    let value = match case {
+        0 => input[own as usize],                           // Cause 0.
+        1 => 100 / (64 - own),                              // Cause 1.
+        2 => own.checked_mul(1 << 26).unwrap(),             // Cause 2.
+        3 => (0..own).map(|i| input[i as usize + 1]).sum(), // Cause 3.
+        _ => own,
+    };
+    let total = block.reduce(value, u32::max);
+    assert!(total == 0 || own != 64); // Cause 4.
+    output[global_index()] = block.scan(total, u32::max);
+}
+
+/// Doubles each element and adds its column and its row's sum, with the row held in registers.
+#[kernel]
+pub fn held_rows(x: &[[u32; 4]], mut y: OutRows<[u32; 4], ByWarp>) {
+    for (_, mut row) in y.iter_mut() {
+        let own: [_; 3] = row.read_array(x, [0; 4]); // Too long.
+        let sum = warp::reduce(own.as_flattened().iter().sum::<u32>(), |a, b| a + b);
+        row.fill_from(own, |column, x| x.map(|x| 2 * x + sum + column as u32));
+    }
 }
 
 /// One line, at which threads pass different types.

@@ -172,6 +172,21 @@ fn fragments_use_each_targets_matrix_instructions_and_stay_in_registers() {
 }
 
 #[test]
+fn a_row_of_arrays_stays_in_registers_and_moves_16_bytes_at_a_time() {
+    let code = ptx("held_rows");
+    let count = |instruction| code.matches(instruction).count();
+    assert_eq!([count("ld.global.nc.v4"), count("st.global.v4"), count(".local")], [3, 3, 0]);
+}
+
+#[test]
+fn launch_bounds_stand_in_their_own_kernels_head() {
+    let code = ptx("tensor_matmul_f16");
+    let (head, body) = code.split_once("\n{\n").unwrap();
+    assert!(head.ends_with(".maxntid 128 .minnctapersm 4") && !body.contains(".maxntid"), "{code}");
+    assert!(!ptx("transposed_product").contains(".maxntid"));
+}
+
+#[test]
 fn only_ordered_atomics_are_fenced() {
     let code = ptx("tickets");
     let (before, after) = code.split_once("\tatom.").unwrap();

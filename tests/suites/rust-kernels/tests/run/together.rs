@@ -249,6 +249,44 @@ fn threads_that_part_panic_at_the_users_line() -> Result<()> {
 }
 
 #[test]
+fn the_panic_that_is_reported_is_the_one_that_made_threads_part() -> Result<()> {
+    let (_device, kernel) = (device(), first_cause::load()?);
+    let input = Vec::from_iter((0..64).map(|rank| if rank == 9 { 64 } else { 1 }));
+    let input = GpuBuffer::from_slice(&input)?;
+    for case in 0..5 {
+        let mut output = GpuBuffer::zeroed(128)?;
+        kernel.launch(LaunchParams::new(2, 64), (case, &input, &mut output))?;
+        assert_panics_at(&output, &format!("Cause {case}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_row_is_held_in_arrays_if_it_fits() -> Result<()> {
+    let (_device, kernel) = (device(), held_rows::load()?);
+    let numbers = Vec::from_iter(scattered(200).map(|n| [n % 1000, n % 7, 0, 1]));
+    let (x, mut y) = (GpuBuffer::from_slice(&numbers)?, GpuBuffer::zeroed(200)?);
+    kernel.launch(LaunchParams::new(2, 30), (&x, (&mut y, 90)))?;
+    let expected = numbers.chunks(90).flat_map(|row| {
+        let sum: u32 = row.as_flattened().iter().sum();
+        row.iter().zip(0..).map(move |(x, column)| x.map(|x| 2 * x + sum + column))
+    });
+    assert_eq!(y.to_vec()?, Vec::from_iter(expected));
+    kernel.launch(LaunchParams::new(2, 30), (&x, (&mut y, 91)))?;
+    assert_panics_at(&y, "Too long");
+    Ok(())
+}
+
+#[test]
+fn a_block_beyond_the_launch_bounds_is_refused() -> Result<()> {
+    let (_device, a, mut c) = (device(), GpuBuffer::zeroed(1)?, GpuBuffer::zeroed(1)?);
+    let (params, args) = (LaunchParams::new(1, (43, 3)), ((&a, 1), (&a, 1), (&mut c, 1)));
+    let error = tensor_matmul::<f16>::load()?.launch(params, args).unwrap_err().to_string();
+    assert!(error.contains("its `launch_bounds` allow 128 threads in a block"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn no_lane_takes_anothers_number_for_a_reference() -> Result<()> {
     let device = device();
     let mut output = GpuBuffer::zeroed(3)?;
