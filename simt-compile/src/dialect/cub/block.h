@@ -17,7 +17,8 @@ template <class Value, int Width, int Height, int Depth> struct Block {
     TempStorage& storage;
 
     SIMT_CALL Block(TempStorage& storage) : storage(storage) {}
-    SIMT_CALL static TempStorage& own_storage() {
+    // Each kind of collective has its own, so that one may follow another with no barrier.
+    template <class Owner> SIMT_CALL static TempStorage& own_storage() {
         __shared__ TempStorage storage;
         return storage;
     }
@@ -50,7 +51,7 @@ class BlockReduce : detail::Block<Value, Width, Height, Depth> {
 
 public:
     typedef typename Block::TempStorage TempStorage;
-    SIMT_CALL BlockReduce() : Block(Block::own_storage()) {}
+    SIMT_CALL BlockReduce() : Block(Block::template own_storage<BlockReduce>()) {}
     SIMT_CALL BlockReduce(TempStorage& storage) : Block(storage) {}
 
     template <class Op> SIMT_CALL Value Reduce(Value value, Op op, int valid) {
@@ -130,7 +131,7 @@ class BlockScan : detail::Block<Value, Width, Height, Depth> {
 
 public:
     typedef typename Block::TempStorage TempStorage;
-    SIMT_CALL BlockScan() : Block(Block::own_storage()) {}
+    SIMT_CALL BlockScan() : Block(Block::template own_storage<BlockScan>()) {}
     SIMT_CALL BlockScan(TempStorage& storage) : Block(storage) {}
 
 #define SIMT_SCAN(name, is_inclusive) \

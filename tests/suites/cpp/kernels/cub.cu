@@ -79,8 +79,9 @@ template <int threads> __global__ void blocks(int* report, int one) {
     CHECK(t || is(out, 0, threads / 2 + 1));
     STEP(sum = Best(room.best).Reduce({t, t % 7 * 1.0f}, cub::ArgMax()).key);
     CHECK(t || sum == 6);
+    cub::BlockScan<int, threads>().InclusiveSum(1, total);
     STEP(sum = cub::BlockReduce<int, threads>().Sum(t));
-    CHECK(t || sum == threads * (threads - 1) / 2);
+    CHECK(total == t + 1 && (t || sum == threads * (threads - 1) / 2));
 
     STEP(Scan(room.scan).InclusiveScan(own, out, Join(), all));
     CHECK(is(out, 0, t + 1) && is(all, 0, threads));
