@@ -23,6 +23,9 @@ const RETRY_AFTER: Duration = Duration::from_millis(10);
 /// The same while a thread waits for such a job.
 const RETRY_IN_A_HURRY: Duration = Duration::from_micros(200);
 
+/// An attempt that takes this long is waiting for a device.
+const STUCK_AFTER: Duration = Duration::from_millis(500);
+
 /// Beyond this many queued jobs, the threads that create handles are slowed down.
 const MAX_BACKLOG: u64 = 256;
 
@@ -132,7 +135,8 @@ impl Worker {
     }
 
     /// Waits while `is_behind`, which finished jobs must end. It waits for no job in particular, so
-    /// one that is stuck holds up nobody whom the others can satisfy.
+    /// one that is not due holds up nobody whom the others can satisfy. It gives up if the thread is
+    /// stuck inside one, which may be waiting for work that waits for the caller.
     pub fn hurry_while(&self, is_behind: impl Fn() -> bool) {
         if !is_behind() {
             return;
@@ -140,8 +144,9 @@ impl Worker {
         let mut state = self.state.lock();
         state.hurrying += 1;
         self.job_added.notify_one();
-        while state.started && process::is_running() && is_behind() {
-            self.progressed.wait_for(&mut state, RETRY_AFTER);
+        let mut has_progressed = true;
+        while has_progressed && state.started && process::is_running() && is_behind() {
+            has_progressed = !self.progressed.wait_for(&mut state, STUCK_AFTER).timed_out();
         }
         state.hurrying -= 1;
     }
@@ -212,4 +217,13 @@ impl Worker {
             }
         }
     }
+}
+
+#[test]
+fn nobody_hurries_a_worker_that_waits_for_them() {
+    static WORKER: Worker = Worker::new("stuck");
+    let (release, released) = std::sync::mpsc::channel();
+    WORKER.defer(move || released.recv_timeout(Duration::from_secs(60)).unwrap());
+    WORKER.hurry_while(|| true);
+    assert_eq!(release.send(()), Ok(()), "the job gave up first");
 }
