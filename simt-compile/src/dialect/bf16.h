@@ -43,14 +43,6 @@ __device__ __forceinline__ unsigned short simt_narrow_bfloat16(float __f) {
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
 
-#define CUDART_INF_BF16 __ushort_as_bfloat16(0x7f80)
-#define CUDART_NAN_BF16 __ushort_as_bfloat16(0x7fff)
-#define CUDART_MIN_DENORM_BF16 __ushort_as_bfloat16(0x0001)
-#define CUDART_MAX_NORMAL_BF16 __ushort_as_bfloat16(0x7f7f)
-#define CUDART_NEG_ZERO_BF16 __ushort_as_bfloat16(0x8000)
-#define CUDART_ZERO_BF16 __ushort_as_bfloat16(0x0000)
-#define CUDART_ONE_BF16 __ushort_as_bfloat16(0x3f80)
-
 #include "simt_hip/bf16.h"
 
 #endif

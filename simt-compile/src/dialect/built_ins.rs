@@ -1,7 +1,9 @@
 //! Chooses the headers that come before a source without being included. CUDA has hundreds of
 //! functions built in, and a source pays only for the families that it names.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
 
 use simt_types::ComputeApi;
 
@@ -25,12 +27,17 @@ pub(crate) fn built_ins(
 ) -> Vec<(&'static OwnHeader, String)> {
     let given = source.define_lines() + &source.instantiations.join(" ");
     let (mut words, mut in_std, mut opens_std) = (HashSet::new(), HashSet::new(), false);
-    let mut before = [""; 3];
-    for token in inputs.texts().map(|(_, text)| text).chain([&*given]).flat_map(lex) {
-        words.extend((token.kind == TokenKind::Word).then_some(token.text));
-        in_std.extend((before == ["std", ":", ":"]).then_some(token.text));
-        before = [before[1], before[2], token.text];
-        opens_std |= before == ["namespace", "std", "{"];
+    let files = inputs.files.iter().map(|file| (&*file.text.plain, file.path.as_deref()));
+    for (text, path) in files.chain([(&*given, None)]) {
+        // The toolkit's headers open `std` for nvcc, or within `cuda`, and name far more than they use.
+        let is_users = LazyCell::new(|| !path.is_some_and(is_in_toolkit));
+        let mut before = [""; 3];
+        for token in lex(text) {
+            words.extend((token.kind == TokenKind::Word).then_some(token.text));
+            in_std.extend((before == ["std", ":", ":"] && *is_users).then_some(token.text));
+            before = [before[1], before[2], token.text];
+            opens_std |= before == ["namespace", "std", "{"] && *is_users;
+        }
     }
     // A source for bare NVRTC may write its own standard library.
     let in_std = in_std.iter().filter(|_| !opens_std).map(|word| format!("std::{word}"));
@@ -54,4 +61,8 @@ pub(crate) fn built_ins(
         headers.insert(0, (OwnHeader::at("built_in/mixed_math.h"), mixed));
     }
     headers
+}
+
+fn is_in_toolkit(file: &Path) -> bool {
+    file.ancestors().skip(1).any(|folder| folder.join("cuda_fp16.hpp").is_file())
 }

@@ -207,3 +207,13 @@ fn the_libraries_compile_for_nvidia_without_its_headers() {
         run(&mut compile, LIMIT).success();
     }
 }
+
+#[test]
+fn the_toolkits_headers_take_nothing_from_the_dialect() {
+    let dir = tempfile::tempdir().unwrap();
+    let text = format!("#include <cuda/atomic>\n#include {:?}", kernel_file("cuda.cu"));
+    fs::write(dir.path().join("k.cu"), text).unwrap();
+    if let Some(mut compile) = simt(dir.path(), &["compile", "k.cu", "--target", "compute_80"]) {
+        run(&mut compile, LIMIT).success();
+    }
+}
