@@ -56,6 +56,7 @@ mod atomic;
 mod barrier;
 mod block;
 mod group;
+mod loops;
 pub mod math;
 mod meeting;
 pub mod mma;
@@ -69,7 +70,6 @@ mod shared;
 mod status;
 mod thread;
 mod tiles;
-mod unroll;
 pub mod warp;
 mod writer;
 
@@ -83,6 +83,7 @@ pub use platform::TestThread;
 pub use atomic::{Atomic, AtomicValue};
 pub use block::ThreadBlock;
 pub use group::{ByBlock, ByGrid, ByWarp, Owner};
+pub use loops::unroll;
 pub use out::{Out, Out2d, OutChunks};
 pub use phased::{Phased, PhasedArrays};
 pub use rows::{OutRows, OutValue, Row};
@@ -95,7 +96,6 @@ pub use simt_macros::{KernelParam, kernel};
 pub use std::{dbg, eprint, eprintln, print, println};
 pub use thread::*;
 pub use tiles::{InMatrix, OutTiles, Tile};
-pub use unroll::unroll;
 pub use writer::Writer;
 
 /// All that most kernels need: `use simt_kernel::prelude::*;`.
