@@ -70,7 +70,7 @@ impl Views {
         rows: usize,
     ) -> InMatrix<'_, T> {
         // SAFETY: the type's contract.
-        unsafe { InMatrix::from_raw_parts(start, width, rows) }
+        unsafe { InMatrix::from_parameter(start, width, rows) }
     }
 
     /// For `OutRows<T, O>`.

@@ -16,6 +16,8 @@ pub struct InMatrix<'a, T> {
     height: usize,
     /// Whether it is a `Phased` array, which on a card is in shared memory and aligned to 16 bytes.
     is_phased: bool,
+    /// Whether it stays as it is until the kernel ends, and not only for `'a`.
+    is_parameter: bool,
     borrow: PhantomData<&'a [T]>,
 }
 
@@ -38,7 +40,16 @@ impl<'a, T> InMatrix<'a, T> {
     /// The rows must be readable, and unchanged for `'a`.
     #[inline]
     pub(crate) unsafe fn from_raw_parts(start: *const T, width: usize, height: usize) -> Self {
-        Self { start, width, height, is_phased: false, borrow: PhantomData }
+        Self { start, width, height, is_phased: false, is_parameter: false, borrow: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// The rows must be readable, and unchanged until the kernel ends.
+    #[inline]
+    pub(crate) unsafe fn from_parameter(start: *const T, width: usize, height: usize) -> Self {
+        // SAFETY: the caller promises more than this needs.
+        Self { is_parameter: true, ..unsafe { Self::from_raw_parts(start, width, height) } }
     }
 
     /// Returns the number of elements in a row.
@@ -85,6 +96,11 @@ impl<'a, T> InMatrix<'a, T> {
     #[inline]
     pub(crate) fn is_phased(&self) -> bool {
         self.is_phased
+    }
+
+    #[inline]
+    pub(crate) fn is_parameter(&self) -> bool {
+        self.is_parameter
     }
 
     /// Returns where an element is, or would be.

@@ -84,6 +84,10 @@ impl<'phase, T: Pod, const COLUMNS: usize> Writer<'phase, [T; COLUMNS]> {
                 copy.by_elements(matrix.extent_from(top, left, copy.shape));
             }
         }
+        // A copy may read until the phase ends, and any other matrix may be written before that.
+        if !matrix.is_parameter() {
+            platform::finish_copies();
+        }
     }
 }
 

@@ -137,7 +137,6 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
     #[inline]
     #[track_caller]
     fn load<const COLUMNS: bool>(matrix: InMatrix<'_, T>, top: usize, left: usize) -> Self {
-        require_whole_warp(top, left);
         let orient = |line: usize, k: usize| if COLUMNS { (k, line) } else { (line, k) };
         let (rows, columns) = orient(SIDE * N, SIDE);
         let corner = matrix.address(top, left).cast::<u16>();
@@ -149,13 +148,17 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
         let is_inside = matrix.holds(top, left, (rows, columns));
         let is_aligned = matrix.is_phased() && (left | matrix.width()).is_multiple_of(8);
         if is_inside && is_aligned && native::can_load() {
+            // Lanes with other arguments may take another branch, so the check is inside this one.
+            require_whole_warp(top, left);
             unroll::<N>(|part| {
                 // SAFETY: the whole warp is here, and these rows are aligned and inside the array.
                 parts[part] = unsafe {
                     native::load::<S, COLUMNS>(at(orient(SIDE * part, 0)), matrix.width())
                 };
             });
-        } else if is_inside {
+            return Self { parts, kind: PhantomData };
+        }
+        if is_inside {
             // SAFETY: each element is inside the matrix.
             gather::<S, N>(&mut parts, |line, k| unsafe { at(orient(line, k)).read() });
         } else {
@@ -168,6 +171,7 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
                 _ => 0,
             });
         }
+        require_whole_warp(top, left);
         Self { parts, kind: PhantomData }
     }
 }

@@ -295,3 +295,28 @@ pub fn mistakes(
         _ => {}
     }
 }
+
+/// For one thread: copies its four elements to `copy` through a tile, and clears them meanwhile.
+#[kernel]
+pub fn clear_while_copying(
+    mut block: ThreadBlock,
+    mut data: OutChunks<u32>,
+    copy: Scatter<u32>,
+    mut tile: Phased<[[u32; 4]; 1]>,
+) {
+    let chunk = data.get_mut().unwrap();
+    block.write(&mut tile, |to| {
+        to.load(InMatrix::new(chunk, 4), 0, 0..4);
+        chunk.fill(0);
+    });
+    (0..4).for_each(|index| copy.set(index, tile[0][index]));
+}
+
+/// Half of a warp names a place that suits `ldmatrix`, and half does not.
+#[kernel]
+pub fn two_places(mut block: ThreadBlock, out: Scatter<u32>, mut tile: Phased<[[f16; 32]; 16]>) {
+    block.write(&mut tile, |to| to.fill(|_| [f16::ONE; 32]));
+    let left = (warp::lane() / 16) as usize;
+    _ = Fragment::<_, Left, 1>::from_rows(&tile, 0, left); // Two places.
+    out.set(0, 1);
+}

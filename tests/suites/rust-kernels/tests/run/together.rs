@@ -317,3 +317,25 @@ fn other_mistakes_panic_at_the_users_line() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_copy_from_an_output_is_over_when_its_call_returns() -> Result<()> {
+    let (_device, kernel) = (device(), clear_while_copying::load()?);
+    let (mut data, mut copy) = (GpuBuffer::from_slice(&[1, 2, 3, 4])?, GpuBuffer::zeroed(4)?);
+    kernel.launch(LaunchParams::new(1, 1), ((&mut data, 4), &mut copy))?;
+    assert_eq!((data.to_vec()?, copy.to_vec()?), (vec![0; 4], vec![1, 2, 3, 4]));
+    Ok(())
+}
+
+#[test]
+fn part_of_a_warp_never_loads_a_fragment_with_one_instruction() -> Result<()> {
+    let (_device, kernel) = (device(), two_places::load()?);
+    let mut out = GpuBuffer::zeroed(1)?;
+    kernel.launch(LaunchParams::new(1, 64), (&mut out,))?;
+    // AMD has no such instruction, and each lane reads its own elements.
+    match out.gpu().api() {
+        ComputeApi::Hip => assert_eq!(out.to_vec()?, [1]),
+        _ => assert_panics_at(&out, "Two places"),
+    }
+    Ok(())
+}
