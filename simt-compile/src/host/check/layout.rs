@@ -117,11 +117,7 @@ fn plain_name(symbol: &str) -> &str {
         let is_number = tail.starts_with('_') && tail[1..].parse::<u32>().is_ok();
         (!name.is_empty() && (matches!(tail, "" | "E") || is_number)).then_some(name)
     };
-    (0..symbol.len())
-        .rev()
-        .find_map(ending_at)
-        .filter(|_| symbol.starts_with("_Z"))
-        .unwrap_or(symbol)
+    (0..symbol.len()).find_map(ending_at).filter(|_| symbol.starts_with("_Z")).unwrap_or(symbol)
 }
 
 #[cfg(test)]

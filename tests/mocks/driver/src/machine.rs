@@ -21,6 +21,8 @@ const FIRST_HANDLE: usize = 0x1000;
 pub struct Device {
     pub shares: usize,
     pub used_bytes: usize,
+    /// Each thread's stack, once it has been set.
+    pub stack_bytes: Option<usize>,
     pub peers: Vec<usize>,
     pub fault: Fault,
     null_stream: Stream,

@@ -105,6 +105,16 @@ exports! {
     Cuda cuDriverGetVersion: (out: *mut i32) => |m| {
         put(out, 1000 * m.settings.version.0 + 10 * m.settings.version.1)
     };
+    Cuda cuCtxGetLimit: (out: *mut usize, limit: i32) => |m| {
+        assert_eq!(limit, 0, "only the stack's limit is mocked");
+        put(out, m.devices[m.working()?].stack_bytes.unwrap_or(1024))
+    };
+    Cuda cuCtxSetLimit: (limit: i32, bytes: usize) => |m| {
+        assert_eq!(limit, 0, "only the stack's limit is mocked");
+        let device = m.working()?;
+        m.devices[device].stack_bytes = Some(bytes);
+        Ok(())
+    };
     Cuda cuDeviceGet: (out: *mut i32, index: i32) => |m| put(out, m.index(index)? as i32);
     Cuda cuDeviceGetAttribute: (out: *mut u32, which: i32, device: i32) => |m| {
         put(out, attribute(m, which, device)?)
