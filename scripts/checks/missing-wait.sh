@@ -27,13 +27,13 @@ replace simt-core/src/order/held.rs 'timeline.raw_stream().wait_for(' 'Ok::<_, S
 replace simt-core/src/pool/disposal.rs 'Some(destroy) if is_idle' 'Some(destroy) if is_idle \&\& false'
 
 must_report() {
-  local suite=$1 race=$2 output
-  if output=$(SIMT_DEVICE=cpu cargo test --quiet --package simt-test-conformance --test "$suite" 2>&1); then
+  local suite=$1 filter=$2 race=$3 output
+  if output=$(SIMT_DEVICE=cpu cargo test --quiet --package simt-test-conformance --test "$suite" "$filter" 2>&1); then
     echo "$suite passed without the wait" && return 1
   fi
   grep -m1 "$race" <<<"$output" || { echo "$output" && return 1; }
 }
 
 # Whether one program races is up to the scheduler, so they go on until one does.
-SIMT_RANDOM_SECONDS=900 must_report random 'and the model has'
-must_report model 'races with'
+SIMT_RANDOM_SECONDS=900 must_report random random_programs 'and the model has'
+must_report model '' 'races with'

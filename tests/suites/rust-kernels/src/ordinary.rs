@@ -101,7 +101,7 @@ pub fn times_vector(matrix: &[f32], x: &[f32], mut y: Out<f32>) {
     }
 }
 
-/// Counts the launches of itself and of [`count_too`].
+/// Counts the launches of itself and of [`count_too()`].
 #[kernel]
 pub fn count(mut out: Out<u32>) {
     static LAUNCHES: core::sync::atomic::AtomicU32 = core::sync::atomic::AtomicU32::new(0);

@@ -29,8 +29,18 @@ fn rust_suite() -> Command {
     suite("simt-test-rust-kernels", "run", &[])
 }
 
-/// This machine's share of a suite.
-fn share_of(mut suite: Command, machine: Machine) -> Command {
+/// This machine's share of a suite, in which each test runs on one target.
+fn share_of(suite: Command, machine: Machine) -> Command {
+    share_among(&TARGETS, suite, machine)
+}
+
+/// The same, where each test runs once with waves of 32 and once with waves of 64.
+fn share_by_wave(suite: Command, machine: Machine) -> Command {
+    let pair = TARGETS.chunks(2).find(|pair| pair.contains(&machine.gpus)).unwrap();
+    share_among(pair, suite, machine)
+}
+
+fn share_among(targets: &[&str], mut suite: Command, machine: Machine) -> Command {
     if env::var_os("SIMT_TEST_ALL_AMD").is_some() {
         return suite;
     }
@@ -40,7 +50,7 @@ fn share_of(mut suite: Command, machine: Machine) -> Command {
     let is_own = |(_, target): &(&str, &&str)| **target == machine.gpus;
     share
         .arg("--exact")
-        .args(tests.zip(TARGETS.iter().cycle()).filter(is_own).map(|(test, _)| test));
+        .args(tests.zip(targets.iter().cycle()).filter(is_own).map(|(test, _)| test));
     share
 }
 
@@ -69,7 +79,7 @@ fn whole_conformance(machine: Machine) {
 }
 
 fn dialect(machine: Machine) {
-    machine.passes(dialect_suite("device::"), "warps");
+    machine.passes(share_by_wave(dialect_suite("device::"), machine), "");
 }
 
 fn rust_kernels(machine: Machine) {
@@ -78,6 +88,7 @@ fn rust_kernels(machine: Machine) {
         // It cannot record a launch.
         suite.args(["--skip", "graph"]);
     } else {
+        suite = share_by_wave(suite, machine);
         // Many virtual machines have none, and Rust kernels must not need them.
         suite.env("SIMT_MOCK_PCIE_ATOMICS", "0");
     }
