@@ -273,10 +273,15 @@ mod tests {
                 (libc::SA_NODEFER, if is_fault { "open open " } else { "blocked blocked " }, None),
                 (libc::SA_RESETHAND, "blocked ", is_fault.then_some(signal)),
             ] {
-                let mut child = Command::new(std::env::current_exe().unwrap());
+                // Under an emulator, the child needs it too.
+                let mut child = Command::new("env");
+                child.args(std::env::var_os("SIMT_TEST_RUNNER"));
+                child.arg(std::env::current_exe().unwrap());
                 child.arg("an_earlier_handler_keeps_its_flags").current_dir(&dir);
                 let child = child.env(CASE, format!("{signal} {flags}")).output().unwrap();
-                let seen = (str::from_utf8(&child.stderr).unwrap(), child.status.signal());
+                // qemu adds a line of its own about a fatal signal.
+                let words = str::from_utf8(&child.stderr).unwrap().split("qemu: ").next().unwrap();
+                let seen = (words, child.status.signal());
                 assert_eq!(seen, (said, death), "signal {signal} with flags {flags:#x}");
             }
         }
