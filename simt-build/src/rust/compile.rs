@@ -1,7 +1,7 @@
 //! Takes one set of kernels through the compiler, for each of its targets.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::{env, fs};
 
 use simt_compile::{cache_root, parallel};
 use simt_image::Target;
@@ -14,7 +14,7 @@ use super::manifest::Manifest;
 use super::nvidia::Nvidia;
 use super::system::{lock, relative, short_hash};
 use super::toolchain::{Toolchain, Vendor};
-use super::{RustKernels, features, half, module_name, stack, statics};
+use super::{RustKernels, features, half, module_name, stack, statics, wrapper};
 use crate::cargo::{self, Cargo, write_if_changed};
 use crate::error::{Error, Result};
 use crate::images::Images;
@@ -38,7 +38,8 @@ pub(super) fn images(
 
     let work = work_folder(cargo);
     let origin = &cargo.manifest_dir;
-    let crate_name = format!("kernels_{}", short_hash((origin, name)));
+    // The name reaches the images, so it says nothing of where the package is.
+    let crate_name = format!("kernels_{}", short_hash((env::var("CARGO_PKG_NAME").ok(), name)));
     let folder = work.join(&crate_name);
     let user_manifest = Manifest::read(origin)?;
     let root =
@@ -67,6 +68,7 @@ pub(super) fn images(
         target_dir: &target_dir,
         features: &features,
         half: half.as_deref(),
+        wrapper: &wrapper::build(&toolchain, &work)?,
     };
     let mut images = Images::default();
     for sysroot in sysroots {

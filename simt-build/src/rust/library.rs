@@ -35,6 +35,8 @@ pub(super) struct Package<'a> {
     pub features: &'a [String],
     /// The copy of `half` that takes its place.
     pub half: Option<&'a Path>,
+    /// The program that cargo starts rustc through.
+    pub wrapper: &'a Path,
 }
 
 /// A package, compiled for one vendor.
@@ -68,6 +70,7 @@ impl Package<'_> {
         remap.extend([self.origin.as_os_str(), "=".as_ref()]);
         cargo
             .env("RUSTC_BOOTSTRAP", "1")
+            .env("RUSTC_WRAPPER", self.wrapper)
             .env("CARGO_ENCODED_RUSTFLAGS", flags)
             .env("CARGO_BUILD_BUILD_DIR", self.target_dir)
             .args(["rustc", "--lib", "--quiet", "--color=never", "--profile", PROFILE])

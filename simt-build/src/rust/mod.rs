@@ -27,6 +27,7 @@ mod stack;
 mod statics;
 mod system;
 mod toolchain;
+mod wrapper;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};

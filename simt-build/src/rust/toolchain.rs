@@ -118,6 +118,16 @@ impl Toolchain {
         Ok(Self { rustc, version, root, library: cargo::variable(RUST_SRC).map(PathBuf::from) })
     }
 
+    /// rustc for a program that runs during the build.
+    pub fn host_rustc(&self) -> Command {
+        let mut rustc = Command::new(&self.rustc);
+        let is_native = env::var_os("TARGET") == env::var_os("HOST");
+        if let Some(linker) = env::var_os("RUSTC_LINKER").filter(|_| is_native) {
+            rustc.arg(OsString::from_iter(["-Clinker=".into(), linker]));
+        }
+        rustc
+    }
+
     /// rustc for this vendor, with the unstable features that GPU targets still need.
     pub fn rustc(&self, vendor: Vendor) -> Command {
         let mut rustc = Command::new(&self.rustc);

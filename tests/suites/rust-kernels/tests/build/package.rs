@@ -144,6 +144,31 @@ fn committed_images_need_no_rust_src_until_they_are_stale() {
 }
 
 #[test]
+fn committed_images_are_the_same_in_another_folder() {
+    let Some(mut package) = Package::from_manual() else { return };
+    package.configure(r#""sm_80""#, r#".dependency("step").committed("images")"#);
+    package.edit("Cargo.toml", "[dependencies]", "[dependencies]\nstep = { path = 'step' }");
+    package.write("step/Cargo.toml", "[package]\nname = 'step'\nedition = '2024'");
+    package
+        .write("step/src/lib.rs", "#![no_std] #[derive(Clone, Copy)] pub struct Step<T>(pub T);");
+    // A value that is no plain number is known to other lanes by its `TypeId`.
+    let shuffle = "+ warp::shuffle(step::Step(Own(*element)), 0).0.0";
+    package.edit("src/kernels.rs", "+ 4", shuffle);
+    package.edit(
+        "src/kernels.rs",
+        "#[kernel]",
+        "#[derive(Clone, Copy)] struct Own(u32);\n#[kernel]",
+    );
+    package.cargo("check", &[("SIMT_REBUILD_KERNELS", "1")]).success();
+
+    let moved = package.folder.with_file_name("moved");
+    _ = fs::remove_dir_all(&moved);
+    fs::rename(&package.folder, &moved).unwrap();
+    package.folder = moved;
+    package.cargo("check", &[("SIMT_REBUILD_KERNELS", "check")]).success();
+}
+
+#[test]
 fn committed_images_are_stale_once_a_dependency_or_its_features_change() {
     let Some(package) = Package::from_manual() else { return };
     package.configure(r#""sm_80""#, r#".dependency("step").committed("images")"#);
