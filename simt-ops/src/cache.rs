@@ -8,7 +8,9 @@ use std::thread;
 use simt::{Gpu, GpuModule, Kernel, Params, Result, Untyped};
 
 use crate::Operation;
-use crate::gpu::{Flat, Variant, kernel_name, source_of};
+use crate::catalog::{KernelId, source_of};
+use crate::gpu::{Flat, Variant};
+use crate::operation::Kind;
 
 /// A kernel that a launcher holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,67 +25,71 @@ pub struct CachedKernel {
     pub is_precompiled: bool,
 }
 
+/// A kernel's place, which is filled when it is first needed.
 #[derive(Debug)]
-struct Entry {
-    operation: Operation,
-    /// Which of the operation's kernels the launcher's module has.
-    is_precompiled: [bool; Variant::COUNT],
+struct Slot {
+    id: KernelId,
+    /// Whether the launcher's module has it.
+    is_precompiled: bool,
+    /// A formula's flat kernel is typed, which is the quickest to launch.
     flat: OnceLock<Kernel<(Flat,)>>,
-    /// The general kernels, indexed by variant. The slot of the flat variant stays empty.
-    general: [OnceLock<Kernel<Untyped>>; Variant::COUNT],
-    /// Held while a kernel compiles, so that threads that want the same one wait for it.
-    compiling: [Mutex<()>; Variant::COUNT],
+    general: OnceLock<Kernel<Untyped>>,
+    /// Held while the kernel compiles, so that threads that want the same one wait for it.
+    compiling: Mutex<()>,
 }
 
-type Segment = Box<[OnceLock<Box<Entry>>]>;
+type Segment = Box<[OnceLock<Box<[Slot]>>]>;
 
 #[derive(Debug)]
 pub(crate) struct Cache {
     pub gpu: Gpu,
-    precompiled: Option<GpuModule>,
-    /// The entries, indexed by operation id. Each segment is twice as long as the last, and never
-    /// moves.
-    segments: [OnceLock<Segment>; usize::BITS as usize],
+    pub precompiled: Option<GpuModule>,
+    /// Each operation's slots, by its id, for formulas and for algorithms. Each segment is twice as
+    /// long as the last, and never moves.
+    segments: [[OnceLock<Segment>; usize::BITS as usize]; 2],
 }
 
 impl Cache {
     pub fn new(gpu: Gpu, precompiled: Option<GpuModule>) -> Self {
-        Self { gpu, precompiled, segments: [const { OnceLock::new() }; _] }
+        Self { gpu, precompiled, segments: [const { [const { OnceLock::new() }; _] }; _] }
     }
 
     #[inline]
     pub fn kernels(&self, operation: Operation) -> Kernels<'_> {
-        let place = operation.id() + 1;
+        let (segments, place) = match operation.0 {
+            Kind::Formula(formula) => (&self.segments[0], formula.id() + 1),
+            Kind::Algorithm(algorithm) => (&self.segments[1], algorithm.id + 1),
+        };
         let len = 1 << place.ilog2();
-        let segment = self.segments[place.ilog2() as usize]
+        let segment = segments[place.ilog2() as usize]
             .get_or_init(|| (0..len).map(|_| OnceLock::new()).collect());
-        Kernels { cache: self, entry: segment[place - len].get_or_init(|| self.entry(operation)) }
+        Kernels { cache: self, slots: segment[place - len].get_or_init(|| self.slots(operation)) }
     }
 
-    /// With no module this makes no entry, so an operation that is interpreted takes no room here.
-    pub fn is_precompiled(&self, operation: Operation, variant: impl FnOnce() -> Variant) -> bool {
-        self.precompiled.is_some() && self.kernels(operation).is_precompiled(variant())
+    /// With no module this makes no slots, so an operation that is interpreted takes no room here.
+    pub fn is_precompiled(&self, operation: Operation, index: impl FnOnce() -> usize) -> bool {
+        self.precompiled.is_some() && self.kernels(operation).slot(index()).is_precompiled
     }
 
     #[cold]
-    fn entry(&self, operation: Operation) -> Box<Entry> {
-        let mut is_precompiled = [false; Variant::COUNT];
-        if let Some(module) = &self.precompiled {
-            for variant in Variant::all(operation) {
-                let name = kernel_name(operation, variant);
-                is_precompiled[variant.index()] = module.kernels().iter().any(|k| k.name == name);
-            }
-        }
-        let (flat, general, compiling) = Default::default();
-        Box::new(Entry { operation, is_precompiled, flat, general, compiling })
+    fn slots(&self, operation: Operation) -> Box<[Slot]> {
+        let slot = |id: KernelId| {
+            let is_precompiled = self.precompiled.as_ref().is_some_and(|module| {
+                let name = id.name();
+                module.kernels().iter().any(|kernel| kernel.name == name)
+            });
+            let (flat, general, compiling) = Default::default();
+            Slot { id, is_precompiled, flat, general, compiling }
+        };
+        KernelId::all(operation).into_iter().map(slot).collect()
     }
 
     /// Loads these kernels, compiling on all cores.
-    pub fn warm(&self, jobs: &[(Operation, Variant)]) -> Result<()> {
+    pub fn warm(&self, jobs: &[KernelId]) -> Result<()> {
         let next = AtomicUsize::new(0);
         let work = || {
             let mut taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
-            taken.try_for_each(|&(operation, variant)| self.kernels(operation).warm(variant))
+            taken.try_for_each(|id| self.kernels(id.operation()).warm(id.index()))
         };
         let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
         thread::scope(|scope| {
@@ -97,18 +103,14 @@ impl Cache {
     }
 
     pub fn list(&self) -> Vec<CachedKernel> {
-        let entries =
-            self.segments.iter().filter_map(OnceLock::get).flatten().filter_map(OnceLock::get);
-        let mut list = Vec::new();
-        for entry in entries {
-            let mut names = entry.general.each_ref().map(|kernel| kernel.get().map(Kernel::name));
-            names[Variant::Flat.index()] = entry.flat.get().map(Kernel::name);
-            for (name, is_precompiled) in names.into_iter().zip(entry.is_precompiled) {
-                let (operation, name) = (entry.operation, name.map(str::to_owned));
-                list.extend(name.map(|name| CachedKernel { operation, name, is_precompiled }));
-            }
-        }
-        list
+        let segments = self.segments.iter().flatten().filter_map(OnceLock::get);
+        let describe = |slot: &Slot| {
+            let name =
+                slot.flat.get().map(Kernel::name).or(slot.general.get().map(Kernel::name))?;
+            let (operation, is_precompiled) = (slot.id.operation(), slot.is_precompiled);
+            Some(CachedKernel { operation, name: name.to_owned(), is_precompiled })
+        };
+        segments.flatten().filter_map(OnceLock::get).flatten().filter_map(describe).collect()
     }
 }
 
@@ -116,56 +118,46 @@ impl Cache {
 #[derive(Clone, Copy)]
 pub(crate) struct Kernels<'a> {
     cache: &'a Cache,
-    entry: &'a Entry,
+    slots: &'a [Slot],
 }
 
 impl<'a> Kernels<'a> {
+    /// A reduction has no flat kernel, so its indices start at 1.
     #[inline]
-    pub fn operation(self) -> Operation {
-        self.entry.operation
-    }
-
-    fn is_precompiled(self, variant: Variant) -> bool {
-        self.entry.is_precompiled[variant.index()]
+    fn slot(self, index: usize) -> &'a Slot {
+        &self.slots[index - self.slots[0].id.index()]
     }
 
     #[inline]
     pub fn flat(self) -> Result<&'a Kernel<(Flat,)>> {
-        let place = &self.entry.flat;
-        place.get().map_or_else(|| self.load(Variant::Flat, place), Ok)
+        let slot = &self.slots[0];
+        slot.flat.get().map_or_else(|| self.load(slot, &slot.flat), Ok)
     }
 
     #[inline]
-    pub fn general(self, variant: Variant) -> Result<&'a Kernel<Untyped>> {
-        let place = &self.entry.general[variant.index()];
-        place.get().map_or_else(|| self.load(variant, place), Ok)
+    pub fn general(self, index: usize) -> Result<&'a Kernel<Untyped>> {
+        let slot = self.slot(index);
+        slot.general.get().map_or_else(|| self.load(slot, &slot.general), Ok)
     }
 
-    fn warm(self, variant: Variant) -> Result<()> {
-        if variant == Variant::Flat {
-            self.flat().map(drop)
-        } else {
-            self.general(variant).map(drop)
+    fn warm(self, index: usize) -> Result<()> {
+        match self.slot(index).id {
+            KernelId::Formula(_, Variant::Flat) => self.flat().map(drop),
+            _ => self.general(index).map(drop),
         }
     }
 
     #[cold]
-    fn load<P: Params>(
-        self,
-        variant: Variant,
-        place: &'a OnceLock<Kernel<P>>,
-    ) -> Result<&'a Kernel<P>> {
-        let Self { cache, entry } = self;
-        let _alone =
-            entry.compiling[variant.index()].lock().unwrap_or_else(PoisonError::into_inner);
+    fn load<P: Params>(self, slot: &Slot, place: &'a OnceLock<Kernel<P>>) -> Result<&'a Kernel<P>> {
+        let _alone = slot.compiling.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(kernel) = place.get() {
             return Ok(kernel);
         }
-        let module = match cache.precompiled.as_ref().filter(|_| self.is_precompiled(variant)) {
+        let module = match self.cache.precompiled.as_ref().filter(|_| slot.is_precompiled) {
             Some(module) => module.clone(),
-            None => cache.gpu.compile(&source_of([(entry.operation, variant)]))?,
+            None => self.cache.gpu.compile(&source_of(&[slot.id]))?,
         };
-        let kernel = Kernel::new(&module, &kernel_name(entry.operation, variant))?;
+        let kernel = Kernel::new(&module, &slot.id.name())?;
         // SAFETY: each launch declares the views that it touches, and each kernel begins by waiting
         // for its dependencies.
         Ok(place.get_or_init(|| unsafe { kernel.assume_tracked().with_dependent_launch() }))

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use simt::{Bundle, ComputeApi, Error, Gpu, GpuModule, GpuStream, Result};
+use simt::{BufferUse, Bundle, ComputeApi, Error, Gpu, GpuModule, GpuStream, Result};
 
 use crate::cache::{Cache, CachedKernel};
 use crate::cpu::Interpreter;
 use crate::layout::Dims;
 use crate::operand::{Source, View};
+use crate::operation::Kind;
 use crate::plan::Nest;
 use crate::scratch::Scratch;
 use crate::{
@@ -44,13 +45,13 @@ use crate::{
 ///
 /// It gives [`Error::Compile`] if it needs a kernel and the machine has no compiler.
 #[derive(Clone)]
-pub struct OpLauncher(Arc<Inner>);
+pub struct OpLauncher(pub(crate) Arc<Inner>);
 
-struct Inner {
-    cache: Cache,
-    scratch: Scratch,
+pub(crate) struct Inner {
+    pub cache: Cache,
+    pub scratch: Scratch,
     /// The interpreter runs, on the CPU, whatever is not precompiled.
-    interpreter: Option<Interpreter>,
+    pub interpreter: Option<Interpreter>,
 }
 
 impl OpLauncher {
@@ -104,8 +105,9 @@ impl OpLauncher {
     pub fn warm(&self, operations: &[Operation], coverage: Coverage) -> Result<()> {
         let Inner { cache, interpreter, .. } = &*self.0;
         let mut kernels = coverage.kernels(operations);
-        kernels
-            .retain(|&(op, variant)| interpreter.is_none() || cache.is_precompiled(op, || variant));
+        kernels.retain(|id| {
+            interpreter.is_none() || cache.is_precompiled(id.operation(), || id.index())
+        });
         cache.warm(&kernels)
     }
 
@@ -115,7 +117,7 @@ impl OpLauncher {
         self.0.cache.list()
     }
 
-    /// Enqueues any operation, such as a [fused](crate::Fusion) one, with an input for each of its own.
+    /// Enqueues any elementwise operation or reduction, such as a [fused](crate::Fusion) one, with an input for each of its own.
     /// A [reduction](Operation::fused_reduce) folds the axes that the output lacks, or has with an
     /// extent of 1.
     #[inline]
@@ -304,29 +306,44 @@ impl OpLauncher {
         inputs: &[Input<'_>],
     ) -> Result<()> {
         let Inner { cache, scratch, interpreter } = &*self.0;
+        let Kind::Formula(formula) = operation.0 else {
+            return Err(refuse(operation, "it has a call of its own".into()));
+        };
         let mut nest = Nest::default();
-        nest.build(operation.program(), output, inputs).map_err(|why| refuse(operation, why))?;
+        nest.build(formula.program(), output, inputs).map_err(|why| refuse(operation, why))?;
         if nest.is_empty {
-            // There is nothing to do, but what belongs to another device is refused all the same.
-            if stream.gpu() != cache.gpu {
-                let reason = format!("the stream is on {}, not on {}", stream.gpu(), cache.gpu);
-                return Err(refuse(operation, reason));
-            }
-            return nest.with_uses(|uses| stream.with_uses(uses, || ()));
+            return nest.with_uses(|uses| self.enqueue_nothing(stream, operation, uses));
         }
-        let variant = || gpu::variant_for(operation, &nest);
+        let variant = || gpu::variant_for(formula, &nest).index();
         // SAFETY: the nest was built for this operation, just above.
         unsafe {
             match interpreter.as_ref().filter(|_| !cache.is_precompiled(operation, variant)) {
-                Some(interpreter) => interpreter.launch(operation, stream, &nest, scratch),
-                None => gpu::launch(cache.kernels(operation), stream, &nest, scratch),
+                Some(interpreter) => interpreter.launch(formula, stream, &nest, scratch),
+                None => gpu::launch(formula, cache.kernels(operation), stream, &nest, scratch),
             }
         }
+    }
+
+    /// With nothing to do, what belongs to another device is refused all the same.
+    pub(crate) fn enqueue_nothing(
+        &self,
+        stream: &GpuStream,
+        operation: Operation,
+        uses: &[BufferUse<'_>],
+    ) -> Result<()> {
+        let gpu = &self.0.cache.gpu;
+        if stream.gpu() != *gpu {
+            return Err(refuse(
+                operation,
+                format!("the stream is on {}, not on {gpu}", stream.gpu()),
+            ));
+        }
+        stream.with_uses(uses, || ())
     }
 }
 
 #[cold]
-fn refuse(operation: Operation, reason: String) -> Error {
+pub(crate) fn refuse(operation: Operation, reason: String) -> Error {
     Error::invalid_argument(format!("launch {operation}"), reason)
 }
 

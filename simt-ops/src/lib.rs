@@ -30,14 +30,18 @@
 //!
 //! A call goes from `launcher` through `plan`, which checks its operands and merges their
 //! dimensions, to `gpu`, which writes C++ and picks a kernel, or to `cpu`, which interprets. Both
-//! read the same `program`, which `fusion` records.
+//! read the same `program`, which `fusion` records. Every other operation is an `algorithm`, with
+//! a folder of its own for its checks, its C++ and its code for the CPU.
 
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("simt-ops needs a 64-bit host, since it plans a device's 64-bit offsets in `usize`");
 
+mod algorithm;
 mod cache;
+mod catalog;
 mod cpu;
 mod dtype;
+mod formula;
 mod fusion;
 mod gpu;
 mod launcher;
@@ -50,9 +54,9 @@ mod program;
 mod scratch;
 
 pub use cache::CachedKernel;
+pub use catalog::{Coverage, source};
 pub use dtype::{DType, Element};
 pub use fusion::{Expr, Fusion, Term};
-pub use gpu::{Coverage, source};
 pub use launcher::OpLauncher;
 pub use layout::Layout;
 pub use op::{BinaryOp, CompareOp, ReduceOp, UnaryOp};

@@ -1,7 +1,7 @@
 //! What an operation reads and writes: buffers with layouts, and scalars.
 
 use std::ops::Range;
-use std::slice;
+use std::{fmt, slice};
 
 use simt::{
     BufferUse, Error, GpuBuffer, GpuSlice, GpuSliceMut, ManagedBuffer, PinnedBuffer, Result,
@@ -33,6 +33,21 @@ impl<'a> View<'a> {
             return Err(Error::invalid_argument(format!("take bytes as {dtype}"), reason));
         }
         Ok(Self { used, dtype, buffer_len: bytes / dtype.size(), layout: Some(layout) })
+    }
+
+    /// Checks that the view has this type, and lies within its buffer.
+    #[inline]
+    pub fn check(&self, name: impl fmt::Display, dtype: DType) -> Result<(), String> {
+        if self.dtype != dtype {
+            return Err(format!("{name} is {} and must be {dtype}", self.dtype));
+        }
+        if let Some(layout) = self.layout.filter(|layout| layout.reach().end > self.buffer_len) {
+            let (needed, len) = (layout.reach().end, self.buffer_len);
+            return Err(format!(
+                "{name} has {layout}, which needs a buffer of {needed} elements, and its own has {len}"
+            ));
+        }
+        Ok(())
     }
 
     #[inline]

@@ -1,13 +1,13 @@
 //! Operations as values: what a launcher runs, warms and lists, and what a build script compiles.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
-use simt::{Error, Result};
+use simt::Result;
 
-use crate::program::Program;
+use crate::algorithm::Algorithm;
+use crate::formula::Formula;
 use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
 
 /// A computation on elements of given types, for any layout and any device.
@@ -32,28 +32,12 @@ use crate::{BinaryOp, CompareOp, DType, Expr, Fusion, ReduceOp, UnaryOp};
 /// # Ok::<(), simt::Error>(())
 /// ```
 #[derive(Clone, Copy)]
-pub struct Operation(&'static Interned);
+pub struct Operation(pub(crate) Kind);
 
-struct Interned {
-    /// Ids count from 0, so that a launcher finds its kernels with no hashing.
-    id: usize,
-    program: Program,
-    name: String,
-    run: usize,
-    input_run: usize,
-}
-
-/// Fused operations are never freed, so these keep them under 100 MB.
-const MAX_FUSED: usize = 1 << 16;
-const MAX_FUSED_STEPS: usize = 1 << 20;
-
-/// Every operation of the process.
-#[derive(Default)]
-struct Table {
-    operations: HashMap<&'static Program, Operation>,
-    /// The number of operations that are not built in, and of their steps.
-    fused: usize,
-    fused_steps: usize,
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Formula(Formula),
+    Algorithm(&'static Algorithm),
 }
 
 /// Finds a built-in operation in a table of its own, which has a place for each `$index` and type.
@@ -87,7 +71,7 @@ impl Operation {
     /// new, and would take the process over 65,536 distinct fused operations, or 1,048,576 steps in
     /// all of them.
     pub fn fused(value: Expr<'_>) -> Result<Self> {
-        Self::intern(value.program(None)?, value.is_built_in())
+        Formula::intern(value.program(None)?, value.is_built_in()).map(Self::from)
     }
 
     /// Makes a reduction of a fused expression, such as `sum(a * b)`. Its launch folds the axes
@@ -95,7 +79,7 @@ impl Operation {
     /// The launch is refused if an output that lacks axes would fit others too. An input that the
     /// expression does not use has no effect on the shape.
     pub fn fused_reduce(op: ReduceOp, value: Expr<'_>) -> Result<Self> {
-        Self::intern(value.program(Some(op))?, value.is_built_in())
+        Formula::intern(value.program(Some(op))?, value.is_built_in()).map(Self::from)
     }
 
     /// Returns what [`launch_unary`](crate::OpLauncher::launch_unary) runs.
@@ -167,65 +151,33 @@ impl Operation {
 
     /// Returns the types of the operation's inputs, in order.
     pub fn input_types(self) -> impl ExactSizeIterator<Item = DType> {
-        self.program().inputs.iter().map(|input| input.dtype)
+        let inputs = match self.0 {
+            Kind::Formula(formula) => &formula.program().inputs,
+            Kind::Algorithm(algorithm) => &algorithm.inputs,
+        };
+        inputs.iter().map(|input| input.dtype)
     }
 
     /// Returns the type of the operation's output.
     pub fn output_type(self) -> DType {
-        self.program().output()
-    }
-
-    fn intern(program: Program, is_built_in: bool) -> Result<Self> {
-        static TABLE: LazyLock<Mutex<Table>> = LazyLock::new(Mutex::default);
-        let mut table = TABLE.lock().unwrap_or_else(PoisonError::into_inner);
-        let Table { operations: all, fused, fused_steps } = &mut *table;
-        if let Some(known) = all.get(&program) {
-            return Ok(*known);
+        match self.0 {
+            Kind::Formula(formula) => formula.program().output(),
+            Kind::Algorithm(algorithm) => algorithm.output,
         }
-        if !is_built_in {
-            if *fused == MAX_FUSED || *fused_steps + program.steps.len() > MAX_FUSED_STEPS {
-                let reason = format!(
-                    "the process has made {fused} distinct ones of {fused_steps} steps in all, and the \
-                     limits are {MAX_FUSED} and {MAX_FUSED_STEPS}; pass a number that changes through \
-                     `Fusion::scalar`"
-                );
-                let action = format!("make the operation {}", program.describe());
-                return Err(Error::invalid_argument(action, reason));
-            }
-            (*fused, *fused_steps) = (*fused + 1, *fused_steps + program.steps.len());
+    }
+
+    /// Returns what tells it from every other operation.
+    fn id(self) -> (bool, usize) {
+        match self.0 {
+            Kind::Formula(formula) => (true, formula.id()),
+            Kind::Algorithm(algorithm) => (false, algorithm.id),
         }
-        let tensors = program.inputs.iter().filter(|input| !input.is_scalar);
-        let input_run = 16 / tensors.map(|input| input.dtype.size()).max().unwrap_or(1);
-        // A reduction writes too little for its output to count.
-        let run = input_run.min(16 / program.reduce.map_or(program.output().size(), |_| 1));
-        let interned =
-            Interned { id: all.len(), name: program.describe(), run, input_run, program };
-        let operation = Self(Box::leak(Box::new(interned)));
-        all.insert(operation.program(), operation);
-        Ok(operation)
     }
+}
 
-    #[inline]
-    pub(crate) fn id(self) -> usize {
-        self.0.id
-    }
-
-    #[inline]
-    pub(crate) fn program(self) -> &'static Program {
-        &self.0.program
-    }
-
-    /// Returns how many neighbouring elements a GPU thread takes at once: 16 bytes of the widest
-    /// type.
-    #[inline]
-    pub(crate) fn run(self) -> usize {
-        self.0.run
-    }
-
-    /// Returns how many elements of its widest tensor input are 16 bytes.
-    #[inline]
-    pub(crate) fn input_run(self) -> usize {
-        self.0.input_run
+impl From<Formula> for Operation {
+    fn from(formula: Formula) -> Self {
+        Self(Kind::Formula(formula))
     }
 }
 
@@ -246,12 +198,15 @@ impl Hash for Operation {
 /// Prints its first few steps and its type, as in `mul_add_gelu_tanh_f32`.
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.name)
+        match self.0 {
+            Kind::Formula(formula) => fmt::Display::fmt(&formula, f),
+            Kind::Algorithm(algorithm) => f.pad(&algorithm.name),
+        }
     }
 }
 
 impl fmt::Debug for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Operation").field(&self.0.name).finish()
+        f.debug_tuple("Operation").field(&self.to_string()).finish()
     }
 }

@@ -3,6 +3,7 @@
 //! Each block is one thread, which takes a rectangle of positions. Long reductions are shared out as
 //! on a GPU: each block leaves its totals in the scratch memory, and the last of a tile folds them.
 
+mod job;
 mod machine;
 mod number;
 
@@ -16,12 +17,13 @@ use simt::{
 };
 use smallvec::SmallVec;
 
+use crate::ReduceOp;
+use crate::formula::Formula;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
 use crate::program::{MAX_OPERANDS, Program};
 use crate::scratch::{COUNTERS, Scratch};
-use crate::{Operation, ReduceOp};
 use machine::{Access, BATCH, Batch, Machine, Register, with_number};
-use number::Number;
+pub(crate) use number::Number;
 
 /// About how many positions a block takes: enough to pay for starting it.
 const BLOCK_POSITIONS: usize = 1 << 14;
@@ -45,23 +47,31 @@ struct InterpreterArgs {
     scratch: *mut u32,
 }
 
-static KERNELS: [HostKernel; 1] = [host_kernel!("interpret", |thread, job: InterpreterArgs| {
-    let (index, width) = (thread.block_idx, thread.grid_dim.x);
-    // SAFETY: only `Interpreter::launch` launches this kernel.
-    unsafe { job.run(u64::from(index.y) * u64::from(width) + u64::from(index.x)) }
-})];
+static KERNELS: [HostKernel; 2] = [
+    job::KERNEL,
+    host_kernel!("interpret", |thread, job: InterpreterArgs| {
+        let (index, width) = (thread.block_idx, thread.grid_dim.x);
+        // SAFETY: only `Interpreter::launch` launches this kernel.
+        unsafe { job.run(u64::from(index.y) * u64::from(width) + u64::from(index.x)) }
+    }),
+];
 
 // SAFETY: it has no images to disagree with.
 static BUNDLE: Bundle = unsafe { Bundle::new(&[], &KERNELS) };
 
-pub(crate) struct Interpreter(Kernel<(InterpreterArgs,)>);
+pub(crate) struct Interpreter {
+    formulas: Kernel<(InterpreterArgs,)>,
+    jobs: Kernel<(job::Job,)>,
+}
 
 impl Interpreter {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        let kernel = Kernel::new(&gpu.load(&BUNDLE)?, "interpret")?;
-        // SAFETY: `launch` declares all the memory that the kernel touches, but for its program,
-        // which nothing writes.
-        Ok(Self(unsafe { kernel.assume_tracked() }))
+        let module = gpu.load(&BUNDLE)?;
+        let (formulas, jobs) =
+            (Kernel::new(&module, "interpret")?, Kernel::new(&module, "operation")?);
+        // SAFETY: each launch declares all the memory that it touches, but for a program, which
+        // nothing writes.
+        Ok(unsafe { Self { formulas: formulas.assume_tracked(), jobs: jobs.assume_tracked() } })
     }
 
     /// Enqueues a nest that is not empty.
@@ -72,7 +82,7 @@ impl Interpreter {
     #[inline(never)]
     pub unsafe fn launch(
         &self,
-        operation: Operation,
+        operation: Formula,
         stream: &GpuStream,
         nest: &Nest<'_>,
         scratch: &Scratch,
@@ -106,7 +116,9 @@ impl Interpreter {
         let grid = ((blocks[X] * blocks[Y]).div_ceil(rows) as u32, rows as u32);
         // SAFETY: the kernel touches only the nest's positions, which are within the buffers and
         // free of conflicts, and its share of the scratch memory. Programs are never freed.
-        unsafe { self.0.launch_with_uses(LaunchParams::new(grid, 1).on(stream), (job,), &uses) }
+        unsafe {
+            self.formulas.launch_with_uses(LaunchParams::new(grid, 1).on(stream), (job,), &uses)
+        }
     }
 }
 

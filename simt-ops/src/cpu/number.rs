@@ -9,7 +9,7 @@ use crate::dtype::sealed::Sealed;
 use crate::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
 
 /// A type that arithmetic is done in.
-pub(super) trait Number: Pod + PartialOrd + Sealed {
+pub(crate) trait Number: Pod + PartialOrd + Sealed {
     /// What its reductions accumulate in.
     type Total: Number + From<Self>;
 

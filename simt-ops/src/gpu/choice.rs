@@ -3,8 +3,8 @@
 use simt::{BufferUse, Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
 
 use super::variant::{BlockShape, Fit, Variant};
-use crate::Operation;
 use crate::cache::Kernels;
+use crate::formula::Formula;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
 use crate::program::MAX_OPERANDS;
 use crate::scratch::Scratch;
@@ -46,22 +46,22 @@ struct Grid {
 ///
 /// # Safety
 ///
-/// `nest` must have been built for the operation of `kernels`.
+/// `nest` must have been built for `operation`, whose `kernels` these are.
 #[inline]
 pub(crate) unsafe fn launch(
+    operation: Formula,
     kernels: Kernels<'_>,
     stream: &GpuStream,
     nest: &Nest<'_>,
     scratch: &Scratch,
 ) -> Result<()> {
-    let operation = kernels.operation();
     let Some(count) = flat_count(operation, nest) else {
         // SAFETY: the caller's promise.
-        return unsafe { launch_general(kernels, stream, nest, scratch) };
+        return unsafe { launch_general(operation, kernels, stream, nest, scratch) };
     };
     let call = Flat { count: count as u32, scalars: nest.scalars, bases: nest.bases };
     let block = Variant::Flat.block(operation);
-    let params = params(count.div_ceil(block.positions()), block, stream)?;
+    let params = params(count.div_ceil(block.positions()), block.threads, stream)?;
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts. `flat_count` found them contiguous and aligned.
     nest.with_uses(|uses| unsafe { kernels.flat()?.launch_with_uses(params, (call,), uses) })
@@ -72,12 +72,13 @@ pub(crate) unsafe fn launch(
 /// As for [`launch`].
 #[inline(never)]
 unsafe fn launch_general(
+    operation: Formula,
     kernels: Kernels<'_>,
     stream: &GpuStream,
     nest: &Nest<'_>,
     scratch: &Scratch,
 ) -> Result<()> {
-    let choice = Choice::new(kernels.operation(), nest);
+    let choice = Choice::new(operation, nest);
     let (mut grid, blocks) = choice.grid(scratch.multiprocessors);
     let mut partials;
     let mut args = KernelArgs::new();
@@ -92,8 +93,8 @@ unsafe fn launch_general(
     for operand in 0..nest.operands {
         args.value(Operand::new(nest, &choice.axes, operand));
     }
-    let kernel = kernels.general(choice.variant())?;
-    let params = params(blocks, choice.variant().block(choice.operation), stream)?;
+    let kernel = kernels.general(choice.variant().index())?;
+    let params = params(blocks, choice.variant().block(choice.operation).threads, stream)?;
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
     // On a card, unaligned bytes and halves are read in the aligned words that hold them, so up to
@@ -101,8 +102,13 @@ unsafe fn launch_general(
     nest.with_uses(|uses| unsafe { kernel.launch_with_uses(params, &args, uses) })
 }
 
+/// Returns a grid of at least this many blocks, which `block_index` counts.
 #[inline]
-fn params(blocks: usize, block: BlockShape, stream: &GpuStream) -> Result<LaunchParams<'_>> {
+pub(crate) fn params(
+    blocks: usize,
+    threads: usize,
+    stream: &GpuStream,
+) -> Result<LaunchParams<'_>> {
     if blocks > MAX_BLOCKS {
         let reason =
             format!("it needs {blocks} blocks, and the limit is {MAX_BLOCKS}; split the output");
@@ -110,18 +116,18 @@ fn params(blocks: usize, block: BlockShape, stream: &GpuStream) -> Result<Launch
     }
     let rows = blocks.div_ceil(MAX_GRID_WIDTH);
     let width = if rows == 1 { blocks } else { blocks.div_ceil(rows) };
-    Ok(LaunchParams::new((width, rows), block.threads).on(stream))
+    Ok(LaunchParams::new((width, rows), threads).on(stream))
 }
 
 /// Returns the kernel that [`launch`] would take.
-pub(crate) fn variant_for(operation: Operation, nest: &Nest<'_>) -> Variant {
+pub(crate) fn variant_for(operation: Formula, nest: &Nest<'_>) -> Variant {
     flat_count(operation, nest)
         .map_or_else(|| Choice::new(operation, nest).variant(), |_| Variant::Flat)
 }
 
 /// Returns the number of elements, if the flat kernel can do the call.
 #[inline]
-fn flat_count(operation: Operation, nest: &Nest<'_>) -> Option<usize> {
+fn flat_count(operation: Formula, nest: &Nest<'_>) -> Option<usize> {
     let (count, strides) = match &nest.dims[..] {
         [] => (1, None),
         [dim] => (dim.extent, Some(&dim.strides)),
@@ -135,14 +141,14 @@ fn flat_count(operation: Operation, nest: &Nest<'_>) -> Option<usize> {
 }
 
 struct Choice<'a> {
-    operation: Operation,
+    operation: Formula,
     nest: &'a Nest<'a>,
     axes: Axes,
     fit: Fit,
 }
 
 impl<'a> Choice<'a> {
-    fn new(operation: Operation, nest: &'a Nest<'a>) -> Self {
+    fn new(operation: Formula, nest: &'a Nest<'a>) -> Self {
         let axes = match operation.program().reduce {
             None => Axes::for_map(nest),
             Some(_) => Axes::for_reduction(nest, operation.run()),
@@ -277,13 +283,12 @@ mod tests {
     #[test]
     fn a_grid_covers_its_blocks_or_is_refused() -> Result<()> {
         let stream = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?.default_stream();
-        let block = BlockShape { threads: 256, unroll: 1, run: 4, tile_width: 0 };
         for blocks in [1, MAX_GRID_WIDTH, MAX_GRID_WIDTH + 1, MAX_BLOCKS] {
-            let (width, rows, _) = params(blocks, block, &stream)?.blocks;
+            let (width, rows, _) = params(blocks, 256, &stream)?.blocks;
             assert!(width.checked_mul(rows).is_some_and(|all| all as usize >= blocks));
             assert!(width as usize <= MAX_GRID_WIDTH);
         }
-        assert!(params((1 << 32) + 5, block, &stream).is_err());
+        assert!(params((1 << 32) + 5, 256, &stream).is_err());
         Ok(())
     }
 }

@@ -5,7 +5,6 @@ mod choice;
 mod source;
 mod variant;
 
-pub(crate) use choice::{Flat, launch, variant_for};
-pub use source::{Coverage, source};
-pub(crate) use source::{kernel_name, source_of};
+pub(crate) use choice::{Flat, launch, params, variant_for};
+pub(crate) use source::{COMMON_HEADERS, FORMULA_HEADERS, Header, kernel};
 pub(crate) use variant::Variant;

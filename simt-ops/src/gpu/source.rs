@@ -1,83 +1,26 @@
 //! Writes the C++ of an operation's kernels. The headers do the work; what is written here is an
 //! entry point for each variant, around the arithmetic on one element.
 
-use std::sync::LazyLock;
-
-use simt::Source;
-
 use super::arithmetic::apply;
 use super::variant::{BlockShape, Fit, Variant};
+use crate::formula::Formula;
 use crate::plan::Walk;
-use crate::{DType, Operation, ReduceOp};
+use crate::{DType, ReduceOp};
 
-const HEADERS: [(&str, &str); 5] = [
+/// A header's name in `#include`, and its text.
+pub(crate) type Header = (&'static str, &'static str);
+
+/// What every kernel has.
+pub(crate) const COMMON_HEADERS: [Header; 3] = [
     ("ops/numbers.h", include_str!("numbers.h")),
     ("ops/functions.h", include_str!("functions.h")),
     ("ops/access.h", include_str!("access.h")),
-    ("ops/map.h", include_str!("map.h")),
-    ("ops/reduce.h", include_str!("reduce.h")),
 ];
 
-/// The launches that operations are prepared for ahead of time. Any other compiles its own kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Coverage {
-    /// Every launch. That takes seven kernels for an operation, or six for a reduction.
-    AnyLayout,
-    /// Launches on scalars and contiguous tensors of one shape, which start at a multiple of 16 bytes
-    /// as whole buffers do, and have under 2 billion elements. That takes one small kernel.
-    /// Reductions are prepared for any layout all the same.
-    Contiguous,
-}
+pub(crate) const FORMULA_HEADERS: [Header; 2] =
+    [("ops/map.h", include_str!("map.h")), ("ops/reduce.h", include_str!("reduce.h"))];
 
-impl Coverage {
-    pub(crate) fn kernels(self, operations: &[Operation]) -> Vec<(Operation, Variant)> {
-        let mut kernels = Vec::new();
-        for (index, &operation) in operations.iter().enumerate() {
-            let takes_all = self == Self::AnyLayout || operation.program().reduce.is_some();
-            let variants = Variant::all(operation).filter(|&v| takes_all || v == Variant::Flat);
-            if !operations[..index].contains(&operation) {
-                kernels.extend(variants.map(|variant| (operation, variant)));
-            }
-        }
-        kernels
-    }
-}
-
-/// Returns the C++ of these operations' kernels, named `simt_ops.cu`, for a build script to
-/// compile. A program that passes the result to
-/// [`OpLauncher::with_bundle`](crate::OpLauncher::with_bundle) runs them with no compiler.
-pub fn source(operations: &[Operation], coverage: Coverage) -> Source {
-    source_of(coverage.kernels(operations))
-}
-
-pub(crate) fn source_of(kernels: impl IntoIterator<Item = (Operation, Variant)>) -> Source {
-    let mut text: String =
-        HEADERS.iter().map(|(name, _)| format!("#include \"{name}\"\n")).collect();
-    text += "using namespace ops;\n";
-    for (operation, variant) in kernels {
-        text += &kernel(operation, variant, &kernel_name(operation, variant));
-    }
-    let source = Source::new("simt_ops.cu", text);
-    HEADERS.iter().fold(source, |source, (name, text)| source.header(*name, text))
-}
-
-/// The name ends in a hash of the kernel's C++, so that no other version's kernel is mistaken for
-/// it.
-pub(crate) fn kernel_name(operation: Operation, variant: Variant) -> String {
-    const FNV_BASIS: u128 = 0x6c62272e_07bb0142_62b82175_6295c58d;
-    const FNV_PRIME: u128 = (1 << 88) + 0x13b;
-    fn hash(so_far: u128, text: &str) -> u128 {
-        // A checkout may have changed the line endings.
-        let bytes = text.bytes().filter(|&byte| byte != b'\r');
-        bytes.fold(so_far, |hash, byte| (hash ^ u128::from(byte)).wrapping_mul(FNV_PRIME))
-    }
-    static OF_HEADERS: LazyLock<u128> =
-        LazyLock::new(|| HEADERS.iter().fold(FNV_BASIS, |so_far, (_, text)| hash(so_far, text)));
-    format!("{operation}_{variant}_{:032x}", hash(*OF_HEADERS, &kernel(operation, variant, "")))
-}
-
-fn kernel(operation: Operation, variant: Variant, name: &str) -> String {
+pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String {
     let program = operation.program();
     let stored = |dtype: DType| match program.is_copy() && dtype.is_half() {
         true => "u16".to_owned(),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Operation;
+use crate::formula::Formula;
 use crate::plan::Walk;
 
 /// What a kernel may assume of its operands.
@@ -43,11 +43,8 @@ impl BlockShape {
 }
 
 impl Variant {
-    /// One more than the largest [`index`](Self::index).
-    pub const COUNT: usize = 7;
-
-    /// Returns all variants of an operation.
-    pub fn all(operation: Operation) -> impl Iterator<Item = Self> {
+    /// Returns all variants of an operation, in the order of their indices.
+    pub fn all(operation: Formula) -> impl Iterator<Item = Self> {
         let (flat, walks) = match operation.program().reduce {
             None => (Some(Self::Flat), [Walk::Strided, Walk::Tiled]),
             Some(_) => (None, [Walk::FoldX, Walk::FoldY]),
@@ -69,7 +66,7 @@ impl Variant {
 
     /// These are the fastest of those tried on an H100 and an H200.
     #[inline]
-    pub fn block(self, operation: Operation) -> BlockShape {
+    pub fn block(self, operation: Formula) -> BlockShape {
         let run = operation.run();
         // The runs that it takes to have 16 bytes of the widest input in flight.
         let for_16_bytes = (operation.input_run() >> run.ilog2()).min(4);

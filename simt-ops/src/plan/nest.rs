@@ -61,7 +61,9 @@ impl fmt::Display for Named {
 }
 
 /// Returns the shape that NumPy broadcasts these to.
-fn broadcast_shape<'a>(shapes: impl Iterator<Item = &'a [usize]>) -> Result<Dims<usize>, String> {
+pub(crate) fn broadcast_shape<'a>(
+    shapes: impl Iterator<Item = &'a [usize]>,
+) -> Result<Dims<usize>, String> {
     let mut common = Dims::new();
     for shape in shapes {
         let clashes = |(&a, &b): (&usize, &usize)| a != b && a != 1 && b != 1;
@@ -165,16 +167,7 @@ impl<'a> Nest<'a> {
         view: &'a View<'a>,
         dtype: crate::DType,
     ) -> Result<(), String> {
-        if view.dtype != dtype {
-            return Err(format!("{} is {} and must be {dtype}", Named(operand), view.dtype));
-        }
-        if let Some(layout) = view.layout.filter(|layout| layout.reach().end > view.buffer_len) {
-            let (needed, len) = (layout.reach().end, view.buffer_len);
-            let name = Named(operand);
-            return Err(format!(
-                "{name} has {layout}, which needs a buffer of {needed} elements, and its own has {len}"
-            ));
-        }
+        view.check(Named(operand), dtype)?;
         (self.views[operand], self.bases[operand]) = (Some(view), view.first());
         Ok(())
     }

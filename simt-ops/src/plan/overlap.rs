@@ -22,8 +22,16 @@ pub(super) fn with_itself(output: &View<'_>) -> String {
 
 pub(super) fn check_output(nest: &Nest<'_>) -> Result<(), String> {
     let kept = nest.dims.iter().filter(|dim| !dim.is_folded());
+    if may_repeat(kept.map(|dim| (dim.extent, dim.strides[0]))) {
+        return Err(nest.views[0].map(with_itself).unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// Returns whether two positions may have one address, given extents over 1 and their strides.
+pub(super) fn may_repeat(dims: impl Iterator<Item = (usize, isize)>) -> bool {
     let mut dims: SmallVec<[_; SLOTS]> =
-        kept.map(|dim| (dim.strides[0].unsigned_abs(), dim.extent - 1)).collect();
+        dims.map(|(extent, stride)| (stride.unsigned_abs(), extent - 1)).collect();
     dims.sort_unstable();
     let mut inner_reach = 0;
     for (index, &(stride, last)) in dims.iter().enumerate() {
@@ -36,16 +44,16 @@ pub(super) fn check_output(nest: &Nest<'_>) -> Result<(), String> {
                 equation.add(stride as i128, -(last as i128), last as i128);
             }
             if equation.may_be_solvable() {
-                return Err(nest.views[0].map(with_itself).unwrap_or_default());
+                return true;
             }
         }
         inner_reach += stride * last;
     }
-    Ok(())
+    false
 }
 
 #[inline]
-fn addresses(view: &View<'_>) -> Range<usize> {
+pub(super) fn addresses(view: &View<'_>) -> Range<usize> {
     view.address(view.reach().start)..view.address(view.reach().end)
 }
 
@@ -61,7 +69,17 @@ pub(super) fn check_inputs(nest: &Nest<'_>) -> Result<(), String> {
             (nest.bases[operand], sizes[1]) == (nest.bases[0], sizes[0])
                 && nest.dims.iter().all(|dim| dim.strides[operand] == dim.strides[0])
         };
-        if !is_apart && !is_in_place() && may_share_a_byte(nest, operand, sizes) {
+        let elements = |(operand, size): (usize, usize)| {
+            (
+                nest.bases[operand],
+                size,
+                nest.dims.iter().map(move |dim| (dim.extent, dim.strides[operand])),
+            )
+        };
+        if !is_apart
+            && !is_in_place()
+            && may_share_a_byte([(0, sizes[0]), (operand, sizes[1])].map(elements))
+        {
             return Err(format!(
                 "{} overlaps the output, and is not the same elements in the same order; copy it first",
                 Named(operand)
@@ -71,14 +89,17 @@ pub(super) fn check_inputs(nest: &Nest<'_>) -> Result<(), String> {
     Ok(())
 }
 
+/// Some elements: the first one's address, their size, and each dimension's extent and stride.
+pub(super) type Elements<D> = (usize, usize, D);
+
 #[cold]
-fn may_share_a_byte(nest: &Nest<'_>, input: usize, sizes: [usize; 2]) -> bool {
-    let target = nest.bases[input] as i128 - nest.bases[0] as i128;
+pub(super) fn may_share_a_byte(sets: [Elements<impl Iterator<Item = (usize, isize)>>; 2]) -> bool {
+    let target = sets[1].0 as i128 - sets[0].0 as i128;
     let mut equation = Equation { target, ..Equation::default() };
-    for (operand, size, sign) in [(0, sizes[0] as i128, 1), (input, sizes[1] as i128, -1)] {
-        equation.add(sign, 0, size - 1);
-        for dim in &nest.dims {
-            equation.add(sign * size * dim.strides[operand] as i128, 0, dim.extent as i128 - 1);
+    for ((_, size, dims), sign) in sets.into_iter().zip([1, -1]) {
+        equation.add(sign, 0, size as i128 - 1);
+        for (extent, stride) in dims {
+            equation.add(sign * size as i128 * stride as i128, 0, extent as i128 - 1);
         }
     }
     equation.may_be_solvable()

@@ -1,0 +1,95 @@
+//! One call of an algorithm, from its refusals to its launches.
+
+use simt::{BufferUse, Error, GpuBuffer, GpuStream, KernelArgs, KernelParam, Pod, Result};
+
+use super::Algorithm;
+use crate::cpu::Interpreter;
+use crate::launcher::refuse;
+use crate::{OpLauncher, gpu};
+
+/// An algorithm, with the launcher and the stream that it is to run on.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub ops: &'a OpLauncher,
+    pub stream: &'a GpuStream,
+    pub algorithm: &'static Algorithm,
+}
+
+impl<'a> Call<'a> {
+    #[cold]
+    pub fn refuse(self, reason: String) -> Error {
+        refuse(self.algorithm.into(), reason)
+    }
+
+    /// Ends a call that has nothing to compute.
+    pub fn nothing(self, uses: &[BufferUse<'_>]) -> Result<()> {
+        self.ops.enqueue_nothing(self.stream, self.algorithm.into(), uses)
+    }
+
+    /// Returns what runs the call's Rust, unless it is to launch its C++. The CPU does that too if
+    /// the launcher's module has it.
+    pub fn host(self) -> Option<&'a Interpreter> {
+        self.ops.0.interpreter.as_ref().filter(|_| !self.is_precompiled(0))
+    }
+
+    /// Returns whether an optional kernel may be used. A program that brings the others does
+    /// without it, and so needs no compiler.
+    pub fn has(self, kernel: usize) -> bool {
+        self.is_precompiled(kernel) || !self.is_precompiled(0)
+    }
+
+    pub fn is_precompiled(self, kernel: usize) -> bool {
+        self.ops.0.cache.is_precompiled(self.algorithm.into(), || kernel)
+    }
+
+    pub fn multiprocessors(self) -> usize {
+        self.ops.0.scratch.multiprocessors
+    }
+
+    /// Takes memory from the pool, to which it returns once the launches that declare it have run.
+    ///
+    /// # Safety
+    ///
+    /// No element may be read before it is written.
+    pub unsafe fn scratch<T: Pod>(self, len: usize) -> Result<GpuBuffer<T>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.ops.0.cache.gpu.uninit(len) }
+    }
+
+    /// Launches a kernel with at least `blocks` blocks, which is not 0. Past about four million
+    /// there may be more, so a kernel compares `block_index()` with its own count.
+    ///
+    /// # Safety
+    ///
+    /// `args` must be what the kernel takes, and make it touch only what `uses` declares, with no race.
+    pub unsafe fn launch(
+        self,
+        kernel: usize,
+        blocks: usize,
+        args: impl KernelParam,
+        uses: &[BufferUse<'_>],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.launch_with_shared(kernel, (blocks, 0), args, uses) }
+    }
+
+    /// As [`launch`](Self::launch), with the blocks and the bytes of dynamic shared memory for each.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`.
+    pub unsafe fn launch_with_shared(
+        self,
+        kernel: usize,
+        (blocks, shared): (usize, u32),
+        args: impl KernelParam,
+        uses: &[BufferUse<'_>],
+    ) -> Result<()> {
+        let params = gpu::params(blocks, self.algorithm.kernels[kernel].threads, self.stream)?;
+        let kernel = self.ops.0.cache.kernels(self.algorithm.into()).general(kernel)?;
+        let mut list = KernelArgs::new();
+        list.value(args);
+        // SAFETY: the caller's promise.
+        unsafe { kernel.launch_with_uses(params.with_shared_mem(shared), &list, uses) }
+    }
+}
