@@ -10,7 +10,7 @@ use std::ffi::{CStr, c_void};
 
 use simt_abi::{Dim3, HostGlobal, HostKernel};
 
-pub use bounds::{Bounds, Escaped, Extent, RED_ZONE_BYTES};
+pub use bounds::{Bounds, Escaped, EscapedBuffers, Extent, RED_ZONE_BYTES};
 pub use graph::{GraphDriver, GraphLimits};
 pub use mapping::VirtualMemory;
 pub use simt_types::{

@@ -7,7 +7,7 @@ use super::host::HostBorrows;
 use crate::Result;
 use crate::context::Ownership;
 use crate::device::{Device, LoadedImage};
-use crate::driver::{Address, MemoryKind};
+use crate::driver::{Address, EscapedBuffers, MemoryKind};
 use crate::pool::PoolEntry;
 
 /// Memory that is in use.
@@ -109,7 +109,7 @@ impl Drop for Allocation {
         if self.device.is_checked
             && matches!(self.origin, Origin::Pool | Origin::Foreign(Ownership::Owned))
         {
-            super::checked::note_freed(entry.address.0);
+            EscapedBuffers::free(entry.address.0);
         }
         match self.origin {
             Origin::Pool => {

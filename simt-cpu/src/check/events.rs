@@ -120,7 +120,7 @@ impl Worker {
         if self.area_of(access).is_none() {
             let launch = self.run.launch.clone();
             let is_near_other = self.area_near(access.address).is_some();
-            self.progress().memory.reach(&launch.bounds, access.address, is_near_other);
+            self.progress().memory.reach(&launch.escaped, access.address, is_near_other);
         }
         let area = self.area_of(access).ok_or_else(|| self.out_of_bounds(access))?;
         if area.is_freed {

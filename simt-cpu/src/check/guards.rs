@@ -26,6 +26,10 @@ pub unsafe fn run(launch: &CheckedCall) -> Result<(), Fault> {
     let mut guards = Vec::new();
     for (extent, area) in extents.iter().zip(&areas) {
         let Some(quiet) = &extent.quiet else { continue };
+        // It may have escaped since a graph captured the launch.
+        if launch.escaped.has_live(extent.range.clone()) {
+            continue;
+        }
         let mut ranges = vec![quiet.clone()];
         for writable in areas.iter().filter(|area| area.is_writable).map(|area| &area.range) {
             let sides = |range: &Range<usize>| {

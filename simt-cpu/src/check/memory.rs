@@ -7,7 +7,7 @@ use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use simt_core::driver::Bounds;
+use simt_core::driver::EscapedBuffers;
 
 use super::unwritten::{self, Unwritten};
 use super::watch::{Access, Cell, Window};
@@ -197,7 +197,7 @@ impl GlobalMemory {
 
     /// Adds the memory at an address that came from elsewhere than the arguments, if there is any.
     /// Just outside other memory it is an overrun, whatever buffer once lay there.
-    pub fn reach(&mut self, bounds: &Bounds, address: usize, is_near_other: bool) {
+    pub fn reach(&mut self, escaped: &EscapedBuffers, address: usize, is_near_other: bool) {
         let is_passed = |area: &Area| {
             let overlaps = |other: &Area| {
                 other.range.start < area.range.end && area.range.start < other.range.end
@@ -208,7 +208,12 @@ impl GlobalMemory {
             Area::new(Name::Heap, memory.range.clone()).with_flags(Some(memory)).freed_if(is_freed)
         });
         let area = on_heap.or_else(|| {
-            escaped_at(bounds, address)
+            // A pointer that was given out since may have come through memory that the host shares.
+            let live = |all| escaped_at(all, address).filter(|area| !area.is_freed);
+            let now = EscapedBuffers::now();
+            live(escaped)
+                .or_else(|| live(&now))
+                .or_else(|| escaped_at(escaped, address))
                 .filter(|area| !(is_passed(area) || area.is_freed && is_near_other))
         });
         let is_new = |area: &Area| {
@@ -221,11 +226,12 @@ impl GlobalMemory {
     }
 }
 
-fn escaped_at(bounds: &Bounds, address: usize) -> Option<Area> {
-    let (&start, buffer) = bounds.escaped.range(..=address).next_back()?;
-    let range = start..buffer.end;
-    let area = || Area::new(Name::Escaped, range.clone()).with_flags(unwritten::of_buffer(&range));
-    (address <= buffer.end).then(|| area().freed_if(buffer.is_freed))
+/// Returns the buffer that holds an address, or ends there.
+fn escaped_at(escaped: &EscapedBuffers, address: usize) -> Option<Area> {
+    let around = address.saturating_sub(1)..address.saturating_add(1);
+    let (start, buffer) = escaped.overlapping(around).next()?;
+    let flags = unwritten::of_buffer(&(start..buffer.end));
+    Some(Area::new(Name::Escaped, start..buffer.end).with_flags(flags).freed_if(buffer.is_freed))
 }
 
 /// Returns an area for each extent in turn, and then for each raw pointer among the arguments.
@@ -240,7 +246,7 @@ pub fn arguments(launch: &CheckedCall) -> Vec<Area> {
     }
     let is_passed = |word: &usize| launch.bounds.extents.iter().any(|e| e.range.contains(word));
     for (index, word) in pointers.into_iter().filter(|(_, word)| !is_passed(word)) {
-        let area = escaped_at(&launch.bounds, word);
+        let area = escaped_at(&launch.escaped, word);
         areas.extend(area.map(|area| Area { name: Name::Parameter(index), ..area }));
     }
     areas

@@ -29,16 +29,18 @@ mod zeroed;
 
 use std::sync::Arc;
 
-use simt_core::driver::Bounds;
+use simt_core::driver::{Bounds, EscapedBuffers};
 
 use crate::exec::{Call, CheckedCode};
 use crate::fault::Fault;
 
 /// A launch on a checked device.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CheckedCall {
     pub call: Arc<Call>,
     pub bounds: Bounds,
+    /// As they were when the launch, or its graph, was enqueued.
+    pub escaped: EscapedBuffers,
     pub is_cooperative: bool,
 }
 

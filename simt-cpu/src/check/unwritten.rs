@@ -71,7 +71,7 @@ impl Unwritten {
     }
 
     /// Returns whether a read of this part of the range gets what nothing wrote. A struct's padding is
-    /// seldom written, so for more than a number that must be true of all its bytes.
+    /// seldom written, and a small struct is read as a number is, so that must be true of all its bytes.
     ///
     /// # Safety
     ///
@@ -89,7 +89,7 @@ impl Unwritten {
             self.set(read, true);
             return false;
         }
-        matches!(read.len(), 2 | 4) || read.into_iter().all(|at| is_unset(&at))
+        read.into_iter().all(|at| is_unset(&at))
     }
 }
 

@@ -117,7 +117,7 @@ unsafe impl GraphDriver for CpuDriver {
     }
 
     unsafe fn launch_graph(&self, graph: GraphHandle, stream: StreamHandle) -> DriverResult {
-        unsafe { submit("launch_graph", Work::Graph(share(graph.0)), stream) }
+        unsafe { submit("launch_graph", Work::replay(share(graph.0)), stream) }
     }
 
     unsafe fn destroy_graph(&self, graph: GraphHandle) -> DriverResult {

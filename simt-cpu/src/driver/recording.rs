@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use simt_core::driver::NodeHandle;
+use simt_core::driver::{EscapedBuffers, NodeHandle};
 
 use super::work::Work;
 use crate::fault::Fault;
@@ -14,6 +14,8 @@ use crate::{machine, threads};
 pub struct Recording {
     nodes: Vec<Node>,
     pub tails: Vec<NodeHandle>,
+    /// Whether any of its launches is checked.
+    pub is_checked: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +28,7 @@ struct Node {
 impl Recording {
     pub fn push(&mut self, work: Work) {
         let node = NodeHandle(self.nodes.len());
+        self.is_checked |= matches!(work, Work::LaunchChecked(_));
         let (work, dependencies, dependents) = (Arc::new(work), Vec::new(), Vec::new());
         self.nodes.push(Node { work, dependencies, dependents });
         for tail in std::mem::replace(&mut self.tails, vec![node]) {
@@ -58,12 +61,12 @@ impl Recording {
     /// # Safety
     ///
     /// As for [`Work::run`], for each node.
-    pub unsafe fn run(self: &Arc<Self>) -> Result<(), Fault> {
+    pub unsafe fn run(self: &Arc<Self>, escaped: Option<EscapedBuffers>) -> Result<(), Fault> {
         let waiting: Vec<_> = self.nodes.iter().map(|node| node.dependencies.len()).collect();
         let ready = (0..waiting.len()).rev().filter(|&index| waiting[index] == 0).collect();
         let progress = Progress { waiting, ready, running: 0, idle: 0, threads: 1, fault: None };
         let (progress, changed) = (Mutex::new(progress), Condvar::new());
-        let replay = Arc::new(Replay { recording: Arc::clone(self), progress, changed });
+        let replay = Arc::new(Replay { recording: Arc::clone(self), escaped, progress, changed });
         replay.work();
         replay.progress.lock().fault.clone().map_or(Ok(()), Err)
     }
@@ -72,6 +75,7 @@ impl Recording {
 /// One run of a recording. Only [`Recording::run`] makes one.
 struct Replay {
     recording: Arc<Recording>,
+    escaped: Option<EscapedBuffers>,
     progress: Mutex<Progress>,
     changed: Condvar,
 }
@@ -109,7 +113,9 @@ impl Replay {
             let node = &self.recording.nodes[index];
             progress.running += 1;
             // SAFETY: whoever started the replay vouched for its nodes, and waits for this one.
-            let result = MutexGuard::unlocked(&mut progress, || unsafe { node.work.run() });
+            let result = MutexGuard::unlocked(&mut progress, || unsafe {
+                node.work.run_as_step(self.escaped.as_ref())
+            });
             progress.running -= 1;
             progress.finish(node, result);
         }

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use simt_core::driver::{Address, Launch, Pattern, RowCopy};
+use simt_core::driver::{Address, EscapedBuffers, Launch, Pattern, RowCopy};
 
 use super::recording::Recording;
 use crate::check::{CheckedCall, unwritten};
@@ -13,15 +13,30 @@ use crate::fault::Fault;
 
 #[derive(Debug)]
 pub enum Work {
-    Copy { dst: Address, src: Address, bytes: usize },
+    Copy {
+        dst: Address,
+        src: Address,
+        bytes: usize,
+    },
     CopyRows(RowCopy),
-    Write { dst: Address, bytes: Box<[MaybeUninit<u8>]> },
-    Fill { dst: Address, pattern: Pattern, count: usize },
-    Forget { dst: Address, bytes: usize },
+    Write {
+        dst: Address,
+        bytes: Box<[MaybeUninit<u8>]>,
+    },
+    Fill {
+        dst: Address,
+        pattern: Pattern,
+        count: usize,
+    },
+    Forget {
+        dst: Address,
+        bytes: usize,
+    },
     Launch(Arc<Call>),
     LaunchResident(Arc<Call>),
     LaunchChecked(Arc<CheckedCall>),
-    Graph(Arc<Recording>),
+    /// It has the escaped buffers of the moment when it was enqueued, if any launch is checked.
+    Graph(Arc<Recording>, Option<EscapedBuffers>),
 }
 
 impl Work {
@@ -34,7 +49,8 @@ impl Work {
         // SAFETY: the caller's promise.
         match launch.bounds.map(|bounds| unsafe { bounds.as_ref() }.clone()) {
             Some(bounds) => {
-                Self::LaunchChecked(Arc::new(CheckedCall { call, bounds, is_cooperative }))
+                let escaped = EscapedBuffers::now();
+                Self::LaunchChecked(Arc::new(CheckedCall { call, bounds, escaped, is_cooperative }))
             }
             None if is_cooperative => Self::LaunchResident(call),
             None => Self::Launch(call),
@@ -45,6 +61,29 @@ impl Work {
         match self {
             Self::LaunchChecked(launch) => launch.is_cooperative,
             other => matches!(other, Self::LaunchResident(_)),
+        }
+    }
+
+    /// Makes the work of a graph's replay.
+    pub fn replay(recording: Arc<Recording>) -> Self {
+        let escaped = recording.is_checked.then(EscapedBuffers::now);
+        Self::Graph(recording, escaped)
+    }
+
+    /// As [`run`](Self::run), for a step of the replay that has these escaped buffers.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn run_as_step(&self, escaped: Option<&EscapedBuffers>) -> Result<(), Fault> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self, escaped.cloned()) {
+                (Self::LaunchChecked(launch), Some(escaped)) => {
+                    Arc::new(CheckedCall { escaped, ..CheckedCall::clone(launch) }).run()
+                }
+                _ => self.run(),
+            }
         }
     }
 
@@ -81,7 +120,7 @@ impl Work {
                 Self::Launch(ref call) => Arc::clone(call).run()?,
                 Self::LaunchResident(ref call) => Arc::clone(call).run_resident()?,
                 Self::LaunchChecked(ref launch) => launch.run()?,
-                Self::Graph(ref recording) => recording.run()?,
+                Self::Graph(ref recording, ref escaped) => recording.run(escaped.clone())?,
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write as _;
 
+use super::inlined::{self, BEGIN, END};
 use super::layout::{CALL_LABEL, FILE_LABEL};
 
 /// The unused bytes before each variable, so that an overrun meets no other. It is a multiple of any
@@ -14,12 +15,14 @@ pub fn has_constructors(assembly: &str) -> bool {
     assembly.split(".init_array").skip(1).any(|rest| !rest.starts_with(".00099"))
 }
 
-/// Labels the return address of each call in the user's files with its line, sets the variables apart,
-/// and removes the constructors.
+/// Labels the return address of each call with the innermost of the user's lines that it was compiled
+/// from, sets the variables apart, and removes the constructors.
 pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
     let mut out = String::with_capacity(assembly.len() * 3 / 2);
     // The user's files, by their numbers.
-    let mut files = HashMap::new();
+    let mut files = HashMap::<u32, _>::new();
+    // The stretches of inlined code that the current line is in.
+    let (inlined, mut stretches) = (inlined::calls(assembly), Vec::new());
     let (mut place, mut variable, mut is_constructor) = (None, "", false);
     for (number, line) in assembly.lines().enumerate() {
         let (word, rest) = line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
@@ -28,9 +31,10 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
                 is_constructor = rest.starts_with(".init_array");
             }
             ".file" => {
-                let named =
-                    rest.split_once(" \"").map(|(id, name)| (id, name.trim_end_matches('"')));
-                let is_users = |&(_, name): &(&str, &str)| {
+                let named = rest.split_once(" \"");
+                let named = named
+                    .and_then(|(id, name)| Some((id.parse().ok()?, name.trim_end_matches('"'))));
+                let is_users = |&(_, name): &(u32, &str)| {
                     !(name.starts_with("<simt")
                         || name.contains("/include/simt_")
                         || system_files.contains(name))
@@ -38,8 +42,8 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
                 files.extend(named.filter(is_users));
             }
             ".loc" => {
-                let mut numbers = rest.split(' ');
-                place = numbers.next().filter(|id| files.contains_key(id)).zip(numbers.next());
+                let mut numbers = rest.split(' ').map_while(|number| number.parse().ok());
+                place = numbers.next().zip(numbers.next());
             }
             ".type" => {
                 variable = rest
@@ -48,6 +52,12 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
                     .unzip()
                     .0
                     .unwrap_or("");
+            }
+            _ if word.starts_with(BEGIN) => {
+                stretches.push(word[BEGIN.len()..].trim_end_matches(':'))
+            }
+            _ if word.starts_with(END) => {
+                stretches.retain(|&open| open != word[END.len()..].trim_end_matches(':'));
             }
             _ if !variable.is_empty() && word.strip_suffix(':') == Some(variable) => {
                 let _ = writeln!(out, "\t.balign 16\n\t.zero {RED_ZONE_BYTES}");
@@ -58,8 +68,12 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
             continue;
         }
         out.extend([line, "\n"]);
-        if let ("call" | "bl" | "blr", Some((id, line))) = (word, place) {
-            let _ = writeln!(out, "{CALL_LABEL}{id}.{line}.{number}:");
+        if matches!(word, "call" | "bl" | "blr") {
+            let callers = stretches.iter().filter_map(|stretch| inlined.get(stretch)).flatten();
+            if let Some((id, line)) = callers.chain(&place).rfind(|(id, _)| files.contains_key(id))
+            {
+                let _ = writeln!(out, "{CALL_LABEL}{id}.{line}.{number}:");
+            }
         }
     }
     for name in ["9threadIdx", "8blockIdx", "8blockDim", "7gridDim"] {

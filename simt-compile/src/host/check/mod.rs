@@ -1,10 +1,12 @@
 //! Host code that tells the checker what it does.
 //!
 //! GCC's instrumentation for its sanitizers calls a hook before each access, and `runtime.cpp` has
-//! those hooks. Nothing is inlined, so the calls on the stack lead from an access in the dialect to
-//! the user's own line. `assembly` labels those calls, and [`Layout`] reads the labels back.
+//! those hooks. It leaves out a struct that a call takes or returns, as in `out[i] = make_float2(x, y)`,
+//! so each kernel has its calls inlined. `assembly` labels the calls that remain with the user's lines,
+//! and [`Layout`] reads the labels back.
 
 mod assembly;
+mod inlined;
 mod layout;
 mod source;
 
@@ -23,11 +25,17 @@ pub use layout::{ATTACH, Layout, Variable};
 const RUNTIME: &str = include_str!("runtime.cpp");
 
 /// Stands for this module's own code in the cache's key.
-const CODE_HASH: u64 =
-    crate::key::hash_of_files!["mod.rs", "assembly.rs", "layout.rs", "source.rs", "runtime.cpp"];
+const CODE_HASH: u64 = crate::key::hash_of_files![
+    "mod.rs",
+    "assembly.rs",
+    "inlined.rs",
+    "layout.rs",
+    "source.rs",
+    "runtime.cpp"
+];
 
 /// `-Og` neither moves an access nor makes one up, as the higher levels do.
-const FLAGS: &str = "-Og -g1 -gdwarf-4 -fno-inline -fno-omit-frame-pointer \
+const FLAGS: &str = "-Og -gdwarf-4 -g1 -dA -fno-omit-frame-pointer \
     -fno-optimize-sibling-calls -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset \
     -fno-builtin-malloc -fno-builtin-free -fsanitize=thread,alignment,integer-divide-by-zero \
     --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan -U_FORTIFY_SOURCE";

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use crate::host::code::{Code, Origin};
 use crate::{Token, TokenKind};
 
-/// Keeps every function a call of its own, leaves the prelude's own accesses unchecked, marks each
-/// early return, and gives each kernel the names of its parameters.
+/// Inlines each kernel's calls, leaves the prelude's own accesses unchecked, marks each early return,
+/// and gives each kernel the names of its parameters.
 pub fn prepare(text: &str) -> String {
     let code = Code::read(text);
     let text_at = |at: usize| code.tokens.get(at).map_or("", |token| token.text);
@@ -14,11 +14,18 @@ pub fn prepare(text: &str) -> String {
     for (at, (token, &origin)) in code.tokens.iter().zip(&code.origins).enumerate() {
         let whole = token.start..token.end();
         match (token.text, origin) {
+            ("always_inline", _) if text_at(at + 5) == "simt_thread" => {
+                edits.push((whole, "flatten, noinline".to_owned()));
+            }
             ("always_inline" | "noinline", Origin::Prelude) => {
                 edits.push((whole, "no_sanitize(\"thread\", \"alignment\")".to_owned()));
             }
             ("always_inline" | "__always_inline__", Origin::User | Origin::Dialect) => {
                 edits.push((whole, "unused".to_owned()));
+            }
+            // The compiler would copy a few bytes with no hook.
+            ("__builtin_memcpy" | "__builtin_memset", Origin::User) if text_at(at + 1) == "(" => {
+                edits.push((whole, token.text.replace("__builtin_", " ::")));
             }
             ("return", Origin::User) if text_at(at + 1) == ";" => {
                 let end = code.tokens[at + 1].end();

@@ -92,6 +92,20 @@ KERNEL(struct_with_padding) {
     Padded item = items[63 - T];
     atomicAdd(out, item.tag * item.value);
 }
+struct Short { char tag; short value; };
+struct alignas(4) Word { char tag, value; };
+struct alignas(2) Half { char value; };
+KERNEL(small_structs_with_padding) {
+    __shared__ Short shorts[64];
+    __shared__ Half halves[64];
+    Word* words = (Word*)fresh;
+    shorts[T].tag = words[ID].tag = halves[T].value = 1, shorts[T].value = words[ID].value = in[ID];
+    __syncthreads();
+    Short one = shorts[63 - T];
+    Word other = words[ID ^ 63];
+    Half third = halves[63 - T];
+    atomicAdd(out, (one.tag * one.value + other.tag * other.value) * third.value / 2);
+}
 KERNEL(written_by_the_c_library) {
     frexpf(in[ID] + 1, &fresh[ID]);
     atomicAdd(out, in[ID] + (fresh[ID] > 8));

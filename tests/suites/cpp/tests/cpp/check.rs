@@ -1,6 +1,7 @@
 //! The checker finds each planted bug at its line, and nothing in kernels that are correct.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use simt::{
     BugKind, Bundle, Error, Gpu, GpuModule, HostKernel, Kernel, KernelBug, LaunchParams,
@@ -11,6 +12,7 @@ use simt_test_support::{is_child, run, this_test};
 use crate::support::LIMIT;
 
 const BUGS: &str = include_str!("../../kernels/check/bugs.cu");
+const CALLS: &str = include_str!("../../kernels/check/calls.cu");
 const SOUND: &str = include_str!("../../kernels/check/sound.cu");
 
 fn compile(gpu: &Gpu, name: &str, text: &str) -> Result<GpuModule> {
@@ -44,7 +46,11 @@ fn bug_of<T: std::fmt::Debug>(outcome: Result<T>, name: &str) -> KernelBug {
 }
 
 fn planted(name: &str) -> KernelBug {
-    let run = || launch(&compile(&Gpu::checked_cpu()?, "bugs.cu", BUGS)?, name);
+    planted_in("bugs.cu", BUGS, name)
+}
+
+fn planted_in(file: &str, text: &str, name: &str) -> KernelBug {
+    let run = || launch(&compile(&Gpu::checked_cpu()?, file, text)?, name);
     bug_of(run(), name)
 }
 
@@ -62,23 +68,33 @@ fn kernels(text: &str) -> Vec<(&str, Vec<(u32, &str)>)> {
     kernels
 }
 
-#[test]
-fn each_planted_bug_is_found_at_its_line_on_every_run() {
-    let (kernels, mut kinds) = (kernels(BUGS), HashSet::new());
-    assert!(kernels.len() >= 30);
-    for (name, mut marks) in kernels {
-        let bug = planted(name);
+/// Returns the kind of each bug in a file, once it has been found twice where it is marked.
+fn find_marked(file: &str, text: &str) -> Vec<BugKind> {
+    let mut kinds = Vec::new();
+    for (name, mut marks) in kernels(text) {
+        let bug = planted_in(file, text, name);
         println!("{bug}");
         let (kind, site) = (format!("{:?}", bug.kind), bug.site.as_ref().unwrap());
         let mut found = vec![(site.line, &*kind)];
         found.extend(bug.other_site.as_ref().map(|other| (other.line, "other")));
         found.sort_unstable();
         marks.sort_unstable();
-        assert_eq!((found, &*site.file, &*bug.kernel), (marks, "bugs.cu", name), "{bug}");
-        assert_eq!(planted(name), bug);
-        kinds.insert(bug.kind);
+        assert_eq!((found, &*site.file, &*bug.kernel), (marks, file, name), "{bug}");
+        assert_eq!(planted_in(file, text, name), bug);
+        kinds.push(bug.kind);
     }
-    assert_eq!(kinds.len(), 9);
+    kinds
+}
+
+#[test]
+fn each_planted_bug_is_found_at_its_line_on_every_run() {
+    let kinds = find_marked("bugs.cu", BUGS);
+    assert_eq!((kinds.len(), HashSet::<_>::from_iter(&kinds).len()), (44, 9));
+}
+
+#[test]
+fn what_a_call_takes_and_returns_is_checked() {
+    assert_eq!(find_marked("calls.cu", CALLS).len(), 8);
 }
 
 #[test]
@@ -122,6 +138,48 @@ fn a_graph_is_checked_with_its_latest_arguments() -> Result<()> {
     let bug = bug_of(gpu.sync(), "fill");
     assert_eq!((bug.kind, bug.offset, bug.site.unwrap().line), (BugKind::OutOfBounds, Some(28), 3));
     assert!(gpu.sync().unwrap_err().is_fault());
+    Ok(())
+}
+
+/// Stores 7 through the pointer in `table`, once there is one.
+const THROUGH_A_TABLE: &str = r#"extern "C" __global__ void store(int* volatile* table) {
+    while (!*table) {}
+    **table = 7;
+}"#;
+
+#[test]
+fn a_graph_may_use_what_is_live_at_its_replay() -> Result<()> {
+    let gpu = Gpu::checked_cpu()?;
+    let store = Kernel::<(*mut u64,)>::new(&compile(&gpu, "table.cu", THROUGH_A_TABLE)?, "store")?;
+    let mut table = gpu.zeroed::<u64>(1)?;
+    // SAFETY: the table holds a live buffer's address, or else the checker stops the kernel.
+    let graph = gpu.capture(|_| unsafe { store.launch(LaunchParams::new(1, 1), (&table,)) })?;
+    let mut late = gpu.zeroed::<i32>(1)?;
+    table.upload(&[late.as_mut_ptr() as u64])?;
+    graph.replay()?;
+    assert_eq!(late.to_vec()?, [7]);
+    // A drop that follows a replay is in order, however late that replay runs.
+    graph.replay()?;
+    drop(late);
+    gpu.sync()?;
+    graph.replay()?;
+    assert_eq!(bug_of(gpu.sync(), "store").kind, BugKind::UseAfterFree);
+    Ok(())
+}
+
+#[test]
+fn a_kernel_may_use_a_pointer_that_is_given_out_while_it_runs() -> Result<()> {
+    let gpu = Gpu::checked_cpu()?;
+    let store = Kernel::<(*mut u64,)>::new(&compile(&gpu, "table.cu", THROUGH_A_TABLE)?, "store")?;
+    let (mut table, mut late) = (gpu.zeroed::<u64>(1)?, gpu.zeroed::<i32>(1)?);
+    let slot = table.as_mut_ptr();
+    gpu.sync()?;
+    // SAFETY: the CPU's device memory is the host's, and the kernel waits for a live buffer's address.
+    unsafe {
+        store.launch(LaunchParams::new(1, 1), (slot,))?;
+        AtomicU64::from_ptr(slot).store(late.as_mut_ptr() as u64, Ordering::Release);
+    }
+    assert_eq!(late.to_vec()?, [7]);
     Ok(())
 }
 
