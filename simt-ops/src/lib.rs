@@ -51,6 +51,7 @@ mod operand;
 mod operation;
 mod plan;
 mod program;
+mod rows;
 mod scratch;
 
 pub use cache::CachedKernel;
@@ -62,3 +63,4 @@ pub use layout::Layout;
 pub use op::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
 pub use operand::{Input, Output};
 pub use operation::Operation;
+pub use rows::Norm;

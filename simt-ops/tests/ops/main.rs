@@ -8,7 +8,9 @@ mod pytorch;
 mod reductions;
 mod reference;
 mod refusals;
+mod rows;
 mod sweep;
+mod tensors;
 mod values;
 
 use std::sync::LazyLock;

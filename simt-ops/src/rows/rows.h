@@ -1,0 +1,251 @@
+// Softmax, the norms, argmax and argmin. `cpu.rs` must give the same answers, within the stated bounds.
+//
+// A team of threads holds a piece of a row in registers, and folds it twice into a summary. If the piece is
+// the whole row, it then writes the results. Otherwise it leaves the summary for a later pass, in which
+// each thread brings one piece's summary to the same two folds.
+
+namespace ops {
+namespace rows {
+
+constexpr int OUTPUT = 0, INPUT = 1, WEIGHT = 2, BIAS = 3;
+
+// `pass.rs` has the same struct, and says what each field is.
+struct Pass {
+    char* bases[4];
+    i64 steps[4];
+    Outer<4> outer;
+    u64 rows, len, pieces;
+    const void* from;
+    u64 parts, part_len;
+    void* to;
+    f64 root_epsilon;
+    u32 team_log2, index_bytes;
+};
+
+OPS_FN f32 greater(f32 a, f32 b) { return ::fmaxf(a, b); }
+OPS_FN f64 greater(f64 a, f64 b) { return ::fmax(a, b); }
+OPS_FN u64 at_most(u64 a, u64 b) { return a < b ? a : b; }
+
+// One thread's share of a pass. It holds up to `ITEMS` elements, in runs of `RUN_LEN` neighbours.
+template <class T, int THREADS, int ITEMS, int RUN_LEN> struct Share {
+    typedef T Element;
+    typedef Value<T> V;
+    typedef Pack<sizeof(T), RUN_LEN> Run;
+    static constexpr int RUN = RUN_LEN, RUNS = ITEMS / RUN;
+
+    const Pass& pass;
+    u32 team, lane, runs;
+    u64 row, piece, start, part;
+    bool is_live, has_part;
+    i64 offsets[4];
+    V values[ITEMS];
+
+    OPS_FN Share(const Pass& pass, bool writes_rows) : pass(pass) {
+        team = 1u << pass.team_log2, lane = threadIdx.x & (team - 1);
+        row = (u64)block_index() * (THREADS >> pass.team_log2) + (threadIdx.x >> pass.team_log2), piece = 0;
+        if (pass.pieces > 1) row = block_index() / (u32)pass.pieces, piece = block_index() % (u32)pass.pieces;
+        is_live = row < pass.rows;
+        pass.outer.offsets(is_live ? row : 0, offsets);
+        part = (pass.to ? piece * THREADS : 0) + lane;
+        has_part = is_live && part < pass.parts;
+
+        const bool holds = is_live && (!pass.from || (writes_rows && !pass.to));
+        start = piece * (THREADS * ITEMS) + lane * RUN;
+        runs = holds ? (piece_len() / RUN + team - 1 - lane) >> pass.team_log2 : 0;
+        Run held[RUNS];
+        load(INPUT, held);
+        each([&](int i) OPS_INLINE { values[i] = from_bits<T>(held[i / RUN].get(i % RUN)); });
+    }
+
+    OPS_FN u32 piece_len() const { return (u32)at_most(pass.len - piece * (THREADS * ITEMS), THREADS * ITEMS); }
+
+    // How many elements the summary of the thread, and that of its team, stand for.
+    OPS_FN u64 part_len() const { return has_part ? at_most(pass.len - part * pass.part_len, pass.part_len) : 0; }
+    OPS_FN u64 team_len() const {
+        return pass.from ? at_most(pass.len - (part - lane) * pass.part_len, THREADS * pass.part_len) : piece_len();
+    }
+
+    template <class F> OPS_FN void each_run(F visit) const {
+        OPS_UNROLL for (int u = 0; u < RUNS; u++) if (u < runs) visit(u);
+    }
+    template <class F> OPS_FN void each(F visit) const {
+        each_run([&](int u) OPS_INLINE { OPS_UNROLL for (int e = 0; e < RUN; e++) visit(u * RUN + e); });
+    }
+
+    template <class F> OPS_FN void each_address(int tensor, F visit) const {
+        const i64 step = RUN > 1 ? 1 : pass.steps[tensor], apart = step * team * (RUN * (i64)sizeof(T));
+        u64 address = (u64)pass.bases[tensor] + (offsets[tensor] + (i64)start * step) * sizeof(T);
+        each_run([&](int u) OPS_INLINE {
+            OPS_ASSUME_GLOBAL((void*)address);
+            visit(u, (void*)address);
+            address += apart;
+        });
+    }
+
+    OPS_FN void load(int tensor, Run (&held)[RUNS]) const {
+        each_address(tensor, [&](int u, void* from) OPS_INLINE { held[u].load_aligned(from); });
+    }
+
+    // Combines each value with its element of a tensor, if the call has that one.
+    template <class F> OPS_FN void apply(int tensor, F combine) {
+        if (!pass.bases[tensor]) return;
+        Run held[RUNS];
+        load(tensor, held);
+        each([&](int i) OPS_INLINE { values[i] = combine(values[i], from_bits<T>(held[i / RUN].get(i % RUN))); });
+    }
+
+    template <class F> OPS_FN void store(F result) const {
+        each_address(OUTPUT, [&](int u, void* to) OPS_INLINE {
+            Run run;
+            if constexpr (sizeof(T) == 2 && RUN > 1) {
+                OPS_UNROLL for (int e = 0; e < RUN; e += 2) {
+                    run.words[e / 2] = pair_bits<T>(result(values[u * RUN + e]), result(values[u * RUN + e + 1]));
+                }
+            } else {
+                OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(result(values[u * RUN + e])));
+            }
+            run.store_aligned(to);
+        });
+    }
+
+    // Gives each thread its team's totals. Each call has a `combine` of its own type, and so its own shared memory.
+    template <class Total, int N, class F> OPS_FN void fold(Total (&totals)[N], F combine) const {
+        OPS_UNROLL for (u32 apart = 1; apart < 32; apart *= 2) {
+            if (apart >= team) break;
+            OPS_UNROLL for (int n = 0; n < N; n++) {
+                totals[n] = combine(n, totals[n], __shfl_xor_sync(0xffffffffu, totals[n], apart));
+            }
+        }
+        if (team <= 32) return;
+        __shared__ Total of_warps[THREADS / 32][N];
+        if (lane % 32 == 0) OPS_UNROLL for (int n = 0; n < N; n++) of_warps[threadIdx.x / 32][n] = totals[n];
+        __syncthreads();
+        const u32 first = (threadIdx.x - lane) / 32;
+        OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = of_warps[first][n];
+        OPS_KEEP_LOOP for (u32 warp = first + 1; warp < first + team / 32; warp++) {
+            OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = combine(n, totals[n], of_warps[warp][n]);
+        }
+    }
+
+    template <class Summary> OPS_FN Summary brought(Summary otherwise) const {
+        return has_part ? ((const Summary*)pass.from)[row * pass.parts + part] : otherwise;
+    }
+
+    // Returns whether the summary is for a later pass.
+    template <class Summary> OPS_FN bool leaves(Summary summary) const {
+        if (pass.to && is_live && lane == 0) ((Summary*)pass.to)[row * pass.pieces + piece] = summary;
+        return pass.to;
+    }
+};
+
+template <class S, bool IS_LOG> OPS_FN void softmax(const Pass& pass) {
+    typedef typename S::V V;
+    struct Summary { V peak, sum; };
+    auto exp = [](V x) OPS_INLINE {
+        if constexpr (sizeof(typename S::Element) == 2) return rough::exp2(x * rough::LOG2_E);
+        else return fn::exp(x);
+    };
+    S own(pass, true);
+    const Summary part = own.brought(Summary{lowest<V>(), 0});
+
+    V peak[1] = {part.peak};
+    own.each([&](int i) OPS_INLINE { peak[0] = greater(peak[0], own.values[i]); });
+    own.fold(peak, [](int, V a, V b) OPS_INLINE { return greater(a, b); });
+    // A piece of nothing but -inf must have a sum of 0, and not NaN.
+    const V base = peak[0] == lowest<V>() ? 0 : peak[0];
+
+    V sum[1] = {0};
+    own.each([&](int i) OPS_INLINE {
+        const V below = own.values[i] - base, power = exp(below);
+        own.values[i] = IS_LOG ? below : power, sum[0] += power;
+    });
+    if (pass.from) sum[0] = part.sum * exp(part.peak - base);
+    own.fold(sum, [](int, V a, V b) OPS_INLINE { return a + b; });
+    if (own.leaves(Summary{peak[0], sum[0]})) return;
+
+    const V common = IS_LOG ? fn::log(sum[0]) : 1 / sum[0];
+    own.store([&](V x) OPS_INLINE { return IS_LOG ? x - common : x * common; });
+}
+
+// A power of two near `peak`, or its inverse. Values are measured in that unit, so that no square
+// overflows or vanishes.
+template <class V> OPS_FN V unit_of(V peak, bool is_inverse) {
+    constexpr int FRACTION = sizeof(V) == 4 ? 23 : 52, ONE = sizeof(V) == 4 ? 127 : 1023;
+    const int own = (int)(to_bits<V>(peak) >> FRACTION), exponent = own < 1 ? 1 : own < 2 * ONE ? own : 2 * ONE - 1;
+    return from_bits<V>((Bits<sizeof(V)>)(is_inverse ? 2 * ONE - exponent : exponent) << FRACTION);
+}
+
+// The mean is `centre`, which is only near it, plus `offset`: one number would lose a small spread
+// about a large mean. `offset` and `squares`, which are about the mean, are in the peak's unit.
+template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
+    typedef typename S::V V;
+    struct Summary { V peak, centre, offset, squares; };
+    constexpr int N = IS_CENTRED ? 2 : 1;
+    S own(pass, true);
+    const Summary part = own.brought(Summary{});
+    const V root_epsilon = (V)pass.root_epsilon, count = (V)own.team_len(), part_count = (V)own.part_len();
+
+    V first[N] = {root_epsilon};
+    const V each = 1 / count;
+    own.each([&](int i) OPS_INLINE {
+        first[0] = greater(first[0], fn::abs(own.values[i]));
+        if constexpr (IS_CENTRED) first[1] += own.values[i] * each;
+    });
+    first[0] = greater(first[0], part.peak);
+    if (IS_CENTRED && pass.from) first[N - 1] = part.centre * (part_count * each);
+    own.fold(first, [](int n, V a, V b) OPS_INLINE { return n == 0 ? greater(a, b) : a + b; });
+    const V peak = first[0], scale = unit_of(peak, true);
+    const V centre = IS_CENTRED ? greater(-peak, -greater(-peak, -first[N - 1])) : 0, shift = centre * scale;
+
+    V sums[N] = {};
+    own.each([&](int i) OPS_INLINE {
+        const V away = own.values[i] = IS_CENTRED ? own.values[i] * scale - shift : own.values[i] * scale;
+        sums[0] += away * away;
+        if constexpr (IS_CENTRED) sums[1] += away;
+    });
+    if (pass.from) {
+        const V ratio = scale * unit_of(part.peak, false), away = (part.centre * scale - shift) + part.offset * ratio;
+        sums[0] = part.squares * ratio * ratio + part_count * away * away;
+        if constexpr (IS_CENTRED) sums[1] = part_count * away;
+    }
+    own.fold(sums, [](int, V a, V b) OPS_INLINE { return a + b; });
+    const V offset = IS_CENTRED ? sums[N - 1] / count : 0;
+    const V squares = IS_CENTRED ? sums[0] - sums[N - 1] * offset : sums[0];
+    if (own.leaves(Summary{peak, centre, offset, squares})) return;
+
+    // The floor gives a row with no spread 0, where epsilon is 0 or too small for the unit.
+    const V floor = unit_of((V)0, false), variance = squares / count + fn::sqr(root_epsilon * scale);
+    const V factor = 1 / fn::sqrt(variance < floor ? floor : variance);
+    own.each([&](int i) OPS_INLINE { own.values[i] = (own.values[i] - offset) * factor; });
+    own.apply(WEIGHT, [](V x, V weight) OPS_INLINE { return x * weight; });
+    own.apply(BIAS, [](V x, V bias) OPS_INLINE { return x + bias; });
+    own.store([](V x) OPS_INLINE { return x; });
+}
+
+// The first fold finds the best value, which is NaN if any is, and the second its first place.
+template <class S, bool IS_MAX> OPS_FN void find(const Pass& pass) {
+    typedef typename S::V V;
+    struct Summary { V best; u64 index; };
+    constexpr u32 RUN = S::RUN, NOWHERE = ~0u;
+    auto better = [](int, V a, V b) OPS_INLINE { return IS_MAX ? fn::maximum(a, b) : fn::minimum(a, b); };
+    S own(pass, false);
+    const Summary part = own.brought(Summary{IS_MAX ? lowest<V>() : highest<V>(), ~0ull});
+
+    V best[1] = {part.best};
+    own.each([&](int i) OPS_INLINE { best[0] = better(0, best[0], own.values[i]); });
+    own.fold(best, better);
+    auto is_best = [&](V x) OPS_INLINE { return x == best[0] || x != x; };
+
+    u32 first = NOWHERE;
+    own.each([&](int i) OPS_INLINE { if (first == NOWHERE && is_best(own.values[i])) first = i; });
+    u64 index[1] = {is_best(part.best) ? part.index : ~0ull};
+    if (first != NOWHERE) index[0] = own.start + first / RUN * RUN * own.team + first % RUN;
+    own.fold(index, [](int, u64 a, u64 b) OPS_INLINE { return at_most(a, b); });
+    if (own.leaves(Summary{best[0], index[0]}) || !own.is_live || own.lane != 0) return;
+
+    if (pass.index_bytes == 4) ((u32*)pass.bases[OUTPUT])[own.offsets[OUTPUT]] = (u32)index[0];
+    else ((u64*)pass.bases[OUTPUT])[own.offsets[OUTPUT]] = index[0];
+}
+
+}  // namespace rows
+}  // namespace ops
