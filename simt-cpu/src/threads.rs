@@ -3,9 +3,14 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+
+use crate::machine;
 
 const IDLE_LIFE: Duration = Duration::from_secs(2);
 
@@ -33,6 +38,42 @@ pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
     drop(idle);
     let work = move || std::iter::once(task).chain(std::iter::from_fn(next_task)).for_each(|t| t());
     std::thread::Builder::new().name("simt-cpu".into()).spawn(work).map(drop)
+}
+
+/// A core that is lent to some stream's own thread, to help with a launch.
+pub struct FreeCore(());
+
+static LENT_CORES: AtomicUsize = AtomicUsize::new(0);
+
+impl FreeCore {
+    pub fn take() -> Option<Self> {
+        let one_more = |lent| (lent + 1 < machine::cores()).then_some(lent + 1);
+        LENT_CORES.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self(()))
+    }
+}
+
+impl Drop for FreeCore {
+    fn drop(&mut self) {
+        LENT_CORES.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Runs `task` on this thread and on each free core, with an index for each, and waits for them all.
+pub fn on_free_cores(task: impl Fn(usize) + Send + Sync + 'static) {
+    let (task, (ended, ends)) = (Arc::new(task), mpsc::channel());
+    let helpers = (1..machine::cores()).map_while(|index| {
+        let (core, task, ended) = (FreeCore::take()?, Arc::clone(&task), ended.clone());
+        spawn(move || {
+            task(index);
+            drop((core, task));
+            _ = ended.send(());
+        })
+        .ok()
+    });
+    let helpers = helpers.count();
+    drop(ended);
+    task(0);
+    assert_eq!(ends.iter().take(helpers).count(), helpers, "a helping thread has panicked");
 }
 
 fn next_task() -> Option<Task> {

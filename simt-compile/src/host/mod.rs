@@ -26,7 +26,7 @@ use simt_types::{CompileError, ComputeApi, compile_error};
 use crate::{Compiler, Goal, Output, Unit, scratch_folder};
 use toolchain::Build;
 
-pub use check::{ATTACH, CheckingCompiler, Layout, Variable};
+pub use check::{CheckingCompiler, ENTER, LOCATE, Layout, Variable};
 pub use toolchain::SystemCompiler;
 
 const PRELUDE: &str = concat!(

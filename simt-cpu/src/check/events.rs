@@ -1,5 +1,6 @@
 //! What a worker does when a hook tells it of an access that is not plainly right.
 
+use std::ffi::CStr;
 use std::ptr;
 
 use simt_types::{BugKind, KernelBug};
@@ -82,6 +83,11 @@ impl Worker {
                 (self.progress().has_fences, self.watch.has_fences) = (true, true);
                 self.tick();
             }
+            Event::GiveUp => {
+                // SAFETY: the hook passes a literal.
+                let why = unsafe { CStr::from_ptr(ptr::with_exposed_provenance(detail as usize)) };
+                self.give_up(&why.to_string_lossy());
+            }
             Event::Allocated => {
                 // SAFETY: the hook has just allocated it.
                 let added = unsafe { heap::add(address..address + bytes) };
@@ -117,7 +123,13 @@ impl Worker {
     }
 
     fn open_window(&mut self, access: &Access) -> Outcome {
-        if self.area_of(access).is_none() {
+        // A trial cannot put back what the launch does not have to itself.
+        let is_foreign =
+            |area: &Area| matches!(area.name, Name::Global(_)) && access.stamp.is_write();
+        if self.run.share.is_some() && self.area_of(access).is_none_or(is_foreign) {
+            self.give_up("it uses more than its arguments");
+            return Ok(());
+        } else if self.area_of(access).is_none() {
             let launch = self.run.launch.clone();
             let is_near_other = self.area_near(access.address).is_some();
             self.progress().memory.reach(&launch.escaped, access.address, is_near_other);

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use simt_core::driver::EscapedBuffers;
 
+use super::trial::{Claims, Trial};
 use super::unwritten::{self, Unwritten};
 use super::watch::{Access, Cell, Window};
 use super::zeroed::Table;
@@ -74,6 +75,8 @@ pub struct Area {
     pub is_freed: bool,
     /// Areas that overlap have the same. It is `None` where there can be no race.
     shadow: Option<Rc<RefCell<Shadow>>>,
+    /// What a trial has in its place.
+    claims: Option<Arc<Claims>>,
     pub unwritten: Option<Arc<Unwritten>>,
 }
 
@@ -81,7 +84,7 @@ impl Area {
     pub fn new(name: Name, range: Range<usize>) -> Self {
         let is_writable = name != Name::Constants;
         let shadow = (is_writable && name != Name::BuiltIn).then(|| Shadow::new(&range));
-        Self { name, range, is_writable, is_freed: false, shadow, unwritten: None }
+        Self { name, range, is_writable, is_freed: false, shadow, claims: None, unwritten: None }
     }
 
     pub fn with_flags(self, unwritten: Option<Arc<Unwritten>>) -> Self {
@@ -114,9 +117,26 @@ impl Area {
             has_moved = shadow.fit(access)?;
             (base, cells, shift) = (shadow.range.start, shadow.cells.as_mut_ptr(), shadow.shift);
         }
+        let (mut claims, mut claim_shift) = (ptr::null(), 0);
+        if let Some(all) = &self.claims {
+            (claim_shift, claims) = all.table(access)?;
+            base = all.range.start;
+        }
         let written = self.unwritten.as_ref().map_or(ptr::null_mut(), |all| all.flags_from(start));
         let (is_writable, is_shared) = (self.is_writable, self.is_shared());
-        Ok((Window { start, end, base, cells, written, shift, is_writable, is_shared }, has_moved))
+        let window = Window {
+            start,
+            end,
+            base,
+            cells,
+            claims,
+            written,
+            shift,
+            claim_shift,
+            is_writable,
+            is_shared,
+        };
+        Ok((window, has_moved))
     }
 
     /// Makes shared memory as a new block finds it.
@@ -164,25 +184,17 @@ pub struct GlobalMemory {
 }
 
 impl GlobalMemory {
-    pub fn new(launch: &CheckedCall, code: &CheckedCode) -> Self {
+    pub fn new(launch: &CheckedCall, code: &CheckedCode, trial: Option<&Trial>) -> Self {
         let mut arguments = arguments(launch);
-        arguments.sort_by_key(|area| area.range.start);
-        let mut rest = &mut arguments[..];
-        while let [first, ..] = rest {
-            let mut whole = first.range.clone();
-            let joins = |area: &&Area| {
-                let does_overlap = area.range.start < whole.end;
-                whole.end = whole.end.max(if does_overlap { area.range.end } else { 0 });
-                does_overlap
-            };
-            let count = rest.iter().take_while(joins).count().max(1);
-            let (overlapping, later) = rest.split_at_mut(count);
-            let shadow =
-                overlapping.iter().any(|area| area.is_writable).then(|| Shadow::new(&whole));
-            overlapping.iter_mut().for_each(|area| area.shadow = shadow.clone());
-            rest = later;
+        arguments.iter_mut().for_each(|area| area.shadow = None);
+        for (index, whole) in contested(&arguments).iter().enumerate() {
+            let shadow = trial.is_none().then(|| Shadow::new(whole));
+            for area in arguments.iter_mut().filter(|area| whole.contains(&area.range.start)) {
+                area.shadow = shadow.clone();
+                area.claims = trial.map(|trial| Arc::clone(&trial.claims[index]));
+            }
         }
-        arguments.sort_by_key(|area| !area.is_writable);
+        arguments.sort_by_key(|area| (!area.is_writable, area.range.start));
 
         let mut others = Areas::default();
         let loaded = |range: &Range<usize>| code.base() + range.start..code.base() + range.end;
@@ -190,7 +202,10 @@ impl GlobalMemory {
             others.add(Area::new(Name::Constants, loaded(range)));
         }
         for (index, variable) in code.layout.globals.iter().enumerate() {
-            others.add(Area::new(Name::Global(index), loaded(&variable.range)));
+            let area = Area::new(Name::Global(index), loaded(&variable.range));
+            // A trial only reads them.
+            let read_only = |_| Area { is_writable: false, shadow: None, ..area.clone() };
+            others.add(trial.map(read_only).unwrap_or(area));
         }
         Self { arguments, others }
     }
@@ -250,4 +265,18 @@ pub fn arguments(launch: &CheckedCall) -> Vec<Area> {
         areas.extend(area.map(|area| Area { name: Name::Parameter(index), ..area }));
     }
     areas
+}
+
+/// Returns each stretch of areas that overlap, if any of them is writable.
+pub fn contested(areas: &[Area]) -> Vec<Range<usize>> {
+    let mut areas = Vec::from_iter(areas.iter().filter(|area| !area.range.is_empty()));
+    areas.sort_by_key(|area| area.range.start);
+    let mut stretches = Vec::<(Range<usize>, bool)>::new();
+    for Area { range, is_writable, .. } in areas {
+        match stretches.last_mut().filter(|(whole, _)| range.start < whole.end) {
+            Some(last) => *last = (last.0.start..last.0.end.max(range.end), last.1 | is_writable),
+            None => stretches.push((range.clone(), *is_writable)),
+        }
+    }
+    stretches.into_iter().filter_map(|(whole, is_writable)| is_writable.then_some(whole)).collect()
 }

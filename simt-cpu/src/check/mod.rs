@@ -2,6 +2,7 @@
 //!
 //! Blocks run one at a time and in order, so a report is the same on every run. Each access is stamped
 //! with a time and a thread, and compared with the stamps that earlier ones left on the same bytes.
+//! A large launch first has a trial on all cores, and needs none of that if it passes.
 //!
 //! | Module | What it holds |
 //! |---|---|
@@ -10,6 +11,7 @@
 //! | `order` | Which accesses come before which: barriers, warps, fences and atomics |
 //! | `worker`, `events`, `waits` | One host thread's blocks, and what it does when a hook or a wait calls |
 //! | `turns` | Lets one block run at a time, although blocks may wait for each other |
+//! | `trial`, `snapshot` | Runs blocks on all cores, and undoes that unless they keep apart |
 //! | `zeroed` | Large tables, which may not fit |
 //! | `report` | The words of a report |
 //! | `guards` | What can be found in a Rust kernel, which has no hooks |
@@ -20,6 +22,8 @@ mod heap;
 mod memory;
 mod order;
 mod report;
+mod snapshot;
+mod trial;
 mod turns;
 pub mod unwritten;
 mod waits;
@@ -52,7 +56,8 @@ impl CheckedCall {
         // SAFETY: the caller's promise.
         unsafe {
             match &self.call.function().checked {
-                Some(code) => turns::run(self, code),
+                Some(code) if trial::passes(self, code) => Ok(()),
+                Some(code) => turns::run(self, code, None),
                 None => guards::run(self),
             }
         }

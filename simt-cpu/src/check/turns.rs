@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicU32;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::trial::Share;
 use super::worker::{Progress, Worker};
 use super::{CheckedCall, CheckedCode};
 use crate::fault::Fault;
@@ -18,10 +19,11 @@ use crate::threads;
 /// As many blocks as this may wait for each other in a launch that is not cooperative.
 const MAX_WORKERS: usize = 256;
 
-/// One run of a checked launch.
+/// One run of a checked launch, or of one core's share of its trial.
 pub struct Run {
     pub launch: Arc<CheckedCall>,
     pub code: Arc<CheckedCode>,
+    pub share: Option<Share>,
     /// What the blocks of a cooperative launch meet through.
     pub grid_word: AtomicU32,
     /// It belongs to the worker whose turn it is.
@@ -40,9 +42,14 @@ unsafe impl Send for Run {}
 /// # Safety
 ///
 /// As for [`CheckedCall::run`].
-pub unsafe fn run(launch: &Arc<CheckedCall>, code: &Arc<CheckedCode>) -> Result<(), Fault> {
+pub unsafe fn run(
+    launch: &Arc<CheckedCall>,
+    code: &Arc<CheckedCode>,
+    share: Option<Share>,
+) -> Result<(), Fault> {
     let run = Arc::new(Run {
-        progress: Progress::new(launch, code).into(),
+        progress: Progress::new(launch, code, share.as_ref().map(|share| &*share.trial)).into(),
+        share,
         launch: Arc::clone(launch),
         code: Arc::clone(code),
         grid_word: AtomicU32::new(0),

@@ -235,6 +235,10 @@ unsafe extern "C-unwind" fn pause(
     let worker = context.cast::<Worker>();
     // SAFETY: as in `barrier`. It is this worker's turn, and no reference lasts while that is passed on.
     unsafe {
+        if (*worker).watch.core != 0 {
+            (*worker).give_up("a thread may be spinning");
+            Worker::stop_on(worker, Ok(()));
+        }
         let read = (*worker).watch.volatile_read;
         if read.rank() == rank {
             (*worker).progress().spin_lines.insert(read.line());
@@ -247,7 +251,7 @@ unsafe extern "C-unwind" fn pause(
             let settled = (*worker).settle(None);
             Worker::stop_on(worker, settled);
             let run = (*worker).run.clone();
-            let has_more_blocks = (*worker).so_far().next_block < run.launch.call.blocks();
+            let has_more_blocks = !(*worker).so_far().blocks_left.is_empty();
             if let Err(message) = run.pass_turn(has_more_blocks) {
                 (*worker).progress().fault = Some(Fault::Other(message));
             }

@@ -2,12 +2,16 @@
 //! the same types.
 
 use std::ffi::c_char;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::exec::MAX_THREADS;
 
 /// A launch's clock ticks at each block, barrier, exchange and fence, and at each atomic after a fence.
 pub type Time = u32;
 pub const MAX_TIME: Time = (1 << 30) - 1;
+
+/// The step from one generation of windows to the next. It is more than any library's size.
+pub const GENERATION: usize = (usize::MAX >> (usize::BITS / 2)) + 1;
 
 /// From the top: a time, a thread's rank, the kind of an access, and the index of its line. 0 is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,14 +65,18 @@ pub type Cell = [u64; 3];
 pub struct Window {
     pub start: usize,
     pub end: usize,
-    /// The address that the first cell is for.
+    /// The address that the first cell or claim is for.
     pub base: usize,
     /// Null where there can be no race.
     pub cells: *mut Cell,
+    /// What a trial has in place of cells, in global memory.
+    pub claims: *const AtomicU64,
     /// A flag for each byte from `start`. Null if all are written.
     pub written: *mut u8,
     /// The power of two of the bytes that a cell is for.
     pub shift: u32,
+    /// The same for a claim, which an access need not cover.
+    pub claim_shift: u32,
     pub is_writable: bool,
     pub is_shared: bool,
 }
@@ -105,6 +113,8 @@ pub enum Event {
     DivisionByZero,
     Allocated,
     Freed,
+    /// The trial cannot go on. The detail points to the reason, which ends with a NUL.
+    GiveUp,
 }
 
 /// The state of one host thread's hooks.
@@ -121,8 +131,18 @@ pub struct Watch {
     /// The bits of a stamp that number the warp.
     pub warp_mask: u64,
     pub volatile_read: Stamp,
+    /// In a trial, the last atomic sum in global memory, until the thread has dropped its result.
+    pub open_sum: Stamp,
+    /// The number of this core in a trial, or else 0.
+    pub core: u64,
+    /// Whether another core has given the trial up.
+    pub is_given_up: *const AtomicBool,
     /// Between this and the stack pointer is the running thread's own memory.
     pub stack_top: usize,
+    /// Where the library's thread-local variables are.
+    pub storage: usize,
+    /// It changes when the windows are closed, which ends the shortcuts.
+    pub generation: usize,
     /// Where the library is loaded, and its table of calls.
     pub library: usize,
     pub call_count: usize,
@@ -143,4 +163,6 @@ pub struct Watch {
     /// The window that each of some calls used last, counted from 1.
     pub hints: [u8; 1024],
     pub threads: [Thread; MAX_THREADS as usize],
+    /// The hooks' own copies of the windows that some calls used last.
+    pub shortcuts: [[usize; 8]; 256],
 }

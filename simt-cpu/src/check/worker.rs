@@ -7,6 +7,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use simt_abi::Dim3;
 use simt_abi::host::{HostBlock, Site};
@@ -15,10 +16,11 @@ use simt_types::KernelBug;
 use super::events::{self, Doubt};
 use super::memory::{Area, Areas, GlobalMemory, Name};
 use super::order::{Order, Point};
+use super::trial::Trial;
 use super::turns::Run;
 use super::unwritten::{self, Unwritten};
 use super::waits::{self, Waits};
-use super::watch::{MAX_TIME, Stamp, Thread, Time, Watch, Window};
+use super::watch::{GENERATION, MAX_TIME, Stamp, Thread, Time, Watch, Window};
 use super::{CheckedCall, CheckedCode};
 use crate::fault::Fault;
 
@@ -32,7 +34,8 @@ pub struct Progress {
     pub memory: GlobalMemory,
     pub order: Order,
     pub time: Time,
-    pub next_block: u64,
+    /// The blocks that are still to start. In a trial it takes more as these run out.
+    pub blocks_left: Range<u64>,
     pub has_fences: bool,
     /// The lines at which a thread has spun on a volatile variable.
     pub spin_lines: HashSet<usize>,
@@ -40,12 +43,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(launch: &CheckedCall, code: &CheckedCode) -> Self {
+    pub fn new(launch: &CheckedCall, code: &CheckedCode, trial: Option<&Trial>) -> Self {
         Self {
-            memory: GlobalMemory::new(launch, code),
+            memory: GlobalMemory::new(launch, code, trial),
             order: Order::new(launch.call.grid().warp_size),
             time: 0,
-            next_block: 0,
+            blocks_left: 0..if trial.is_some() { 0 } else { launch.call.blocks() },
             has_fences: false,
             spin_lines: HashSet::new(),
             fault: None,
@@ -87,8 +90,7 @@ impl Worker {
         // SAFETY: the worker stays until the end, and no reference to it lasts while the kernel runs.
         // The library's thread-local storage is this host thread's own.
         unsafe {
-            let storage = (run.code.attach)(worker.cast()) - run.code.layout.anchor;
-            (*worker).add_local_memory(storage);
+            (*worker).add_local_memory((*worker).watch.storage);
             let call = run.launch.call.with_entry(enter);
             let outcome = call.run_alone(std::iter::from_fn(|| (*worker).next_block()));
             let mut worker = Box::from_raw(worker);
@@ -100,8 +102,9 @@ impl Worker {
     }
 
     fn new(run: &Arc<Run>) -> Self {
+        static NEVER: AtomicBool = AtomicBool::new(false);
         let (code, warp_size) = (&run.code, run.launch.call.grid().warp_size);
-        let [now, turn, barrier, warp, volatile_read] = Default::default();
+        let [now, turn, barrier, warp, volatile_read, open_sum] = Default::default();
         let watch = Watch {
             now,
             turn,
@@ -109,7 +112,12 @@ impl Worker {
             warp,
             warp_mask: Stamp::new(0, crate::exec::MAX_THREADS - warp_size).0,
             volatile_read,
+            open_sum,
+            core: run.share.as_ref().map_or(0, |share| share.core),
+            is_given_up: run.share.as_ref().map_or(&NEVER, |share| &share.trial.is_given_up),
             stack_top: 0,
+            storage: code.storage(),
+            generation: 0,
             library: code.base(),
             call_count: code.layout.calls.len(),
             calls: code.layout.calls.as_ptr(),
@@ -123,6 +131,7 @@ impl Worker {
             hint: 0,
             hints: [0; _],
             threads: [Thread::default(); _],
+            shortcuts: [[0; _]; _],
         };
         let (local, used, windows, doubts) = Default::default();
         let (run, waits) = (Arc::clone(run), Waits::new(run.launch.call.grid()));
@@ -174,11 +183,17 @@ impl Worker {
         if let Err(bug) = self.settle(None) {
             self.progress().fail(Fault::Bug(bug));
         }
-        self.block = self.so_far().next_block;
-        if self.block == self.run.launch.call.blocks() || self.so_far().fault.is_some() {
-            return None;
+        if self.watch.open_sum != Stamp::default() {
+            self.give_up("it uses the result of an atomic");
         }
-        self.progress().next_block += 1;
+        if self.so_far().fault.is_some() {
+            return None;
+        } else if let Some(share) = &self.run.share
+            && self.so_far().blocks_left.is_empty()
+        {
+            self.progress().blocks_left = share.trial.take_blocks();
+        }
+        self.block = self.progress().blocks_left.next()?;
         for start in &self.used {
             // SAFETY: it is shared memory, and no block is running on this host thread.
             unsafe { self.local.0[start].renew() };
@@ -187,6 +202,11 @@ impl Worker {
         self.waits.start_block();
         (self.watch.barrier, self.watch.ended) = (Stamp::default(), 0);
         Some(self.block)
+    }
+
+    /// Ends a trial, so that the launch runs again one block at a time.
+    pub fn give_up(&mut self, why: &str) {
+        self.progress().fail(Fault::Other(why.to_owned()));
     }
 
     /// Goes on with the block after any other has run.
@@ -220,6 +240,7 @@ impl Worker {
     pub fn close_windows(&mut self) {
         self.windows.clear();
         self.watch.window_count = 0;
+        self.watch.generation = self.watch.generation.wrapping_add(GENERATION);
     }
 
     /// Ends the launch if `outcome` is a bug, or if it has failed in another way.
@@ -271,6 +292,7 @@ unsafe extern "C-unwind" fn enter(block: *const HostBlock, args: *const u8, firs
         let (run, blocks) = (&(*worker).run, &(*worker).blocks);
         let (entry, seen) =
             (run.launch.call.function().entry, blocks.as_ref().map(|(_, seen)| seen));
-        entry(seen.map_or(block, ptr::from_ref), args, first);
+        let enter = run.code.enter;
+        enter(worker.cast(), entry, seen.map_or(block, ptr::from_ref), args, first);
     }
 }

@@ -3,13 +3,15 @@
 use std::alloc::{self, Layout};
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU8;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use super::watch::Cell;
 
 /// From this size a table is mapped with no memory set aside, since a kernel may use little of a buffer.
 #[cfg(target_os = "linux")]
-const MIN_MAPPED_BYTES: usize = 32 << 20;
+const MIN_MAPPED_BYTES: usize = 4 << 20;
+/// Up to this size any table may as well take all its memory at once.
+const MAX_SMALL_BYTES: usize = 32 << 20;
 
 /// # Safety
 ///
@@ -17,6 +19,8 @@ const MIN_MAPPED_BYTES: usize = 32 << 20;
 pub unsafe trait Zeroed: Send + Sync {}
 // SAFETY: it is an integer.
 unsafe impl Zeroed for AtomicU8 {}
+// SAFETY: it is an integer.
+unsafe impl Zeroed for AtomicU64 {}
 // SAFETY: they are integers.
 unsafe impl Zeroed for Cell {}
 
@@ -31,15 +35,30 @@ unsafe impl<T: Zeroed> Sync for Table<T> {}
 impl<T: Zeroed> Table<T> {
     /// Returns `len` zeros, or the message for a host that has no room for them.
     pub fn new(len: usize) -> Result<Self, String> {
-        let start = Layout::array::<T>(len).ok().and_then(allocate).ok_or_else(|| {
-            let mebibytes = len.saturating_mul(size_of::<T>()) >> 20;
-            format!("the checker needs {mebibytes} MiB that the host lacks; check smaller buffers")
-        })?;
+        Self::with_pages(len, len <= MAX_SMALL_BYTES / size_of::<T>())
+    }
+
+    /// As [`new`](Self::new), for a table of which most will be used.
+    pub fn dense(len: usize) -> Result<Self, String> {
+        Self::with_pages(len, true)
+    }
+
+    fn with_pages(len: usize, are_large: bool) -> Result<Self, String> {
+        let start = Layout::array::<T>(len)
+            .ok()
+            .and_then(|layout| allocate(layout, are_large))
+            .ok_or_else(|| {
+                let mebibytes = len.saturating_mul(size_of::<T>()) >> 20;
+                format!(
+                    "the checker needs {mebibytes} MiB that the host lacks; check smaller buffers"
+                )
+            })?;
         Ok(Self(NonNull::slice_from_raw_parts(start.cast(), len)))
     }
 }
 
-fn allocate(layout: Layout) -> Option<NonNull<u8>> {
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux is told"))]
+fn allocate(layout: Layout, has_large_pages: bool) -> Option<NonNull<u8>> {
     match layout.size() {
         0 => Some(layout.dangling_ptr()),
         #[cfg(target_os = "linux")]
@@ -48,6 +67,10 @@ fn allocate(layout: Layout) -> Option<NonNull<u8>> {
             let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
             // SAFETY: it asks for new pages, at no given address.
             let start = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, flags, -1, 0) };
+            if has_large_pages && start != libc::MAP_FAILED {
+                // SAFETY: it is only advice, on the new pages.
+                unsafe { libc::madvise(start, bytes, libc::MADV_HUGEPAGE) };
+            }
             NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
         }
         // SAFETY: the layout is not empty.

@@ -20,7 +20,7 @@ mod warp;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex};
@@ -231,9 +231,6 @@ pub fn position(rank: u64, extent: Dim3) -> Dim3 {
     Dim3::new((rank % width) as u32, (row % height) as u32, (row / height) as u32)
 }
 
-/// The threads that are helping some stream's own thread with a launch.
-static HELPERS: AtomicUsize = AtomicUsize::new(0);
-
 /// One run of a [`Call`]. Only its unsafe methods make one.
 struct GridRun {
     call: Arc<Call>,
@@ -274,16 +271,13 @@ impl GridRun {
 
     /// Starts one more helper thread if a core is free. That thread starts the next.
     fn start_helper(self: &Arc<Self>) {
-        let one_more = |helpers| (helpers + 1 < machine::cores()).then_some(helpers + 1);
-        if HELPERS.fetch_update(Relaxed, Relaxed, one_more).is_err() {
-            return;
-        }
+        let Some(core) = threads::FreeCore::take() else { return };
         let grid_run = Arc::clone(self);
-        let started = threads::spawn(move || {
+        // If the system has no thread left, those that there are run every block.
+        drop(threads::spawn(move || {
             grid_run.work();
-            HELPERS.fetch_sub(1, Relaxed);
-        });
-        HELPERS.fetch_sub(started.is_err().into(), Relaxed);
+            drop(core);
+        }));
     }
 
     fn run_ranges(&self, ranges: impl Iterator<Item = Range<u64>>) {

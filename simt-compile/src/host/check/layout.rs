@@ -15,17 +15,18 @@ pub(super) const CALL_LABEL: &str = "simt_call.";
 /// Starts the symbol of a file. Its number and its name in hexadecimal follow.
 pub(super) const FILE_LABEL: &str = "simt_file.";
 
-/// The library's function that takes the checker's state for this host thread, and returns the address
-/// of a thread-local variable.
-pub const ATTACH: &str = "simt_check_attach";
+/// The library's function that calls a kernel's entry, and gives the hooks the checker's state.
+pub const ENTER: &str = "simt_check_enter";
+/// Its function that returns the address of a thread-local variable.
+pub const LOCATE: &str = "simt_check_locate";
 /// That variable.
-const ANCHOR: &str = "simt_check_watch";
+const ANCHOR: &str = "simt_check_anchor";
 
 /// The map of a checked library. Its addresses count from where it is loaded.
 #[derive(Debug, Default)]
 pub struct Layout {
-    /// The address of [`ATTACH`].
-    pub attach: usize,
+    /// The address of [`LOCATE`].
+    pub locate: usize,
     /// The offset in thread-local storage of what that returns.
     pub anchor: usize,
     /// The user's files and lines that have calls. The first stands for none.
@@ -56,7 +57,7 @@ impl Layout {
     pub fn of_library(library: &[u8]) -> Option<Self> {
         let object = Object::parse(library)?;
         let find = |name| Some(object.symbols.iter().find(|symbol| symbol.name == name)?.offset);
-        let mut layout = Self { attach: find(ATTACH)?, anchor: find(ANCHOR)?, ..Self::default() };
+        let mut layout = Self { locate: find(LOCATE)?, anchor: find(ANCHOR)?, ..Self::default() };
         let is_constant = |at: usize| {
             let section = &object.sections[at];
             !section.has(SHF_WRITE) || section.name.starts_with(".data.rel.ro")

@@ -6,6 +6,7 @@
 //! and [`Layout`] reads the labels back.
 
 mod assembly;
+mod brackets;
 mod inlined;
 mod layout;
 mod source;
@@ -20,7 +21,7 @@ use super::toolchain::Build;
 use super::{HostCompiler, PRELUDE};
 use crate::{Compiler, Goal, Output, Unit};
 
-pub use layout::{ATTACH, Layout, Variable};
+pub use layout::{ENTER, LOCATE, Layout, Variable};
 
 const RUNTIME: &str = include_str!("runtime.cpp");
 
@@ -28,6 +29,7 @@ const RUNTIME: &str = include_str!("runtime.cpp");
 const CODE_HASH: u64 = crate::key::hash_of_files![
     "mod.rs",
     "assembly.rs",
+    "brackets.rs",
     "inlined.rs",
     "layout.rs",
     "source.rs",
@@ -41,7 +43,9 @@ const FLAGS: &str = "-Og -gdwarf-4 -g1 -dA -fno-omit-frame-pointer \
     --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan -U_FORTIFY_SOURCE";
 const RUNTIME_FLAGS: &str = "-std=c++17 -O2 -fPIC -fno-plt -fno-exceptions -fno-rtti -fno-builtin \
     -fvisibility=hidden -fno-omit-frame-pointer -fno-optimize-sibling-calls -ffunction-sections \
-    -Wl,--strip-debug,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,--wrap=free,--wrap=aligned_alloc";
+    -Wl,--strip-debug,--wrap=memcpy,--wrap=memmove,--wrap=memset,--wrap=malloc,--wrap=free,--wrap=aligned_alloc \
+    -Wl,--wrap=vdprintf,--wrap=frexp,--wrap=frexpf,--wrap=modf,--wrap=modff,--wrap=remquo,--wrap=remquof \
+    -Wl,--wrap=sincos,--wrap=sincosf";
 
 /// The host's compiler, for a checked device.
 #[derive(Debug)]
@@ -86,7 +90,9 @@ impl Build<'_> {
         let text = source::prepare(text);
         let file = self.write("plain.ii", text.as_bytes())?;
         let mut compile = self.command();
-        compile.args(flags).args(FLAGS.split(' ')).arg("-S").arg(&file);
+        let register =
+            if text.contains("simt_check_on_x86_64") { "-ffixed-r15" } else { "-ffixed-x28" };
+        compile.args(flags).args(FLAGS.split(' ')).args([register, "-S"]).arg(&file);
         let plain = String::from_utf8_lossy(&self.run(compile, "plain.s")?).into_owned();
         let labelled = assembly::label(&plain, &source::system_files(&text));
         let mut assemble = self.command();

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use super::brackets::Brackets;
 use crate::host::code::{Code, Origin};
 use crate::{Token, TokenKind};
 
-/// Inlines each kernel's calls, leaves the prelude's own accesses unchecked, marks each early return,
-/// and gives each kernel the names of its parameters.
+/// Inlines each kernel's calls, leaves the prelude's own accesses unchecked, marks each early return
+/// and each unused sum, and gives each kernel the names of its parameters.
 pub fn prepare(text: &str) -> String {
     let code = Code::read(text);
     let text_at = |at: usize| code.tokens.get(at).map_or("", |token| token.text);
-    let mut edits = Vec::new();
+    let (mut edits, brackets) = (Vec::new(), Brackets::new(&code.tokens));
     for (at, (token, &origin)) in code.tokens.iter().zip(&code.origins).enumerate() {
         let whole = token.start..token.end();
         match (token.text, origin) {
@@ -31,6 +32,12 @@ pub fn prepare(text: &str) -> String {
                 let end = code.tokens[at + 1].end();
                 edits.push((whole, "{ ::simt_check_returning(); return".to_owned()));
                 edits.push((end..end, " }".to_owned()));
+            }
+            ("atomicAdd" | "atomicSub", Origin::User) => {
+                if let Some(close) = brackets.call_as_statement(at) {
+                    let end = code.tokens[close].end();
+                    edits.push((end..end, ", ::simt_check_drop_result()".to_owned()));
+                }
             }
             ("simt_kernel", _) if text_at(at - 1) == "struct" => {
                 let head = code.tokens[at..].iter().position(|token| token.text == "simt_thread");

@@ -21,6 +21,9 @@ __device__ __noinline__ Row row_of(int value) { return {{value}}; }
 KERNEL(large_struct_from_a_call) {
     if (ID < 5) ((Row*)part)[ID] = row_of(ID);  // OutOfBounds
 }
+KERNEL(result_of_the_c_library) {
+    frexpf(ID, &part[ID]);  // OutOfBounds
+}
 KERNEL(built_in_copy) {
     if (ID == 0) __builtin_memcpy(part + 98, in, 12);  // OutOfBounds
 }

@@ -94,7 +94,7 @@ fn each_planted_bug_is_found_at_its_line_on_every_run() {
 
 #[test]
 fn what_a_call_takes_and_returns_is_checked() {
-    assert_eq!(find_marked("calls.cu", CALLS).len(), 8);
+    assert_eq!(find_marked("calls.cu", CALLS).len(), 9);
 }
 
 #[test]

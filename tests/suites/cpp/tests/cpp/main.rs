@@ -4,6 +4,7 @@
 mod back_ends;
 mod build_step;
 mod check;
+mod check_large;
 mod command;
 mod device;
 mod generated_code;
