@@ -6,11 +6,15 @@ use std::path::PathBuf;
 
 use simt_compile::file_name;
 use simt_image::{KernelInfo, Target, checksum, inspect};
+use simt_types::ComputeApi;
 
 use crate::cargo::{Cargo, write_if_changed};
 use crate::error::Result;
 use crate::rust::Dependency;
 use crate::targets;
+
+/// A larger AMD image is embedded compressed, since a bundle has a dozen and a card unpacks one.
+const MAX_PLAIN_BYTES: usize = 64 << 10;
 
 /// The whole output of compiling, which is also what is committed.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -64,8 +68,8 @@ impl Images {
         let mut array = String::from("[\n");
         let all = self.targets();
         for Image { target, bytes } in &self.images {
-            // Only the extra images are compressed, so most cards load theirs in place.
-            let bytes = &match targets::is_extra(target, &all) {
+            let is_large = target.api() == ComputeApi::Hip && bytes.len() > MAX_PLAIN_BYTES;
+            let bytes = &match is_large || targets::is_extra(target, &all) {
                 true => Cow::Owned(compressed_bundle(target, bytes)),
                 false => Cow::Borrowed(&bytes[..]),
             };

@@ -41,6 +41,7 @@ pub(super) fn compile(
         is_optional(target) || lenient && lacks_compiler(error)
     };
     let failure = OnceLock::new();
+    simt_compile::hiprtc::allow_copies();
     let results = parallel(cargo.jobs(), &jobs, |(target, source)| {
         // Only the first error is shown, so there is no need to wait for the others.
         failure.get().cloned().map_or(Ok(()), Err)?;

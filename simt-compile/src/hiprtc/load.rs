@@ -70,10 +70,19 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn start(path: &Path) -> Result<Self, String> {
+        Self::start_with(path, Loaded::open)
+    }
+
+    /// Starts a copy that shares nothing with any other, so that the two can compile at once.
+    pub fn start_apart(path: &Path) -> Result<Self, String> {
+        Self::start_with(path, Loaded::open_apart)
+    }
+
+    fn start_with(path: &Path, open: fn(&Path) -> Result<Loaded, String>) -> Result<Self, String> {
         let (requests, started) = (Arc::new(Mutex::new(Vec::new())), Arc::new(OnceLock::new()));
         let (path, queue, report) = (path.to_owned(), Arc::clone(&requests), Arc::clone(&started));
         let work = move || {
-            let loaded = catch_unwind(|| Loaded::open(&path));
+            let loaded = catch_unwind(|| open(&path));
             let loaded = loaded.unwrap_or_else(|_| Err(PANICKED.to_owned()));
             let _ = report.set(loaded.as_ref().map(drop).map_err(String::clone));
             if let Ok(loaded) = loaded {
@@ -130,12 +139,21 @@ impl Loaded {
     fn open(path: &Path) -> Result<Self, String> {
         let loaded = Self::open_with(path, &mut Library::open);
         // The process may have an older libstdc++ than conda's build needs, or another ROCm's comgr.
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
         if loaded.as_ref().is_err_and(|why| why.contains("libstdc++") || why == OTHER_COMGR) {
-            let mut namespace = libc::LM_ID_NEWLM;
-            return Self::open_with(path, &mut |path| open_in(&mut namespace, path)).or(loaded);
+            return Self::open_apart(path).or(loaded);
         }
         loaded
+    }
+
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    fn open_apart(path: &Path) -> Result<Self, String> {
+        let mut namespace = libc::LM_ID_NEWLM;
+        Self::open_with(path, &mut |path| open_in(&mut namespace, path))
+    }
+
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    fn open_apart(_: &Path) -> Result<Self, String> {
+        Err("this system cannot load a library twice".to_owned())
     }
 
     fn open_with(path: &Path, open: Open<'_>) -> Result<Self, String> {

@@ -1,5 +1,6 @@
 //! Compiles C++ with hiprtc, which is given only targets that it is known to survive.
 
+mod copies;
 mod load;
 
 use std::env;
@@ -11,8 +12,9 @@ use simt_loader::{HIP, HIPRTC};
 use simt_types::{CompileError, ComputeApi, compile_error};
 
 use crate::{Compiler, Goal, Installed, MAX_BRACKET_DEPTH, Output, Unit, outside, scratch_folder};
-use load::Worker;
+use copies::Copies;
 
+pub use copies::allow_copies;
 pub use load::{COMGR_DECLARATIONS, DECLARATIONS};
 
 /// Stands for this module's own code in the cache's key.
@@ -74,8 +76,8 @@ fn architecture_options(target: &str) -> Vec<String> {
 #[derive(Debug)]
 pub(crate) struct Hiprtc;
 
-fn installed() -> Result<&'static Installed<Worker>, CompileError> {
-    static INSTALLED: OnceLock<Result<Installed<Worker>, CompileError>> = OnceLock::new();
+fn installed() -> Result<&'static Installed<Copies>, CompileError> {
+    static INSTALLED: OnceLock<Result<Installed<Copies>, CompileError>> = OnceLock::new();
     let find = || Installed::find(HIPRTC, Some(HIP), &OPTION_VARIABLES);
     INSTALLED.get_or_init(find).as_ref().map_err(Clone::clone)
 }
@@ -112,7 +114,7 @@ impl Compiler for Hiprtc {
             .map_err(|e| compile_error::unsupported_target(e.to_string()))?;
         let name = target.to_string();
         let hiprtc = installed()?
-            .choose(Worker::start, |hiprtc| hiprtc.check_target(&name).map(|()| hiprtc))?;
+            .choose(Copies::start, |hiprtc| hiprtc.first.check_target(&name).map(|()| hiprtc))?;
 
         let has_new_runtime = goal.driver.is_some_and(|driver| driver.major >= 6);
         let version = code_object_version(&target).max(if has_new_runtime { 5 } else { 4 });
