@@ -14,23 +14,28 @@ use crate::operation::Kind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Coverage {
-    /// Every launch, each with its fastest kernel.
+    /// Every launch. A bundle leaves out the largest elementwise kernels, so it is slower at
+    /// transposing rows that are not multiples of 16 bytes, and on tensors of over 2 billion elements.
     AnyLayout,
     /// For elementwise operations, launches on scalars and contiguous tensors of one shape, which
     /// start at a multiple of 16 bytes as whole buffers do, and have under 2 billion elements. That
     /// takes one small kernel. Other operations are prepared for any layout all the same, but
     /// without the kernels that only make some layouts faster.
     Contiguous,
+    /// Every launch, each with its fastest kernel.
+    Fastest,
 }
 
 impl Coverage {
     pub(crate) fn kernels(self, operations: &[Operation]) -> Vec<KernelId> {
         let is_wanted = |id: &KernelId| match *id {
-            _ if self == Self::AnyLayout => true,
-            KernelId::Formula(formula, variant) => {
-                variant == Variant::Flat || formula.program().reduce.is_some()
-            }
-            KernelId::Algorithm(algorithm, index) => !algorithm.kernels[index].is_optional,
+            KernelId::Formula(formula, _) if formula.program().reduce.is_some() => true,
+            KernelId::Formula(_, variant) => match self {
+                Self::Contiguous => variant == Variant::Flat,
+                Self::AnyLayout => !variant.is_optional(),
+                Self::Fastest => variant != Variant::Scalar,
+            },
+            KernelId::Algorithm(..) => self != Self::Contiguous || id.fallback().is_none(),
         };
         let is_first = |&(index, operation): &(usize, &_)| !operations[..index].contains(operation);
         let distinct = operations.iter().enumerate().filter(is_first);
@@ -71,6 +76,15 @@ impl KernelId {
         match self {
             Self::Formula(_, variant) => variant.index(),
             Self::Algorithm(_, index) => index,
+        }
+    }
+
+    /// If calls can do without this kernel, returns the index of one that a bundle then has.
+    #[inline]
+    pub fn fallback(self) -> Option<usize> {
+        match self {
+            Self::Formula(_, variant) => variant.is_optional().then(|| Variant::Scalar.index()),
+            Self::Algorithm(algorithm, index) => algorithm.kernels[index].is_optional.then_some(0),
         }
     }
 

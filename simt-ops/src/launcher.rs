@@ -1,5 +1,6 @@
 //! The calls that enqueue operations.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -57,10 +58,9 @@ pub(crate) struct Inner {
 impl OpLauncher {
     /// Makes a launcher with no kernels loaded yet.
     ///
-    /// It takes 4 MiB of the device's memory, for the partial results of long reductions. Those of
-    /// one launcher therefore run one at a time, even on several streams.
+    /// It takes 8 MiB of the device's memory, for the partial results of long reductions.
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Self::with(gpu, None)
+        Self::with(gpu, None, None)
     }
 
     /// Makes a launcher that needs no compiler for the operations in a bundle, which a build script
@@ -75,8 +75,37 @@ impl OpLauncher {
     /// The bundle must be compiled from what `source` gave, with no defines or options that change
     /// its meaning. Kernels of another version of this crate are harmless: they are not used.
     pub unsafe fn with_bundle(gpu: &Gpu, bundle: &Bundle) -> Result<Self> {
-        let is_unneeded = gpu.api() == ComputeApi::Cpu && bundle.host_kernels().is_empty();
-        Self::with(gpu, if is_unneeded { None } else { Some(gpu.load(bundle)?) })
+        Self::with(gpu, load(gpu, bundle)?, None)
+    }
+
+    /// As [`with_bundle`](Self::with_bundle), for a launcher that never compiles. A call whose kernel
+    /// the bundle lacks gives [`Error::InvalidArgument`], which says what to add to the build script.
+    ///
+    /// The CPU refuses the same calls as a GPU, so a program's tests find them with no GPU.
+    ///
+    /// # Errors
+    ///
+    /// As for `with_bundle`. On the CPU too, it is an error if the bundle has no image for any GPU.
+    ///
+    /// # Safety
+    ///
+    /// As for `with_bundle`.
+    pub unsafe fn with_bundle_only(gpu: &Gpu, bundle: &Bundle) -> Result<Self> {
+        let module = load(gpu, bundle)?;
+        let kernels = match &module {
+            Some(module) if gpu.api() != ComputeApi::Cpu => module.kernels().to_vec(),
+            _ => {
+                // Every image has the same kernels, and the smallest is the quickest to read.
+                let images = bundle.images().iter().map(|image| image.bytes());
+                let smallest = images.min_by_key(|bytes| bytes.len()).ok_or_else(|| {
+                    let reason =
+                        "it has no image for a GPU; commit its images, or install NVRTC or hiprtc";
+                    Error::invalid_argument("use only a bundle's kernels", reason)
+                })?;
+                simt::inspect(smallest)?.into_iter().flat_map(|image| image.kernels).collect()
+            }
+        };
+        Self::with(gpu, module, Some(kernels.into_iter().map(|kernel| kernel.name).collect()))
     }
 
     /// As [`with_bundle`](Self::with_bundle), for a module that is already loaded, and on its device.
@@ -85,13 +114,17 @@ impl OpLauncher {
     ///
     /// As for `with_bundle`.
     pub unsafe fn with_module(module: &GpuModule) -> Result<Self> {
-        Self::with(&module.gpu(), Some(module.clone()))
+        Self::with(&module.gpu(), Some(module.clone()), None)
     }
 
-    fn with(gpu: &Gpu, precompiled: Option<GpuModule>) -> Result<Self> {
+    fn with(
+        gpu: &Gpu,
+        precompiled: Option<GpuModule>,
+        only: Option<HashSet<String>>,
+    ) -> Result<Self> {
         let interpreter =
             (gpu.api() == ComputeApi::Cpu).then(|| Interpreter::new(gpu)).transpose()?;
-        let (cache, scratch) = (Cache::new(gpu.clone(), precompiled), Scratch::new(gpu)?);
+        let (cache, scratch) = (Cache::new(gpu.clone(), precompiled, only), Scratch::new(gpu)?);
         Ok(Self(Arc::new(Inner { cache, scratch, interpreter })))
     }
 
@@ -101,14 +134,12 @@ impl OpLauncher {
     }
 
     /// Loads the kernels of these operations, so that the launches that are covered do not wait for a
-    /// compiler. It compiles on all cores, through simt's cache on disk.
+    /// compiler. It compiles many in one source, which is much quicker than a first call of each. The
+    /// cache on disk has them for the next process that warms the same list.
     pub fn warm(&self, operations: &[Operation], coverage: Coverage) -> Result<()> {
-        let Inner { cache, interpreter, .. } = &*self.0;
-        let mut kernels = coverage.kernels(operations);
-        kernels.retain(|id| {
-            interpreter.is_none() || cache.is_precompiled(id.operation(), || id.index())
-        });
-        cache.warm(&kernels)
+        // A launch takes its fastest kernel, unless a bundle has one in its place.
+        let coverage = if coverage == Coverage::AnyLayout { Coverage::Fastest } else { coverage };
+        self.0.cache.warm(&coverage.kernels(operations))
     }
 
     /// Returns the kernels that the launcher has loaded. The CPU interprets operations, and needs
@@ -314,10 +345,15 @@ impl OpLauncher {
         if nest.is_empty {
             return nest.with_uses(|uses| self.enqueue_nothing(stream, operation, uses));
         }
-        let variant = || gpu::variant_for(formula, &nest).index();
+        let mut interpreter = interpreter.as_ref();
+        if let Some(kernels) = interpreter.and_then(|_| cache.of_bundle(operation)) {
+            let variant = gpu::variant_for(formula, kernels, &nest).index();
+            kernels.check_bundled(variant)?;
+            interpreter = interpreter.filter(|_| !kernels.is_precompiled(variant));
+        }
         // SAFETY: the nest was built for this operation, just above.
         unsafe {
-            match interpreter.as_ref().filter(|_| !cache.is_precompiled(operation, variant)) {
+            match interpreter {
                 Some(interpreter) => interpreter.launch(formula, stream, &nest, scratch),
                 None => gpu::launch(formula, cache.kernels(operation), stream, &nest, scratch),
             }
@@ -340,6 +376,12 @@ impl OpLauncher {
         }
         stream.with_uses(uses, || ())
     }
+}
+
+/// Loads a bundle, unless this is the CPU and it has no host code.
+fn load(gpu: &Gpu, bundle: &Bundle) -> Result<Option<GpuModule>> {
+    let is_unneeded = gpu.api() == ComputeApi::Cpu && bundle.host_kernels().is_empty();
+    (!is_unneeded).then(|| gpu.load(bundle)).transpose()
 }
 
 #[cold]

@@ -105,6 +105,12 @@ impl Program {
         )
     }
 
+    /// Returns whether it is a sum in 32-bit integers, which is the same in any order.
+    pub fn adds_words(&self) -> bool {
+        self.reduce == Some(ReduceOp::Sum)
+            && matches!(self.output().widened(), DType::I32 | DType::U32)
+    }
+
     /// Returns its first few functions and its type, as in `mul_add_gelu_tanh_f32`.
     pub fn describe(&self) -> String {
         let functions = self.steps.iter().filter_map(|step| match step.node {

@@ -3,6 +3,7 @@
 use simt::{BufferUse, Error, GpuBuffer, GpuStream, KernelArgs, KernelParam, Pod, Result};
 
 use super::Algorithm;
+use crate::cache::Kernels;
 use crate::cpu::Interpreter;
 use crate::launcher::refuse;
 use crate::{OpLauncher, gpu};
@@ -27,19 +28,25 @@ impl<'a> Call<'a> {
     }
 
     /// Returns what runs the call's Rust, unless it is to launch its C++. The CPU does that too if
-    /// the launcher's module has it.
+    /// the launcher's module has it, or if the launch is to be refused as it would be on a GPU.
     pub fn host(self) -> Option<&'a Interpreter> {
-        self.ops.0.interpreter.as_ref().filter(|_| !self.is_precompiled(0))
+        let is_launched =
+            |kernels: Kernels<'_>| kernels.is_precompiled(0) || kernels.check_bundled(0).is_err();
+        self.ops.0.interpreter.as_ref().filter(|_| !self.bundled().is_some_and(is_launched))
     }
 
     /// Returns whether an optional kernel may be used. A program that brings the others does
     /// without it, and so needs no compiler.
     pub fn has(self, kernel: usize) -> bool {
-        self.is_precompiled(kernel) || !self.is_precompiled(0)
+        !self.bundled().is_some_and(|kernels| kernels.is_replaced(kernel))
     }
 
     pub fn is_precompiled(self, kernel: usize) -> bool {
-        self.ops.0.cache.is_precompiled(self.algorithm.into(), || kernel)
+        self.bundled().is_some_and(|kernels| kernels.is_precompiled(kernel))
+    }
+
+    fn bundled(self) -> Option<Kernels<'a>> {
+        self.ops.0.cache.of_bundle(self.algorithm.into())
     }
 
     pub fn multiprocessors(self) -> usize {

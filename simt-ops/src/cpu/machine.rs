@@ -5,6 +5,7 @@ use std::ptr;
 
 use simt::{Pod, bf16, f16};
 
+use super::halves;
 use super::number::{self, Number, map};
 use crate::DType;
 use crate::plan::{Operand, SCALAR, Space, X, Y};
@@ -187,7 +188,11 @@ impl Access<'_> {
                 DType::F16 | DType::BF16 if self.is_copy => {
                     each::<u16, u32>(self, operand, to, u32::from)
                 }
-                DType::F16 => each(self, operand, to, f16::to_f32),
+                DType::F16 => {
+                    let (mut row, len) = ([f16::ZERO; BATCH], self.batch.len);
+                    self.visit(operand, |index, element: *mut f16| row[index] = element.read());
+                    halves::widen_f16(to.values_mut(len), &row[..len]);
+                }
                 DType::BF16 => each(self, operand, to, |bits: u16| u32::from(bits) << 16),
                 DType::F32 | DType::I32 | DType::U32 => each(self, operand, to, |bits: u32| bits),
                 DType::F64 | DType::I64 => each(self, operand, to, |bits: u64| bits),
@@ -217,7 +222,11 @@ impl Access<'_> {
                 DType::F16 | DType::BF16 if self.is_copy => {
                     each(self, operand, from, |bits: u32| bits as u16)
                 }
-                DType::F16 => each(self, operand, from, f16::from_f32),
+                DType::F16 => {
+                    let mut row = [f16::ZERO; BATCH];
+                    halves::narrow_f16(&mut row, from.values(self.batch.len));
+                    self.visit(operand, |index, element: *mut f16| element.write(row[index]));
+                }
                 DType::BF16 => each(self, operand, from, bf16::from_f32),
                 DType::F32 | DType::I32 | DType::U32 => each(self, operand, from, |bits: u32| bits),
                 DType::F64 | DType::I64 => each(self, operand, from, |bits: u64| bits),

@@ -3,6 +3,7 @@
 //! Each block is one thread, which takes a rectangle of positions. Long reductions are shared out as
 //! on a GPU: each block leaves its totals in the scratch memory, and the last of a tile folds them.
 
+mod halves;
 mod job;
 mod machine;
 mod number;
@@ -12,8 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::{mem, ptr};
 
 use simt::{
-    BufferUse, Bundle, Gpu, GpuStream, HostKernel, Kernel, KernelParam, LaunchParams, Result,
-    host_kernel,
+    Bundle, Gpu, GpuStream, HostKernel, Kernel, KernelParam, LaunchParams, Result, host_kernel,
 };
 use smallvec::SmallVec;
 
@@ -21,7 +21,7 @@ use crate::ReduceOp;
 use crate::formula::Formula;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
 use crate::program::{MAX_OPERANDS, Program};
-use crate::scratch::{COUNTERS, Scratch};
+use crate::scratch::{Scratch, Share};
 use machine::{Access, BATCH, Batch, Machine, Register, with_number};
 pub(crate) use number::Number;
 
@@ -44,7 +44,8 @@ struct InterpreterArgs {
     blocks: [u64; 2],
     /// In a reduction, the axis that is kept.
     kept: usize,
-    scratch: *mut u32,
+    counters: *mut u64,
+    partials: *mut u64,
 }
 
 static KERNELS: [HostKernel; 2] = [
@@ -88,6 +89,12 @@ impl Interpreter {
         scratch: &Scratch,
     ) -> Result<()> {
         let program = operation.program();
+        if let Some(cast) = halves::DenseCast::of(program, nest) {
+            // SAFETY: the blocks write distinct parts of the nest's output, and read its input.
+            return nest.with_uses(|uses| unsafe {
+                self.run(stream, cast.blocks(), uses, move |block| cast.run(block))
+            });
+        }
         let axes = match program.reduce {
             None => Axes::for_map(nest),
             Some(_) => Axes::for_reduction(nest, MIN_BATCH),
@@ -96,11 +103,14 @@ impl Interpreter {
         let span = block_span(&axes, kept);
         let blocks = [X, Y].map(|axis| axes.count[axis].div_ceil(span[axis]).max(1));
 
-        let mut partials = scratch.share()?;
-        let partials = BufferUse::write(&mut partials);
-        let mut uses: SmallVec<[_; MAX_OPERANDS + 1]> =
-            nest.tensors().map(|(_, view)| view.used).collect();
-        uses.extend((program.reduce.is_some() && blocks[1 - kept] > 1).then_some(partials));
+        let share = || scratch.share(stream, blocks[kept], blocks[X] * blocks[Y] * span[kept]);
+        let mut share =
+            (program.reduce.is_some() && blocks[1 - kept] > 1).then(share).transpose()?;
+        let shared = share.as_mut().map(Share::uses);
+        let [counters, partials] =
+            shared.map_or([ptr::null_mut(); 2], |uses| uses.map(|used| used.as_ptr().cast()));
+        let uses: SmallVec<[_; MAX_OPERANDS + 2]> =
+            nest.tensors().map(|(_, view)| view.used).chain(shared.into_iter().flatten()).collect();
         let mut operands = [Operand::default(); MAX_OPERANDS];
         (0..nest.operands).for_each(|index| operands[index] = Operand::new(nest, &axes, index));
         let job = InterpreterArgs {
@@ -110,7 +120,8 @@ impl Interpreter {
             span: span.map(|span| span as u64),
             blocks: blocks.map(|blocks| blocks as u64),
             kept,
-            scratch: partials.as_ptr().cast(),
+            counters,
+            partials,
         };
         let rows = (blocks[X] * blocks[Y]).div_ceil(i32::MAX as usize);
         let grid = ((blocks[X] * blocks[Y]).div_ceil(rows) as u32, rows as u32);
@@ -230,13 +241,13 @@ impl InterpreterArgs {
         if splits == 1 {
             return true;
         }
-        // SAFETY: `Scratch::fit_splits` left a counter for each tile, and `tile_len` partials for
+        // SAFETY: `launch` took a counter for each tile, and `tile_len` partials for
         // each block. Those are read only after the counter shows that their block has written them.
         unsafe {
-            let partials = self.scratch.add(COUNTERS).cast::<T>();
+            let partials = self.partials.cast::<T>();
             let of_split = |split| partials.add((tile * splits + split) * tile_len);
             ptr::copy_nonoverlapping(totals.values.as_ptr(), of_split(split), len);
-            let finished = AtomicU32::from_ptr(self.scratch.add(tile));
+            let finished = AtomicU32::from_ptr(self.counters.add(tile).cast());
             if finished.fetch_add(1, Ordering::AcqRel) as usize != splits - 1 {
                 return false;
             }

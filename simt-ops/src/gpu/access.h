@@ -27,7 +27,8 @@ struct Space {
 };
 
 struct Grid {
-    u32* scratch;
+    u64* counters;
+    void* partials;
     u32 tiles, splits, lead, x_threads_log2;
 };
 

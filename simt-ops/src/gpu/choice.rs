@@ -1,6 +1,6 @@
 //! Picks the fastest kernel whose assumptions a call meets, works out its grid, and launches it.
 
-use simt::{BufferUse, Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
+use simt::{Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
 
 use super::variant::{BlockShape, Fit, Variant};
 use crate::cache::Kernels;
@@ -35,7 +35,8 @@ pub(crate) struct Flat {
 #[derive(Clone, Copy, Debug, Default, KernelParam)]
 #[repr(C)]
 struct Grid {
-    scratch: usize,
+    counters: usize,
+    partials: usize,
     tiles: u32,
     splits: u32,
     lead: u32,
@@ -78,15 +79,20 @@ unsafe fn launch_general(
     nest: &Nest<'_>,
     scratch: &Scratch,
 ) -> Result<()> {
-    let choice = Choice::new(operation, nest);
+    let choice = Choice::new(operation, kernels, nest);
     let (mut grid, blocks) = choice.grid(scratch.multiprocessors);
-    let mut partials;
+    let mut share;
     let mut args = KernelArgs::new();
     if choice.operation.program().reduce.is_some() && grid.splits > 1 {
-        partials = scratch.share()?;
-        let used = BufferUse::write(&mut partials);
-        grid.scratch = used.as_ptr().addr();
-        args.declare(used);
+        let (tiles, splits) = (grid.tiles as usize, grid.splits as usize);
+        let results = tiles * choice.tile_len(grid.x_threads_log2);
+        share = match operation.program().adds_words() {
+            true => scratch.share(stream, results, 1)?,
+            false => scratch.share(stream, tiles, results * splits)?,
+        };
+        let [counters, partials] = share.uses();
+        (grid.counters, grid.partials) = (counters.as_ptr().addr(), partials.as_ptr().addr());
+        args.declare(counters).declare(partials);
     }
     let bits = if choice.fit == Fit::Wide { 64 } else { 32 };
     args.value(Space::new(nest, &choice.axes, bits)).value(grid);
@@ -120,9 +126,9 @@ pub(crate) fn params(
 }
 
 /// Returns the kernel that [`launch`] would take.
-pub(crate) fn variant_for(operation: Formula, nest: &Nest<'_>) -> Variant {
+pub(crate) fn variant_for(operation: Formula, kernels: Kernels<'_>, nest: &Nest<'_>) -> Variant {
     flat_count(operation, nest)
-        .map_or_else(|| Choice::new(operation, nest).variant(), |_| Variant::Flat)
+        .map_or_else(|| Choice::new(operation, kernels, nest).variant(), |_| Variant::Flat)
 }
 
 /// Returns the number of elements, if the flat kernel can do the call.
@@ -145,15 +151,26 @@ struct Choice<'a> {
     nest: &'a Nest<'a>,
     axes: Axes,
     fit: Fit,
+    /// Whether the scalar kernel stands in for those of 64 bits.
+    is_scalar: bool,
 }
 
 impl<'a> Choice<'a> {
-    fn new(operation: Formula, nest: &'a Nest<'a>) -> Self {
+    fn new(operation: Formula, kernels: Kernels<'_>, nest: &'a Nest<'a>) -> Self {
         let axes = match operation.program().reduce {
             None => Axes::for_map(nest),
             Some(_) => Axes::for_reduction(nest, operation.run()),
         };
-        let mut choice = Self { operation, nest, axes, fit: Fit::Narrow };
+        let fastest = Self::along(axes, operation, nest);
+        if !kernels.is_replaced(fastest.variant().index()) {
+            return fastest;
+        }
+        let strided = Self::along(Axes::strided(nest), operation, nest);
+        Self { is_scalar: strided.fit == Fit::Wide, ..strided }
+    }
+
+    fn along(axes: Axes, operation: Formula, nest: &'a Nest<'a>) -> Self {
+        let mut choice = Self { operation, nest, axes, fit: Fit::Narrow, is_scalar: false };
         let reaches = nest.tensors().map(|(_, view)| view.reach().len());
         if reaches.chain(choice.axes.count).any(|len| len >= NARROW_LIMIT) {
             choice.fit = Fit::Wide;
@@ -164,7 +181,7 @@ impl<'a> Choice<'a> {
     }
 
     fn variant(&self) -> Variant {
-        Variant::General(self.axes.walk, self.fit)
+        if self.is_scalar { Variant::Scalar } else { Variant::General(self.axes.walk, self.fit) }
     }
 
     fn is_regular(&self, operand: usize) -> bool {
@@ -201,6 +218,7 @@ impl<'a> Choice<'a> {
     fn grid(&self, multiprocessors: usize) -> (Grid, usize) {
         let block = self.variant().block(self.operation);
         match self.axes.walk {
+            _ if self.is_scalar => (Grid::default(), self.axes.count[X].div_ceil(block.threads)),
             Walk::Strided => self.strided_grid(block),
             Walk::Tiled => self.tiled_grid(block),
             Walk::FoldX | Walk::FoldY => self.folding_grid(block, multiprocessors),
@@ -236,24 +254,31 @@ impl<'a> Choice<'a> {
         (Grid { tiles: tiles as u32, lead: lead as u32, ..Grid::default() }, blocks)
     }
 
+    /// Returns how many results a reduction's block works on.
+    fn tile_len(&self, x_threads_log2: u32) -> usize {
+        let block = self.variant().block(self.operation);
+        match self.axes.walk {
+            Walk::FoldX => block.threads >> x_threads_log2,
+            _ => block.run << x_threads_log2,
+        }
+    }
+
     fn folding_grid(&self, block: BlockShape, multiprocessors: usize) -> (Grid, usize) {
         let BlockShape { threads, unroll, run, .. } = block;
         let (runs, rows) = (self.axes.count[X].div_ceil(run), self.axes.count[Y]);
         let threads_for = |work: usize| work.clamp(1, threads).next_power_of_two();
-        let (wide, tiles, tile_len, steps);
+        let (wide, tiles, steps);
         if self.axes.walk == Walk::FoldX {
             // Rows that interleave in memory go in one block, which then reads each line once.
             let are_interleaved = self.axes.dims[Y].first() == Some(&0);
             let most = if are_interleaved { threads / threads_for(rows) } else { threads };
             wide = threads_for(runs.div_ceil(unroll)).min(most);
-            tile_len = threads / wide;
-            (tiles, steps) = (rows.div_ceil(tile_len), runs.div_ceil(wide * unroll));
+            (tiles, steps) = (rows.div_ceil(threads / wide), runs.div_ceil(wide * unroll));
         } else {
             let least = threads / threads_for(rows.div_ceil(unroll));
             // Narrow tiles need few splits, but unaligned ones waste some of a line at each edge.
             let most = if self.fit == Fit::Regular { 8 } else { (128 / run).min(32) };
             wide = threads_for(runs).min(most).max(least);
-            tile_len = wide * run;
             (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
         }
         // All blocks should run at once, and the kernels' registers leave room for about so many.
@@ -264,10 +289,11 @@ impl<'a> Choice<'a> {
             _ => 4,
         };
         let splits = (multiprocessors * resident / tiles).min(steps / MIN_STEPS);
+        let x_threads_log2 = wide.ilog2();
+        let tile_len = self.tile_len(x_threads_log2);
         // Splits are joined with a thread for each result.
         let splits =
             if tile_len > threads { 1 } else { Scratch::fit_splits(splits, tiles, tile_len) };
-        let x_threads_log2 = wide.ilog2();
         let grid =
             Grid { tiles: tiles as u32, splits: splits as u32, x_threads_log2, ..Grid::default() };
         (grid, tiles * splits)

@@ -1,4 +1,4 @@
-// The three ways to apply `K::apply` to every element. Each loads all that a thread needs before it
+// The ways to apply `K::apply` to every element. Each loads all that a thread needs before it
 // stores anything, so that the loads overlap and an input may be the output.
 
 namespace ops {
@@ -45,6 +45,23 @@ OPS_FN void strided(const Space& space, const Grid& grid, Tensor<T> output, Inpu
         runs[u] = locate<K, X>(space, start - grid.lead, 0);
     }
     finish<K>(space, runs, output, fetch_along_x<K>(space, runs, inputs)...);
+}
+
+template <class K, class T> OPS_FN auto* element_at(const Space& space, Tensor<T> tensor, u64 position) {
+    return (typename Unit<sizeof(T)>::Type*)tensor.operand.base + (i64)offset_of<K, X>(space, tensor.operand, position);
+}
+template <class K, class T> OPS_FN Value<T> value_at(const Space&, Scalar<T> input, u64) { return input.at(0, 0); }
+template <class K, class T> OPS_FN Value<T> value_at(const Space& space, Tensor<T> input, u64 position) {
+    if (input.operand.access == SCALAR) return Scalar<T>{input.operand}.at(0, 0);
+    return from_bits<T>(*element_at<K>(space, input, position));
+}
+
+// Any layout and any size, in the least code: each thread takes one element.
+template <class K, class T, class... Inputs>
+OPS_FN void scalar(const Space& space, const Grid&, Tensor<T> output, Inputs... inputs) {
+    const u64 position = (u64)block_index() * K::THREADS + threadIdx.x;
+    if (position >= space.count[X]) return;
+    *element_at<K>(space, output, position) = to_bits<T>(K::apply(value_at<K>(space, inputs, position)...));
 }
 
 // Inputs that are contiguous along y pass through a tile in shared memory, so that both they and the

@@ -7,9 +7,6 @@
 
 namespace ops {
 
-// The scratch memory opens with so many words that count finished blocks, and are 0 between launches.
-constexpr int COUNTERS = 1 << 18;
-
 // A run that would pass the end of x is moved back, to be whole. It then repeats some positions.
 template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::Index x, typename K::Index y) {
     const typename K::Index count = (typename K::Index)space.count[X];
@@ -114,10 +111,10 @@ template <class Total> OPS_FN bool add_to_tally(u64* tally, u32 blocks, Total& t
 // In the last block of a tile, each lane takes some of what the splits left for its seat.
 template <class K, class Total>
 OPS_FN bool gather_partials(const Grid& grid, u32 tile, u32 split, const Seating& at, Total& total) {
-    Total* partials = (Total*)(grid.scratch + COUNTERS) + tile * grid.splits * at.seats + at.seat;
+    Total* partials = (Total*)grid.partials + tile * grid.splits * at.seats + at.seat;
     OPS_ASSUME_GLOBAL(partials);
     if (at.lane == 0) partials[split * at.seats] = total;
-    if (!is_last_to_arrive(grid.scratch + tile, grid.splits)) return false;
+    if (!is_last_to_arrive((u32*)(grid.counters + tile), grid.splits)) return false;
     total = K::identity();
     constexpr int IN_FLIGHT = 8;
     OPS_KEEP_LOOP for (u32 next = at.lane; next < grid.splits; next += IN_FLIGHT * at.lanes) {
@@ -138,7 +135,7 @@ OPS_FN bool join(const Grid& grid, u32 tile, u32 split, const Seating& at, Total
     fold_block<K>(total, shared, at);
     if (grid.splits == 1) return at.lane == 0;
     if constexpr (K::ADDS_WORDS) {
-        u64* tally = (u64*)grid.scratch + tile * at.seats + at.seat;
+        u64* tally = grid.counters + tile * at.seats + at.seat;
         OPS_ASSUME_GLOBAL(tally);
         return at.lane == 0 && add_to_tally(tally, grid.splits, total[0]);
     } else {

@@ -5,6 +5,7 @@ use super::arithmetic::apply;
 use super::variant::{BlockShape, Fit, Variant};
 use crate::formula::Formula;
 use crate::plan::Walk;
+use crate::program::Program;
 use crate::{DType, ReduceOp};
 
 /// A header's name in `#include`, and its text.
@@ -42,10 +43,10 @@ pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String
         Variant::Flat => ("u32", "DENSE"),
         Variant::General(_, Fit::Regular) => ("u32", "REGULAR"),
         Variant::General(_, Fit::Narrow) => ("u32", "ANY"),
-        Variant::General(_, Fit::Wide) => ("u64", "ANY"),
+        Variant::General(_, Fit::Wide) | Variant::Scalar => ("u64", "ANY"),
     };
     let axes =
-        if matches!(variant, Variant::Flat | Variant::General(Walk::Strided, _)) { 1 } else { 2 };
+        if matches!(variant, Variant::General(walk, _) if walk != Walk::Strided) { 2 } else { 1 };
     let class = format!("Of_{name}");
     let (parameters, call) = match variant {
         Variant::Flat => (
@@ -55,18 +56,19 @@ pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String
                 each(&|i, operand| format!(", {operand}{{dense(call, {i})}}"))
             ),
         ),
-        Variant::General(walk, _) => (
+        _ => (
             format!(
                 "OPS_PARAMETER Space space, const Grid grid{}",
                 each(&|i, _| format!(", OPS_PARAMETER Operand o{i}"))
             ),
             format!(
                 "{}(space, grid{})",
-                match walk {
-                    Walk::Strided => format!("strided<{class}>"),
-                    Walk::Tiled => format!("tiled<{class}>"),
-                    Walk::FoldX => format!("reduce<{class}, Y>"),
-                    Walk::FoldY => format!("reduce<{class}, X>"),
+                match variant {
+                    Variant::General(Walk::Strided, _) => format!("strided<{class}>"),
+                    Variant::General(Walk::Tiled, _) => format!("tiled<{class}>"),
+                    Variant::General(Walk::FoldX, _) => format!("reduce<{class}, Y>"),
+                    Variant::General(Walk::FoldY, _) => format!("reduce<{class}, X>"),
+                    _ => format!("scalar<{class}>"),
                 },
                 each(&|i, operand| format!(", {operand}{{o{i}}}"))
             ),
@@ -86,18 +88,18 @@ extern \"C\" __global__ void __launch_bounds__({threads}) {name}({parameters}) {
 }}
 ",
         apply = apply(program, &values.join(", "), unroll * run),
-        folding = program.reduce.map(|op| folding(op, program.output())).unwrap_or_default(),
+        folding = program.reduce.map(|op| folding(op, program)).unwrap_or_default(),
     )
 }
 
-fn folding(op: ReduceOp, dtype: DType) -> String {
-    let (total, combiner) = (dtype.widened(), op.combiner());
+fn folding(op: ReduceOp, program: &Program) -> String {
+    let (total, combiner) = (program.output().widened(), op.combiner());
     let identity = match op {
         ReduceOp::Sum => "0".to_owned(),
         ReduceOp::Min => format!("highest<{total}>()"),
         ReduceOp::Max => format!("lowest<{total}>()"),
     };
-    let adds_words = op == ReduceOp::Sum && matches!(total, DType::I32 | DType::U32);
+    let adds_words = program.adds_words();
     format!(
         "    static constexpr bool ADDS_WORDS = {adds_words};\n    \
          static OPS_FN {total} identity() {{ return {identity}; }}\n    \

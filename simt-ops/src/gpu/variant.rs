@@ -21,6 +21,9 @@ pub(crate) enum Variant {
     /// For aligned, contiguous operands, with as few parameters as can be.
     Flat,
     General(Walk, Fit),
+    /// For any layout, with one element for each thread. It is slow and very small, and stands in
+    /// for the 64-bit kernels in a bundle.
+    Scalar,
 }
 
 /// The shape of a block's work.
@@ -51,7 +54,18 @@ impl Variant {
         };
         let fits =
             |walk| [Fit::Regular, Fit::Narrow, Fit::Wide].map(|fit| Self::General(walk, fit));
-        flat.into_iter().chain(walks.into_iter().flat_map(fits))
+        flat.into_iter().chain(walks.into_iter().flat_map(fits)).chain(flat.map(|_| Self::Scalar))
+    }
+
+    /// Returns whether a bundle for any layout leaves it out. These three take two thirds of the
+    /// time that an operation's kernels need to compile.
+    #[inline]
+    pub fn is_optional(self) -> bool {
+        matches!(
+            self,
+            Self::General(Walk::Tiled, Fit::Narrow)
+                | Self::General(Walk::Strided | Walk::Tiled, Fit::Wide)
+        )
     }
 
     /// Returns an index that is unique among an operation's variants.
@@ -61,6 +75,7 @@ impl Variant {
             Self::Flat => 0,
             Self::General(Walk::Strided | Walk::FoldX, fit) => 1 + fit as usize,
             Self::General(Walk::Tiled | Walk::FoldY, fit) => 4 + fit as usize,
+            Self::Scalar => 7,
         }
     }
 
@@ -72,6 +87,7 @@ impl Variant {
         let for_16_bytes = (operation.input_run() >> run.ilog2()).min(4);
         let (threads, unroll, tile_width) = match self {
             Self::Flat => (256, for_16_bytes, 0),
+            Self::Scalar => return BlockShape { threads: 256, unroll: 1, run: 1, tile_width: 0 },
             Self::General(Walk::Strided, Fit::Regular) => (128, for_16_bytes.max(2), 0),
             Self::General(Walk::Strided, _) => (256, for_16_bytes.max(2), 0),
             Self::General(Walk::Tiled, fit) => match (run, fit) {
@@ -91,7 +107,11 @@ impl Variant {
 
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::General(walk, fit) = self else { return f.write_str("flat") };
+        let (walk, fit) = match self {
+            Self::Flat => return f.write_str("flat"),
+            Self::Scalar => return f.write_str("scalar"),
+            Self::General(walk, fit) => (walk, fit),
+        };
         let walk = ["strided", "tiled", "rows", "columns"][*walk as usize];
         write!(f, "{walk}{}", ["", "_unaligned", "_64bit"][*fit as usize])
     }

@@ -54,11 +54,14 @@ impl Axes {
     /// Chooses the axes of an elementwise operation.
     pub fn for_map(nest: &Nest<'_>) -> Self {
         let tiled = nest.inputs().find_map(|(input, _)| Self::tiled_for(nest, input));
-        tiled.unwrap_or_else(|| {
-            let mut axes = Self::new(Walk::Strided);
-            (0..nest.dims.len()).for_each(|dim| axes.push(nest, X, dim));
-            axes
-        })
+        tiled.unwrap_or_else(|| Self::strided(nest))
+    }
+
+    /// Puts every dimension along x, which will do for any elementwise operation.
+    pub fn strided(nest: &Nest<'_>) -> Self {
+        let mut axes = Self::new(Walk::Strided);
+        (0..nest.dims.len()).for_each(|dim| axes.push(nest, X, dim));
+        axes
     }
 
     /// Grows x in the output's order and y in this input's, if the two orders differ.

@@ -47,7 +47,10 @@ fn a_call_takes_nothing_from_the_heap() -> Result<()> {
     };
     let least = (0..8).map(|_| calls()).collect::<Result<Vec<_>>>()?.into_iter().min().unwrap();
     // The CPU's driver is in the program too, and keeps each launch's arguments on the heap.
-    assert!(least <= if gpu.api() == ComputeApi::Cpu { 3 * 2 } else { 0 }, "{least}");
+    // A checked one keeps the bounds of its buffers there too.
+    let is_checked = std::env::var("SIMT_CHECK").is_ok_and(|value| value == "1");
+    let for_each = if is_checked { 4 } else { 2 };
+    assert!(least <= if gpu.api() == ComputeApi::Cpu { 3 * for_each } else { 0 }, "{least}");
     Ok(())
 }
 
@@ -102,6 +105,44 @@ fn captured_operations_run_side_by_side_and_can_be_updated() -> Result<()> {
     graph.update("last", || add(&mut y, 1000))?;
     graph.replay()?;
     assert_eq!([x.to_vec()?, y.to_vec()?], [[120; 1 << 12], [1040; 1 << 12]]);
+    Ok(())
+}
+
+#[test]
+fn long_reductions_are_independent_in_a_graph() -> Result<()> {
+    let Bench { gpu, ops, .. } = &*BENCH;
+    let (x, mut sums) = (gpu.buffer_from_slice(&[3; 70_000])?, gpu.zeroed::<i32>(3)?);
+    let graph = gpu.capture(|stream| {
+        (0..3).try_for_each(|i| {
+            ops.launch_reduce_all(stream, ReduceOp::Sum, sums.slice_mut(i..=i)?, &x)
+        })
+    })?;
+    assert_eq!(graph.branches(), 3);
+    for _ in 0..2 {
+        sums.fill(0)?;
+        graph.replay()?;
+        assert_eq!(sums.to_vec()?, [210_000; 3]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_long_reduction_does_not_wait_for_those_of_another_stream() -> Result<()> {
+    let Bench { gpu, ops, stream } = Bench::of(OpLauncher::new(&Gpu::isolated_cpu()?)?);
+    let (x, other) = (gpu.buffer_from_slice(&[3; 70_000])?, gpu.stream()?);
+    let (mut late, mut early) = (gpu.zeroed::<i32>(1)?, gpu.zeroed::<i32>(1)?);
+    let (open, opened) = mpsc::channel();
+    let held = other.callback(move || {
+        assert_eq!(opened.recv_timeout(Duration::from_secs(20)), Ok(()), "the sum waited");
+    })?;
+    for _ in 0..20 {
+        ops.launch_reduce_all(&other, ReduceOp::Sum, &mut late, &x)?;
+        ops.launch_reduce_all(&stream, ReduceOp::Sum, &mut early, &x)?;
+    }
+    stream.sync()?;
+    let _ = open.send(());
+    held.wait()?;
+    assert_eq!([early.to_vec()?, late.to_vec()?], [[210_000]; 2]);
     Ok(())
 }
 

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 use std::thread;
 
 use simt::{Gpu, GpuBuffer, GpuStream, PhysicalGpu};
-use simt_ops::{DType, Input, Layout, OpLauncher, Operation, Output};
+use simt_ops::{Coverage, DType, Input, Layout, OpLauncher, Operation, Output};
 
 use reference::Value;
 
@@ -37,6 +37,12 @@ impl Bench {
 
     fn of(ops: OpLauncher) -> Self {
         Self { gpu: ops.gpu(), stream: ops.gpu().stream().unwrap(), ops }
+    }
+
+    /// Compiles in one source what these operations need for rows, which is much the quickest way.
+    fn warm(&self, operations: impl IntoIterator<Item = simt::Result<Operation>>) {
+        let operations = Vec::from_iter(operations.into_iter().map(Result::unwrap));
+        self.ops.warm(&operations, Coverage::Contiguous).unwrap();
     }
 
     fn upload(&self, dtype: DType, values: impl IntoIterator<Item = Value>) -> GpuBuffer<u8> {

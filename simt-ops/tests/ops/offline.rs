@@ -40,7 +40,7 @@ fn each_kernel_is_right_as_host_code() {
     let (difference, dtypes) =
         (Operation::binary(BinaryOp::Sub, DType::U8).unwrap(), [DType::U8, DType::I64]);
     let sum = Operation::reduce(ReduceOp::Sum, dtypes[0], dtypes[1]).unwrap();
-    as_host_code(&[difference, sum], Coverage::AnyLayout, |bench| {
+    as_host_code(&[difference, sum], Coverage::Fastest, |bench| {
         let check = |shape: &[usize], cuts: &_| {
             check_difference(bench, difference, shape, cuts);
             check_reduction(bench, ReduceOp::Sum, dtypes, shape, cuts);
@@ -50,6 +50,18 @@ fn each_kernel_is_right_as_host_code() {
         reductions::check_long_axes(bench, dtypes);
         reductions::check_sum_of_a_scalar(bench).unwrap();
         large::check_distant_rows(bench).unwrap();
+    });
+}
+
+#[test]
+fn a_bundle_for_any_layout_stands_in_for_the_kernels_that_it_leaves_out() {
+    let difference = Operation::binary(BinaryOp::Sub, DType::U8).unwrap();
+    as_host_code(&[difference], Coverage::AnyLayout, |bench| {
+        for (shape, cuts) in chosen_cases() {
+            check_difference(bench, difference, &shape, &cuts);
+        }
+        large::check_distant_rows(bench).unwrap();
+        assert!(bench.has_used("scalar"));
     });
 }
 
@@ -139,9 +151,10 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         Operation::reduce(ReduceOp::Max, DType::F32, DType::BF16).unwrap(),
         Operation::reduce(ReduceOp::Sum, DType::I32, DType::I32).unwrap(),
     ];
-    let sources: [(Source, _); 2] = [
+    let sources: [(Source, _); 3] = [
         (source(&[everything()], Coverage::Contiguous), 1),
-        (source(&layouts, Coverage::AnyLayout), 19),
+        (source(&layouts, Coverage::Fastest), 19),
+        (source(&layouts[..1], Coverage::AnyLayout), 5),
     ];
     for (source, count) in sources {
         let output = compile(compiler, &source, Goal { target, driver: None }).unwrap();

@@ -1,7 +1,9 @@
 //! Each operation and type against the reference, on corner cases and on random values.
 
-use simt::{bf16, f16};
-use simt_ops::{BinaryOp, CompareOp, DType, Fusion, Input, Operation, UnaryOp};
+use simt::{Gpu, bf16, f16};
+use simt_ops::{
+    BinaryOp, CompareOp, DType, Element, Fusion, Input, OpLauncher, Operation, UnaryOp,
+};
 
 use crate::reference::Value::{self, Float, Int};
 use crate::reference::{self, Bound, CORRECTLY_ROUNDED};
@@ -82,16 +84,24 @@ pub fn check_cast(bench: &Bench, from: DType, to: DType) {
     check(bench, operation, &[samples(from)], |[x]| (x.cast(to), CORRECTLY_ROUNDED));
 }
 
+fn in_each_type<T: Copy>(items: &[T]) -> impl Iterator<Item = (T, DType)> {
+    items.iter().flat_map(|&item| DType::ALL.iter().map(move |&dtype| (item, dtype)))
+}
+
 #[test]
 fn unary_operations_are_within_their_bounds() {
-    in_parallel(UnaryOp::ALL, |op| {
-        let dtypes = DType::ALL.iter().filter(|&&dtype| op.supports(dtype));
-        dtypes.for_each(|&dtype| check_unary(&BENCH, op, dtype));
+    let cases =
+        Vec::from_iter(in_each_type(UnaryOp::ALL).filter(|&(op, dtype)| op.supports(dtype)));
+    BENCH.warm(cases.iter().map(|&(op, dtype)| Operation::unary(op, dtype)));
+    in_parallel(DType::ALL, |dtype| {
+        let ops = UnaryOp::ALL.iter().filter(|op| op.supports(dtype));
+        ops.for_each(|&op| check_unary(&BENCH, op, dtype));
     });
 }
 
 #[test]
 fn binary_operations_are_within_their_bounds() {
+    BENCH.warm(in_each_type(BinaryOp::ALL).map(|(op, dtype)| Operation::binary(op, dtype)));
     in_parallel(DType::ALL, |dtype| {
         BinaryOp::ALL.iter().for_each(|&op| check_binary(&BENCH, op, dtype))
     });
@@ -99,11 +109,14 @@ fn binary_operations_are_within_their_bounds() {
 
 #[test]
 fn casts_round_once_or_saturate() {
+    BENCH.warm(in_each_type(DType::ALL).map(|(from, to)| Operation::cast(from, to)));
     in_parallel(DType::ALL, |from| DType::ALL.iter().for_each(|&to| check_cast(&BENCH, from, to)));
 }
 
 #[test]
 fn comparisons_and_selection_follow_ieee() {
+    let comparisons = in_each_type(CompareOp::ALL).map(|(op, dtype)| Operation::compare(op, dtype));
+    BENCH.warm(comparisons.chain(DType::ALL.iter().copied().map(Operation::select)));
     in_parallel(DType::ALL, |dtype| {
         for &op in CompareOp::ALL {
             check(&BENCH, Operation::compare(op, dtype).unwrap(), &pairs(dtype), |[a, b]| {
@@ -120,10 +133,14 @@ fn comparisons_and_selection_follow_ieee() {
 
 #[test]
 fn a_fused_expression_rounds_each_step_but_keeps_halves_as_f32() {
-    in_parallel(DType::ALL, |dtype| {
+    let fused = |dtype| {
         let fusion = Fusion::new();
         let [a, b] = fusion.inputs(dtype);
-        let operation = Operation::fused((3 - a * b) / 2 + a).unwrap();
+        Operation::fused((3 - a * b) / 2 + a)
+    };
+    BENCH.warm(DType::ALL.iter().copied().map(fused));
+    in_parallel(DType::ALL, |dtype| {
+        let operation = fused(dtype).unwrap();
         let held = if dtype.size() == 2 { DType::F32 } else { dtype };
         let step = |op, a, b| reference::binary(op, held, a, b).cast(held);
         check(&BENCH, operation, &pairs(dtype), |[a, b]| {
@@ -159,6 +176,28 @@ fn a_copy_keeps_the_bits_of_every_nan() -> simt::Result<()> {
     ops.launch_cast(stream, y.as_slice_mut().cast::<bf16>()?, x.as_slice().cast::<bf16>()?)?;
     assert_eq!(y.to_vec()?, bits);
     Ok(())
+}
+
+#[test]
+fn the_cpu_casts_rows_of_halves_to_the_bits_that_the_half_crate_gives() -> simt::Result<()> {
+    fn check<A: Element, B: Element>(values: &[A], convert: fn(A) -> B) -> simt::Result<()> {
+        let Bench { gpu, ops, stream } = Bench::of(OpLauncher::new(&Gpu::isolated_cpu()?)?);
+        let (x, mut y) = (gpu.buffer_from_slice(values)?, gpu.zeroed::<B>(values.len())?);
+        ops.launch_cast(&stream, y.slice_mut(1..)?, x.slice(1..)?)?;
+        let expected = Vec::from_iter(values.iter().copied().map(convert));
+        assert!(
+            bytemuck::cast_slice::<B, u8>(&y.to_vec()?) == bytemuck::cast_slice::<B, u8>(&expected)
+        );
+        Ok(())
+    }
+    // These are on and beside the ties of both types, in every exponent and among the NaNs.
+    let low_bits = [0, 0xfff, 0x1000, 0x3000, 0x7fff, 0x8000, 0x8001];
+    let floats = (0..1 << 16).flat_map(|high| low_bits.map(|low| f32::from_bits(high << 16 | low)));
+    let floats = Vec::from_iter(floats);
+    check(&floats, f16::from_f32)?;
+    check(&floats, bf16::from_f32)?;
+    check(&Vec::from_iter((0..=u16::MAX).map(f16::from_bits)), f16::to_f32)?;
+    check(&Vec::from_iter((0..=u16::MAX).map(bf16::from_bits)), bf16::to_f32)
 }
 
 #[test]

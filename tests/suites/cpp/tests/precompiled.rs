@@ -7,8 +7,8 @@ mod shipped {
 use std::process::Command;
 use std::time::Duration;
 
-use simt::{ComputeApi, Error, Gpu, PhysicalGpu, Result, bf16};
-use simt_ops::OpLauncher;
+use simt::{Bundle, ComputeApi, Error, Gpu, PhysicalGpu, Result, bf16};
+use simt_ops::{Coverage, Input, OpLauncher, UnaryOp};
 use simt_test_cpp::operations;
 use simt_test_support::{Rocm, is_child, run, this_test};
 
@@ -45,6 +45,42 @@ fn run_shipped() -> Result<()> {
         }
         outcome => assert!(matches!(outcome, Err(Error::Compile(_))), "{outcome:?}"),
     }
+
+    // SAFETY: these are the same images.
+    let without_host_code = unsafe { Bundle::new(shipped::BUNDLE.images(), &[]) };
+    [&shipped::BUNDLE, &without_host_code].into_iter().try_for_each(|bundle| run_only(&gpu, bundle))
+}
+
+fn run_only(gpu: &Gpu, bundle: &Bundle) -> Result<()> {
+    // SAFETY: the build script compiled the bundle from `simt_ops::source`.
+    let (ops, stream) = (unsafe { OpLauncher::with_bundle_only(gpu, bundle) }?, gpu.stream()?);
+    let (activation, mut y) = (operations::activation()?, gpu.zeroed::<bf16>(4)?);
+    let inputs = [Input::IN_PLACE, 0.into(), 17.into()];
+    ops.warm(&[activation], Coverage::Contiguous)?;
+    ops.launch(&stream, activation, &mut y, &inputs)?;
+
+    let refusal = |outcome: Result<()>| outcome.unwrap_err().to_string();
+    let unaligned = refusal(ops.launch(&stream, activation, y.slice_mut(1..)?, &inputs));
+    assert!(unaligned.contains(&format!("{activation}")), "{unaligned}");
+    assert!(unaligned.contains("pass `Coverage::AnyLayout`"), "{unaligned}");
+    assert_eq!(refusal(ops.warm(&[activation], Coverage::AnyLayout)), unaligned);
+    assert_eq!(
+        refusal(ops.launch_unary(&stream, UnaryOp::Neg, &mut y, Input::IN_PLACE)),
+        "cannot run neg_bf16 with no compiler: the bundle lacks it; add it to the operations that \
+         you pass to `simt_ops::source` in the build script"
+    );
+    assert_eq!(y.to_vec()?, [bf16::from_f32(17.0); 4]);
+    Ok(())
+}
+
+#[test]
+fn host_code_alone_does_not_pass_for_a_whole_bundle() -> Result<()> {
+    // SAFETY: the kernels are the build script's.
+    let made = unsafe {
+        let bundle = Bundle::new(&[], shipped::BUNDLE.host_kernels());
+        OpLauncher::with_bundle_only(&Gpu::isolated_cpu()?, &bundle)
+    };
+    assert!(made.unwrap_err().to_string().contains("no image for a GPU"));
     Ok(())
 }
 
