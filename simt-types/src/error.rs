@@ -240,7 +240,7 @@ pub enum Error {
     )]
     Forked,
 
-    /// A Rust kernel panicked, and the buffer, stream or event that was waited for depends on it.
+    /// A kernel panicked, and the buffer, stream or event that was waited for depends on it.
     #[error("{0}")]
     KernelPanic(Box<KernelPanic>),
 

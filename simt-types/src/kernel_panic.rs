@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// A panic in a Rust kernel. Its thread ended there, and the others ran on.
+/// A panic in a Rust kernel, whose thread ended there while the others ran on; or one that another
+/// kernel reported through its `Status`, whose place is that of the launch.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelPanic {
@@ -12,7 +13,7 @@ pub struct KernelPanic {
     pub file: String,
     /// The line in it.
     pub line: u32,
-    /// The panic's message, which only the CPU back end keeps.
+    /// The panic's message, which of a Rust kernel only the CPU back end keeps.
     pub message: Option<String>,
 }
 

@@ -82,7 +82,7 @@ pub use buffer::{
 pub use event::GpuEvent;
 pub use gpu::{Gpu, ScopedGpu};
 pub use graph::GpuGraph;
-pub use kernel::{Accepts, AcceptsAll, Kernel, KernelArgs, LaunchParams, Params, Untyped};
+pub use kernel::{Accepts, AcceptsAll, Kernel, KernelArgs, LaunchParams, Params, Status, Untyped};
 pub use module::GpuModule;
 pub use physical::PhysicalGpu;
 pub use stream::{Copy2d, GpuStream};

@@ -1,4 +1,4 @@
-//! Gives each launch of a Rust kernel, and each replay of one, a status word to report a panic in.
+//! Gives each launch that may panic, and each replay of one, a status word to report in.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::driver::{Address, Driver, DriverResult, Pattern, StreamHandle};
 use crate::memory::Use;
 use crate::order::{self, Access};
-use crate::panics::{self, Flow, Launch, Ledger, PoisonState, with_ledger};
+use crate::panics::{self, Flow, Launch, Ledger, PoisonState, Site, Sites, with_ledger};
 use crate::{Error, Result, process};
 
 /// Memory in which a kernel finds the address of its status word, where no argument can carry it.
@@ -59,9 +59,10 @@ impl Drop for AddressCell {
     }
 }
 
-/// How the kernels of one module report panics.
+/// How the Rust kernels of one module report panics, or how one launch of another kernel does.
 pub(crate) struct Reporter {
-    read: ReadWord,
+    read: Option<ReadWord>,
+    site: Option<Site>,
     pointers: usize,
     /// Set for an image of version 1, whose kernels take no hidden argument.
     cell: Option<Arc<AddressCell>>,
@@ -74,11 +75,18 @@ impl Reporter {
     /// image of version 1.
     pub fn new(read: ReadWord, pointers: usize, cell: Option<Address>) -> Self {
         Self {
-            read,
+            read: Some(read),
+            site: None,
             pointers,
             cell: cell.map(|address| AddressCell::new(address, None)),
             number: 0,
         }
+    }
+
+    /// Makes a reporter for one launch with a status.
+    pub fn at(site: Site, is_tracked: bool) -> Self {
+        let pointers = if is_tracked { 0 } else { usize::MAX };
+        Self { read: None, site: Some(site), pointers, cell: None, number: Sites::number(0) }
     }
 
     /// Makes each launch tell a GPU its kernel's number.
@@ -110,13 +118,14 @@ impl Reporter {
         device.check_buffers(uses)?;
         let (_bound, timeline) = (device.bind_for(work)?, device.timeline_of(work.stream));
         let cell = self.cell.as_deref();
+        let sites = self.site.as_ref().map(|site| Arc::new(Sites::of(site.clone())));
         let records = uses.iter().map(|used| used.tracked());
         order::submit(
             timeline,
             records.chain(cell.map(|cell| (&cell.record, Access::Write))),
             || {
                 let flows = uses.iter().map(|used| used.flow());
-                let word = note_launch(device, timeline, flows, self.read, is_untracked)?;
+                let word = note_launch(device, timeline, flows, (self.read, &sites), is_untracked)?;
                 let stream = timeline.raw_stream().handle;
                 cell.map_or(Ok(()), |cell| cell.point_to(word, device, stream))?;
                 hidden.set(word.0 as u64 | self.number);
@@ -134,33 +143,42 @@ fn note_launch<'a>(
     device: &Device,
     timeline: &Arc<Timeline>,
     flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
-    read: ReadWord,
+    (read, sites): (Option<ReadWord>, &Option<Arc<Sites>>),
     is_untracked: bool,
 ) -> Result<Address> {
     let (id, number) = (device.streams.id(), timeline.latest());
     device.pages.take_word(|ledger| {
-        ledger.share_last(timeline, number, flows.clone(), (read, is_untracked)).or_else(|| {
+        let share = |read| ledger.share_last(timeline, number, flows.clone(), (read, is_untracked));
+        read.filter(|_| sites.is_none()).and_then(share).or_else(|| {
             let word = ledger.words.take(id)?;
-            let launch = Launch { device: id, word, is_untracked, read: Some(read) };
+            let launch = Launch { device: id, word, is_untracked, read, sites: sites.clone() };
             ledger.add(timeline, number, flows.clone(), Some(launch));
             Some(word)
         })
     })
 }
 
-/// How a graph's Rust kernels report panics. All of one replay share a word.
+/// How a graph's kernels report panics. All of one replay share a word.
 #[derive(Clone, Default)]
 pub(crate) struct Replays {
     /// This is `None` if the graph has no Rust kernel.
     read: Option<ReadWord>,
+    /// Each replay keeps the list that it had, whatever updates follow.
+    sites: Option<Arc<Sites>>,
     is_untracked: bool,
     /// The graph's own cell, and those of its modules of version 1.
     cells: Vec<Arc<AddressCell>>,
 }
 
 impl Replays {
-    /// Adds a launch that is being captured with this many buffers, and returns its last argument.
-    pub fn add(&mut self, reporter: &Reporter, device: &Device, buffers: usize) -> Result<u64> {
+    /// Adds a launch that is being captured with this many buffers, and returns its last argument,
+    /// and the index of its site if it has one.
+    pub fn add(
+        &mut self,
+        reporter: &Reporter,
+        device: &Device,
+        buffers: usize,
+    ) -> Result<(u64, Option<usize>)> {
         let is_it = |cell: &&Arc<AddressCell>| match &reporter.cell {
             Some(modules) => Arc::ptr_eq(cell, modules),
             None => cell.lender.is_some(),
@@ -176,9 +194,22 @@ impl Replays {
                 self.cells.push_mut(cell).address
             }
         };
-        self.read = Some(reporter.read);
+        let add = |site: &Site| {
+            let reason = || format!("a graph may have {} such launches", Sites::LIMIT);
+            let index = Arc::make_mut(self.sites.get_or_insert_default()).add(site.clone());
+            index.ok_or_else(|| Error::invalid_argument("capture a launch with a status", reason()))
+        };
+        let site = reporter.site.as_ref().map(add).transpose()?;
+        self.read = reporter.read.or(self.read);
         self.is_untracked |= reporter.is_untracked(buffers);
-        Ok(address.0 as u64 | INDIRECT | reporter.number)
+        Ok((address.0 as u64 | INDIRECT | site.map_or(reporter.number, Sites::number), site))
+    }
+
+    /// Forgets the site of a launch that an update has replaced.
+    pub fn remove(&mut self, site: usize) {
+        if let Some(sites) = &mut self.sites {
+            Arc::make_mut(sites).remove(site);
+        }
     }
 
     /// Returns the records that order a replay, besides those of its buffers.
@@ -198,16 +229,17 @@ impl Replays {
         flows: impl Iterator<Item = (&'a PoisonState, Flow)> + Clone,
         repeats: bool,
     ) -> Result<()> {
-        let Some(read) = self.read else {
+        if self.read.is_none() && self.sites.is_none() {
             if panics::is_active() {
                 panics::note(timeline, timeline.latest(), flows);
             }
             return Ok(());
-        };
+        }
         if repeats && with_ledger(|ledger| ledger.extend_last(timeline, timeline.latest())) {
             return Ok(());
         }
-        let word = note_launch(device, timeline, flows, read, self.is_untracked)?;
+        let word =
+            note_launch(device, timeline, flows, (self.read, &self.sites), self.is_untracked)?;
         self.cells
             .iter()
             .try_for_each(|cell| cell.point_to(word, device, timeline.raw_stream().handle))

@@ -69,6 +69,8 @@ pub(crate) struct LaunchKind {
     pub is_tracked: bool,
     /// Whether it may start before the launch that it depends on has ended.
     pub starts_early: bool,
+    /// If it has a status, its place among the graph's sites. Only this may change in an update.
+    pub site: Option<usize>,
 }
 
 /// A launch with a copy of its arguments.

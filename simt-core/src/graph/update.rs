@@ -10,7 +10,9 @@ use super::handles::{Executable, Recording};
 use super::{Graph, buffers_of};
 use crate::device::capturing;
 use crate::driver::{Driver, DriverResult, Launch, NodeHandle};
-use crate::enqueue::{Capture, CaptureGuard, HeldUse, Labels, Purpose, Replacement, Step};
+use crate::enqueue::{
+    Capture, CaptureGuard, HeldUse, Labels, LaunchKind, Purpose, Replacement, Step,
+};
 use crate::schedule::Schedule;
 use crate::{Error, Result};
 
@@ -54,6 +56,15 @@ impl Graph {
             labelled.pair_up(indices, launches.into_inner()).map_err(|why| refusal(label, why))?;
 
         executable.reports = replays.into_inner();
+        for (index, new) in &changes {
+            if let Some(site) =
+                labelled.steps[*index].launch.replace(new.kind).and_then(|old| old.site)
+            {
+                executable.reports.remove(site);
+                // The next replay cannot share the last one's word, which has other sites.
+                *self.last_replay.get_mut() = u64::MAX;
+            }
+        }
         let has_moved = labelled.take_uses(&changes);
         if has_moved {
             self.buffers = buffers_of(&labelled.steps);
@@ -90,7 +101,7 @@ impl Labelled {
             let (was, is) = (old.name, new.kind.name);
             let reason = if was != is {
                 format!("launch {number} was captured as `{was}`, and is now `{is}`")
-            } else if old != new.kind {
+            } else if old != (LaunchKind { site: old.site, ..new.kind }) {
                 format!("launch {number} is of another handle of `{was}` than was captured")
             } else {
                 pairs.push((index, new));

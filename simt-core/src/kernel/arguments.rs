@@ -3,6 +3,8 @@
 use std::alloc::Layout;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::panic::Location;
+use std::sync::Arc;
 
 use simt_abi::{KernelParam, ParamLayout};
 use simt_image::written;
@@ -10,7 +12,9 @@ use smallvec::SmallVec;
 
 use super::{Function, Shape};
 use crate::Result;
+use crate::enqueue::Reporter;
 use crate::memory::Use;
+use crate::panics::Site;
 
 /// The buffers of one launch. Up to the length of the longest tuple they need no heap.
 pub type Uses<'a> = SmallVec<[Use<'a>; 24]>;
@@ -72,6 +76,12 @@ impl<'a> Arguments<'a> {
     }
 
     #[inline]
+    fn pointers(&self, params: &[ParamLayout]) -> SmallVec<[*mut c_void; 24]> {
+        let start = self.bytes.as_ptr().cast::<c_void>().cast_mut();
+        params.iter().map(|param| start.wrapping_byte_add(param.offset)).collect()
+    }
+
+    #[inline]
     fn append(&mut self, layout: Layout) -> &mut [MaybeUninit<u8>] {
         let param = ParamLayout::after(self.bytes.len(), layout);
         self.params.push(param);
@@ -94,11 +104,39 @@ impl Function {
     ) -> Result<()> {
         let params = if args.packed { self.unpack(args.bytes.len())? } else { &args.params };
         self.check_params(params)?;
-        let start = args.bytes.as_ptr().cast::<c_void>().cast_mut();
-        let mut pointers: SmallVec<[_; 24]> =
-            params.iter().map(|param| start.wrapping_byte_add(param.offset)).collect();
         // SAFETY: each pointer is to a value of its parameter's size, which the driver only reads.
-        unsafe { self.launch(shape, &mut pointers, uses) }
+        unsafe { self.launch(shape, &mut args.pointers(params), uses) }
+    }
+
+    /// As [`launch_with`](Self::launch_with), for a kernel that has one more parameter, through which
+    /// it may report a panic. `message` words the code that it reports.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch_with`.
+    #[track_caller]
+    pub unsafe fn launch_with_status(
+        &self,
+        shape: &Shape<'_>,
+        args: &Arguments<'_>,
+        uses: &[Use<'_>],
+        message: Arc<dyn Fn(u64) -> String + Send + Sync>,
+    ) -> Result<()> {
+        if args.packed || self.code.reporter().is_some() {
+            return Err(
+                self.refuse("neither packed arguments nor a Rust kernel can have a status".into())
+            );
+        }
+        let mut params = args.params.clone();
+        params.push(ParamLayout::after(args.bytes.len(), Layout::new::<u64>()));
+        self.check_params(&params)?;
+        let (device, mut pointers) = (self.device(), args.pointers(&args.params));
+        let site = Site { kernel: self.code.name, place: Location::caller(), message };
+        let reporter = Reporter::at(site, self.is_tracked);
+        // SAFETY: as in `launch_with`, and the reporter supplies the last value.
+        let mut launch =
+            || unsafe { self.check_and_launch(shape, &mut pointers, uses, Some(&reporter)) };
+        launch().or_else(|error| if device.make_room_after(&error) { launch() } else { Err(error) })
     }
 
     /// Returns where each value lies in a packed list of this length.

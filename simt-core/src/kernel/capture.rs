@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::{Function, Module, Shape};
 use crate::Result;
 use crate::driver::{DriverResult, StreamHandle};
-use crate::enqueue::{Capture, HeldUse, LaunchKind, Purpose, Replacement};
+use crate::enqueue::{Capture, HeldUse, LaunchKind, Purpose, Replacement, Reporter};
 use crate::memory::Use;
 
 impl Function {
@@ -23,20 +23,21 @@ impl Function {
         capture: &Capture,
         shape: &Shape<'_>,
         args: &[*mut c_void],
-        uses: &[Use<'_>],
+        (uses, reporter): (&[Use<'_>], Option<&Reporter>),
         call: impl FnOnce(&mut [*mut c_void], StreamHandle) -> DriverResult,
     ) -> Result<()> {
         let (code, device, work) = (&*self.code, self.device(), self.work(shape));
         device.check_buffers(uses)?;
         let _bound = device.bind_for(&work)?;
         let add = |reporter| capture.replays.lock().add(reporter, device, uses.len());
-        let mut hidden = code.reporter().map(add).transpose()?;
+        let (mut hidden, site) = reporter.map(add).transpose()?.unzip();
+        let kind = self.kind(site.flatten());
         let mut args = SmallVec::<[_; 32]>::from_slice(args);
         args.extend(hidden.as_mut().map(|value| std::ptr::from_mut(value).cast()));
         match &capture.purpose {
             Purpose::Record(recorder) => {
                 let module = code.module.as_ref().map(|module| &module.loaded);
-                recorder.add(uses, Some(self.kind()), module, |stream| {
+                recorder.add(uses, Some(kind), module, |stream| {
                     call(&mut args, stream).map_err(|failure| device.context.error(code, failure))
                 })
             }
@@ -50,7 +51,7 @@ impl Function {
                         .into()
                 };
                 replacements.lock().push(Some(Replacement {
-                    kind: self.kind(),
+                    kind,
                     function: self.entry_point(shape, uses),
                     blocks: shape.blocks,
                     threads: shape.threads,
@@ -64,13 +65,13 @@ impl Function {
         }
     }
 
-    fn kind(&self) -> LaunchKind {
+    fn kind(&self, site: Option<usize>) -> LaunchKind {
         let Self { ref code, cooperative, cluster, is_tracked, waits_for_dependencies } = *self;
         let starts_early = waits_for_dependencies
             && !cooperative
             && code.device.context.driver().graph_limits().has_dependent_launch
             && code.module.as_deref().is_some_and(Module::has_dependent_launch);
         let (name, function) = (*code.name, code.handle);
-        LaunchKind { name, function, cooperative, cluster, is_tracked, starts_early }
+        LaunchKind { name, function, cooperative, cluster, is_tracked, starts_early, site }
     }
 }

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::Function;
 use super::function::Code;
 use crate::driver::{Bounds, Driver, DriverResult, Launch, StreamHandle};
-use crate::enqueue::{Stream, Work};
+use crate::enqueue::{Reporter, Stream, Work};
 use crate::memory::Use;
 use crate::{Error, Result, panics};
 
@@ -154,7 +154,7 @@ impl Function {
             return Err(error);
         }
         // SAFETY: the caller's promise.
-        unsafe { self.check_and_launch(shape, args, uses) }
+        unsafe { self.check_and_launch(shape, args, uses, None) }
     }
 
     /// # Safety
@@ -172,7 +172,7 @@ impl Function {
         let is_plain = !self.cooperative && self.cluster.is_none() && code.fast_path.admits(shape);
         if !is_plain || work.is_captured(&code.device) {
             // SAFETY: the caller's promise.
-            return unsafe { self.check_and_launch(shape, args, uses) };
+            return unsafe { self.check_and_launch(shape, args, uses, None) };
         }
         let launch = &shape.of(self, args);
         code.device.check_buffers(uses)?;
@@ -185,14 +185,16 @@ impl Function {
 
     /// # Safety
     ///
-    /// As for `launch`.
+    /// As for `launch`. With `status`, the kernel has one more parameter, which that fills.
     #[inline(never)]
-    unsafe fn check_and_launch(
+    pub(super) unsafe fn check_and_launch(
         &self,
         shape: &Shape<'_>,
         args: &mut [*mut c_void],
         uses: &[Use<'_>],
+        status: Option<&Reporter>,
     ) -> Result<()> {
+        let reporter = status.or(self.code.reporter());
         let (device, work) = (&*self.code.device, self.work(shape));
         if let Some(violation) = self.violation(shape) {
             return Err(self.refuse(self.explain(violation, shape)));
@@ -222,9 +224,9 @@ impl Function {
         {
             let call = |args: &mut [_], stream| call(args, device.context.driver(), stream);
             // SAFETY: the caller's promise.
-            return unsafe { self.capture(&capture, shape, args, uses, call) };
+            return unsafe { self.capture(&capture, shape, args, (uses, reporter), call) };
         }
-        if let Some(reporter) = self.code.reporter() {
+        if let Some(reporter) = reporter {
             // A driver reads no more arguments than the kernel has parameters.
             let (hidden, mut all) = (Cell::new(0), SmallVec::<[_; 32]>::from_slice(args));
             all.push(hidden.as_ptr().cast());

@@ -11,6 +11,7 @@
 //! **Lock order:** the ledger comes after the tracker's locks. Nothing calls a driver under it.
 
 mod ledger;
+mod sites;
 mod words;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::{Error, Result, printing, process};
 use ledger::{Key, Panic};
 
 pub(crate) use ledger::Ledger;
+pub(crate) use sites::{Site, Sites};
 pub(crate) use words::Launch;
 
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new());

@@ -1,11 +1,13 @@
 //! The status words that launches report panics in. Each is lent to one entry of the ledger
 //! at a time, and holds 0 while it is free, so that a launch need not touch it.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use simt_abi::report::{ReadWord, Report};
 use simt_types::KernelPanic;
 
+use super::Sites;
 use crate::driver::Address;
 
 fn word_at<'a>(address: Address) -> &'a AtomicU64 {
@@ -19,8 +21,10 @@ pub(crate) struct Launch {
     pub word: Address,
     /// Whether it may write memory that is outside tracking.
     pub is_untracked: bool,
-    /// `None` once the report has been read.
+    /// What reads a Rust kernel's report, and what reads any other's. Both are `None` once it has
+    /// been read.
     pub read: Option<ReadWord>,
+    pub sites: Option<Arc<Sites>>,
 }
 
 impl Launch {
@@ -32,7 +36,12 @@ impl Launch {
     #[inline]
     pub fn take_report(&mut self) -> Option<KernelPanic> {
         let word = word_at(self.word).load(Ordering::Acquire);
-        let (read, mut panic) = (self.read.take_if(|_| word != 0)?, None);
+        if word == 0 {
+            return None;
+        }
+        let (read, mut panic) =
+            (self.read.take(), self.sites.take().and_then(|sites| sites.read(word)));
+        let Some(read) = read.filter(|_| panic.is_none()) else { return panic };
         let mut keep = |Report { kernel, file, line, message }: Report<'_>| {
             let (kernel, file, message) = (kernel.into(), file.into(), message.map(Into::into));
             panic = Some(simt_types::kernel_panic::new(kernel, file, line, message));

@@ -80,6 +80,27 @@ impl<'a> Call<'a> {
         unsafe { self.launch_with_shared(kernel, (blocks, 0), args, uses) }
     }
 
+    /// As [`launch`](Self::launch), for a kernel with a status, whose code `message` words.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`.
+    #[track_caller]
+    pub unsafe fn launch_with_status(
+        self,
+        (kernel, blocks): (usize, usize),
+        args: impl KernelParam,
+        uses: &[BufferUse<'_>],
+        message: impl Fn(u64) -> String + Copy + Send + Sync + 'static,
+    ) -> Result<()> {
+        let params = gpu::params(blocks, self.algorithm.kernels[kernel].threads, self.stream)?;
+        let kernel = self.ops.0.cache.kernels(self.algorithm.into()).general(kernel)?;
+        let mut list = KernelArgs::new();
+        uses.iter().fold(list.value(args), |list, &used| list.declare(used));
+        // SAFETY: the caller's promise.
+        unsafe { kernel.launch_with_status(params, &list, message) }
+    }
+
     /// As [`launch`](Self::launch), with the blocks and the bytes of dynamic shared memory for each.
     ///
     /// # Safety

@@ -41,6 +41,8 @@ pub(crate) struct Entry {
     pub function: String,
     /// Whether calls can do without it, so that `Coverage::Contiguous` leaves it out.
     pub is_optional: bool,
+    /// Whether it has a second parameter, a `simt::Status`, which it passes on too.
+    pub has_status: bool,
 }
 
 impl Entry {
@@ -50,16 +52,26 @@ impl Entry {
         args: &'static str,
         function: String,
     ) -> Self {
-        Self { name: name.into(), threads, resident: 1, args, function, is_optional: false }
+        Self {
+            name: name.into(),
+            threads,
+            resident: 1,
+            args,
+            function,
+            is_optional: false,
+            has_status: false,
+        }
     }
 
     pub fn text(&self, name: &str) -> String {
         let Self { threads, resident, args, function, .. } = self;
+        let (parameter, status) =
+            if self.has_status { (", simt::Status status", ", status") } else { ("", "") };
         format!(
             "
-extern \"C\" __global__ void OPS_BOUNDS({threads}, {resident}) {name}(OPS_PARAMETER {args} args) {{
+extern \"C\" __global__ void OPS_BOUNDS({threads}, {resident}) {name}(OPS_PARAMETER {args} args{parameter}) {{
     cudaGridDependencySynchronize();
-    {function}(args);
+    {function}(args{status});
 }}
 "
         )

@@ -48,8 +48,9 @@ struct InterpreterArgs {
     partials: *mut u64,
 }
 
-static KERNELS: [HostKernel; 2] = [
+static KERNELS: [HostKernel; 3] = [
     job::KERNEL,
+    job::WITH_STATUS,
     host_kernel!("interpret", |thread, job: InterpreterArgs| {
         let (index, width) = (thread.block_idx, thread.grid_dim.x);
         // SAFETY: only `Interpreter::launch` launches this kernel.
@@ -63,6 +64,7 @@ static BUNDLE: Bundle = unsafe { Bundle::new(&[], &KERNELS) };
 pub(crate) struct Interpreter {
     formulas: Kernel<(InterpreterArgs,)>,
     jobs: Kernel<(job::Job,)>,
+    jobs_with_status: Kernel<simt::Untyped>,
 }
 
 impl Interpreter {
@@ -70,9 +72,16 @@ impl Interpreter {
         let module = gpu.load(&BUNDLE)?;
         let (formulas, jobs) =
             (Kernel::new(&module, "interpret")?, Kernel::new(&module, "operation")?);
+        let jobs_with_status = Kernel::new(&module, "indexing")?;
         // SAFETY: each launch declares all the memory that it touches, but for a program, which
         // nothing writes.
-        Ok(unsafe { Self { formulas: formulas.assume_tracked(), jobs: jobs.assume_tracked() } })
+        Ok(unsafe {
+            Self {
+                formulas: formulas.assume_tracked(),
+                jobs: jobs.assume_tracked(),
+                jobs_with_status: jobs_with_status.assume_tracked(),
+            }
+        })
     }
 
     /// Enqueues a nest that is not empty.

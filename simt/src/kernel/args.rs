@@ -30,7 +30,7 @@ pub enum Untyped {}
 /// # Ok::<(), simt::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct KernelArgs<'a>(Arguments<'a>);
+pub struct KernelArgs<'a>(pub(super) Arguments<'a>);
 
 impl<'a> KernelArgs<'a> {
     /// Makes an empty list.

@@ -4,6 +4,7 @@ mod accepts;
 mod args;
 mod macros;
 mod params;
+mod status;
 mod tuples;
 
 use std::ffi::c_void;
@@ -15,6 +16,7 @@ use simt_core::kernel::Function;
 pub use accepts::Accepts;
 pub use args::{KernelArgs, Untyped};
 pub use params::LaunchParams;
+pub use status::Status;
 pub use tuples::{AcceptsAll, Params};
 
 use crate::variants::variants;

@@ -1,0 +1,78 @@
+//! Gather, scatter and scatter-add along an axis.
+//!
+//! Each moves elements between a *table*, in which indices choose the places, and a *packed* tensor,
+//! which is walked in order.
+
+mod gather;
+mod lookup;
+
+use simt::{GpuStream, Result};
+
+use crate::algorithm::Call;
+use crate::{Input, OpLauncher, Operation, Output};
+
+/// Places along one axis of a tensor, as `u32`, `i32` or `i64`.
+///
+/// An index that is negative, or not below the axis's extent, touches nothing and fails its launch:
+/// the output is poisoned with an [`Error::KernelPanic`](simt::Error::KernelPanic) that names it.
+#[derive(Clone, Copy, Debug)]
+pub struct Indices<'a> {
+    axis: usize,
+    indices: Input<'a>,
+    are_slices: bool,
+}
+
+impl<'a> Indices<'a> {
+    /// Each index chooses a whole slice across the axis, such as a row of an embedding. The chosen
+    /// elements have the tensor's shape, with that of the indices in place of the axis.
+    #[doc(alias("index_select", "take", "embedding", "index_add", "index_copy"))]
+    pub fn slices(axis: usize, indices: impl Into<Input<'a>>) -> Self {
+        Self { axis, indices: indices.into(), are_slices: true }
+    }
+
+    /// Each index chooses one element, as in `torch.gather`. The indices have the tensor's shape, with
+    /// any extent along the axis, and the chosen elements have theirs.
+    #[doc(alias("take_along_axis", "put_along_axis"))]
+    pub fn elements(axis: usize, indices: impl Into<Input<'a>>) -> Self {
+        Self { axis, indices: indices.into(), are_slices: false }
+    }
+}
+
+impl OpLauncher {
+    /// Copies the chosen elements of `x` to the output. An index out of range gives zeros, and [an
+    /// error](Indices) at a later wait.
+    ///
+    /// ```
+    /// # use simt_ops::{Indices, Input, Layout, OpLauncher};
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    /// # let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+    /// let (table, rows) = (gpu.buffer_from_slice(&[0u8, 1, 10, 11, 20, 21])?, Layout::contiguous(&[3, 2])?);
+    /// let (tokens, mut y) = (gpu.buffer_from_slice(&[2u32, 0])?, gpu.zeroed::<u8>(4)?);
+    /// ops.launch_gather(&stream, &mut y, Input::new(&table, &rows), Indices::slices(0, &tokens))?;
+    /// assert_eq!(y.to_vec()?, [20, 21, 0, 1]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Also if `x` lacks the axis, the shapes do not fit, or the output overlaps an input at all.
+    #[track_caller]
+    pub fn launch_gather<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        indices: Indices<'a>,
+    ) -> Result<()> {
+        let call = Call { ops: self, stream, algorithm: gather::algorithm() };
+        gather::launch(call, &output.into(), &x.into(), indices)
+    }
+}
+
+impl Operation {
+    /// Returns what [`launch_gather`](OpLauncher::launch_gather) runs. It moves bytes, and so serves
+    /// every type.
+    pub fn gather() -> Self {
+        gather::algorithm().into()
+    }
+}
