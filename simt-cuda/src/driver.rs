@@ -365,6 +365,40 @@ unsafe impl VendorApi for Cuda {
         Ok(())
     }
 
+    unsafe fn encode_tensor_map(
+        &self,
+        map: *mut [u64; 16],
+        tiling: &TensorTiling<'_>,
+    ) -> DriverResult {
+        let TensorTiling { start, element_bytes, extents, stride_bytes, tile, swizzle } = *tiling;
+        let element = match element_bytes {
+            1 => CU_TENSOR_MAP_DATA_TYPE_UINT8,
+            2 => CU_TENSOR_MAP_DATA_TYPE_UINT16,
+            4 => CU_TENSOR_MAP_DATA_TYPE_UINT32,
+            _ => CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        };
+        let (rank, steps) = (extents.len() as u32, [1; 5]);
+        // SAFETY: the caller's lists have their lengths, and `map` is there to be written.
+        unsafe {
+            self.call(&self.symbols.cuTensorMapEncodeTiled, |f| {
+                f(
+                    map.cast(),
+                    element,
+                    rank,
+                    start,
+                    extents.as_ptr(),
+                    stride_bytes.as_ptr(),
+                    tile.as_ptr(),
+                    steps.as_ptr(),
+                    CU_TENSOR_MAP_INTERLEAVE_NONE,
+                    swizzle,
+                    CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+                )
+            })
+        }
+    }
+
     unsafe fn allow_shared_bytes(&self, function: FunctionHandle, bytes: u32) -> DriverResult {
         let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);

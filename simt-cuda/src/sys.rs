@@ -5,6 +5,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use simt_core::device::Swizzle;
 use simt_core::driver::{
     Address, Callback, ContextHandle, EventHandle, EventKind, FunctionAttribute, FunctionHandle,
     GraphHandle, ModuleHandle, NodeHandle, RecordingHandle, StreamHandle,
@@ -131,6 +132,13 @@ symbols! {
     fn cuLaunchKernelEx(
         config: *const CUlaunchConfig, function: FunctionHandle,
         args: *mut *mut c_void, extra: *mut *mut c_void,
+    );
+
+    #[since(12, 0)]
+    fn cuTensorMapEncodeTiled(
+        map: *mut c_void, element: u32, rank: u32, start: Address, extents: *const u64,
+        strides: *const u64, tile: *const u32, steps: *const u32,
+        interleave: u32, swizzle: u32, promotion: u32, fill: u32,
     );
 
     #[since(10, 1)] fn cuStreamBeginCapture_v2(stream: StreamHandle, mode: i32);
@@ -262,6 +270,14 @@ constants! {
     CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: i32 = 14;
     CU_LAUNCH_ATTRIBUTE_COOPERATIVE: u32 = 2;
     CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
+
+    CU_TENSOR_MAP_DATA_TYPE_UINT8: u32 = 0;
+    CU_TENSOR_MAP_DATA_TYPE_UINT16: u32 = 1;
+    CU_TENSOR_MAP_DATA_TYPE_UINT32: u32 = 2;
+    CU_TENSOR_MAP_DATA_TYPE_UINT64: u32 = 4;
+    CU_TENSOR_MAP_INTERLEAVE_NONE: u32 = 0;
+    CU_TENSOR_MAP_L2_PROMOTION_L2_256B: u32 = 3;
+    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE: u32 = 0;
 }
 
 constants! {
@@ -274,6 +290,10 @@ constants! {
     CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: i32 = FunctionAttribute::ConstantBytes as i32;
     CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: i32 = FunctionAttribute::LocalBytes as i32;
     CU_FUNC_ATTRIBUTE_NUM_REGS: i32 = FunctionAttribute::Registers as i32;
+    CU_TENSOR_MAP_SWIZZLE_NONE: u32 = Swizzle::None as u32;
+    CU_TENSOR_MAP_SWIZZLE_32B: u32 = Swizzle::Bytes32 as u32;
+    CU_TENSOR_MAP_SWIZZLE_64B: u32 = Swizzle::Bytes64 as u32;
+    CU_TENSOR_MAP_SWIZZLE_128B: u32 = Swizzle::Bytes128 as u32;
 }
 
 structs! {

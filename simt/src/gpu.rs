@@ -10,7 +10,8 @@ use simt_core::driver::ContextHandle;
 
 use crate::variants::variants;
 use crate::{
-    ComputeApi, MemoryInfo, Ownership, PhysicalGpu, PoolStats, Properties, Result, TransferLimits,
+    ComputeApi, MemoryInfo, Ownership, PhysicalGpu, Pod, PoolStats, Properties, Result, TensorMap,
+    TensorTiles, TransferLimits,
 };
 
 variants! {
@@ -141,6 +142,23 @@ impl Gpu {
     #[doc(alias("cuMemGetInfo", "hipMemGetInfo"))]
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         self.core().memory_info()
+    }
+
+    /// Describes the tensor at `start` to the tensor copy engine of NVIDIA's cards from Hopper on,
+    /// for a kernel that uses it. This reads no memory and keeps none alive: take `start` from a
+    /// [`BufferUse`](crate::BufferUse), and declare that in each launch.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) names the rule of [`TensorTiles`]
+    /// that is broken. Other devices give [`Error::Unsupported`](crate::Error::Unsupported).
+    #[doc(alias("cuTensorMapEncodeTiled", "TMA"))]
+    pub fn tensor_map<T: Pod, const RANK: usize>(
+        &self,
+        start: *const T,
+        tiles: &TensorTiles<RANK>,
+    ) -> Result<TensorMap> {
+        self.core().tensor_map(start.addr(), size_of::<T>(), tiles)
     }
 
     /// Returns what the pool of device memory holds. A dropped buffer's memory goes there, to be

@@ -96,7 +96,7 @@ pub use simt_abi::{
 };
 pub use simt_compile::Source;
 pub use simt_core::context::{Ownership, Properties};
-pub use simt_core::device::MemoryInfo;
+pub use simt_core::device::{MemoryInfo, Swizzle, TensorMap, TensorTiles};
 pub use simt_core::driver::JitOptions;
 pub use simt_core::enqueue::{Completion, Priority};
 pub use simt_core::kernel::{KernelAttributes, LinkedLauncher};

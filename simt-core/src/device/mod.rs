@@ -7,6 +7,7 @@ mod memory;
 mod room;
 mod scope;
 mod status;
+mod tensor_map;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -26,6 +27,7 @@ pub(crate) use image::LoadedImage;
 pub use memory::MemoryInfo;
 pub use room::release_finished_host_memory;
 pub use scope::Scope;
+pub use tensor_map::{Swizzle, TensorMap, TensorTiles};
 
 /// Each open device, and whether it is on its primary context.
 static OPEN: Mutex<Vec<(Weak<Device>, bool)>> = Mutex::new(Vec::new());

@@ -208,6 +208,14 @@ pub unsafe trait Driver: GraphDriver + std::fmt::Debug + Send + Sync + 'static {
     unsafe fn allow_shared_bytes(&self, _function: FunctionHandle, _bytes: u32) -> DriverResult {
         Ok(())
     }
+    /// Writes the copy engine's description of a tensor to `map`, which is aligned to 64 bytes.
+    unsafe fn encode_tensor_map(
+        &self,
+        _map: *mut [u64; 16],
+        _tiling: &TensorTiling<'_>,
+    ) -> DriverResult {
+        Err(Failure::unsupported("encode_tensor_map", "this back end has no tensor copy engine"))
+    }
     /// Gives each thread of the current device at least this much stack, where the driver sizes it.
     unsafe fn reserve_stack(&self, _bytes: usize) -> DriverResult {
         Ok(())

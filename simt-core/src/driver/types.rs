@@ -180,3 +180,21 @@ pub struct JitOptions {
     /// Whether to keep line numbers for profilers.
     pub line_info: bool,
 }
+
+/// A tensor and its tile, for [`encode_tensor_map`](super::Driver::encode_tensor_map). Each list
+/// starts with the innermost dimension.
+#[derive(Clone, Copy, Debug)]
+pub struct TensorTiling<'a> {
+    /// The first element.
+    pub start: Address,
+    /// 1, 2, 4 or 8.
+    pub element_bytes: usize,
+    /// From one to five extents.
+    pub extents: &'a [u64],
+    /// The stride of each dimension but the first.
+    pub stride_bytes: &'a [u64],
+    /// The tile's extent in each dimension.
+    pub tile: &'a [u32],
+    /// 0 for none, or 1 to 3 for a span of 32, 64 or 128 bytes.
+    pub swizzle: u32,
+}

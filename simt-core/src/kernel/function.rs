@@ -210,6 +210,11 @@ impl Function {
             .map_or(Ok(self.raw()), |_| Err(self.device().unsupported(action, reason)))
     }
 
+    /// Returns the target of the kernel's module, if it has one.
+    pub fn target(&self) -> Option<&str> {
+        self.code.module.as_ref().map(|module| module.target())
+    }
+
     /// Returns the resources that the kernel uses.
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let handle = self.driver_handle("read a kernel's attributes")?;

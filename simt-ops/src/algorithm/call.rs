@@ -49,6 +49,11 @@ impl<'a> Call<'a> {
         self.ops.0.cache.of_bundle(self.algorithm.into())
     }
 
+    /// Returns a kernel, which is loaded or compiled the first time.
+    pub fn kernel(self, index: usize) -> Result<&'a simt::Kernel<simt::Untyped>> {
+        self.ops.0.cache.kernels(self.algorithm.into()).general(index)
+    }
+
     pub fn multiprocessors(self) -> usize {
         self.ops.0.scratch.multiprocessors
     }
@@ -114,7 +119,7 @@ impl<'a> Call<'a> {
         uses: &[BufferUse<'_>],
     ) -> Result<()> {
         let params = gpu::params(blocks, self.algorithm.kernels[kernel].threads, self.stream)?;
-        let kernel = self.ops.0.cache.kernels(self.algorithm.into()).general(kernel)?;
+        let kernel = self.kernel(kernel)?;
         let mut list = KernelArgs::new();
         list.value(args);
         // SAFETY: the caller's promise.

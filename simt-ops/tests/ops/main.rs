@@ -4,6 +4,7 @@ mod indexing;
 mod large;
 mod launcher;
 mod layouts;
+mod matmul;
 mod offline;
 mod pytorch;
 mod reductions;

@@ -227,6 +227,12 @@ impl<P> Kernel<P> {
         self.core().warp_size()
     }
 
+    /// Returns the [target](crate::GpuModule::target) of the image that the kernel came from, or
+    /// nothing for one that simt did not load.
+    pub fn target(&self) -> Option<&str> {
+        self.core().target()
+    }
+
     /// Returns the kernel's register count, memory use and largest block.
     #[doc(alias("cuFuncGetAttribute", "hipFuncGetAttribute"))]
     pub fn attributes(&self) -> Result<KernelAttributes> {

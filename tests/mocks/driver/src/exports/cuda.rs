@@ -179,6 +179,29 @@ exports! {
             _ => Err(INVALID_VALUE),
         }
     };
+    Cuda cuTensorMapEncodeTiled: (
+        map: *mut [u64; 16], element: u32, rank: u32, start: usize, extents: *const u64,
+        strides: *const u64, tile: *const u32, steps: *const u32,
+        interleave: u32, swizzle: u32, _promotion: u32, fill: u32
+    ) => |m| {
+        m.current();
+        let (rank, size) = (rank as usize, [1, 2, 4, 4, 8][element as usize]);
+        let [tile, steps] = [tile, steps].map(|list| slice::from_raw_parts(list, rank));
+        let (extents, strides) = (slice::from_raw_parts(extents, rank), slice::from_raw_parts(strides, rank - 1));
+        let is_valid = map.addr().is_multiple_of(64)
+            && strides.iter().chain([&(start as u64)]).all(|bytes| bytes.is_multiple_of(16))
+            && tile.iter().all(|extent| (1..=256).contains(extent))
+            && (swizzle == 0 || u64::from(tile[0]) * size <= 16 << swizzle)
+            && (interleave, fill) == (0, 0) && steps.iter().all(|&step| step == 1);
+        if !is_valid {
+            return Err(INVALID_VALUE);
+        }
+        let last: u64 = extents[1..].iter().zip(strides).map(|(extent, stride)| (extent - 1) * stride).sum();
+        if m.holding(start, (last + extents[0] * size) as usize).is_none() {
+            misuse!("the tensor {extents:?} with strides {strides:?} is not within an allocation")
+        }
+        put(map, [start as u64; 16])
+    };
     Cuda cuLaunchKernelEx:
     (config: *const LaunchConfig, function: usize, args: *const *const c_void, _extra: usize) => |m| {
         let LaunchConfig { shape, shared, stream, attributes, count } = *config;

@@ -29,7 +29,8 @@ fn rust_suite() -> Command {
     suite("simt-test-rust-kernels", "run", &[])
 }
 
-/// This machine's share of a suite, in which each test runs on one target.
+/// This machine's share of a suite, in which each test runs on one target, unless its name starts
+/// with `on_each_card_`.
 fn share_of(suite: Command, machine: Machine) -> Command {
     share_among(&TARGETS, suite, machine)
 }
@@ -47,7 +48,9 @@ fn share_among(targets: &[&str], mut suite: Command, machine: Machine) -> Comman
     let mut share = Command::new(suite.get_program());
     let listing = run(suite.arg("--list"), LIMIT).success().stdout;
     let tests = listing.lines().filter_map(|line| line.strip_suffix(": test"));
-    let is_own = |(_, target): &(&str, &&str)| **target == machine.gpus;
+    let is_own = |(test, target): &(&str, &&str)| {
+        **target == machine.gpus || test.contains("::on_each_card_")
+    };
     share
         .arg("--exact")
         .args(tests.zip(targets.iter().cycle()).filter(is_own).map(|(test, _)| test));

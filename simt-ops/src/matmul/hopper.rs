@@ -1,0 +1,106 @@
+//! When a product suits Hopper's `wgmma` and tensor copy engine, and how it is described to them.
+
+use simt::{BufferUse, KernelParam, Result, Swizzle, TensorMap, TensorTiles};
+
+use super::gpu::Job;
+use super::kernels::{Across, HOPPER_ROWS, HOPPER_TILES, Kernel, Types};
+use super::plan::{A, B, Matrix, Product};
+use crate::algorithm::Call;
+
+/// The only target that has `wgmma`.
+const TARGET: &str = "90a";
+/// The elements in a row of a box, which are the 128 bytes of the swizzle.
+const BOX: usize = 64;
+/// The ring of stages starts at a multiple of this, where the swizzle's pattern does.
+const RING_ALIGNMENT: usize = 1024;
+/// A tile takes about as long as this many more columns would, for its rows of `a` and its epilogue.
+const OVERHEAD_COLUMNS: usize = 48;
+/// Coordinates have 32 bits and a sign, and must hold a tile's overshoot.
+const MAX_EXTENT: usize = 1 << 30;
+/// A stride has 40 bits, and counts bytes.
+const MAX_STRIDE: isize = 1 << 39;
+
+/// `hopper.h` has the same struct.
+#[derive(Clone, Copy, KernelParam)]
+#[repr(C)]
+struct HopperJob {
+    a: TensorMap,
+    b: TensorMap,
+    job: Job,
+}
+
+/// Returns the kernel for a product, if the device has one that suits it. An operand that is to be
+/// `packed` always does.
+pub(super) fn choose(
+    call: Call<'_>,
+    types: Types,
+    product: &Product,
+    across: Across,
+    packed: [bool; 2],
+) -> Result<Option<Kernel>> {
+    let Product { m, n, k, batch, .. } = *product;
+    let has_map = |side: usize| {
+        let operand = [A, B][side];
+        let (pitch, [len, _]) = rows_of(product, operand, across[side]);
+        let is_spaced = (len as isize..MAX_STRIDE).contains(&pitch);
+        packed[side] || is_spaced && (0..MAX_STRIDE).contains(&batch.strides[0][operand])
+    };
+    let is_hopper = call.ops.0.cache.gpu.properties().target.capability() == 90;
+    let fits = batch.rank <= 1 && m.max(n).max(k).max(batch.count()) < MAX_EXTENT;
+    if !is_hopper || !fits || !has_map(0) || !has_map(1) {
+        return Ok(None);
+    }
+    // The narrower tiles are slower for their size, but may leave fewer multiprocessors idle.
+    let time = |&tile: &usize| {
+        let (columns, _) = HOPPER_TILES[tile];
+        let tiles = batch.count() * m.div_ceil(HOPPER_ROWS) * n.div_ceil(columns);
+        tiles.div_ceil(call.multiprocessors()) * (columns + OVERHEAD_COLUMNS)
+    };
+    let kernel = Kernel::Hopper((0..HOPPER_TILES.len()).min_by_key(time).unwrap_or(0), across);
+    let Some(index) = types.index(kernel) else { return Ok(None) };
+    Ok(call
+        .kernel(index)?
+        .target()
+        .is_some_and(|target| target.ends_with(TARGET))
+        .then_some(kernel))
+}
+
+/// Returns the stride between an operand's contiguous rows, with their length and their number.
+fn rows_of(product: &Product, operand: usize, is_across: bool) -> (isize, [usize; 2]) {
+    let (Matrix { line_step, step, .. }, lines) =
+        (product.operands[operand], product.lines(operand));
+    if is_across { (step, [lines, product.k]) } else { (line_step, [product.k, lines]) }
+}
+
+/// # Safety
+///
+/// The job must be a plan's for these uses, and this the kernel that [`choose`] gave for it.
+pub(super) unsafe fn launch(
+    call: Call<'_>,
+    index: usize,
+    (tile, across): (usize, Across),
+    job: Job,
+    uses: &[BufferUse<'_>],
+) -> Result<()> {
+    let (product, (columns, stages)) = (&job.product, HOPPER_TILES[tile]);
+    let map = |operand: usize, is_across: bool, lines: usize| {
+        let (pitch, [len, rows]) = rows_of(product, operand, is_across);
+        let (matrices, between) = match product.batch.strides[0][operand] {
+            0 => (1, pitch),
+            stride => (product.batch.count(), stride),
+        };
+        let tiles = TensorTiles {
+            shape: [matrices, rows, len],
+            strides: [between as usize, pitch as usize, 1],
+            tile: [1, if is_across { BOX } else { lines }, BOX],
+            swizzle: Swizzle::Bytes128,
+        };
+        call.ops.0.cache.gpu.tensor_map(product.operands[operand].start as *const u16, &tiles)
+    };
+    let args =
+        HopperJob { a: map(A, across[0], HOPPER_ROWS)?, b: map(B, across[1], columns)?, job };
+    let shared = stages * (HOPPER_ROWS + columns) * BOX * size_of::<u16>() + RING_ALIGNMENT;
+    let blocks = call.multiprocessors().min(job.blocks as usize);
+    // SAFETY: the caller's promise. The maps cover the operands exactly, and the ring has its room.
+    unsafe { call.launch_with_shared(index, (blocks, shared as u32), args, uses) }
+}
