@@ -6,6 +6,7 @@ mod launcher;
 mod layouts;
 mod matmul;
 mod offline;
+mod primitives;
 mod pytorch;
 mod reductions;
 mod reference;
