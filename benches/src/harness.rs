@@ -28,6 +28,8 @@ pub enum Needs {
     Torch,
     /// An NVIDIA card and NCCL.
     Nccl,
+    /// An NVIDIA card and nvcc, with which a baseline is built.
+    Nvcc,
     /// The system's C++ compiler.
     HostCompiler,
     /// The toolchain and the checkout.
@@ -45,6 +47,9 @@ impl Needs {
             Self::Nccl => Self::Cuda
                 .lack(bench)
                 .or_else(|| UniqueId::new(&bench.gpu).is_err().then_some("NCCL")),
+            Self::Nvcc => Self::Cuda.lack(bench).or_else(|| {
+                (!succeeds("nvcc", &["--version"])).then_some("nvcc on the PATH, to build CUB")
+            }),
             Self::HostCompiler => {
                 let compiled = Gpu::isolated_cpu()
                     .and_then(|cpu| cpu.compile(&Source::new("k.cu", "__global__ void k() {}")));

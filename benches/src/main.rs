@@ -15,6 +15,7 @@ mod memory;
 mod ops;
 mod ordering;
 mod pool;
+mod primitives;
 mod raw;
 mod rust;
 mod transfer;
@@ -35,6 +36,7 @@ const GROUPS: &[&[Group]] = &[
     rust::GROUPS,
     collectives::GROUPS,
     ops::GROUPS,
+    primitives::GROUPS,
     build::GROUPS,
 ];
 

@@ -112,7 +112,7 @@ template <class V> struct Max {
 // An inclusive scan within each group of `width` lanes, which is a power of two.
 template <class Op, class V> OPS_FN V scan_lanes(V value, u32 width = 32) {
     OPS_UNROLL for (u32 distance = 1; distance < 32; distance *= 2) {
-        if (distance >= width) break;
+        if (distance >= width) continue;
         V earlier = __shfl_up_sync(WARP, value, distance);
         if ((threadIdx.x & (width - 1)) >= distance) value = Op::combine(earlier, value);
     }

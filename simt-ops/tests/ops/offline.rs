@@ -151,7 +151,13 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         Operation::reduce(ReduceOp::Max, DType::F32, DType::BF16).unwrap(),
         Operation::reduce(ReduceOp::Sum, DType::I32, DType::I32).unwrap(),
     ];
-    let sources: [(Source, _); 3] = [
+    let primitives = [
+        Operation::scan(ReduceOp::Sum, DType::F32, DType::F32),
+        Operation::compact(DType::U32),
+        Operation::top_k(DType::BF16, DType::I64),
+    ];
+    let sources: [(Source, _); 4] = [
+        (source(&primitives.map(Result::unwrap), Coverage::AnyLayout), 7),
         (source(&[everything()], Coverage::Contiguous), 1),
         (source(&layouts, Coverage::Fastest), 19),
         (source(&layouts[..1], Coverage::AnyLayout), 5),

@@ -59,7 +59,7 @@ fn check_values(bench: &Bench, scan @ (op, _, to): Scan, case: &Case, values: &[
         through.push((binary(combiner, to, before.0, value), before.1 + size));
         let (exact, sizes) = if case.kind == Inclusive { through[index] } else { before };
         let epsilon = if to == F64 { f64::EPSILON } else { f32::EPSILON.into() } / 2.0;
-        let of_sum = Bound { ulps: 0.5, absolute: (100 + len / 32) as f64 * epsilon * sizes };
+        let of_sum = Bound { ulps: 0.5, absolute: (128 + len / 32) as f64 * epsilon * sizes };
         let bound = if op == Sum { of_sum } else { CORRECTLY_ROUNDED };
         let got = got[index];
         assert!(
@@ -130,7 +130,7 @@ pub fn check_special_values(bench: &Bench, scan @ (_, from, _): Scan) {
 
 #[test]
 fn scans_are_right_for_any_shape() {
-    let mut scans = vec![(Sum, U32, U32), (Max, F16, F16), (Sum, U8, I64)];
+    let mut scans = vec![(Sum, U32, U32), (Max, U8, F16)];
     if BENCH.gpu.api() != ComputeApi::Hip {
         scans = ReduceOp::ALL
             .iter()

@@ -28,6 +28,7 @@ pages! {
     ordering: "docs/ordering.md",
     performance: "docs/performance.md",
     platforms: "docs/platforms.md",
+    primitives: "docs/primitives.md",
     rust_kernels: "docs/rust-kernels.md",
     soundness: "docs/soundness.md",
     testing: "docs/testing.md",
