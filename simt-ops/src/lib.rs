@@ -22,6 +22,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Run an operation | [`OpLauncher`], with [`UnaryOp`], [`BinaryOp`], [`CompareOp`], [`ReduceOp`] |
+//! | Scan, compact or sort | [`OpLauncher`], with [`ScanKind`], [`ShortOutput`], [`SortOrder`] |
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
 //! | Make several steps one kernel | [`Fusion`], [`Expr`], [`Operation::fused`] |
 //! | Compile ahead of the first call | [`OpLauncher::warm`]; at build time, [`source`] |
