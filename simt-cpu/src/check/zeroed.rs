@@ -1,11 +1,13 @@
 //! The checker's own large tables, whose pages take memory only once they are touched.
 
 use std::alloc::{self, Layout};
+use std::io::ErrorKind;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use super::watch::Cell;
+use crate::room::with_room;
 
 /// From this size a table is mapped with no memory set aside, since a kernel may use little of a buffer.
 #[cfg(target_os = "linux")]
@@ -44,15 +46,12 @@ impl<T: Zeroed> Table<T> {
     }
 
     fn with_pages(len: usize, are_large: bool) -> Result<Self, String> {
-        let start = Layout::array::<T>(len)
-            .ok()
-            .and_then(|layout| allocate(layout, are_large))
-            .ok_or_else(|| {
-                let mebibytes = len.saturating_mul(size_of::<T>()) >> 20;
-                format!(
-                    "the checker needs {mebibytes} MiB that the host lacks; check smaller buffers"
-                )
-            })?;
+        let allocate =
+            || Layout::array::<T>(len).ok().and_then(|layout| allocate(layout, are_large));
+        let start = with_room(|| Ok(allocate().ok_or(ErrorKind::OutOfMemory)?)).map_err(|_| {
+            let mebibytes = len.saturating_mul(size_of::<T>()) >> 20;
+            format!("the checker needs {mebibytes} MiB that the host lacks; check smaller buffers")
+        })?;
         Ok(Self(NonNull::slice_from_raw_parts(start.cast(), len)))
     }
 }

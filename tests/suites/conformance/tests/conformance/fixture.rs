@@ -126,6 +126,13 @@ pub fn error_of<T: Debug>(result: simt::Result<T>) -> simt::Error {
     result.expect_err("the call should have been refused")
 }
 
+/// Returns the bytes that the pool adds to each buffer, as it does only under `SIMT_CHECK`.
+pub fn red_zone(gpu: &Gpu) -> usize {
+    let switch = std::env::var("SIMT_CHECK").unwrap_or_default().trim().to_lowercase();
+    let is_on = !["", "0", "off", "false"].contains(&switch.as_str());
+    if is_on && gpu.api() == ComputeApi::Cpu { 256 } else { 0 }
+}
+
 /// Says why a test, or the rest of one, does not apply to this device.
 pub fn not_applicable(why: &str) {
     use std::io::Write;

@@ -8,7 +8,7 @@ use simt::*;
 use simt_test_conformance::KERNELS;
 use simt_test_support::{is_child, run, this_test};
 
-use crate::fixture::{fixture, not_applicable};
+use crate::fixture::{fixture, not_applicable, red_zone};
 
 const MIB: usize = 1 << 20;
 
@@ -40,6 +40,10 @@ fn with_little_room(body: impl FnOnce(&Gpu, fn(&Gpu) -> bool)) {
     body(&Gpu::isolated_cpu().unwrap(), |cpu| {
         cpu.set_pool_cap(usize::MAX);
         drop(barely_used(cpu, 512 * MIB));
+        if red_zone(cpu) > 0 {
+            // The checker marks the buffer as unwritten on its stream, and needs memory for that.
+            cpu.sync().unwrap();
+        }
         let is_limited = limit_memory();
         if !is_limited {
             not_applicable("an emulator ignores the limit on memory");

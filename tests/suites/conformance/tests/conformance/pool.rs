@@ -2,7 +2,7 @@
 
 use simt::*;
 
-use crate::fixture::{Gate, SLOW, fixture, refused};
+use crate::fixture::{Gate, SLOW, fixture, red_zone, refused};
 
 #[test]
 fn a_dropped_buffer_is_not_overwritten_by_its_next_owner() {
@@ -21,18 +21,24 @@ fn a_dropped_buffer_is_not_overwritten_by_its_next_owner() {
 /// Sizes in words on either side of the size from which a card's memory is mapped.
 const HALVES: [usize; 2] = [256, 1 << 19];
 
+/// Returns the length of a buffer that takes this many words of the pool.
+fn filling(gpu: &Gpu, words: usize) -> usize {
+    words - red_zone(gpu) / size_of::<u32>()
+}
+
 #[test]
 fn each_part_of_split_memory_follows_its_last_owners_work() {
     for half in HALVES {
         let gpu = fixture();
         let ([first, second], seen) = (gpu.streams(), [0, 0].map(|word| gpu.words(&[word])));
-        let whole = gpu.words(&vec![1; 2 * half]);
+        let whole = gpu.words(&vec![1; filling(&gpu, 2 * half)]);
         let (misses, gate) = (gpu.pool_stats().misses, Gate::close(&first));
         for (at, seen) in [0, half].into_iter().zip(&seen) {
             gpu.add(&first, SLOW, 0, &whole.owned_slice(at..=at).unwrap(), seen);
         }
         drop(whole);
-        let mut halves = [(); 2].map(|()| unsafe { gpu.uninit::<u32>(half) }.unwrap());
+        let mut halves =
+            [(); 2].map(|()| unsafe { gpu.uninit::<u32>(filling(&gpu, half)) }.unwrap());
         halves.iter_mut().for_each(|half| second.fill(half, 9).unwrap());
         gate.open();
         assert_eq!(gpu.pool_stats().misses, misses);
@@ -45,12 +51,13 @@ fn merged_memory_follows_the_work_of_all_its_last_owners() {
     for half in HALVES {
         let gpu = fixture();
         let (streams, seen) = (gpu.streams::<3>(), [0, 0].map(|word| gpu.words(&[word])));
-        drop(gpu.zeroed::<u32>(2 * half).unwrap());
+        let (half, both) = (filling(&gpu, half), filling(&gpu, 2 * half));
+        drop(gpu.zeroed::<u32>(both).unwrap());
         let misses = gpu.pool_stats().misses;
         for (index, half) in [1, 2].map(|word| gpu.words(&vec![word; half])).iter().enumerate() {
             gpu.add(&streams[index], SLOW, 0, &half.owned_slice(..1).unwrap(), &seen[index]);
         }
-        let mut whole = unsafe { gpu.uninit::<u32>(2 * half) }.unwrap();
+        let mut whole = unsafe { gpu.uninit::<u32>(both) }.unwrap();
         streams[2].fill(&mut whole, 9).unwrap();
         assert_eq!(gpu.pool_stats().misses, misses);
         assert_eq!(seen.map(|buffer| buffer.to_vec().unwrap()[0]), [1, 2]);
@@ -62,7 +69,8 @@ fn new_memory_does_not_wait_for_the_work_beside_it() {
     for half in HALVES {
         let gpu = fixture();
         let [held, free] = gpu.streams();
-        drop(gpu.zeroed::<u32>(2 * half).unwrap());
+        let (half, both) = (filling(&gpu, half), filling(&gpu, 2 * half));
+        drop(gpu.zeroed::<u32>(both).unwrap());
         let [idle, mut busy] = [(); 2].map(|()| gpu.zeroed::<u32>(half).unwrap());
         gpu.sync().unwrap();
         let gate = Gate::close(&held);
@@ -125,7 +133,8 @@ fn views_that_are_dropped_at_once_give_their_block_back_once() {
     let views = [(); THREADS]
         .map(|()| Vec::from_iter(buffers.iter().map(|buffer| buffer.owned_slice(..).unwrap())));
     drop(buffers);
-    assert_eq!(gpu.pool_stats().used_bytes, 2000 * 256);
+    let bytes = 2000 * (256 + red_zone(&gpu));
+    assert_eq!(gpu.pool_stats().used_bytes, bytes);
     let together = std::sync::Barrier::new(THREADS);
     std::thread::scope(|scope| {
         for views in views {
@@ -133,17 +142,18 @@ fn views_that_are_dropped_at_once_give_their_block_back_once() {
         }
     });
     let stats = gpu.pool_stats();
-    assert_eq!((stats.used_bytes, stats.cached_bytes), (0, 2000 * 256));
+    assert_eq!((stats.used_bytes, stats.cached_bytes), (0, bytes));
 }
 
 #[test]
 fn the_stats_follow_each_block() {
     let gpu = fixture();
     let before = gpu.pool_stats();
-    let [large, small] = [1 << 20, 1000].map(|bytes| gpu.zeroed::<u8>(bytes).unwrap());
+    let take = |bytes| gpu.zeroed::<u8>(bytes - red_zone(&gpu)).unwrap();
+    let [large, small] = [1 << 20, 1000].map(take);
     assert_eq!(gpu.pool_stats().used_bytes, (1 << 20) + 1024);
     drop((large, small));
-    let again = gpu.zeroed::<u8>(1010).unwrap();
+    let again = take(1010);
     let stats = gpu.pool_stats();
     assert_eq!((stats.used_bytes, stats.cached_bytes), (1024, 1 << 20));
     assert_eq!((stats.hits - before.hits, stats.misses - before.misses), (1, 2));

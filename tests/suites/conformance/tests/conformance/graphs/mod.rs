@@ -59,7 +59,11 @@ fn a_graph_keeps_its_buffers_and_module() {
     drop(graph);
     assert_eq!(total.to_vec().unwrap(), [18.0]);
     assert_eq!(others.map(|buffer| buffer.to_vec().unwrap()[0]), [9; 4]);
-    assert_eq!(gpu.pool_stats().used_bytes, 256, "only `total` is left");
+    assert_eq!(
+        gpu.pool_stats().used_bytes,
+        256 + crate::fixture::red_zone(&gpu),
+        "only `total` is left"
+    );
 }
 
 #[test]
