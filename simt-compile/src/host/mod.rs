@@ -52,6 +52,8 @@ const CODE_HASH: u64 = crate::key::hash_of_files![
     "progress/mod.rs",
     "progress/callers.rs",
     "progress/expressions.rs",
+    "progress/names.rs",
+    "progress/refusals.rs",
     "progress/statements.rs",
     "progress/syntax.rs",
     "rewrite.rs",

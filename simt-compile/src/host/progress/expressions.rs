@@ -4,9 +4,6 @@ use std::ops::Range;
 
 use super::syntax::Syntax;
 
-const TYPE_WORDS: &str =
-    "auto const volatile bool char short int long signed unsigned float double";
-
 /// A run of operands that such operators join.
 pub struct Conditional {
     pub whole: Range<usize>,
@@ -17,13 +14,14 @@ pub struct Conditional {
 /// Returns the conditionals that are in no brackets, among expressions and declarations.
 pub fn conditionals(syntax: &Syntax<'_>, tokens: Range<usize>) -> Vec<Conditional> {
     let (mut found, mut run) = (Vec::new(), Run::at(tokens.start));
+    let mut previous = tokens.start;
     for at in syntax.outermost(tokens.clone()) {
         let is_in_middle = run.colons < run.questions;
         match syntax.text(at) {
             _ if matches!(syntax.before(at), "operator" | "sizeof") => {}
-            // It declares a reference.
-            "&&" if TYPE_WORDS.split(' ').any(|word| word == syntax.before(at))
-                || syntax.text(at + 2) == "{" => {}
+            "&&" if is_reference(syntax, previous, at) => {}
+            // GCC lets the middle operand be left out.
+            "?" if syntax.text(at + 1) == ":" => run.questions += 1,
             "?" => {
                 run.questions += 1;
                 run.split(at);
@@ -34,7 +32,13 @@ pub fn conditionals(syntax: &Syntax<'_>, tokens: Range<usize>) -> Vec<Conditiona
             }
             "," if is_in_middle => run.split(at),
             "&&" | "||" | "and" | "or" => run.split(at),
-            "=" | "<<=" | ">>=" if run.questions > 0 => run.operand = Some(at + 1),
+            "=" | "<<=" | ">>=" if run.questions > 0 => {
+                let is_compound =
+                    matches!(syntax.before(at), "+" | "-" | "*" | "/" | "%" | "&" | "|" | "^");
+                run.lazy_operands.extend(
+                    run.operand.replace(at + 1).map(|start| start..at - usize::from(is_compound)),
+                );
+            }
             // Any `&&` so far was part of a declarator.
             "=" | "<<=" | ">>=" | ":" | "return" => run = Run::at(at + 1),
             "," | ";" | "..." => {
@@ -42,9 +46,77 @@ pub fn conditionals(syntax: &Syntax<'_>, tokens: Range<usize>) -> Vec<Conditiona
             }
             _ => {}
         }
+        previous = at;
     }
     found.extend(run.end(syntax, tokens.end));
     found
+}
+
+/// Returns whether the `&&` at `at` ends a type. `previous` is the token or the bracket before it.
+fn is_reference(syntax: &Syntax<'_>, previous: usize, at: usize) -> bool {
+    let is_type = |word: usize| {
+        syntax.names.is_type(syntax.text(word)) && !matches!(syntax.before(word), ".")
+    };
+    syntax.text(at + 1) == "{"
+        || match syntax.text(previous) {
+            "*" => true,
+            "(" => syntax.before(previous) == "decltype",
+            "<" => is_type(previous - 1),
+            _ => is_type(previous),
+        }
+}
+
+/// Returns the operands of commas that have a call, and follow what may be a conditional of type `void`
+/// with one. It also says whether such a conditional is left at the end.
+pub fn after_voids(
+    syntax: &Syntax<'_>,
+    tokens: Range<usize>,
+    has_call: impl Fn(Range<usize>) -> bool,
+) -> (Vec<Range<usize>>, bool) {
+    let (mut found, mut start, mut follows_void) = (Vec::new(), tokens.start, false);
+    let (mut open_questions, mut has_value) = (0, false);
+    let callee = tokens.start.wrapping_sub(2);
+    let is_call = syntax.before(tokens.start) == "("
+        && (syntax.is_word(callee) || matches!(syntax.text(callee), ">" | "]"))
+        && !matches!(
+            syntax.text(callee),
+            "if" | "for" | "while" | "switch" | "return" | "else" | "do"
+        );
+    if is_call {
+        return (found, false);
+    }
+    for end in syntax.outermost(tokens.clone()).chain([tokens.end]) {
+        match if end == tokens.end { "," } else { syntax.text(end) } {
+            "?" => open_questions += 1,
+            ":" if open_questions > 0 => open_questions -= 1,
+            // The commas of a declaration or of a pack's expansion are no operators.
+            "=" | ":" | "..." if open_questions == 0 => has_value = true,
+            separator @ ("," | ";") if open_questions == 0 => {
+                let operand = std::mem::replace(&mut start, end + 1)..end;
+                let is_enclosed = syntax.text(operand.start) == "(";
+                let is_branch = |at| syntax.text(at) == "?";
+                let may_be_void = syntax.outermost(operand.clone()).any(is_branch)
+                    || is_enclosed && operand.clone().any(is_branch);
+                if has_call(operand.clone()) {
+                    let can_wrap = syntax.text(operand.start) != "{" && syntax.before(end) != "...";
+                    found.extend((follows_void && can_wrap).then_some(operand));
+                    follows_void = may_be_void && !has_value;
+                }
+                (follows_void, has_value) = (follows_void && separator == ",", false);
+            }
+            _ => {}
+        }
+    }
+    (found, follows_void)
+}
+
+/// Returns whether the parenthesis opens a fold over `&&` or `||`, which stops early for some lanes.
+pub fn is_lazy_fold(syntax: &Syntax<'_>, open: usize) -> bool {
+    let is_lazy = |operator| matches!(operator, "&&" | "||" | "and" | "or");
+    let mut dots = syntax.outermost(syntax.inside(open)).filter(|&at| syntax.text(at) == "...");
+    // After a type, the same tokens declare a pack of references.
+    let is_end = |at| syntax.text(at) == ")" && !syntax.names.is_type(syntax.before(at - 2));
+    dots.any(|at| is_lazy(syntax.text(at + 1)) || is_lazy(syntax.before(at)) && is_end(at + 1))
 }
 
 /// A conditional, as far as it has been read.

@@ -9,6 +9,8 @@
 
 mod callers;
 mod expressions;
+mod names;
+mod refusals;
 mod statements;
 mod syntax;
 #[cfg(test)]
@@ -27,6 +29,7 @@ pub fn edits(code: &Code<'_>) -> Vec<Edit> {
     let Some(callers) = &Callers::find(syntax) else { return Vec::new() };
     let mut tracker = Tracker { syntax, callers, edits: Vec::new(), deepest: 0 };
     tracker.functions(callers.start..syntax.len());
+    tracker.refuse_branches_outside_bodies();
     tracker.edits
 }
 
@@ -43,7 +46,9 @@ struct Tracker<'a> {
 impl Tracker<'_> {
     fn functions(&mut self, declarations: Range<usize>) {
         for open in self.syntax.bodies(declarations) {
-            if matches!(self.syntax.origin(open), Origin::User | Origin::Dialect) {
+            if matches!(self.syntax.origin(open), Origin::User | Origin::Dialect)
+                || self.callers.system_functions.contains(&open)
+            {
                 self.function(open);
             }
         }
@@ -56,12 +61,27 @@ impl Tracker<'_> {
         }
         let (frame, outer) = (self.edits.len(), std::mem::take(&mut self.deepest));
         self.after(open, String::new());
-        self.sequence(&statements::parse(self.syntax, body), 0);
+        self.refuse_jumps(body.clone());
+        let statements = statements::parse(self.syntax, body);
+        // Statements in an expression have the value of the last.
+        if self.syntax.before(open) == "(" {
+            self.sequence(&statements, 0);
+        } else {
+            self.block(&statements, 0);
+        }
         let levels = std::mem::replace(&mut self.deepest, outer) + 1;
         self.edits[frame].1 = format!(
             " ::simt_host::Level simt_levels[{levels}] = {{}}; \
              __attribute__((cleanup(simt_leave))) ::simt_host::Frame simt_frame(simt_levels);"
         );
+    }
+
+    /// Lanes meet at the end of a block too, where its destructors run.
+    fn block(&mut self, statements: &[Statement], depth: usize) {
+        self.sequence(statements, depth);
+        if let Some(last) = statements.last().filter(|_| self.callers.are_unseen) {
+            self.note(last.end, depth, last.end);
+        }
     }
 
     fn sequence(&mut self, mut statements: &[Statement], depth: usize) {
@@ -92,7 +112,7 @@ impl Tracker<'_> {
         for part in &statement.parts {
             match part {
                 Part::Expression(tokens) => self.expression(tokens.clone(), depth),
-                Part::Block(statements) => self.sequence(statements, depth),
+                Part::Block(statements) => self.block(statements, depth),
                 Part::Branch(body) => self.in_braces(body, "", depth),
                 Part::LoopBody(body) => {
                     let turn = format!(
@@ -112,12 +132,21 @@ impl Tracker<'_> {
 
     fn expression(&mut self, tokens: Range<usize>, depth: usize) {
         let mut done = tokens.start;
+        // A conditional of type `void` cannot end its own step. The next operand of a comma does.
+        let has_call = |operand| self.callers.has_call(operand);
+        let (operands, ends_in_void) =
+            expressions::after_voids(self.syntax, tokens.clone(), has_call);
+        for operand in operands {
+            self.wrap(&operand, &format!("end_step({depth})"));
+        }
+        self.refuse_doubts(tokens.clone(), &["?", "&&", "||", "and", "or"], true);
         for conditional in expressions::conditionals(self.syntax, tokens.clone()) {
             let mut operands = conditional.lazy_operands;
             operands.retain(|operand| self.callers.has_call(operand.clone()));
             if operands.is_empty() {
                 continue;
             }
+            self.refuse_doubts(conditional.whole.clone(), &[","], false);
             self.brackets(done..conditional.whole.start, depth);
             self.deepest = self.deepest.max(depth + 1);
             self.wrap(&conditional.whole, &format!("Conditional({depth})"));
@@ -128,6 +157,9 @@ impl Tracker<'_> {
             done = conditional.whole.end;
         }
         self.brackets(done..tokens.end, depth);
+        if ends_in_void && self.syntax.before(tokens.start - 1) == "for" {
+            self.after(tokens.end - 1, format!(", ::simt_host::end_step({depth})"));
+        }
     }
 
     /// Goes into the brackets of an expression.
@@ -138,6 +170,13 @@ impl Tracker<'_> {
                 "{" if syntax.is_body(open) => self.function(open),
                 // The members of a local class.
                 "{" if syntax.has_statements(open) => self.functions(syntax.inside(open)),
+                "(" if expressions::is_lazy_fold(syntax, open)
+                    && self.callers.has_call(syntax.inside(open)) =>
+                {
+                    self.deepest = self.deepest.max(depth + 1);
+                    self.wrap(&(open..syntax.past(open)), &format!("Conditional({depth})"));
+                    self.brackets(syntax.inside(open), depth + 1);
+                }
                 "(" | "[" | "{" => self.expression(syntax.inside(open), depth),
                 _ => {}
             }

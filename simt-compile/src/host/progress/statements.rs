@@ -30,6 +30,20 @@ pub fn parse(syntax: &Syntax<'_>, body: Range<usize>) -> Vec<Statement> {
     Parser { syntax, gotos, at: body.start, end: body.end }.block()
 }
 
+/// Returns each `goto` that leads back into a block which it is not in, after its label.
+pub fn jumps_back_into_blocks(syntax: &Syntax<'_>, body: Range<usize>) -> Vec<Range<usize>> {
+    let gotos = body.clone().filter(|&at| syntax.text(at) == "goto");
+    let jump = |goto: usize| {
+        let is_label = |&at: &usize| {
+            [syntax.text(at), syntax.text(at + 1)] == [syntax.text(goto + 1), ":"]
+                && matches!(syntax.before(at), ";" | "{" | "}" | ":" | "]")
+        };
+        let label = body.clone().rfind(is_label)?;
+        (syntax.partner(syntax.openers(label).next()?) < goto).then_some(label..goto)
+    };
+    gotos.filter_map(jump).collect()
+}
+
 /// Returns how many statements, from the first on, make up the loop of a `goto` that leads back to
 /// it; 1 if none does.
 pub fn repeated(statements: &[Statement]) -> usize {
@@ -57,10 +71,7 @@ impl<'a> Parser<'a> {
     fn statement(&mut self) -> Statement {
         let (labels, last_goto) = (self.at, self.skip_labels());
         let start = self.at;
-        // Attributes.
-        while self.peek() == "[" && self.syntax.text(self.at + 1) == "[" {
-            self.take();
-        }
+        self.skip_attributes();
         let (first, mut parts) = (self.peek(), Vec::new());
         match first {
             "{" => {
@@ -86,10 +97,22 @@ impl<'a> Parser<'a> {
         Statement { labels, start, end: self.at, last_goto, is_block: first == "{", parts }
     }
 
+    fn skip_attributes(&mut self) {
+        while self.peek() == "[" && self.syntax.text(self.at + 1) == "[" {
+            self.take();
+        }
+    }
+
+    fn is_at_label(mut self) -> bool {
+        self.skip_attributes();
+        self.peek() == "case" || self.peek() != "" && self.syntax.text(self.at + 1) == ":"
+    }
+
     /// Returns the last `goto` that leads to any of the labels, or 0.
     fn skip_labels(&mut self) -> usize {
         let mut last_goto = 0;
-        while self.peek() == "case" || self.peek() != "" && self.syntax.text(self.at + 1) == ":" {
+        while self.is_at_label() {
+            self.skip_attributes();
             let leads_here = |&&goto: &&usize| self.syntax.text(goto + 1) == self.peek();
             last_goto = last_goto.max(*self.gotos.iter().rfind(leads_here).unwrap_or(&0));
             let mut colons = 1;

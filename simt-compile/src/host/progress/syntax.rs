@@ -1,36 +1,52 @@
 //! As much of C++'s shape as tokens show without its types: operators, brackets and functions' bodies.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use super::names::Names;
 use crate::TokenKind;
 use crate::host::code::{Code, Origin};
 
 /// The operators that the lexer splits, and whose parts would be taken for others. Longer ones are first.
-const OPERATORS: [&str; 12] =
-    ["<<=", ">>=", "...", "::", "&&", "||", "==", "!=", "<=", ">=", "<<", "->"];
+const OPERATORS: [&str; 16] = [
+    "<<=", ">>=", "...", "::", "&&", "||", "==", "!=", "<=", ">=", "<<", "->", "<%", "%>", "<:",
+    ":>",
+];
+/// The other spellings of brackets.
+const DIGRAPHS: [(&str, &str); 4] = [("<%", "{"), ("%>", "}"), ("<:", "["), (":>", "]")];
 /// Words whose parentheses are no parameters.
-const SPECIFIERS: [&str; 6] =
+pub const SPECIFIERS: [&str; 6] =
     ["__attribute__", "__launch_bounds__", "alignas", "decltype", "noexcept", "throw"];
-const QUALIFIERS: [&str; 9] =
-    ["const", "volatile", "noexcept", "override", "final", "mutable", "constexpr", "&", "&&"];
+const QUALIFIERS: [&str; 12] = [
+    "const",
+    "volatile",
+    "__restrict",
+    "__restrict__",
+    "...",
+    "noexcept",
+    "override",
+    "final",
+    "mutable",
+    "constexpr",
+    "&",
+    "&&",
+];
 const CONTROL: [&str; 6] = ["if", "constexpr", "for", "while", "switch", "do"];
-const CASTS: [&str; 4] = ["static_cast", "const_cast", "reinterpret_cast", "dynamic_cast"];
 
 struct Lexeme<'a> {
     text: &'a str,
-    start: usize,
+    bytes: Range<usize>,
     is_word: bool,
     origin: Origin,
     /// The matching bracket, or else its own index.
     partner: usize,
+    /// The innermost bracket that it is in.
+    opener: Option<usize>,
 }
 
 /// A source's tokens, which the methods speak of by index.
 pub struct Syntax<'a> {
     lexemes: Vec<Lexeme<'a>>,
-    /// The names that a `<` after them opens a bracket for.
-    templates: HashSet<&'a str>,
+    pub names: Names<'a>,
 }
 
 impl<'a> Syntax<'a> {
@@ -40,21 +56,29 @@ impl<'a> Syntax<'a> {
             if token.start < done {
                 continue;
             }
-            let is_here = |operator: &&str| code.text[token.start..].starts_with(operator);
-            let may_go_on = token.kind == TokenKind::Punct && "<>.:&|=!-".contains(token.text);
+            let rest = &code.text[token.start..];
+            let is_here = |operator: &&str| rest.starts_with(operator) && !rest.starts_with("<::");
+            let may_go_on = token.kind == TokenKind::Punct && "<>.:&|=!-%".contains(token.text);
             let operator = may_go_on.then(|| OPERATORS.into_iter().find(is_here)).flatten();
             let (text, at) = (operator.unwrap_or(token.text), lexemes.len());
             done = token.start + text.len();
+            let text = DIGRAPHS.iter().find(|pair| pair.0 == text).map_or(text, |pair| pair.1);
+            let opener = open.last().copied();
             open.extend(matches!(text, "(" | "[" | "{").then_some(at));
             let partner = open.pop_if(|_| matches!(text, ")" | "]" | "}")).unwrap_or(at);
             let is_word = token.kind == TokenKind::Word;
-            lexemes.push(Lexeme { text, start: token.start, is_word, origin, partner });
+            lexemes.push(Lexeme {
+                text,
+                bytes: token.start..done,
+                is_word,
+                origin,
+                partner,
+                opener,
+            });
             lexemes[partner].partner = at;
         }
-        let syntax = Self { lexemes, templates: HashSet::new() };
-        let heads = (0..syntax.len()).filter(|&at| syntax.text(at) == "template");
-        let templates = heads.filter_map(|at| syntax.template_name(at)).chain(CASTS).collect();
-        Self { templates, ..syntax }
+        let syntax = Self { lexemes, names: Names::default() };
+        Self { names: Names::of(&syntax), ..syntax }
     }
 
     pub fn len(&self) -> usize {
@@ -78,11 +102,10 @@ impl<'a> Syntax<'a> {
     }
 
     pub fn bytes(&self, at: usize) -> Range<usize> {
-        let Lexeme { start, text, .. } = self.lexemes[at];
-        start..start + text.len()
+        self.lexemes[at].bytes.clone()
     }
 
-    fn partner(&self, at: usize) -> usize {
+    pub fn partner(&self, at: usize) -> usize {
         self.lexemes.get(at).map_or(at, |lexeme| lexeme.partner)
     }
 
@@ -91,17 +114,46 @@ impl<'a> Syntax<'a> {
         open + 1..self.partner(open).max(open + 1)
     }
 
+    /// Returns the brackets that a token is in, innermost first.
+    pub fn openers(&self, at: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(at), |&at| self.lexemes.get(at)?.opener).skip(1)
+    }
+
     /// Returns the token after this one, or after the brackets that it opens.
     pub fn past(&self, at: usize) -> usize {
-        let has_arguments = self.text(at) == "<" && self.templates.contains(self.before(at));
-        let close = has_arguments.then(|| self.closing_angle(at)).flatten();
+        self.end_of_arguments(at).unwrap_or(self.partner(at)).max(at) + 1
+    }
+
+    /// Returns the `>` that matches, if the token opens a template's arguments.
+    fn end_of_arguments(&self, at: usize) -> Option<usize> {
+        let name = self.before(at);
+        if self.text(at) != "<" || !self.names.templates.contains(name) {
+            return None;
+        }
         // A variable may have a template's name, as in `f(offset < n, y > 0)`.
-        let starts_operand = |text: &str| {
-            text.starts_with(|c: char| c.is_alphanumeric() || "_'\"-+!~".contains(c))
-                && text != "->"
-        };
-        let close = close.filter(|&close| !starts_operand(self.text(close + 1)));
-        close.unwrap_or(self.partner(at)).max(at) + 1
+        let is_qualified = matches!(self.before(at - 1), "." | "->" | "::" | "template");
+        if !is_qualified && self.names.is_variable_at(name, at) {
+            return None;
+        }
+        let close = self.closing_angle(at)?;
+        let may_be_variable = self.origin(at) != Origin::User || self.names.may_be_variable(name);
+        let next = self.text(close + 1);
+        let is_operand =
+            next.starts_with(|c: char| c.is_ascii_digit() || "'\"!~".contains(c)) && next != "!=";
+        let may_be_operand =
+            matches!(next, "-" | "+") || self.is_word(close + 1) && !matches!(next, "and" | "or");
+        (!(is_operand || may_be_operand && may_be_variable)).then_some(close)
+    }
+
+    /// Returns what the token opens, if that is taken for a template's arguments and may yet be two
+    /// comparisons. Only the types would tell.
+    pub fn doubtful_arguments(&self, at: usize) -> Option<Range<usize>> {
+        let close = self.end_of_arguments(at)?;
+        let is_doubtful = self.names.may_be_variable(self.before(at))
+            && self.before(at - 1) != "template"
+            && matches!(self.text(close + 1), "(" | "[" | "*" | "&" | "::")
+            && !(self.names.is_type(self.text(at + 1)) && matches!(self.text(at + 2), "," | ">"));
+        is_doubtful.then_some(at + 1..close)
     }
 
     /// Returns the tokens of the range that are in no brackets, and the brackets that open.
@@ -110,11 +162,13 @@ impl<'a> Syntax<'a> {
         tokens.take_while(move |&at| at < range.end)
     }
 
-    fn closing_angle(&self, open: usize) -> Option<usize> {
-        let (mut at, mut depth) = (open, 0);
+    /// Returns the `>` that would match, if the token is a `<`.
+    pub fn closing_angle(&self, open: usize) -> Option<usize> {
+        let (mut at, mut depth) = ((self.text(open) == "<").then_some(open)?, 0);
         loop {
             match self.text(at) {
-                "<" => depth += 1,
+                // Among a template's arguments, it may compare.
+                "<" if at == open || self.may_open_angle(at) => depth += 1,
                 ">" if depth == 1 => return Some(at),
                 ">" => depth -= 1,
                 ";" | ")" | "]" | "}" | "" => return None,
@@ -124,17 +178,12 @@ impl<'a> Syntax<'a> {
         }
     }
 
-    /// Returns the name that the declaration after the keyword `template` declares.
-    fn template_name(&self, keyword: usize) -> Option<&'a str> {
-        let close = (self.text(keyword + 1) == "<").then(|| self.closing_angle(keyword + 1))??;
-        let mut at = close + 1;
-        while !matches!(self.text(at), "(" | "{" | ";" | "=" | ":" | "final" | "")
-            || SPECIFIERS.contains(&self.before(at))
-        {
-            let close = (self.text(at) == "<").then(|| self.closing_angle(at)).flatten();
-            at = close.unwrap_or(self.partner(at)).max(at) + 1;
-        }
-        self.is_word(at - 1).then(|| self.before(at))
+    fn may_open_angle(&self, at: usize) -> bool {
+        let (name, templates) = (self.before(at), &self.names.templates);
+        // While the templates are being found, any word may be one.
+        name == "template"
+            || templates.contains(name)
+            || templates.is_empty() && self.is_word(at - 1)
     }
 
     /// Returns the opening brace of each function among these declarations, but for those that are
@@ -150,17 +199,26 @@ impl<'a> Syntax<'a> {
     }
 
     /// Returns whether the braces hold statements or declarations, and so are no initialiser.
-    pub fn has_statements(&self, mut open: usize) -> bool {
-        loop {
-            if CONTROL.contains(&self.text(open + 1))
-                || self.outermost(self.inside(open)).any(|at| self.text(at) == ";")
-            {
-                return true;
-            } else if self.text(open + 1) != "{" {
-                return false;
+    pub fn has_statements(&self, open: usize) -> bool {
+        let mut blocks = vec![open];
+        while let Some(open) = blocks.pop() {
+            for at in self.outermost(self.inside(open)) {
+                match self.text(at) {
+                    "constexpr" => {}
+                    word if word == ";" || CONTROL.contains(&word) => return true,
+                    "{" if matches!(self.before(at), "{" | "}" | ":") => blocks.push(at),
+                    _ => {}
+                }
             }
-            open += 1;
         }
+        false
+    }
+
+    /// Returns whether the brackets hold expressions or parameters, unlike those of a block or a class.
+    pub fn has_expressions(&self, open: usize) -> bool {
+        let is_function = |at| self.text(at) == "{" && matches!(self.before(at), ")" | "const");
+        self.text(open) != "{"
+            || !(self.has_statements(open) || self.outermost(self.inside(open)).any(is_function))
     }
 
     /// Returns whether the brace opens the body of a function or a lambda, or GCC's statements in an
@@ -182,7 +240,9 @@ impl<'a> Syntax<'a> {
             matches!(self.text(at), "->" | "requires")
                 && (self.before(at) == ")" || QUALIFIERS.contains(&self.before(at)))
         };
-        (ends_as_a_function || self.head(open).any(is_trailer)) && self.has_statements(open)
+        self.text(open) == "{"
+            && (ends_as_a_function || self.head(open).any(is_trailer))
+            && self.has_statements(open)
     }
 
     /// Returns the outermost tokens of the declaration that leads up to the brace, last first.
@@ -196,13 +256,15 @@ impl<'a> Syntax<'a> {
 
     /// Returns the tokens that may be the name of the function with this body. That of an operator is
     /// its symbol, and a lambda has none.
-    pub fn names(&self, open: usize) -> impl Iterator<Item = &'a str> {
+    pub fn function_names(&self, open: usize) -> impl Iterator<Item = &'a str> {
         self.head(open).filter_map(|at| match self.text(at) {
             "operator" => Some(self.text(at + 1)),
             "(" if self.is_word(at.wrapping_sub(1)) => {
                 Some(self.before(at)).filter(|name| !SPECIFIERS.contains(name))
             }
-            "<" if self.templates.contains(self.before(at)) && self.text(self.past(at)) == "(" => {
+            "<" if self.names.templates.contains(self.before(at))
+                && self.text(self.past(at)) == "(" =>
+            {
                 Some(self.before(at))
             }
             _ => None,

@@ -43,6 +43,48 @@ fn lanes_meet_again_in_native_warps_and_through_calls_with_no_name() {
 }
 
 #[test]
+fn lanes_meet_again_around_rare_spellings() {
+    let system = "#pragma GCC system_header\n#define SYSTEM_LANES __popcll(__activemask())\n\
+        inline int system_lanes() { int some = 3; if (threadIdx.x % warpSize < 3) some = SYSTEM_LANES; \
+        return some + SYSTEM_LANES; }";
+    for only in 0..=10 {
+        let source = Source::new("spellings.cu", include_str!("spellings.cu"));
+        let output = compile(&source.header("system.h", system).define("ONLY", only));
+        let module =
+            unsafe { load(&output.unwrap_or_else(|error| panic!("{error}")).code) }.unwrap();
+        assert_eq!(run(&module, "k", grid(1, 64), &[]), Ok(()), "in part {only}");
+    }
+}
+
+#[test]
+fn a_spelling_whose_lanes_are_in_doubt_is_an_error() {
+    for (text, cause) in [
+        (
+            "template <class T> T size(T); struct Row { int size; }; int f(int, int = 0);\n\
+             int g(Row row) { return f(row.size < 2, 3 > (1) && __any(1)); }",
+            "`size <` may start a comparison or a template's arguments; put the comparison",
+        ),
+        (
+            "template <class T> T size(T); struct Row { int size; };\n\
+             int g(Row row) { return row.size < 2 && __ballot(1) > (1); }",
+            "`size <` may start a comparison",
+        ),
+        (
+            "struct Row { int a, b;\nRow(bool c) : a(c ? __any(1) : 0), b(__all(1)) {} };",
+            "a branch is in an initialiser or a default argument; move it into a function",
+        ),
+        (
+            "void g(int n) { { again: n--; }\nif (__any(n)) goto again; }",
+            "a `goto` leads back into a block; write it as a loop",
+        ),
+    ] {
+        let error = compile(&Source::new("k.cu", text)).unwrap_err().to_string();
+        let first = error.lines().find(|line| line.contains("error:")).unwrap();
+        assert!(first.contains("k.cu:2:") && first.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn a_call_with_no_meaning_is_a_fault() {
     let text = r#"extern "C" __global__ void k(int how) {
         int lane = threadIdx.x, value = 0;
