@@ -88,6 +88,11 @@ impl Worker {
                 let why = unsafe { CStr::from_ptr(ptr::with_exposed_provenance(detail as usize)) };
                 self.give_up(&why.to_string_lossy());
             }
+            Event::Stray => {
+                (self.stray, self.watch.stray) = (Some((access, detail as usize)), address);
+                // Then the hooks ask about the access, if it comes.
+                self.close_windows();
+            }
             Event::Allocated => {
                 // SAFETY: the hook has just allocated it.
                 let added = unsafe { heap::add(address..address + bytes) };
@@ -122,7 +127,23 @@ impl Worker {
         holding.min_by_key(|area| area.is_freed)
     }
 
+    /// Returns the parameter that the access has overrun, if a subscript of it led here.
+    fn strayed_from(&self, access: &Access) -> Option<&Area> {
+        let (element, parameter) = self.stray.filter(|_| self.watch.stray != 0)?;
+        let source = |stamp: Stamp| (stamp.time(), stamp.rank(), stamp.line());
+        let arguments = &self.so_far().memory.arguments;
+        // The host may declare what lies beside a view, so that the kernel can use it.
+        let is_declared = |area: &Area| area.name == Name::Declared && area.holds(access);
+        let is_its_use = source(element.stamp) == source(access.stamp)
+            && access.address.wrapping_sub(element.address) < element.bytes;
+        let own = arguments.iter().find(|area| area.name == Name::Parameter(parameter));
+        own.filter(|_| is_its_use && !arguments.iter().any(is_declared))
+    }
+
     fn open_window(&mut self, access: &Access) -> Outcome {
+        if let Some(area) = self.strayed_from(access) {
+            return Err(self.outside(access, area));
+        }
         // A trial cannot put back what the launch does not have to itself.
         let is_foreign =
             |area: &Area| matches!(area.name, Name::Global(_)) && access.stamp.is_write();

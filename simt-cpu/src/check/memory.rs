@@ -11,7 +11,7 @@ use simt_core::driver::EscapedBuffers;
 
 use super::trial::{Claims, Trial};
 use super::unwritten::{self, Unwritten};
-use super::watch::{Access, Cell, Window};
+use super::watch::{Access, Cell, Reach, Window};
 use super::zeroed::Table;
 use super::{CheckedCall, CheckedCode};
 
@@ -208,6 +208,29 @@ impl GlobalMemory {
             others.add(trial.map(read_only).unwrap_or(area));
         }
         Self { arguments, others }
+    }
+
+    /// Returns a reach for each parameter: all the arguments that hold the start of its own.
+    pub fn reaches(&self, parameters: usize) -> Vec<Reach> {
+        let mut reaches = vec![Reach { base: 0, start: 0, end: usize::MAX }; parameters];
+        for own in &self.arguments {
+            let (Name::Parameter(index), Range { start, end }) = (own.name, own.range.clone())
+            else {
+                continue;
+            };
+            let holders = self
+                .arguments
+                .iter()
+                .map(|area| &area.range)
+                .filter(|range| range.contains(&start));
+            reaches[index] =
+                holders.fold(Reach { base: start, start, end }, |reach, range| Reach {
+                    start: reach.start.min(range.start),
+                    end: reach.end.max(range.end),
+                    ..reach
+                });
+        }
+        reaches
     }
 
     /// Adds the memory at an address that came from elsewhere than the arguments, if there is any.

@@ -123,6 +123,16 @@ impl Worker {
         (nearest.distance(address) <= RED_ZONE_BYTES / 2).then_some(nearest)
     }
 
+    /// Reports an access that was meant for an area.
+    pub fn outside(&self, access: &Access, area: &Area) -> Box<KernelBug> {
+        self.bug_in(
+            BugKind::OutOfBounds,
+            access,
+            area,
+            &format!(", which has {} bytes", area.range.len()),
+        )
+    }
+
     pub fn out_of_bounds(&self, access: &Access) -> Box<KernelBug> {
         let (kind, address) = (BugKind::OutOfBounds, access.address);
         if address < NULL_BYTES {
@@ -139,9 +149,7 @@ impl Worker {
             self.area_of(&Access { address: window.start, bytes: 1, ..*access })
         };
         match self.area_near(address).or_else(meant) {
-            Some(area) => {
-                self.bug_in(kind, access, area, &format!(", which has {} bytes", area.range.len()))
-            }
+            Some(area) => self.outside(access, area),
             None => {
                 let deed = format!(
                     "{} far from any memory that the launch passed or declared",

@@ -81,6 +81,15 @@ pub struct Window {
     pub is_shared: bool,
 }
 
+/// What a subscript of a parameter may name, for as long as that has the value `base`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Reach {
+    pub base: usize,
+    pub start: usize,
+    pub end: usize,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 pub struct Thread {
@@ -115,6 +124,8 @@ pub enum Event {
     Freed,
     /// The trial cannot go on. The detail points to the reason, which ends with a NUL.
     GiveUp,
+    /// A subscript of the parameter in the detail names an element beyond its reach, which may be used next.
+    Stray,
 }
 
 /// The state of one host thread's hooks.
@@ -151,6 +162,11 @@ pub struct Watch {
     pub window_count: usize,
     /// The names of the kernel's parameters, with commas between them.
     pub parameters: *const c_char,
+    /// One for each parameter.
+    pub reaches: *const Reach,
+    pub reach_count: usize,
+    /// The address of the last stray element, until a subscript names it rightly.
+    pub stray: usize,
     pub tell: unsafe extern "C-unwind" fn(*mut Watch, Event, *const Access, u64),
     /// How many of the block's threads have run off the end of the kernel.
     pub ended: u32,

@@ -20,7 +20,7 @@ use super::trial::Trial;
 use super::turns::Run;
 use super::unwritten::{self, Unwritten};
 use super::waits::{self, Waits};
-use super::watch::{GENERATION, MAX_TIME, Stamp, Thread, Time, Watch, Window};
+use super::watch::{Access, GENERATION, MAX_TIME, Reach, Stamp, Thread, Time, Watch, Window};
 use super::{CheckedCall, CheckedCode};
 use crate::fault::Fault;
 
@@ -75,6 +75,10 @@ pub struct Worker {
     pub used: HashSet<usize>,
     pub windows: Vec<Window>,
     pub doubts: Vec<Doubt>,
+    /// The watch points to them.
+    _reaches: Vec<Reach>,
+    /// The last element that a subscript named beyond the reach of its parameter, and that parameter.
+    pub stray: Option<(Access, usize)>,
     pub waits: Waits,
 }
 
@@ -105,6 +109,9 @@ impl Worker {
         static NEVER: AtomicBool = AtomicBool::new(false);
         let (code, warp_size) = (&run.code, run.launch.call.grid().warp_size);
         let [now, turn, barrier, warp, volatile_read, open_sum] = Default::default();
+        // SAFETY: a worker is made in its turn.
+        let memory = unsafe { &(*run.progress.get()).memory };
+        let reaches = memory.reaches(run.launch.call.function().params.len());
         let watch = Watch {
             now,
             turn,
@@ -124,6 +131,9 @@ impl Worker {
             windows: ptr::null(),
             window_count: 0,
             parameters: c"".as_ptr(),
+            reaches: reaches.as_ptr(),
+            reach_count: reaches.len(),
+            stray: 0,
             tell: events::tell,
             ended: 0,
             has_doubts: false,
@@ -135,7 +145,19 @@ impl Worker {
         };
         let (local, used, windows, doubts) = Default::default();
         let (run, waits) = (Arc::clone(run), Waits::new(run.launch.call.grid()));
-        Self { watch, run, block: 0, blocks: None, local, used, windows, doubts, waits }
+        Self {
+            watch,
+            run,
+            block: 0,
+            blocks: None,
+            local,
+            used,
+            windows,
+            doubts,
+            _reaches: reaches,
+            stray: None,
+            waits,
+        }
     }
 
     /// # Safety

@@ -10,6 +10,7 @@ mod brackets;
 mod inlined;
 mod layout;
 mod source;
+mod subscripts;
 
 use std::ffi::OsString;
 
@@ -33,6 +34,7 @@ const CODE_HASH: u64 = crate::key::hash_of_files![
     "inlined.rs",
     "layout.rs",
     "source.rs",
+    "subscripts.rs",
     "runtime.cpp"
 ];
 

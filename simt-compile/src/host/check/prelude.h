@@ -11,6 +11,14 @@ extern "C" __attribute__((visibility("hidden"))) void simt_check_return();
 extern "C" __attribute__((visibility("hidden"))) void simt_check_end();
 // `source.rs` puts this after an atomic sum whose result is not used.
 extern "C" __attribute__((visibility("hidden"))) void simt_check_drop_result();
+extern "C" __attribute__((visibility("hidden"))) void simt_check_subscript(
+    unsigned parameter, const volatile void* base, const volatile void* element, decltype(sizeof 0) bytes);
+
+// `subscripts.rs` puts this around `parameter[index]`. The second is for a variable that hides the parameter.
+template <class T> inline T& simt_check_element(unsigned parameter, T* base, T& element) {
+    return simt_check_subscript(parameter, base, __builtin_addressof(element), sizeof(T)), element;
+}
+template <class Base, class T> inline T simt_check_element(unsigned, const Base&, T&& element) { return static_cast<T&&>(element); }
 
 // `source.rs` puts this before each `return;`.
 constexpr void simt_check_returning() {

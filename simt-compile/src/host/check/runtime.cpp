@@ -20,11 +20,12 @@ struct Window {
     bool is_writable, is_shared;
 };
 struct Shortcut { usize call, start, last, base; u64* claims; unsigned char* written; u64 claim_shift, padding; };
+struct Reach { usize base, start, end; };
 struct Thread { Stamp volatile_write; bool has_returned, has_ended; };
 
 enum Event : unsigned {
     UNKNOWN_MEMORY, UNWRITTEN, CONFLICT, SETTLE, SYNCHRONIZE, BLOCK_FENCE, DEVICE_FENCE, MISALIGNED, DIVISION_BY_ZERO, ALLOCATED, FREED,
-    GIVE_UP
+    GIVE_UP, STRAY
 };
 
 struct Watch {
@@ -36,6 +37,8 @@ struct Watch {
     const Window* windows;
     usize window_count;
     const char* parameters;
+    const Reach* reaches;
+    usize reach_count, stray;
     void (*tell)(Watch* watch, Event event, const Access* access, u64 detail);
     unsigned ended;
     bool has_doubts, has_fences;
@@ -276,6 +279,15 @@ void simt_check_return() { running().has_returned = true; }
 void simt_check_end() {
     running().has_ended = true;
     watch->ended += !running().has_returned;
+}
+void simt_check_subscript(unsigned parameter, const void* base, const void* element, usize bytes) {
+    if (parameter >= watch->reach_count) return;
+    const Reach& reach = watch->reaches[parameter];
+    if (UNLIKELY((usize)element - reach.start >= reach.end - reach.start) && (usize)base == reach.base) {
+        tell(STRAY, {(usize)element, bytes, watch->now | line_of(HERE)}, parameter);
+    } else if (UNLIKELY((usize)element == watch->stray)) {
+        watch->stray = 0;
+    }
 }
 void simt_check_drop_result() {
     // A source's own overload may use the result of the sum that it makes, on another line.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::brackets::Brackets;
+use super::subscripts;
 use crate::host::code::{Code, Origin};
 use crate::{Token, TokenKind};
 
@@ -41,7 +42,10 @@ pub fn prepare(text: &str) -> String {
             }
             ("simt_kernel", _) if text_at(at - 1) == "struct" => {
                 let head = code.tokens[at..].iter().position(|token| token.text == "simt_thread");
-                let names = parameter_names(&code.tokens[at + head.unwrap_or(0) + 2..]).join(",");
+                let open = at + head.unwrap_or(0) + 1;
+                let names = parameter_names(&code.tokens[open + 1..]);
+                edits.extend(subscripts::edits(&code.tokens, &brackets, open, &names));
+                let names = names.join(",");
                 let end = code.tokens[at + 1].end();
                 let member = format!(" static constexpr auto simt_names() {{ return {names:?}; }}");
                 edits.push((end..end, member));

@@ -124,6 +124,31 @@ fn correct_kernels_get_no_report() -> Result<()> {
 }
 
 #[test]
+fn a_subscript_may_not_leave_its_view_for_the_next() -> Result<()> {
+    let (text, mut overruns) = (include_str!("../../kernels/check/views.cu"), 0);
+    for (name, rest) in
+        text.lines().filter_map(|line| line.strip_prefix("KERNEL(")?.split_once(')'))
+    {
+        let gpu = Gpu::checked_cpu()?;
+        let kernel =
+            Kernel::<(*mut i32, *mut i32, i32)>::new(&compile(&gpu, "views.cu", text)?, name)?;
+        let both = gpu.zeroed::<i32>(16)?;
+        // SAFETY: the checker stops the kernel before any access that is wrong.
+        unsafe { kernel.launch(LaunchParams::new(1, 1), (both.slice(..8)?, both.slice(8..)?, 8)) }?;
+        let Some((_, expected)) = rest.split_once("  // ") else {
+            gpu.sync()?;
+            continue;
+        };
+        let bug = bug_of(gpu.sync(), name);
+        let place = format!("{}, {}", bug.parameter.unwrap(), bug.offset.unwrap());
+        assert_eq!((bug.kind, &*place), (BugKind::OutOfBounds, expected), "{bug}");
+        overruns += 1;
+    }
+    assert_eq!(overruns, 4);
+    Ok(())
+}
+
+#[test]
 fn a_graph_is_checked_with_its_latest_arguments() -> Result<()> {
     let gpu = Gpu::checked_cpu()?;
     let module = gpu.load(&simt_test_cpp::checked::BUNDLE)?;
