@@ -55,6 +55,7 @@ mod operation;
 mod plan;
 mod primitives;
 mod program;
+mod random;
 mod rows;
 mod scratch;
 
@@ -70,4 +71,5 @@ pub use op::{BinaryOp, CompareOp, ReduceOp, UnaryOp};
 pub use operand::{Input, Output};
 pub use operation::Operation;
 pub use primitives::{ScanKind, ShortOutput, SortOrder};
+pub use random::Philox;
 pub use rows::Norm;

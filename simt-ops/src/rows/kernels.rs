@@ -16,17 +16,18 @@ pub(super) enum RowOp {
 
 /// It takes any layout, one element at a time.
 pub(super) const ANY: usize = 0;
-/// It takes contiguous rows that start and end at multiples of 16 bytes.
+/// It takes contiguous rows that start and end at multiples of 16 bytes, and that a block can hold.
 pub(super) const ALIGNED: usize = 1;
-/// The same with larger blocks, so that longer rows are still read only once.
-pub(super) const WIDE: usize = 2;
+/// It takes longer ones. Its blocks are larger, so that more rows are read only once.
+pub(super) const LONG: usize = 2;
 
 /// The threads in a block of each kernel.
-pub(super) const THREADS: [usize; 3] = [256, 256, 512];
+pub(super) const THREADS: [usize; 3] = [512, 256, 512];
 
 /// Returns how many elements a thread holds.
-pub(super) const fn items(dtype: DType) -> usize {
-    if dtype.size() == 8 { 16 } else { 32 }
+pub(super) const fn items(kernel: usize, dtype: DType) -> usize {
+    let items = if kernel == ANY { 16 } else { 32 };
+    if dtype.size() == 8 { items / 2 } else { items }
 }
 
 /// Returns how many neighbours a kernel moves in one access.
@@ -57,17 +58,17 @@ impl RowOp {
             let function = ["softmax", "norm", "find"][self as usize / 2];
             let choice = matches!(self, Self::LogSoftmax | Self::LayerNorm | Self::Argmax);
             let entry = |(kernel, name): (usize, &str)| {
-                let (threads, items, run) = (THREADS[kernel], items(dtype), run(kernel, dtype));
-                let share = format!("rows::Share<{dtype}, {threads}, {items}, {run}>");
+                let (threads, items, run) =
+                    (THREADS[kernel], items(kernel, dtype), run(kernel, dtype));
+                let is_whole = kernel == ALIGNED;
+                let share = format!("rows::Share<{dtype}, {threads}, {items}, {run}, {is_whole}>");
                 let function = format!("rows::{function}<{share}, {choice}>");
                 Entry {
                     resident: resident_threads(kernel, dtype) / threads,
-                    is_optional: kernel == WIDE,
                     ..Entry::new(name, threads, "rows::Pass", function)
                 }
             };
-            let names = &["any", "aligned", "wide"][..if self.finds() { 2 } else { 3 }];
-            let kernels = names.iter().copied().enumerate().map(entry).collect();
+            let kernels = ["any", "aligned", "long"].into_iter().enumerate().map(entry).collect();
             let output = if self.finds() { DType::U32 } else { dtype };
             Algorithm::new(format!("{}_{dtype}", self.name()), (&[dtype], output), HEADERS, kernels)
         })

@@ -4,7 +4,7 @@ use simt::{BufferUse, GpuBuffer, KernelParam, Result};
 use smallvec::SmallVec;
 
 use super::cpu;
-use super::kernels::{ALIGNED, ANY, RowOp, THREADS, WIDE, items, run};
+use super::kernels::{ALIGNED, ANY, LONG, RowOp, THREADS, items, run};
 use crate::DType;
 use crate::algorithm::Call;
 use crate::plan::Outer;
@@ -56,12 +56,11 @@ impl Pass {
     }
 
     /// The choice does not depend on the number of rows, and so neither does a row's result.
-    fn kernel(&self, call: Call<'_>, op: RowOp, dtype: DType) -> usize {
-        let holds = |kernel: usize| self.len <= THREADS[kernel] * items(dtype);
+    fn kernel(&self, op: RowOp, dtype: DType) -> usize {
         match self.is_aligned(op, dtype) {
             false => ANY,
-            true if !op.finds() && !holds(ALIGNED) && holds(WIDE) && call.has(WIDE) => WIDE,
-            true => ALIGNED,
+            true if self.len <= THREADS[ALIGNED] * items(ALIGNED, dtype) => ALIGNED,
+            true => LONG,
         }
     }
 
@@ -70,7 +69,7 @@ impl Pass {
     fn team(&self, kernel: usize, dtype: DType) -> usize {
         let for_sectors =
             if self.steps[INPUT] == 1 { self.len / run(kernel, dtype) / 2 } else { 1 };
-        self.len.div_ceil(items(dtype)).max(for_sectors.min(4)).next_power_of_two()
+        self.len.div_ceil(items(kernel, dtype)).max(for_sectors.min(4)).next_power_of_two()
     }
 
     /// Enqueues the passes of a call, given as its only pass.
@@ -85,10 +84,10 @@ impl Pass {
         (op, dtype): (RowOp, DType),
         uses: &[BufferUse<'_>],
     ) -> Result<()> {
-        let (host, kernel) = (call.host(), self.kernel(call, op, dtype));
+        let (host, kernel) = (call.host(), self.kernel(op, dtype));
         let (fan_in, piece_len) = match host {
             Some(_) => (cpu::FAN_IN, cpu::PIECE_LEN),
-            None => (THREADS[kernel], THREADS[kernel] * items(dtype)),
+            None => (THREADS[kernel], THREADS[kernel] * items(kernel, dtype)),
         };
         self.team_log2 = self.team(kernel, dtype).min(THREADS[kernel]).ilog2();
         let launch = |pass: Self, summaries: &[BufferUse<'_>]| {

@@ -26,72 +26,68 @@ OPS_FN f32 greater(f32 a, f32 b) { return ::fmaxf(a, b); }
 OPS_FN f64 greater(f64 a, f64 b) { return ::fmax(a, b); }
 OPS_FN u64 at_most(u64 a, u64 b) { return a < b ? a : b; }
 
-// One thread's share of a pass. It holds up to `ITEMS` elements, in runs of `RUN_LEN` neighbours.
-template <class T, int THREADS, int ITEMS, int RUN_LEN> struct Share {
+// One thread's share of a pass. It holds up to `ITEMS` elements, in runs of `RUN_LEN` neighbours. A kernel
+// that takes only whole rows has about an eighth fewer instructions.
+template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Share {
     typedef T Element;
     typedef Value<T> V;
     typedef Pack<sizeof(T), RUN_LEN> Run;
-    static constexpr int RUN = RUN_LEN, RUNS = ITEMS / RUN;
+    static constexpr int LEN = ITEMS, RUN = RUN_LEN, RUNS = ITEMS / RUN;
 
     const Pass& pass;
+    const bool merges, is_last;
     u32 team, lane, runs;
     u64 row, piece, start, part;
     bool is_live, has_part;
     i64 offsets[4];
-    V values[ITEMS];
+    Run held[RUNS];
 
-    OPS_FN Share(const Pass& pass, bool writes_rows) : pass(pass) {
+    OPS_FN Share(const Pass& pass, bool writes_rows)
+        : pass(pass), merges(!IS_WHOLE && pass.from), is_last(IS_WHOLE || !pass.to) {
         team = 1u << pass.team_log2, lane = threadIdx.x & (team - 1);
         row = (u64)block_index() * (THREADS >> pass.team_log2) + (threadIdx.x >> pass.team_log2), piece = 0;
-        if (pass.pieces > 1) row = block_index() / (u32)pass.pieces, piece = block_index() % (u32)pass.pieces;
+        if (!IS_WHOLE && pass.pieces > 1) row = block_index() / (u32)pass.pieces, piece = block_index() % (u32)pass.pieces;
         is_live = row < pass.rows;
         pass.outer.offsets(is_live ? row : 0, offsets);
-        part = (pass.to ? piece * THREADS : 0) + lane;
-        has_part = is_live && part < pass.parts;
+        part = (is_last ? 0 : piece * THREADS) + lane;
+        has_part = merges && is_live && part < pass.parts;
 
-        const bool holds = is_live && (!pass.from || (writes_rows && !pass.to));
+        const bool holds = is_live && (!merges || (writes_rows && is_last));
         start = piece * (THREADS * ITEMS) + lane * RUN;
         runs = holds ? (piece_len() / RUN + team - 1 - lane) >> pass.team_log2 : 0;
-        Run held[RUNS];
         load(INPUT, held);
-        each([&](int i) OPS_INLINE { values[i] = from_bits<T>(held[i / RUN].get(i % RUN)); });
     }
 
-    OPS_FN u32 piece_len() const { return (u32)at_most(pass.len - piece * (THREADS * ITEMS), THREADS * ITEMS); }
+    OPS_FN u32 piece_len() const {
+        return (u32)(IS_WHOLE ? pass.len : at_most(pass.len - piece * (THREADS * ITEMS), THREADS * ITEMS));
+    }
 
     // How many elements the summary of the thread, and that of its team, stand for.
     OPS_FN u64 part_len() const { return has_part ? at_most(pass.len - part * pass.part_len, pass.part_len) : 0; }
     OPS_FN u64 team_len() const {
-        return pass.from ? at_most(pass.len - (part - lane) * pass.part_len, THREADS * pass.part_len) : piece_len();
+        return merges ? at_most(pass.len - (part - lane) * pass.part_len, THREADS * pass.part_len) : piece_len();
     }
 
     template <class F> OPS_FN void each_run(F visit) const {
         OPS_UNROLL for (int u = 0; u < RUNS; u++) if (u < runs) visit(u);
     }
+    static OPS_FN V at(const Run (&runs)[RUNS], int i) { return from_bits<T>(runs[i / RUN].get(i % RUN)); }
     template <class F> OPS_FN void each(F visit) const {
-        each_run([&](int u) OPS_INLINE { OPS_UNROLL for (int e = 0; e < RUN; e++) visit(u * RUN + e); });
+        each_run([&](int u) OPS_INLINE { OPS_UNROLL for (int i = u * RUN; i < (u + 1) * RUN; i++) visit(i, at(held, i)); });
     }
 
     template <class F> OPS_FN void each_address(int tensor, F visit) const {
         const i64 step = RUN > 1 ? 1 : pass.steps[tensor], apart = step * team * (RUN * (i64)sizeof(T));
-        u64 address = (u64)pass.bases[tensor] + (offsets[tensor] + (i64)start * step) * sizeof(T);
+        char* address = pass.bases[tensor] + (offsets[tensor] + (i64)start * step) * (i64)sizeof(T);
         each_run([&](int u) OPS_INLINE {
-            OPS_ASSUME_GLOBAL((void*)address);
-            visit(u, (void*)address);
+            OPS_ASSUME_GLOBAL(address);
+            visit(u, address);
             address += apart;
         });
     }
 
-    OPS_FN void load(int tensor, Run (&held)[RUNS]) const {
-        each_address(tensor, [&](int u, void* from) OPS_INLINE { held[u].load_aligned(from); });
-    }
-
-    // Combines each value with its element of a tensor, if the call has that one.
-    template <class F> OPS_FN void apply(int tensor, F combine) {
-        if (!pass.bases[tensor]) return;
-        Run held[RUNS];
-        load(tensor, held);
-        each([&](int i) OPS_INLINE { values[i] = combine(values[i], from_bits<T>(held[i / RUN].get(i % RUN))); });
+    OPS_FN void load(int tensor, Run (&to)[RUNS]) const {
+        each_address(tensor, [&](int u, void* from) OPS_INLINE { to[u].load_aligned(from); });
     }
 
     template <class F> OPS_FN void store(F result) const {
@@ -99,10 +95,10 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN> struct Share {
             Run run;
             if constexpr (sizeof(T) == 2 && RUN > 1) {
                 OPS_UNROLL for (int e = 0; e < RUN; e += 2) {
-                    run.words[e / 2] = pair_bits<T>(result(values[u * RUN + e]), result(values[u * RUN + e + 1]));
+                    run.words[e / 2] = pair_bits<T>(result(u * RUN + e), result(u * RUN + e + 1));
                 }
             } else {
-                OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(result(values[u * RUN + e])));
+                OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(result(u * RUN + e)));
             }
             run.store_aligned(to);
         });
@@ -110,12 +106,13 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN> struct Share {
 
     // Gives each thread its team's totals. Each call has a `combine` of its own type, and so its own shared memory.
     template <class Total, int N, class F> OPS_FN void fold(Total (&totals)[N], F combine) const {
-        OPS_UNROLL for (u32 apart = 1; apart < 32; apart *= 2) {
-            if (apart >= team) break;
+        auto trade = [&](u32 apart) OPS_INLINE {
             OPS_UNROLL for (int n = 0; n < N; n++) {
                 totals[n] = combine(n, totals[n], __shfl_xor_sync(0xffffffffu, totals[n], apart));
             }
-        }
+        };
+        if (team >= 32) trade(1), trade(2), trade(4), trade(8), trade(16);
+        OPS_KEEP_LOOP for (u32 apart = 1; apart < team % 32; apart *= 2) trade(apart);
         if (team <= 32) return;
         __shared__ Total of_warps[THREADS / 32][N];
         if (lane % 32 == 0) OPS_UNROLL for (int n = 0; n < N; n++) of_warps[threadIdx.x / 32][n] = totals[n];
@@ -133,8 +130,8 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN> struct Share {
 
     // Returns whether the summary is for a later pass.
     template <class Summary> OPS_FN bool leaves(Summary summary) const {
-        if (pass.to && is_live && lane == 0) ((Summary*)pass.to)[row * pass.pieces + piece] = summary;
-        return pass.to;
+        if (!is_last && is_live && lane == 0) ((Summary*)pass.to)[row * pass.pieces + piece] = summary;
+        return !is_last;
     }
 };
 
@@ -149,22 +146,19 @@ template <class S, bool IS_LOG> OPS_FN void softmax(const Pass& pass) {
     const Summary part = own.brought(Summary{lowest<V>(), 0});
 
     V peak[1] = {part.peak};
-    own.each([&](int i) OPS_INLINE { peak[0] = greater(peak[0], own.values[i]); });
+    own.each([&](int, V x) OPS_INLINE { peak[0] = greater(peak[0], x); });
     own.fold(peak, [](int, V a, V b) OPS_INLINE { return greater(a, b); });
     // A piece of nothing but -inf must have a sum of 0, and not NaN.
     const V base = peak[0] == lowest<V>() ? 0 : peak[0];
 
-    V sum[1] = {0};
-    own.each([&](int i) OPS_INLINE {
-        const V below = own.values[i] - base, power = exp(below);
-        own.values[i] = IS_LOG ? below : power, sum[0] += power;
-    });
-    if (pass.from) sum[0] = part.sum * exp(part.peak - base);
+    V sum[1] = {0}, powers[S::LEN];
+    own.each([&](int i, V x) OPS_INLINE { sum[0] += powers[i] = exp(x - base); });
+    if (own.merges) sum[0] = part.sum * exp(part.peak - base);
     own.fold(sum, [](int, V a, V b) OPS_INLINE { return a + b; });
     if (own.leaves(Summary{peak[0], sum[0]})) return;
 
     const V common = IS_LOG ? fn::log(sum[0]) : 1 / sum[0];
-    own.store([&](V x) OPS_INLINE { return IS_LOG ? x - common : x * common; });
+    own.store([&](int i) OPS_INLINE { return IS_LOG ? S::at(own.held, i) - base - common : powers[i] * common; });
 }
 
 // A power of two near `peak`, or its inverse. Values are measured in that unit, so that no square
@@ -182,29 +176,34 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     struct Summary { V peak, centre, offset, squares; };
     constexpr int N = IS_CENTRED ? 2 : 1;
     S own(pass, true);
+    // The weights are on their way while the row is folded. The biases would not fit beside them.
+    typename S::Run weights[S::RUNS], biases[S::RUNS];
+    const bool has_weights = pass.bases[WEIGHT], has_biases = pass.bases[BIAS];
+    if (has_weights && own.is_last) own.load(WEIGHT, weights);
     const Summary part = own.brought(Summary{});
     const V root_epsilon = (V)pass.root_epsilon, count = (V)own.team_len(), part_count = (V)own.part_len();
 
     V first[N] = {root_epsilon};
     const V each = 1 / count;
-    own.each([&](int i) OPS_INLINE {
-        first[0] = greater(first[0], fn::abs(own.values[i]));
-        if constexpr (IS_CENTRED) first[1] += own.values[i] * each;
+    own.each([&](int, V x) OPS_INLINE {
+        first[0] = greater(first[0], fn::abs(x));
+        if constexpr (IS_CENTRED) first[1] += x * each;
     });
     first[0] = greater(first[0], part.peak);
-    if (IS_CENTRED && pass.from) first[N - 1] = part.centre * (part_count * each);
+    if (IS_CENTRED && own.merges) first[N - 1] = part.centre * (part_count * each);
     own.fold(first, [](int n, V a, V b) OPS_INLINE { return n == 0 ? greater(a, b) : a + b; });
     const V peak = first[0], scale = unit_of(peak, true);
     const V centre = IS_CENTRED ? greater(-peak, -greater(-peak, -first[N - 1])) : 0, shift = centre * scale;
+    auto measure = [&](V x) OPS_INLINE { return IS_CENTRED ? x * scale - shift : x * scale; };
 
     V sums[N] = {};
-    own.each([&](int i) OPS_INLINE {
-        const V away = own.values[i] = IS_CENTRED ? own.values[i] * scale - shift : own.values[i] * scale;
+    own.each([&](int, V x) OPS_INLINE {
+        const V away = measure(x);
         sums[0] += away * away;
         if constexpr (IS_CENTRED) sums[1] += away;
     });
-    if (pass.from) {
-        const V ratio = scale * unit_of(part.peak, false), away = (part.centre * scale - shift) + part.offset * ratio;
+    if (own.merges) {
+        const V ratio = scale * unit_of(part.peak, false), away = measure(part.centre) + part.offset * ratio;
         sums[0] = part.squares * ratio * ratio + part_count * away * away;
         if constexpr (IS_CENTRED) sums[1] = part_count * away;
     }
@@ -216,10 +215,12 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     // The floor gives a row with no spread 0, where epsilon is 0 or too small for the unit.
     const V floor = unit_of((V)0, false), variance = squares / count + fn::sqr(root_epsilon * scale);
     const V factor = 1 / fn::sqrt(variance < floor ? floor : variance);
-    own.each([&](int i) OPS_INLINE { own.values[i] = (own.values[i] - offset) * factor; });
-    own.apply(WEIGHT, [](V x, V weight) OPS_INLINE { return x * weight; });
-    own.apply(BIAS, [](V x, V bias) OPS_INLINE { return x + bias; });
-    own.store([](V x) OPS_INLINE { return x; });
+    if (has_biases) own.load(BIAS, biases);
+    own.store([&](int i) OPS_INLINE {
+        V y = (measure(S::at(own.held, i)) - offset) * factor;
+        if (has_weights) y *= S::at(weights, i);
+        return has_biases ? y + S::at(biases, i) : y;
+    });
 }
 
 // The first fold finds the best value, which is NaN if any is, and the second its first place.
@@ -232,12 +233,12 @@ template <class S, bool IS_MAX> OPS_FN void find(const Pass& pass) {
     const Summary part = own.brought(Summary{IS_MAX ? lowest<V>() : highest<V>(), ~0ull});
 
     V best[1] = {part.best};
-    own.each([&](int i) OPS_INLINE { best[0] = better(0, best[0], own.values[i]); });
+    own.each([&](int, V x) OPS_INLINE { best[0] = better(0, best[0], x); });
     own.fold(best, better);
     auto is_best = [&](V x) OPS_INLINE { return x == best[0] || x != x; };
 
     u32 first = NOWHERE;
-    own.each([&](int i) OPS_INLINE { if (first == NOWHERE && is_best(own.values[i])) first = i; });
+    own.each([&](int i, V x) OPS_INLINE { if (first == NOWHERE && is_best(x)) first = i; });
     u64 index[1] = {is_best(part.best) ? part.index : ~0ull};
     if (first != NOWHERE) index[0] = own.start + first / RUN * RUN * own.team + first % RUN;
     own.fold(index, [](int, u64 a, u64 b) OPS_INLINE { return at_most(a, b); });

@@ -8,6 +8,7 @@ mod matmul;
 mod offline;
 mod primitives;
 mod pytorch;
+mod random;
 mod reductions;
 mod reference;
 mod refusals;

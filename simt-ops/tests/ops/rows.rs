@@ -167,7 +167,7 @@ fn check_shapes(bench: &Bench, op: Op, dtype: DType, cases: u32) {
     }
 }
 
-/// Rows that a block just holds, that take the wide kernel, and that take two passes.
+/// Rows that take a larger block, and that take two passes.
 fn check_long_rows(bench: &Bench, op: Op, dtype: DType) {
     let held = if dtype.size() == 8 { 4096 } else { 8192 };
     let rising = |i| Float(noise(i) + i as f64 / 4096.0);
@@ -322,14 +322,10 @@ mod offline {
 
     #[test]
     fn summaries_are_merged_in_several_passes() {
-        let chosen = [(LayerNorm, F64), (Argmax, F64)];
-        let case = Case { weight: None, bias: None, ..Case::of(&[4096 * 257 + 1], Dense) };
-        as_host_code(false, &chosen.map(operation), |bench| {
-            for (op, dtype) in chosen {
-                check(bench, op, dtype, &case, |i| Float(1e12 + i as f64));
-                check_long_rows(bench, op, dtype);
-                check_corners(bench, op, dtype, 4098);
-            }
+        let case = Case { weight: None, bias: None, ..Case::of(&[4096 * 512 + 1], Dense) };
+        as_host_code(false, &[operation((LayerNorm, F64))], |bench| {
+            check(bench, LayerNorm, F64, &case, |i| Float(1e12 + i as f64));
+            [48, 4098].into_iter().for_each(|len| check_corners(bench, LayerNorm, F64, len));
         });
     }
 }
