@@ -25,6 +25,8 @@ pub(crate) struct Algorithm {
     headers: &'static [Header],
     /// A call names one by its index. The first is never optional.
     pub kernels: Vec<Entry>,
+    /// The other operations that its calls launch, which are prepared with it.
+    pub helpers: Vec<Operation>,
 }
 
 /// A kernel's entry point.
@@ -87,7 +89,7 @@ impl Algorithm {
     ) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let inputs = inputs.iter().map(|&dtype| Parameter { dtype, is_scalar: false }).collect();
-        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), name, inputs, output, headers, kernels }
+        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), name, inputs, output, headers, kernels, helpers: Vec::new() }
     }
 
     pub fn all_headers(&self) -> impl Iterator<Item = Header> {

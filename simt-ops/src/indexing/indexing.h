@@ -72,5 +72,120 @@ template <int THREADS, int UNITS> OPS_FN void gather(const Gather& call, simt::S
     if (worst >= lookup.extent) report(status, worst);
 }
 
+// `scatter.rs` says how a scatter works, and what each field is.
+struct Scatter {
+    Lookup lookup;
+    Outer<3> entries, slice;
+    u64 count, line_len, slice_len, unit_bytes;
+    void *keys, *places;
+    u64 key_bytes;
+    void* sums;
+    u64 largest, group, is_across;
+
+    OPS_FN u64 read(const void* list, u64 sorted) const {
+        return !list ? 0 : key_bytes == 4 ? ((const u32*)list)[sorted] : ((const u64*)list)[sorted];
+    }
+    OPS_FN void write(void* list, u64 entry, u64 value) const {
+        if (key_bytes == 4) ((u32*)list)[entry] = (u32)value;
+        else ((u64*)list)[entry] = value;
+    }
+};
+
+template <int THREADS> OPS_FN void list(const Scatter& pass) {
+    const u64 entry = (u64)block_index() * THREADS + threadIdx.x;
+    if (entry >= pass.count) return;
+    i64 offsets[3];
+    pass.entries.offsets(entry, offsets);
+    const u64 index = pass.lookup.index(offsets[INDICES]);
+    pass.write(pass.keys, entry, index < pass.lookup.extent ? index : pass.lookup.extent);
+    pass.write(pass.places, entry, entry % pass.line_len);
+}
+
+// A thread's unit, and its entry in the sorted order, which is the first of a group.
+struct Seat {
+    const Scatter& pass;
+    u64 unit, sorted, line, key;
+    i64 in_slice[3];
+
+    // Returns whether the thread has any.
+    OPS_FN bool take(u64 thread, u64 groups) {
+        if (thread >= groups * pass.slice_len) return false;
+        const u64 width = pass.is_across ? groups : pass.slice_len, y = thread / width, x = thread - y * width;
+        unit = pass.is_across ? y : x, sorted = (pass.is_across ? x : y) * pass.group;
+        line = sorted - sorted % pass.line_len, key = pass.read(pass.keys, sorted);
+        pass.slice.offsets(unit, in_slice);
+        return true;
+    }
+
+    // Whether the entry at `other`, which may be outside the line, is in the same run.
+    OPS_FN bool is_with(u64 other) const { return other - line < pass.line_len && pass.read(pass.keys, other) == key; }
+
+    OPS_FN const char* source(u64 entry) const {
+        i64 offsets[3];
+        pass.entries.offsets(line + pass.read(pass.places, entry), offsets);
+        return pass.lookup.at(PACKED, offsets[PACKED] + in_slice[PACKED]);
+    }
+
+    // Returns null if the index is out of range.
+    OPS_FN char* target(simt::Status status) const {
+        i64 offsets[3];
+        pass.entries.offsets(line + pass.read(pass.places, sorted), offsets);
+        const u64 index = pass.lookup.index(offsets[INDICES]);
+        if (index < pass.lookup.extent) return pass.lookup.in_table(index, offsets[TABLE] + in_slice[TABLE]);
+        if (unit == 0) report(status, index);
+        return nullptr;
+    }
+};
+
+template <int THREADS> OPS_FN void scatter(const Scatter& pass, simt::Status status) {
+    Seat seat{pass};
+    if (!seat.take((u64)block_index() * THREADS + threadIdx.x, pass.count) || seat.is_with(seat.sorted + 1)) return;
+    const char* from = seat.source(seat.sorted);
+    if (char* to = seat.target(status)) {
+        with_unit(pass.unit_bytes, [&](auto zero) OPS_INLINE { *(decltype(zero)*)to = *(const decltype(zero)*)from; });
+    }
+}
+
+template <class T, int RUN, int THREADS, int FAN_IN> OPS_FN void scatter_add(const Scatter& pass, simt::Status status) {
+    struct alignas(RUN > 1 ? 16 : sizeof(Value<T>)) Sums { Value<T> of[RUN]; };
+    auto load = [](const char* from) OPS_INLINE {
+        Pack<sizeof(T), RUN> run;
+        run.load_aligned(from);
+        Sums terms;
+        OPS_UNROLL for (int e = 0; e < RUN; e++) terms.of[e] = from_bits<T>(run.get(e));
+        return terms;
+    };
+    auto groups_of = [&](u64 size) OPS_INLINE { return (pass.count + size - 1) >> (63 - __clzll(size)); };
+    const bool is_partial = pass.group > 1;
+    Seat seat{pass};
+    if (!seat.take((u64)block_index() * THREADS + threadIdx.x, groups_of(pass.group))) return;
+    if (seat.is_with(seat.sorted - 1) != is_partial) return;
+
+    // The walk is at entry `next`, in steps of `size`. The sums of groups of that size start at `level`.
+    u64 next = seat.sorted, size = 1, level = 0;
+    auto climb = [&]() OPS_INLINE { level += size > 1 ? groups_of(size) : 0, size *= FAN_IN; };
+    auto sums_at = [&](u64 entry) OPS_INLINE {
+        return (Sums*)pass.sums + (level + (entry >> (63 - __clzll(size)))) * pass.slice_len + seat.unit;
+    };
+    Sums sums;
+    OPS_KEEP_LOOP do {
+        const bool is_first = next == seat.sorted;
+        OPS_KEEP_LOOP while ((is_partial || !is_first) && size < pass.largest && !(next & (size * FAN_IN - 1))) climb();
+        const Sums terms = size == 1 ? load(seat.source(next)) : *sums_at(next);
+        OPS_UNROLL for (int e = 0; e < RUN; e++) sums.of[e] = is_first ? terms.of[e] : fn::add(sums.of[e], terms.of[e]);
+        next += size;
+    } while ((!is_partial || next < seat.sorted + pass.group) && seat.is_with(next));
+
+    if (is_partial) {
+        climb();
+        *sums_at(seat.sorted) = sums;
+    } else if (char* to = seat.target(status)) {
+        const Sums old = load(to);
+        Pack<sizeof(T), RUN> run;
+        OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(fn::add(old.of[e], sums.of[e])));
+        run.store_aligned(to);
+    }
+}
+
 }  // namespace indexing
 }  // namespace ops

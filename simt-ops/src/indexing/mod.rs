@@ -5,11 +5,13 @@
 
 mod gather;
 mod lookup;
+mod scatter;
+mod scatter_cpu;
 
 use simt::{GpuStream, Result};
 
 use crate::algorithm::Call;
-use crate::{Input, OpLauncher, Operation, Output};
+use crate::{DType, Input, OpLauncher, Operation, Output};
 
 /// Places along one axis of a tensor, as `u32`, `i32` or `i64`.
 ///
@@ -25,7 +27,7 @@ pub struct Indices<'a> {
 impl<'a> Indices<'a> {
     /// Each index chooses a whole slice across the axis, such as a row of an embedding. The chosen
     /// elements have the tensor's shape, with that of the indices in place of the axis.
-    #[doc(alias("index_select", "take", "embedding", "index_add", "index_copy"))]
+    #[doc(alias("index_select", "take", "embedding"))]
     pub fn slices(axis: usize, indices: impl Into<Input<'a>>) -> Self {
         Self { axis, indices: indices.into(), are_slices: true }
     }
@@ -67,6 +69,43 @@ impl OpLauncher {
         let call = Call { ops: self, stream, algorithm: gather::algorithm() };
         gather::launch(call, &output.into(), &x.into(), indices)
     }
+
+    /// Copies `x` to the chosen elements of the output, and leaves its others. Where indices repeat, the
+    /// last in row-major order wins. One out of range is skipped, and is [an error](Indices) at a later
+    /// wait.
+    ///
+    /// `x` is broadcast to the shape of the chosen elements. A plain buffer of as many takes that shape.
+    ///
+    /// # Errors
+    ///
+    /// Also if the output lacks the axis, the shapes do not fit, or the output overlaps an input at all.
+    #[doc(alias("index_copy", "index_put"))]
+    #[track_caller]
+    pub fn launch_scatter<'a>(&self, stream: &GpuStream, output: impl Into<Output<'a>>, x: impl Into<Input<'a>>, indices: Indices<'a>) -> Result<()> {
+        let call = Call { ops: self, stream, algorithm: scatter::copying() };
+        scatter::launch(call, false, &output.into(), &x.into(), indices)
+    }
+
+    /// As [`launch_scatter`](Self::launch_scatter), but adds to the chosen elements. The order of each
+    /// sum depends only on the indices and their layout, so every run on every back end gives the same bits.
+    ///
+    /// ```
+    /// # use simt_ops::{Indices, OpLauncher};
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::any_or_cpu()?)?;
+    /// # let (ops, stream) = (OpLauncher::new(&gpu)?, gpu.stream()?);
+    /// let (bins, one) = (gpu.buffer_from_slice(&[2u32, 0, 2, 2])?, gpu.buffer_from_slice(&[1f32])?);
+    /// let mut counts = gpu.zeroed::<f32>(3)?;
+    /// ops.launch_scatter_add(&stream, &mut counts, &one, Indices::slices(0, &bins))?;
+    /// assert_eq!(counts.to_vec()?, [1.0, 0.0, 3.0]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    #[doc(alias("index_add", "segment_sum"))]
+    #[track_caller]
+    pub fn launch_scatter_add<'a>(&self, stream: &GpuStream, output: impl Into<Output<'a>>, x: impl Into<Input<'a>>, indices: Indices<'a>) -> Result<()> {
+        let output = output.into();
+        let call = Call { ops: self, stream, algorithm: scatter::adding(output.0.dtype) };
+        scatter::launch(call, true, &output, &x.into(), indices)
+    }
 }
 
 impl Operation {
@@ -74,5 +113,17 @@ impl Operation {
     /// every type.
     pub fn gather() -> Self {
         gather::algorithm().into()
+    }
+
+    /// The same for [`launch_scatter`](OpLauncher::launch_scatter). It brings the sort that it needs,
+    /// except that 2³² indices in a line, or an axis that long, take a [sort of
+    /// pairs](Self::sort_pairs) of `i64`.
+    pub fn scatter() -> Self {
+        scatter::copying().into()
+    }
+
+    /// Returns what [`launch_scatter_add`](OpLauncher::launch_scatter_add) runs, with the same sort.
+    pub fn scatter_add(dtype: DType) -> Result<Self> {
+        Ok(scatter::adding(dtype).into())
     }
 }

@@ -3,11 +3,11 @@
 use proptest::prelude::*;
 use simt::{ComputeApi, Error, Result};
 use simt_ops::DType::{self, BF16, F32, F64, I32, I64, U8, U32};
-use simt_ops::{Indices, Input, Operation, UnaryOp};
+use simt_ops::{Indices, Input, Layout, Operation, Output, UnaryOp};
 
 use crate::reference::Value::{self, Int};
 use crate::tensors::Placing::{self, Dense};
-use crate::tensors::{Placed, assert_refused, for_cases, placings};
+use crate::tensors::{CPU, Placed, assert_refused, for_cases, placings};
 use crate::{BENCH, Bench, scramble, shaped};
 
 #[derive(Clone, Debug)]
@@ -102,6 +102,101 @@ fn gathers() {
     check_gathers(&BENCH, if BENCH.gpu.api() == ComputeApi::Hip { 60 } else { 300 });
 }
 
+fn scatter(bench: &Bench, adds: bool, table: &mut Placed, x: Input<'_>, indices: Indices<'_>) {
+    let Bench { ops, stream, .. } = bench;
+    match adds {
+        true => ops.launch_scatter_add(stream, table.output(), x, indices),
+        false => ops.launch_scatter(stream, table.output(), x, indices),
+    }
+    .unwrap();
+}
+
+/// The numbers are whole, so that a sum is exact in any order until it is stored.
+fn check_scatter(bench: &Bench, adds: bool, dtype: DType, case: &Case) {
+    let ((indices, places), shape) = (case.draw(bench), case.chosen_shape());
+    let mut expected = whole_numbers(dtype, case.table.iter().product(), 1 << 40);
+    let mut table = Placed::new(bench, dtype, case.placings[0].layout(&case.table), &expected);
+    let values = whole_numbers(dtype, places.len(), 1 << 41);
+    let x = Placed::new(bench, dtype, case.placings[1].layout(&shape), &values);
+    scatter(bench, adds, &mut table, x.input(), case.indices(&indices));
+    let whole = |value: Value| if let Int(x) = value.cast(I64) { x } else { unreachable!() };
+    for (&place, &value) in places.iter().zip(&values) {
+        expected[place] = Int(whole(value) + if adds { whole(expected[place]) } else { 0 });
+    }
+    let expected = expected.into_iter().map(|sum| Value::of(dtype, whole(sum)));
+    assert!(table.values().into_iter().eq(expected), "{dtype} {case:?}");
+}
+
+fn check_scatters(bench: &Bench, adds: bool, types: &'static [DType], count: u32) {
+    let strategy = (prop::sample::select(types), cases());
+    for_cases(count, strategy, |(dtype, case)| check_scatter(bench, adds, dtype, &case));
+    // Runs that cross groups of one and of two sizes, in lines that start within a group.
+    let lines = Case { axis: 1, are_slices: false, ..Case::rows(&[3, 2], 101) };
+    for case in [Case::rows(&[5, 16], 211), Case::rows(&[2], 2311), Case::rows(&[3, 1031], 4), lines] {
+        check_scatter(bench, adds, types[0], &case);
+    }
+}
+
+#[test]
+fn the_last_of_repeated_indices_wins_a_scatter() {
+    let count = if BENCH.gpu.api() == ComputeApi::Hip { 20 } else { 200 };
+    check_scatters(&BENCH, false, &[U8, BF16, F32, F64], count);
+}
+
+/// Compares sums that do round with those of the CPU's Rust.
+fn check_order(bench: &Bench, dtype: DType) {
+    let case = Case::rows(&[2, 8], 2311);
+    let term = |i| Value::Float((scramble(i) as f64).sin() * ((i % 20) as f64).exp2()).cast(dtype);
+    let values = Vec::from_iter((0..2311 * 8).map(term));
+    let [own, on_cpu] = [bench, &CPU].map(|bench| {
+        let x = Placed::new(bench, dtype, shaped(&case.chosen_shape()), &values);
+        let mut table = Placed::new(bench, dtype, shaped(&case.table), &values);
+        scatter(bench, true, &mut table, x.input(), case.indices(&case.draw(bench).0));
+        table.values()
+    });
+    assert_eq!(own, on_cpu);
+}
+
+#[test]
+fn scatter_adds_are_right_and_the_same_everywhere() {
+    match BENCH.gpu.api() {
+        ComputeApi::Hip => check_scatters(&BENCH, true, &[F32], 20),
+        _ => {
+            check_scatters(&BENCH, true, DType::ALL, 200);
+            check_scatter(&BENCH, true, U32, &Case::rows(&[1], 70_001));
+        }
+    }
+    check_order(&BENCH, F32);
+}
+
+#[test]
+fn a_scatter_takes_indices_that_are_broadcast() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (mut y, x) = (gpu.zeroed::<f32>(6)?, gpu.buffer_from_slice(&[1f32, 2.0, 3.0, 4.0, 5.0, 6.0])?);
+    let (ids, repeated) = (gpu.buffer_from_slice(&[2u32, 0, 2])?, Layout::new(&[3, 2], &[1, 0], 0)?);
+    let indices = Indices::elements(0, Input::new(&ids, &repeated));
+    ops.launch_scatter_add(stream, Output::new(&mut y, &shaped(&[3, 2])), &x, indices)?;
+    assert_eq!(y.to_vec()?, [3.0, 4.0, 0.0, 0.0, 6.0, 8.0]);
+    Ok(())
+}
+
+/// The two indices differ only past their low 32 bits.
+#[test]
+#[ignore = "it needs 4 GiB"]
+fn an_axis_may_be_longer_than_32_bits_count() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (mut table, mut y) = (gpu.zeroed::<u8>((1 << 32) + 2)?, gpu.zeroed::<u8>(3)?);
+    let (ids, x) = (gpu.buffer_from_slice(&[1, (1i64 << 32) + 1, 1])?, gpu.buffer_from_slice(&[1u8, 2, 4])?);
+    ops.launch_scatter_add(stream, &mut table, &x, Indices::slices(0, &ids))?;
+    ops.launch_gather(stream, &mut y, &table, Indices::slices(0, &ids))?;
+    assert_eq!(y.to_vec()?, [5, 2, 5]);
+    table.slice_mut((1 << 32) + 1..)?.fill(9)?;
+    let mut place = gpu.zeroed::<i64>(1)?;
+    ops.launch_argmax(stream, &mut place, &table)?;
+    assert_eq!(place.to_vec()?, [(1 << 32) + 1]);
+    Ok(())
+}
+
 #[track_caller]
 fn assert_bad_index<T: std::fmt::Debug>(outcome: Result<T>, index: &str, extent: usize) {
     let Err(Error::KernelPanic(panic)) = outcome else { panic!("{outcome:?}") };
@@ -155,6 +250,67 @@ fn a_bad_index_fails_its_gather_alone() -> Result<()> {
     check_bad_gathers(&BENCH)
 }
 
+fn check_bad_scatters(Bench { gpu, ops, .. }: &Bench, adds: bool) -> Result<()> {
+    let (stream, x) = (&gpu.stream()?, gpu.buffer_from_slice(&[1f32, 2.0, 4.0])?);
+    let (mut ids, mut y) = (gpu.zeroed::<i32>(3)?, gpu.zeroed::<f32>(2)?);
+    let graph = gpu.capture(|stream| {
+        y.fill(0.0)?;
+        match adds {
+            true => ops.launch_scatter_add(stream, &mut y, &x, Indices::slices(0, &ids)),
+            false => ops.launch_scatter(stream, &mut y, &x, Indices::slices(0, &ids)),
+        }
+    })?;
+    for bad in [-7, 2] {
+        ids.upload(&[1, bad, 0])?;
+        graph.replay_on(stream)?;
+        assert_bad_index(y.to_vec(), &bad.to_string(), 2);
+        y.take_panic()?;
+        assert_eq!(y.to_vec()?, [4.0, 1.0]);
+    }
+    ids.upload(&[1, 1, 0])?;
+    graph.replay_on(stream)?;
+    y.to_vec().map(|y| assert_eq!(y, [4.0, if adds { 3.0 } else { 2.0 }]))
+}
+
+#[test]
+fn a_bad_index_fails_its_scatter_which_skips_it() -> Result<()> {
+    check_bad_scatters(&BENCH, false)?;
+    check_bad_scatters(&BENCH, true)
+}
+
+/// There are more updates than a graph has room for messages, so each must free the last one's.
+#[test]
+fn an_updated_gather_names_its_new_extent() -> Result<()> {
+    let Bench { gpu, ops, .. } = &*BENCH;
+    let (stream, x, ids) = (&gpu.stream()?, gpu.zeroed::<u8>(8)?, gpu.buffer_from_slice(&[5u32])?);
+    let y = gpu.zeroed::<u8>(1)?;
+    let gather = |len: usize| {
+        let first = shaped(&[len]);
+        ops.launch_gather(stream, &mut y.owned_slice(..)?, Input::new(&x, &first), Indices::slices(0, &ids))
+    };
+    let mut graph = gpu.capture(|stream| stream.label("gather", || gather(8)))?;
+    graph.replay_on(stream)?;
+    let updates = if gpu.api() == ComputeApi::Hip { 2 } else { 33_000 };
+    (0..updates).try_for_each(|_| graph.update("gather", || gather(4)))?;
+    graph.replay_on(stream)?;
+    graph.update("gather", || gather(3))?;
+    assert_bad_index(stream.sync(), "5", 4);
+    Ok(())
+}
+
+#[test]
+fn mistaken_scatters_are_refused() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let (x, mut y, ids) = (gpu.zeroed::<f32>(3)?, gpu.zeroed::<f32>(2)?, gpu.zeroed::<u32>(2)?);
+    let (indices, repeating) = (Indices::slices(0, &ids), Layout::new(&[2], &[0], 0)?);
+    assert_refused(ops.launch_scatter(stream, &mut y, &x, indices), "[3] cannot be broadcast to [2]");
+    assert_refused(ops.launch_scatter(stream, &mut y, Input::IN_PLACE, indices), "overlaps the output");
+    assert_refused(ops.launch_scatter_add(stream, &mut y, &ids, indices), "is u32 and must be f32");
+    let outcome = ops.launch_scatter_add(stream, Output::new(&mut y, &repeating), x.slice(..2)?, indices);
+    assert_refused(outcome, "the output");
+    Ok(())
+}
+
 #[test]
 fn mistaken_gathers_are_refused() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;
@@ -182,6 +338,16 @@ mod offline {
         as_host_code(true, &[Operation::gather()], |bench| {
             check_gathers(bench, 40);
             check_bad_gathers(bench).unwrap();
+        });
+    }
+
+    #[test]
+    fn the_checker_passes_scatters() {
+        as_host_code(true, &[Operation::scatter(), Operation::scatter_add(BF16).unwrap()], |bench| {
+            check_scatters(bench, false, &[U8, F64], 10);
+            check_scatters(bench, true, &[BF16], 10);
+            check_order(bench, BF16);
+            check_bad_scatters(bench, false).unwrap();
         });
     }
 }

@@ -1,16 +1,15 @@
 //! Random numbers: Philox's known answers, the distributions, and the same bits from Rust and C++.
 
 use std::f64::consts::TAU;
-use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use simt::{ComputeApi, Gpu, PhysicalGpu, Result};
+use simt::Result;
 use simt_ops::DType::{self, BF16, F16, F32, F64, I32, I64, U8, U32};
-use simt_ops::{Layout, OpLauncher, Operation, Output, Philox};
+use simt_ops::{Layout, Operation, Output, Philox};
 
 use crate::reference::Value::{self, Float, Int};
 use crate::reference::{Bound, ulp};
-use crate::tensors::{Placed, assert_refused, for_cases, placings};
+use crate::tensors::{CPU, Placed, assert_refused, for_cases, placings};
 use crate::{BENCH, Bench, shaped};
 use Kind::*;
 
@@ -20,12 +19,6 @@ enum Kind {
     Uniform,
     Normal,
 }
-
-/// It runs the Rust, whatever the default device is.
-static CPU: LazyLock<Bench> = LazyLock::new(|| {
-    let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0).unwrap()).unwrap();
-    Bench::of(OpLauncher::new(&cpu).unwrap())
-});
 
 fn draw(
     bench: &Bench,

@@ -1,5 +1,7 @@
 //! What the tests of rows, indexing and random numbers share: tensors at odd places in their buffers.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use simt::{ComputeApi, Gpu, GpuBuffer, PhysicalGpu};
@@ -7,6 +9,12 @@ use simt_ops::{Coverage, DType, Input, Layout, OpLauncher, Operation, Output, so
 
 use crate::Bench;
 use crate::reference::Value;
+
+/// It runs the Rust, whatever the default device is.
+pub static CPU: LazyLock<Bench> = LazyLock::new(|| {
+    let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0).unwrap()).unwrap();
+    Bench::of(OpLauncher::new(&cpu).unwrap())
+});
 
 /// How a tensor lies in its buffer.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -108,7 +116,7 @@ pub fn for_cases<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value))
     runner.run(&strategy, passes).unwrap();
 }
 
-/// Runs `check` on these operations' C++ as host code, and fails unless it uses every kernel.
+/// Runs `check` on these operations' C++ as host code, and fails unless it uses each of their own kernels.
 pub fn as_host_code(is_checked: bool, operations: &[Operation], check: impl Fn(&Bench)) {
     let plain = || Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?);
     let cpu = if is_checked { Gpu::checked_cpu() } else { plain() }.unwrap();
@@ -117,7 +125,8 @@ pub fn as_host_code(is_checked: bool, operations: &[Operation], check: impl Fn(&
     let bench = Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap());
     check(&bench);
     let used = bench.ops.cached_kernels();
-    for kernel in module.kernels() {
+    let is_own = |name: &str| operations.iter().any(|own| name.starts_with(&own.to_string()));
+    for kernel in module.kernels().iter().filter(|kernel| is_own(&kernel.name)) {
         assert!(used.iter().any(|used| used.name == kernel.name), "{} is unused", kernel.name);
     }
 }
