@@ -89,7 +89,15 @@ impl Algorithm {
     ) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let inputs = inputs.iter().map(|&dtype| Parameter { dtype, is_scalar: false }).collect();
-        Self { id: COUNT.fetch_add(1, Ordering::Relaxed), name, inputs, output, headers, kernels, helpers: Vec::new() }
+        Self {
+            id: COUNT.fetch_add(1, Ordering::Relaxed),
+            name,
+            inputs,
+            output,
+            headers,
+            kernels,
+            helpers: Vec::new(),
+        }
     }
 
     pub fn all_headers(&self) -> impl Iterator<Item = Header> {

@@ -81,7 +81,13 @@ impl OpLauncher {
     /// Also if the output lacks the axis, the shapes do not fit, or the output overlaps an input at all.
     #[doc(alias("index_copy", "index_put"))]
     #[track_caller]
-    pub fn launch_scatter<'a>(&self, stream: &GpuStream, output: impl Into<Output<'a>>, x: impl Into<Input<'a>>, indices: Indices<'a>) -> Result<()> {
+    pub fn launch_scatter<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        indices: Indices<'a>,
+    ) -> Result<()> {
         let call = Call { ops: self, stream, algorithm: scatter::copying() };
         scatter::launch(call, false, &output.into(), &x.into(), indices)
     }
@@ -101,7 +107,13 @@ impl OpLauncher {
     /// ```
     #[doc(alias("index_add", "segment_sum"))]
     #[track_caller]
-    pub fn launch_scatter_add<'a>(&self, stream: &GpuStream, output: impl Into<Output<'a>>, x: impl Into<Input<'a>>, indices: Indices<'a>) -> Result<()> {
+    pub fn launch_scatter_add<'a>(
+        &self,
+        stream: &GpuStream,
+        output: impl Into<Output<'a>>,
+        x: impl Into<Input<'a>>,
+        indices: Indices<'a>,
+    ) -> Result<()> {
         let output = output.into();
         let call = Call { ops: self, stream, algorithm: scatter::adding(output.0.dtype) };
         scatter::launch(call, true, &output, &x.into(), indices)

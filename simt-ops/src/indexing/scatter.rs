@@ -31,7 +31,8 @@ const ANY: usize = 1;
 const ALIGNED: usize = 2;
 
 fn with_kernels(name: String, dtype: DType, functions: &[(&str, String)]) -> Algorithm {
-    let entry = |(name, function): (&str, String)| Entry::new(name, THREADS, "indexing::Scatter", function);
+    let entry =
+        |(name, function): (&str, String)| Entry::new(name, THREADS, "indexing::Scatter", function);
     let mut kernels = vec![entry(("list", format!("indexing::list<{THREADS}>")))];
     kernels.extend(functions.iter().cloned().map(|own| Entry { has_status: true, ..entry(own) }));
     let helpers = Vec::from_iter(Operation::sort_pairs(DType::U32, DType::U32));
@@ -40,7 +41,11 @@ fn with_kernels(name: String, dtype: DType, functions: &[(&str, String)]) -> Alg
 
 pub(super) fn copying() -> &'static Algorithm {
     static COPYING: LazyLock<Algorithm> = LazyLock::new(|| {
-        with_kernels("scatter".into(), DType::U8, &[("any", format!("indexing::scatter<{THREADS}>"))])
+        with_kernels(
+            "scatter".into(),
+            DType::U8,
+            &[("any", format!("indexing::scatter<{THREADS}>"))],
+        )
     });
     &COPYING
 }
@@ -81,7 +86,13 @@ pub(super) struct Scatter {
 }
 
 #[track_caller]
-pub(super) fn launch<'a>(call: Call<'_>, adds: bool, output: &Output<'a>, x: &Input<'a>, indices: Indices<'a>) -> Result<()> {
+pub(super) fn launch<'a>(
+    call: Call<'_>,
+    adds: bool,
+    output: &Output<'a>,
+    x: &Input<'a>,
+    indices: Indices<'a>,
+) -> Result<()> {
     let (selection, packed) = check(output, x, indices).map_err(|why| call.refuse(why))?;
     let uses = [selection.table.used, packed.used, selection.indices.used];
     if packed.is_empty() {
@@ -93,11 +104,14 @@ pub(super) fn launch<'a>(call: Call<'_>, adds: bool, output: &Output<'a>, x: &In
     let sorted = (scatter.line_len > 1).then(|| scatter.sort(call, uses[INDICES])).transpose()?;
 
     let groups = std::iter::successors(Some(FAN_IN), |group| group.checked_mul(FAN_IN));
-    let groups: Dims<_> = groups.take_while(|group| adds && *group < scatter.line_len / 2).collect();
+    let groups: Dims<_> =
+        groups.take_while(|group| adds && *group < scatter.line_len / 2).collect();
     let slices: usize = groups.iter().map(|&group| scatter.count.div_ceil(group)).sum();
-    let bytes = slices * scatter.slice_len * (scatter.unit_bytes / dtype.size()) * dtype.widened().size();
+    let bytes =
+        slices * scatter.slice_len * (scatter.unit_bytes / dtype.size()) * dtype.widened().size();
     // SAFETY: a group's sum is written if a run reaches into it, and is read only by that run.
-    let mut sums: Option<GpuBuffer<u8>> = (bytes > 0).then(|| unsafe { call.scratch(bytes) }).transpose()?;
+    let mut sums: Option<GpuBuffer<u8>> =
+        (bytes > 0).then(|| unsafe { call.scratch(bytes) }).transpose()?;
     let sums = sums.as_mut().map(BufferUse::write);
     scatter.sums = sums.map_or(0, |sums| sums.as_ptr().expose_provenance());
     let lists = sorted.iter().flatten().map(BufferUse::read);
@@ -112,10 +126,20 @@ pub(super) fn launch<'a>(call: Call<'_>, adds: bool, output: &Output<'a>, x: &In
         // its run, and an index is held to the extent before it is used.
         unsafe {
             match call.host() {
-                None => call.launch_with_status((kernel, threads.div_ceil(THREADS)), pass, &uses, message),
+                None => call.launch_with_status(
+                    (kernel, threads.div_ceil(THREADS)),
+                    pass,
+                    &uses,
+                    message,
+                ),
                 Some(host) => {
                     let body = move |block| scatter_cpu::run(&pass, adds.then_some(dtype), block);
-                    host.run_with_status((call.stream, scatter_cpu::blocks(&pass)), &uses, body, message)
+                    host.run_with_status(
+                        (call.stream, scatter_cpu::blocks(&pass)),
+                        &uses,
+                        body,
+                        message,
+                    )
                 }
             }?;
         }
@@ -124,7 +148,11 @@ pub(super) fn launch<'a>(call: Call<'_>, adds: bool, output: &Output<'a>, x: &In
     Ok(())
 }
 
-fn check<'a>(output: &Output<'a>, x: &Input<'a>, indices: Indices<'a>) -> Result<(Selection<'a>, Tensor<'a>), String> {
+fn check<'a>(
+    output: &Output<'a>,
+    x: &Input<'a>,
+    indices: Indices<'a>,
+) -> Result<(Selection<'a>, Tensor<'a>), String> {
     let dtype = output.0.dtype;
     let table = Tensor::output("the output", output, dtype, output.0.shape())?;
     let selection = Selection::new(table, indices, output)?;
@@ -141,13 +169,19 @@ fn check<'a>(output: &Output<'a>, x: &Input<'a>, indices: Indices<'a>) -> Result
 }
 
 impl Scatter {
-    fn new(selection: &Selection<'_>, packed: &Tensor<'_>, widest: impl Fn(usize) -> usize) -> Result<Self, String> {
+    fn new(
+        selection: &Selection<'_>,
+        packed: &Tensor<'_>,
+        widest: impl Fn(usize) -> usize,
+    ) -> Result<Self, String> {
         let (lookup, mut dims) = (selection.lookup(packed), selection.dims(packed));
         let unit_bytes = lookup.widen(&mut dims, packed.dtype.size(), widest);
         let along: Dims<Dim> = dims.drain(selection.along.clone()).collect();
-        let (mut slice, lines): (Dims<Dim>, Dims<Dim>) = dims.into_iter().partition(|(_, strides)| strides[INDICES] == 0);
+        let (mut slice, lines): (Dims<Dim>, Dims<Dim>) =
+            dims.into_iter().partition(|(_, strides)| strides[INDICES] == 0);
         slice.sort_by_key(|(_, strides)| std::cmp::Reverse(strides[PACKED].unsigned_abs()));
-        let (entries, slice) = (Outer::new(lines.iter().chain(&along).copied())?, Outer::new(slice.into_iter())?);
+        let (entries, slice) =
+            (Outer::new(lines.iter().chain(&along).copied())?, Outer::new(slice.into_iter())?);
         let line_len = along.iter().map(|(extent, _)| extent).product();
         let step = |outer: &Outer<3>| outer.strides[0][PACKED].unsigned_abs();
         Ok(Self {
@@ -182,13 +216,16 @@ impl Scatter {
                 None => call.launch(LIST, pass.count.div_ceil(THREADS), pass, &uses),
                 Some(host) => {
                     let blocks = pass.count.div_ceil(scatter_cpu::BLOCK);
-                    host.run(call.stream, blocks, &uses, move |block| scatter_cpu::list(&pass, block))
+                    host.run(call.stream, blocks, &uses, move |block| {
+                        scatter_cpu::list(&pass, block)
+                    })
                 }
             }?;
         }
         let lines = Layout::contiguous(&[self.count / self.line_len, self.line_len])?;
         let dtype = if self.key_bytes == 4 { DType::U32 } else { DType::I64 };
-        let [to_keys, to_places] = [&mut keys, &mut places].map(|list| Output::from_bytes(list, dtype, &lines));
+        let [to_keys, to_places] =
+            [&mut keys, &mut places].map(|list| Output::from_bytes(list, dtype, &lines));
         let (order, same) = (SortOrder::Ascending, Input::IN_PLACE);
         call.ops.launch_sort_pairs(call.stream, order, to_keys?, to_places?, same, same)?;
         Ok([keys, places])

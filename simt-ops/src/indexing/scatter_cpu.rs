@@ -15,7 +15,10 @@ const WIDTH: usize = 1 << 10;
 
 /// Returns how many entries or groups a block takes, and how many blocks share a slice.
 fn tiling(pass: &Scatter) -> (usize, usize) {
-    ((BLOCK / pass.slice_len.min(WIDTH) / pass.group.min(FAN_IN)).max(1), pass.slice_len.div_ceil(WIDTH))
+    (
+        (BLOCK / pass.slice_len.min(WIDTH) / pass.group.min(FAN_IN)).max(1),
+        pass.slice_len.div_ceil(WIDTH),
+    )
 }
 
 pub(super) fn blocks(pass: &Scatter) -> usize {
@@ -32,10 +35,15 @@ pub(super) unsafe fn list(pass: &Scatter, block: usize) {
     for entry in block * BLOCK..pass.count.min((block + 1) * BLOCK) {
         // SAFETY: each entry has an index, and an element of that size in each list.
         unsafe {
-            let key = pass.lookup.index(pass.entries.offsets(entry)[INDICES]).unwrap_or(pass.lookup.extent);
+            let key = pass
+                .lookup
+                .index(pass.entries.offsets(entry)[INDICES])
+                .unwrap_or(pass.lookup.extent);
             for (list, value) in [(pass.keys, key), (pass.places, entry % pass.line_len)] {
                 match pass.key_bytes {
-                    4 => ptr::with_exposed_provenance_mut::<u32>(list).add(entry).write(value as u32),
+                    4 => {
+                        ptr::with_exposed_provenance_mut::<u32>(list).add(entry).write(value as u32)
+                    }
                     _ => ptr::with_exposed_provenance_mut::<usize>(list).add(entry).write(value),
                 }
             }
@@ -63,7 +71,8 @@ pub(super) unsafe fn run(pass: &Scatter, added: Option<DType>, block: usize) -> 
         Some(DType::I32 | DType::U32) => tile.add::<u32>(sorted, sums),
         Some(DType::I64) => tile.add::<i64>(sorted, sums),
     };
-    let (mut sums, end) = (vec![0; tile.units.len()], pass.count.div_ceil(pass.group).min(top + height));
+    let (mut sums, end) =
+        (vec![0; tile.units.len()], pass.count.div_ceil(pass.group).min(top + height));
     (top..end).fold(None, |failure, group| failure.or(work(group * pass.group, &mut sums).err()))
 }
 
@@ -145,7 +154,10 @@ impl Tile<'_> {
             let index = lookup.index(entry[INDICES])?;
             for unit in &self.units {
                 let from = lookup.at(PACKED, entry[PACKED] + unit[PACKED]);
-                from.copy_to_nonoverlapping(lookup.in_table(index, entry[TABLE] + unit[TABLE]), *unit_bytes);
+                from.copy_to_nonoverlapping(
+                    lookup.in_table(index, entry[TABLE] + unit[TABLE]),
+                    *unit_bytes,
+                );
             }
         }
         Ok(())
@@ -154,7 +166,8 @@ impl Tile<'_> {
     /// Returns where the tile has its sums of the group of `size` entries that starts at `sorted`.
     fn sums_of<S>(&self, size: usize, sorted: usize) -> *mut S {
         let smaller = std::iter::successors(Some(FAN_IN), |size| size.checked_mul(FAN_IN));
-        let before: usize = smaller.take_while(|&own| own < size).map(|own| self.pass.count.div_ceil(own)).sum();
+        let before: usize =
+            smaller.take_while(|&own| own < size).map(|own| self.pass.count.div_ceil(own)).sum();
         let first = (before + sorted / size) * self.pass.slice_len + self.left;
         ptr::with_exposed_provenance_mut::<S>(self.pass.sums).wrapping_add(first)
     }
@@ -170,11 +183,16 @@ impl Tile<'_> {
         // the earlier passes have added up each group that the run reaches into.
         unsafe {
             loop {
-                let mut absorb = |unit: usize, term| sums[unit] = if next == sorted { term } else { T::add(sums[unit], term) };
+                let mut absorb = |unit: usize, term| {
+                    sums[unit] = if next == sorted { term } else { T::add(sums[unit], term) }
+                };
                 if size == 1 {
                     let entry = self.offsets(next)[PACKED];
                     for (unit, offsets) in self.units.iter().enumerate() {
-                        absorb(unit, lookup.at(PACKED, entry + offsets[PACKED]).cast::<T>().read().widen());
+                        absorb(
+                            unit,
+                            lookup.at(PACKED, entry + offsets[PACKED]).cast::<T>().read().widen(),
+                        );
                     }
                 } else {
                     let terms = self.sums_of::<T::Sum>(size, next);
@@ -189,7 +207,8 @@ impl Tile<'_> {
                 }
             }
             if group > 1 {
-                self.sums_of::<T::Sum>(group, sorted).copy_from_nonoverlapping(sums.as_ptr(), sums.len());
+                self.sums_of::<T::Sum>(group, sorted)
+                    .copy_from_nonoverlapping(sums.as_ptr(), sums.len());
                 return Ok(());
             }
             let entry = self.offsets(sorted);

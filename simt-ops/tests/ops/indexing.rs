@@ -132,7 +132,9 @@ fn check_scatters(bench: &Bench, adds: bool, types: &'static [DType], count: u32
     for_cases(count, strategy, |(dtype, case)| check_scatter(bench, adds, dtype, &case));
     // Runs that cross groups of one and of two sizes, in lines that start within a group.
     let lines = Case { axis: 1, are_slices: false, ..Case::rows(&[3, 2], 101) };
-    for case in [Case::rows(&[5, 16], 211), Case::rows(&[2], 2311), Case::rows(&[3, 1031], 4), lines] {
+    for case in
+        [Case::rows(&[5, 16], 211), Case::rows(&[2], 2311), Case::rows(&[3, 1031], 4), lines]
+    {
         check_scatter(bench, adds, types[0], &case);
     }
 }
@@ -172,8 +174,10 @@ fn scatter_adds_are_right_and_the_same_everywhere() {
 #[test]
 fn a_scatter_takes_indices_that_are_broadcast() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;
-    let (mut y, x) = (gpu.zeroed::<f32>(6)?, gpu.buffer_from_slice(&[1f32, 2.0, 3.0, 4.0, 5.0, 6.0])?);
-    let (ids, repeated) = (gpu.buffer_from_slice(&[2u32, 0, 2])?, Layout::new(&[3, 2], &[1, 0], 0)?);
+    let (mut y, x) =
+        (gpu.zeroed::<f32>(6)?, gpu.buffer_from_slice(&[1f32, 2.0, 3.0, 4.0, 5.0, 6.0])?);
+    let (ids, repeated) =
+        (gpu.buffer_from_slice(&[2u32, 0, 2])?, Layout::new(&[3, 2], &[1, 0], 0)?);
     let indices = Indices::elements(0, Input::new(&ids, &repeated));
     ops.launch_scatter_add(stream, Output::new(&mut y, &shaped(&[3, 2])), &x, indices)?;
     assert_eq!(y.to_vec()?, [3.0, 4.0, 0.0, 0.0, 6.0, 8.0]);
@@ -186,7 +190,8 @@ fn a_scatter_takes_indices_that_are_broadcast() -> Result<()> {
 fn an_axis_may_be_longer_than_32_bits_count() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;
     let (mut table, mut y) = (gpu.zeroed::<u8>((1 << 32) + 2)?, gpu.zeroed::<u8>(3)?);
-    let (ids, x) = (gpu.buffer_from_slice(&[1, (1i64 << 32) + 1, 1])?, gpu.buffer_from_slice(&[1u8, 2, 4])?);
+    let (ids, x) =
+        (gpu.buffer_from_slice(&[1, (1i64 << 32) + 1, 1])?, gpu.buffer_from_slice(&[1u8, 2, 4])?);
     ops.launch_scatter_add(stream, &mut table, &x, Indices::slices(0, &ids))?;
     ops.launch_gather(stream, &mut y, &table, Indices::slices(0, &ids))?;
     assert_eq!(y.to_vec()?, [5, 2, 5]);
@@ -286,7 +291,12 @@ fn an_updated_gather_names_its_new_extent() -> Result<()> {
     let y = gpu.zeroed::<u8>(1)?;
     let gather = |len: usize| {
         let first = shaped(&[len]);
-        ops.launch_gather(stream, &mut y.owned_slice(..)?, Input::new(&x, &first), Indices::slices(0, &ids))
+        ops.launch_gather(
+            stream,
+            &mut y.owned_slice(..)?,
+            Input::new(&x, &first),
+            Indices::slices(0, &ids),
+        )
     };
     let mut graph = gpu.capture(|stream| stream.label("gather", || gather(8)))?;
     graph.replay_on(stream)?;
@@ -303,10 +313,17 @@ fn mistaken_scatters_are_refused() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;
     let (x, mut y, ids) = (gpu.zeroed::<f32>(3)?, gpu.zeroed::<f32>(2)?, gpu.zeroed::<u32>(2)?);
     let (indices, repeating) = (Indices::slices(0, &ids), Layout::new(&[2], &[0], 0)?);
-    assert_refused(ops.launch_scatter(stream, &mut y, &x, indices), "[3] cannot be broadcast to [2]");
-    assert_refused(ops.launch_scatter(stream, &mut y, Input::IN_PLACE, indices), "overlaps the output");
+    assert_refused(
+        ops.launch_scatter(stream, &mut y, &x, indices),
+        "[3] cannot be broadcast to [2]",
+    );
+    assert_refused(
+        ops.launch_scatter(stream, &mut y, Input::IN_PLACE, indices),
+        "overlaps the output",
+    );
     assert_refused(ops.launch_scatter_add(stream, &mut y, &ids, indices), "is u32 and must be f32");
-    let outcome = ops.launch_scatter_add(stream, Output::new(&mut y, &repeating), x.slice(..2)?, indices);
+    let outcome =
+        ops.launch_scatter_add(stream, Output::new(&mut y, &repeating), x.slice(..2)?, indices);
     assert_refused(outcome, "the output");
     Ok(())
 }
@@ -343,11 +360,15 @@ mod offline {
 
     #[test]
     fn the_checker_passes_scatters() {
-        as_host_code(true, &[Operation::scatter(), Operation::scatter_add(BF16).unwrap()], |bench| {
-            check_scatters(bench, false, &[U8, F64], 10);
-            check_scatters(bench, true, &[BF16], 10);
-            check_order(bench, BF16);
-            check_bad_scatters(bench, false).unwrap();
-        });
+        as_host_code(
+            true,
+            &[Operation::scatter(), Operation::scatter_add(BF16).unwrap()],
+            |bench| {
+                check_scatters(bench, false, &[U8, F64], 10);
+                check_scatters(bench, true, &[BF16], 10);
+                check_order(bench, BF16);
+                check_bad_scatters(bench, false).unwrap();
+            },
+        );
     }
 }

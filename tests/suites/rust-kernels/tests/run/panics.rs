@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use simt::{Bundle, HostKernel, Kernel, KernelArgs, Source, Status, Untyped, host_kernel};
 use simt::{ComputeApi, Error, Gpu, GpuBuffer, GpuStream, KernelPanic, LaunchParams, Result};
 use simt_test_rust_kernels::views::*;
 
@@ -404,4 +405,51 @@ fn a_panic_behind_a_bare_pointer_reaches_memory_outside_tracking() -> Result<()>
         assert_eq!(panic_of(buffer.to_vec()).kernel, "write_and_panic");
     }
     device.gpu.sync()
+}
+
+/// Loads a kernel that is not a Rust kernel, and reports the number that it reads unless that is 0.
+fn reporting_kernel(gpu: &Gpu) -> Result<Kernel<Untyped>> {
+    static HOST: [HostKernel; 1] =
+        [host_kernel!("report", |_thread, code: *const u32, status: Status| {
+            // SAFETY: the launch is running, and passes one number.
+            unsafe {
+                Some(*code).filter(|&code| code != 0).inspect(|&code| status.panic(code.into()))
+            };
+        })];
+    // SAFETY: it has no images to disagree with.
+    static BUNDLE: Bundle = unsafe { Bundle::new(&[], &HOST) };
+    let text = "#include <status.h>
+        __global__ void report(const unsigned* code, simt::Status status) { if (*code) status.panic(*code); }";
+    let module = match gpu.api() {
+        ComputeApi::Cpu => gpu.load(&BUNDLE),
+        _ => gpu.compile(&Source::new("report.cu", text).header("status.h", Status::HEADER)),
+    };
+    Kernel::new(&module?, "report")
+}
+
+#[test]
+fn a_graph_tells_a_rust_panic_from_a_report_through_a_status() -> Result<()> {
+    let device = device();
+    let (gpu, stream) = (&device.gpu, device.gpu.stream()?);
+    let (adder, report, [mut sums, mut code]) =
+        (Adder::on(gpu)?, reporting_kernel(gpu)?, buffers(gpu));
+    for rust_panics in [true, false] {
+        code.fill(if rust_panics { 0 } else { 7 })?;
+        let graph = gpu.capture(|stream| {
+            sums.fill(0)?;
+            (if rust_panics { Adder::panic } else { Adder::succeed })(&adder, stream, &mut sums)?;
+            let (params, message) =
+                (LaunchParams::new(1, 4).on(stream), |code| format!("code {code}"));
+            // SAFETY: it reads one number.
+            unsafe { report.launch_with_status(params, KernelArgs::new().read(&code), message) }
+        })?;
+        graph.replay_on(&stream)?;
+        if rust_panics {
+            assert_poisoned(stream.sync());
+        } else {
+            let panic = panic_of(stream.sync());
+            assert_eq!((&*panic.kernel, panic.message.as_deref()), ("report", Some("code 7")));
+        }
+    }
+    Ok(())
 }
