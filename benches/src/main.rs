@@ -17,6 +17,7 @@ mod ordering;
 mod pool;
 mod primitives;
 mod raw;
+mod rows;
 mod rust;
 mod transfer;
 
@@ -36,6 +37,7 @@ const GROUPS: &[&[Group]] = &[
     rust::GROUPS,
     collectives::GROUPS,
     ops::GROUPS,
+    rows::GROUPS,
     primitives::GROUPS,
     build::GROUPS,
 ];

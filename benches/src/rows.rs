@@ -46,13 +46,19 @@ impl Rig {
     }
 
     /// The seconds of one call, and of a copy of `len` elements: in a graph or not, whichever is faster.
-    fn measure(&self, len: usize, mut call: impl FnMut(&GpuStream) -> simt::Result<()>) -> BenchResult<[f64; 2]> {
+    fn measure(
+        &self,
+        len: usize,
+        mut call: impl FnMut(&GpuStream) -> simt::Result<()>,
+    ) -> BenchResult<[f64; 2]> {
         let (gpu, stream) = (self.ops.gpu(), &self.stream);
         let copied = gpu.zeroed::<bf16>(len)?;
         let copy = |stream: &GpuStream| {
-            (0..CALLS).try_for_each(|_| stream.copy(&mut copied.owned_slice(..)?, self.x.slice(..len)?))
+            (0..CALLS)
+                .try_for_each(|_| stream.copy(&mut copied.owned_slice(..)?, self.x.slice(..len)?))
         };
-        let (calls, copies) = (gpu.capture(|stream| (0..CALLS).try_for_each(|_| call(stream)))?, gpu.capture(copy)?);
+        let (calls, copies) =
+            (gpu.capture(|stream| (0..CALLS).try_for_each(|_| call(stream)))?, gpu.capture(copy)?);
         let time = |batch: &dyn Fn() -> simt::Result<()>| {
             // An untimed batch keeps the card busy while the next is enqueued.
             batch()?;
@@ -64,7 +70,11 @@ impl Rig {
         };
         let [ours, replayed, plain] = medians(
             ROUNDS,
-            [&mut || time(&|| calls.replay_on(stream)), &mut || time(&|| copies.replay_on(stream)), &mut || time(&|| copy(stream))],
+            [
+                &mut || time(&|| calls.replay_on(stream)),
+                &mut || time(&|| copies.replay_on(stream)),
+                &mut || time(&|| copy(stream)),
+            ],
         )?;
         Ok([ours, replayed.min(plain)])
     }
@@ -73,7 +83,8 @@ impl Rig {
     /// first row of `x`, and the layer norm's bias too.
     fn along_rows(&self, kind: Kind, rows: usize, len: usize) -> BenchResult<[f64; 2]> {
         let (ops, layout) = (&self.ops, Layout::contiguous(&[rows, len])?);
-        let (x, first, mut y) = (Input::new(&self.x, &layout), self.x.slice(..len)?, self.y.owned_slice(..rows * len)?);
+        let (x, first, mut y) =
+            (Input::new(&self.x, &layout), self.x.slice(..len)?, self.y.owned_slice(..rows * len)?);
         let norm = Norm::new(EPSILON).weight(first);
         let seconds = self.measure(rows * len, |stream| match kind {
             Kind::Softmax => ops.launch_softmax(stream, &mut y, x),
@@ -82,10 +93,12 @@ impl Rig {
             Kind::RmsNorm => ops.launch_rms_norm(stream, &mut y, x, norm),
         })?;
 
-        let (weights, x, y) = (row(&self.x, 0, len)?, row(&self.x, rows - 1, len)?, row(&y, rows - 1, len)?);
+        let (weights, x, y) =
+            (row(&self.x, 0, len)?, row(&self.x, rows - 1, len)?, row(&y, rows - 1, len)?);
         let mean = |term: &dyn Fn(f64) -> f64| x.iter().map(|&x| term(x)).sum::<f64>() / len as f64;
         let centre = if kind == Kind::LayerNorm { mean(&|x| x) } else { 0.0 };
-        let (total, spread) = (mean(&f64::exp) * len as f64, (mean(&|x| (x - centre).powi(2)) + EPSILON).sqrt());
+        let (total, spread) =
+            (mean(&f64::exp) * len as f64, (mean(&|x| (x - centre).powi(2)) + EPSILON).sqrt());
         let is_right = (0..len).all(|i| {
             let exact = match kind {
                 Kind::Softmax => x[i].exp() / total,
@@ -93,7 +106,8 @@ impl Rig {
                 Kind::LayerNorm => ((x[i] - centre) / spread + 1.0) * weights[i],
                 Kind::RmsNorm => x[i] / spread * weights[i],
             };
-            (y[i] - exact).abs() <= exact.abs() / 128.0 + if kind == Kind::Softmax { 0.0 } else { 1e-5 }
+            (y[i] - exact).abs()
+                <= exact.abs() / 128.0 + if kind == Kind::Softmax { 0.0 } else { 1e-5 }
         });
         require(is_right, &format!("{kind:?} of {rows} x {len}")).map(|()| seconds)
     }
@@ -109,7 +123,9 @@ fn require(is_right: bool, what: &str) -> BenchResult {
 
 fn rows(bench: &Bench) -> BenchResult {
     let rig = Rig::new(bench)?;
-    for (name, len) in [("rows", 4096), ("rows_short", 64), ("rows_odd", 4095), ("rows_long", 65536)] {
+    for (name, len) in
+        [("rows", 4096), ("rows_short", 64), ("rows_odd", 4095), ("rows_long", 65536)]
+    {
         let (rows, mut worst) = (rig.x.len() / len, [0.0, 1.0]);
         for kind in [Kind::Softmax, Kind::LogSoftmax, Kind::LayerNorm, Kind::RmsNorm] {
             let [ours, copy] = rig.along_rows(kind, rows, len)?;
@@ -133,7 +149,9 @@ fn logits(bench: &Bench) -> BenchResult {
         let argmax = rig.measure(len, |stream| rig.ops.launch_argmax(stream, &mut best, x))?;
         let (all, found) = (row(&rig.x, 0, len)?, best.to_vec()?[0] as usize);
         require(all.iter().all(|x| Some(x) <= all.get(found)), "argmax")?;
-        for (name, [ours, copy]) in [("softmax", rig.along_rows(Kind::Softmax, 1, len)?), ("argmax", argmax)] {
+        for (name, [ours, copy]) in
+            [("softmax", rig.along_rows(Kind::Softmax, 1, len)?), ("argmax", argmax)]
+        {
             bench.report(&format!("rows_{name}_{len}"), "µs", ours * 1e6, COPY, copy * 1e6);
         }
     }
@@ -148,7 +166,8 @@ fn gather(bench: &Bench) -> BenchResult {
     let order = Vec::from_iter((0..rows).map(|row| (row * 40_503 % rows) as u32));
     let (ids, layout) = (bench.gpu.buffer_from_slice(&order)?, Layout::contiguous(&[rows, LEN])?);
     let (table, indices) = (Input::new(&rig.x, &layout), Indices::slices(0, &ids));
-    let seconds = rig.measure(rows * LEN, |stream| rig.ops.launch_gather(stream, &mut y, table, indices))?;
+    let seconds =
+        rig.measure(rows * LEN, |stream| rig.ops.launch_gather(stream, &mut y, table, indices))?;
     require(row(&y, rows - 1, LEN)? == row(&rig.x, order[rows - 1] as usize, LEN)?, "the gather")?;
     let [ours, copy] = seconds.map(|seconds| gigabytes_per_second(4 * rows * LEN, seconds));
     bench.report("gather", "GB/s", ours, COPY, copy);
@@ -159,7 +178,8 @@ fn gather(bench: &Bench) -> BenchResult {
 fn random(bench: &Bench) -> BenchResult {
     let rig = Rig::new(bench)?;
     let (len, mut y) = (rig.x.len(), bench.gpu.zeroed::<f32>(rig.x.len())?);
-    let seconds = rig.measure(len, |stream| rig.ops.launch_normal(stream, &mut y, Philox::new(2)))?;
+    let seconds =
+        rig.measure(len, |stream| rig.ops.launch_normal(stream, &mut y, Philox::new(2)))?;
     let variance = y.to_vec()?.into_iter().map(|x| f64::from(x * x)).sum::<f64>() / len as f64;
     require((variance - 1.0).abs() < 0.01, "the draw")?;
     let [ours, copy] = seconds.map(|seconds| gigabytes_per_second(4 * len, seconds));

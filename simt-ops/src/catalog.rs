@@ -37,6 +37,11 @@ impl Coverage {
             },
             KernelId::Algorithm(..) => self != Self::Contiguous || id.fallback().is_none(),
         };
+        let helpers = operations.iter().flat_map(|operation| match operation.0 {
+            Kind::Formula(_) => &[][..],
+            Kind::Algorithm(algorithm) => &algorithm.helpers,
+        });
+        let operations = Vec::from_iter(operations.iter().chain(helpers).copied());
         let is_first = |&(index, operation): &(usize, &_)| !operations[..index].contains(operation);
         let distinct = operations.iter().enumerate().filter(is_first);
         distinct.flat_map(|(_, &operation)| KernelId::all(operation)).filter(is_wanted).collect()

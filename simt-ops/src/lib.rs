@@ -22,6 +22,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Run an operation | [`OpLauncher`], with [`UnaryOp`], [`BinaryOp`], [`CompareOp`], [`ReduceOp`] |
+//! | Normalise rows, gather or scatter, or draw random numbers | [`OpLauncher`], with [`Norm`], [`Indices`], [`Philox`] |
 //! | Scan, compact or sort | [`OpLauncher`], with [`ScanKind`], [`ShortOutput`], [`SortOrder`] |
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
 //! | Make several steps one kernel | [`Fusion`], [`Expr`], [`Operation::fused`] |

@@ -35,8 +35,9 @@ fn with_kernels(name: String, dtype: DType, functions: &[(&str, String)]) -> Alg
         |(name, function): (&str, String)| Entry::new(name, THREADS, "indexing::Scatter", function);
     let mut kernels = vec![entry(("list", format!("indexing::list<{THREADS}>")))];
     kernels.extend(functions.iter().cloned().map(|own| Entry { has_status: true, ..entry(own) }));
-    let helpers = Vec::from_iter(Operation::sort_pairs(DType::U32, DType::U32));
-    Algorithm { helpers, ..Algorithm::new(name, (&[dtype, DType::U32], dtype), HEADERS, kernels) }
+    let mut algorithm = Algorithm::new(name, (&[dtype, DType::U32], dtype), HEADERS, kernels);
+    algorithm.helpers.extend(Operation::sort_pairs(DType::U32, DType::U32));
+    algorithm
 }
 
 pub(super) fn copying() -> &'static Algorithm {

@@ -156,7 +156,16 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         Operation::compact(DType::U32),
         Operation::top_k(DType::BF16, DType::I64),
     ];
-    let sources: [(Source, _); 4] = [
+    let tensors = [
+        Operation::softmax(DType::BF16),
+        Operation::layer_norm(DType::BF16),
+        Operation::argmax(DType::F32),
+        Ok(Operation::gather()),
+        Operation::scatter_add(DType::F16),
+        Operation::normal(DType::F32),
+    ];
+    let sources: [(Source, _); 5] = [
+        (source(&tensors.map(Result::unwrap), Coverage::AnyLayout), 18),
         (source(&primitives.map(Result::unwrap), Coverage::AnyLayout), 7),
         (source(&[everything()], Coverage::Contiguous), 1),
         (source(&layouts, Coverage::Fastest), 19),

@@ -31,6 +31,7 @@ pages! {
     primitives: "docs/primitives.md",
     rust_kernels: "docs/rust-kernels.md",
     soundness: "docs/soundness.md",
+    tensors: "docs/tensors.md",
     testing: "docs/testing.md",
     troubleshooting: "docs/troubleshooting.md",
     tutorial: "docs/tutorial.md",
