@@ -46,7 +46,7 @@ pub(crate) struct Share([GpuBuffer<u64>; 2]);
 
 impl Share {
     pub fn uses(&mut self) -> [BufferUse<'_>; 2] {
-        self.0.each_mut().map(BufferUse::write)
+        self.0.each_mut().map(BufferUse::workspace)
     }
 }
 

@@ -43,6 +43,7 @@
 //! | Order a foreign call with the other uses of its buffers | [`GpuStream::with_uses`], or [`GpuStream::with_uses_held`] in a safe wrapper |
 //! | Order a kernel with buffers that are not its arguments | [`KernelArgs::declare`], [`Kernel::launch_with_uses`] |
 //! | Fail a launch from a C++ or host kernel, as a panic does | [`Kernel::launch_with_status`], [`Status`] |
+//! | Keep a panic from living on in memory that users cannot reach | [`Gpu::scratch`], [`BufferUse::workspace`] |
 //! | Keep users from reading what abandoned work left | [`Gpu::report_failure`], [`Gpu::take_failure`] |
 //! | Return errors of your own | [`Error::Extension`], [`Error::invalid_argument`], [`Error::invalid_variable`] |
 //!

@@ -7,7 +7,7 @@ use crate::context::{Ownership, RawStream, Timeline};
 use crate::device::{Device, capturing};
 use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
 use crate::enqueue::{Priority, Stream, Work};
-use crate::memory::{Region, Span};
+use crate::memory::{Allocation, Region, Span};
 use crate::order::Access;
 
 /// The most that one call fills, so that no driver's 32-bit count can wrap.
@@ -18,11 +18,22 @@ impl Region {
     /// Allocates device memory that the user is to write. A checked device reports an earlier read.
     #[inline]
     pub fn unwritten(device: &Arc<Device>, bytes: usize) -> Result<Self> {
-        let region = Self::uninit(device, MemoryKind::Device, bytes)?;
-        if device.is_checked && bytes > 0 && !capturing::is_on_this_thread(device) {
-            region.span().forget_contents()?;
+        Self::uninit(device, MemoryKind::Device, bytes)?.checked_as_unwritten(device)
+    }
+
+    /// The same, for memory that each replay of a graph starts afresh.
+    pub fn scratch(device: &Arc<Device>, bytes: usize) -> Result<Self> {
+        let mut allocation = Allocation::new(device, MemoryKind::Device, bytes)?;
+        allocation.is_scratch = true;
+        Self::whole(allocation).checked_as_unwritten(device)
+    }
+
+    #[inline]
+    fn checked_as_unwritten(self, device: &Device) -> Result<Self> {
+        if device.is_checked && self.span().bytes > 0 && !capturing::is_on_this_thread(device) {
+            self.span().forget_contents()?;
         }
-        Ok(region)
+        Ok(self)
     }
 
     /// Allocates zeroed memory.

@@ -41,7 +41,7 @@ impl HeldUse {
         let hold = |&Use { allocation, access, replaces, range, .. }: &Use<'_>| Self {
             allocation: allocation.clone(),
             access,
-            replaces,
+            replaces: replaces || allocation.is_scratch,
             range,
         };
         uses.iter().map(hold).collect()

@@ -18,6 +18,8 @@ pub(crate) struct Allocation {
     /// The length in bytes, which the entry's capacity may exceed.
     pub(crate) bytes: usize,
     pub(crate) entry: ManuallyDrop<Arc<PoolEntry>>,
+    /// Whether each replay of a graph that writes it starts it afresh.
+    pub(crate) is_scratch: bool,
     origin: Origin,
 }
 
@@ -31,7 +33,7 @@ enum Origin {
 impl Allocation {
     /// Takes memory from the pool. It holds whatever its last owner left.
     #[inline]
-    pub(super) fn new(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+    pub(crate) fn new(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
         device.context.check()?;
         if kind == MemoryKind::Managed && !device.properties.managed_memory {
             let reason = "it has none that the host may touch while kernels run";
@@ -79,6 +81,7 @@ impl Allocation {
             host_borrows: HostBorrows::default(),
             bytes,
             entry: ManuallyDrop::new(entry),
+            is_scratch: false,
             origin,
         }
     }

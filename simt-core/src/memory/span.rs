@@ -201,6 +201,13 @@ impl<'a> Use<'a> {
         if is_written { Self { access: Access::Write, ..self } } else { self }
     }
 
+    /// Says that a write makes nothing of what the allocation held, and so takes no poison from it.
+    #[inline]
+    #[must_use]
+    pub fn replacing(self) -> Self {
+        Self { replaces: true, ..self }
+    }
+
     /// Returns the first byte that it touches.
     #[inline]
     pub fn address(self) -> Address {

@@ -65,7 +65,7 @@ impl<'a> Call<'a> {
     /// No element may be read before it is written.
     pub unsafe fn scratch<T: Pod>(self, len: usize) -> Result<GpuBuffer<T>> {
         // SAFETY: the caller's promise.
-        unsafe { self.ops.0.cache.gpu.uninit(len) }
+        unsafe { self.ops.0.cache.gpu.scratch(len) }
     }
 
     /// Launches a kernel with at least `blocks` blocks, which is not 0. Past about four million

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use simt::{ComputeApi, Error, Result};
 use simt_ops::DType::{self, BF16, F32, F64, I32, I64, U8, U32};
-use simt_ops::{Indices, Input, Layout, Operation, Output, UnaryOp};
+use simt_ops::{Indices, Input, Layout, Operation, Output, ReduceOp, UnaryOp};
 
 use crate::reference::Value::{self, Int};
 use crate::tensors::Placing::{self, Dense};
@@ -281,6 +281,22 @@ fn check_bad_scatters(Bench { gpu, ops, .. }: &Bench, adds: bool) -> Result<()> 
 fn a_bad_index_fails_its_scatter_which_skips_it() -> Result<()> {
     check_bad_scatters(&BENCH, false)?;
     check_bad_scatters(&BENCH, true)
+}
+
+#[test]
+fn a_bad_index_does_not_spoil_the_launchers_later_reductions() -> Result<()> {
+    let Bench { gpu, ops, .. } = &*BENCH;
+    let (stream, one) = (&gpu.stream()?, gpu.buffer_from_slice(&[1u32])?);
+    let sum_of = |index: u32| {
+        let (ids, mut y, mut sum) =
+            (gpu.buffer_from_slice(&[index])?, gpu.zeroed::<u32>(1)?, gpu.zeroed::<u32>(1)?);
+        ops.launch_gather(stream, &mut y, &one, Indices::slices(0, &ids))?;
+        let long = Layout::new(&[1 << 17], &[0], 0)?;
+        ops.launch_reduce_all(stream, ReduceOp::Sum, &mut sum, Input::new(&y, &long))?;
+        sum.to_vec()
+    };
+    assert_bad_index(sum_of(1), "1", 1);
+    sum_of(0).map(|sum| assert_eq!(sum, [1 << 17]))
 }
 
 /// There are more updates than a graph has room for messages, so each must free the last one's.

@@ -42,6 +42,13 @@ impl<'a> BufferUse<'a> {
         Self(buffer.into().span().write())
     }
 
+    /// As [`write`](Self::write), for memory in which no earlier work has left a result, such as a
+    /// library's own workspace. A panic that has poisoned the buffer does not reach this work.
+    #[inline]
+    pub fn workspace<T: Pod>(buffer: impl Into<GpuSliceMut<'a, T>>) -> Self {
+        Self(buffer.into().span().write().replacing())
+    }
+
     /// Returns the address of the first element; null if the buffer is empty.
     #[inline]
     pub fn as_ptr(&self) -> *mut c_void {

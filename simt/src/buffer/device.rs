@@ -48,6 +48,17 @@ impl Gpu {
         Region::unwritten(self.core(), byte_len::<T>(len)?).map(GpuBuffer::of)
     }
 
+    /// As [`uninit`](Self::uninit), for what one launch leaves for the next within a library's call. If
+    /// a graph writes it, each replay starts it afresh, so that one replay's panic does not poison the
+    /// later ones through a buffer that their user cannot mend.
+    ///
+    /// # Safety
+    ///
+    /// Each element must be written before it is read.
+    pub unsafe fn scratch<T: Pod>(&self, len: usize) -> Result<GpuBuffer<T>> {
+        Region::scratch(self.core(), byte_len::<T>(len)?).map(GpuBuffer::of)
+    }
+
     /// As [`GpuBuffer::from_slice`], on this device.
     pub fn buffer_from_slice<T: Pod>(&self, src: &[T]) -> Result<GpuBuffer<T>> {
         byte_len::<T>(src.len())?;
