@@ -169,6 +169,11 @@ fn pragma_once_obeys_the_conditions_around_it() -> Result<()> {
     Ok(())
 }
 
+fn is_checked() -> bool {
+    let switch = std::env::var("SIMT_CHECK").unwrap_or_default().trim().to_lowercase();
+    GPU.api() == simt::ComputeApi::Cpu && !["", "0", "off", "false"].contains(&switch.as_str())
+}
+
 #[test]
 fn a_pointer_that_the_kernel_writes_is_ordered_as_a_write_whatever_the_handle_says() -> Result<()> {
     let text = r#"
@@ -178,6 +183,19 @@ fn a_pointer_that_the_kernel_writes_is_ordered_as_a_write_whatever_the_handle_sa
         extern "C" __global__ void plain(int* out) SLOW_WRITE
         extern "C" __global__ void hidden(Pointer out) SLOW_WRITE
     "#;
+    if is_checked() {
+        // There such a write is a bug, which would fail every test that shares the device.
+        let gpu = simt::Gpu::checked_cpu()?;
+        let (module, out) = (gpu.compile(&Source::new("slow.cu", text))?, gpu.zeroed::<i32>(1)?);
+        // SAFETY: the checker stops the kernel before the write.
+        unsafe {
+            Kernel::<(*const i32,)>::new(&module, "hidden")?
+                .launch(LaunchParams::new(1, 1), (&out,))?
+        };
+        let Err(simt::Error::KernelBug(bug)) = gpu.sync() else { panic!("the write passed") };
+        assert_eq!(bug.kind, simt::BugKind::WriteToConst);
+        return Ok(());
+    }
     let (module, stream) = (GPU.compile(&Source::new("slow.cu", text))?, GPU.stream()?);
     let params = LaunchParams::new(1, 1).on(&stream);
     for name in ["mangled", "plain", "hidden"] {
