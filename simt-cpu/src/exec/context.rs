@@ -10,11 +10,12 @@ use std::panic::{self, AssertUnwindSafe, catch_unwind};
 use std::{ptr, thread};
 
 use simt_abi::Dim3;
-use simt_abi::host::{Cancelled, HostBlock, WarpValues};
+use simt_abi::host::{Cancelled, HostBlock, Site, WarpValues};
 
 use super::fiber::{Fibers, Seat, prefetch};
 use super::schedule::{Next, Schedule};
 use super::shared::SharedMemory;
+use super::warp::Wait;
 use super::{GridRun, deadlock, position};
 
 /// What a destructor gets from an exchange, once the launch has failed.
@@ -110,25 +111,71 @@ impl Context {
         unsafe { self.fibers.hand_over(self.fibers.host(), self.choose(self.fibers.host())) }
     }
 
-    /// Stops the running thread until the wait that `note` tells the schedule of is over.
+    /// Stops the running thread until all have come to the barrier.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be the thread of that rank.
+    #[inline(always)]
+    pub unsafe fn wait_at_barrier(&self, rank: u32, site: Site, vote: bool) {
+        let [own, mut next, following] = self.fibers.seats_from(rank);
+        if self
+            .schedule(|schedule| schedule.is_in_a_row(rank) && schedule.joins_barrier(site, vote))
+        {
+            // The stacks of a large block do not all fit in the nearest cache.
+            prefetch(following);
+        } else {
+            let is_first = self.admit(rank);
+            self.schedule(|schedule| schedule.wait_at_barrier(rank, site, vote));
+            next = self.next_after(rank, is_first);
+        }
+        // SAFETY: the thread has had this seat since its first wait, and the next is stopped or the same.
+        unsafe { self.fibers.hand_over(own, next) };
+        self.unwind_if_cancelled();
+    }
+
+    /// Stops the running thread until its wait for other lanes is over.
     ///
     /// # Safety
     ///
     /// The caller must be the thread of that rank, and keep what its wait refers to until this returns.
     #[inline(always)]
-    pub unsafe fn wait(&self, rank: u32, note: impl FnOnce(&mut Schedule<'static>)) {
-        let own = self.fibers.seat_of(rank);
-        let next = if rank < self.schedule(|schedule| schedule.started) {
-            self.schedule(note);
-            self.ready_after(rank).map(|next| self.fibers.seat_of(next))
+    pub unsafe fn wait_in_warp(&self, rank: u32, wait: Wait<'static>) {
+        let [own, mut next, _] = self.fibers.seats_from(rank);
+        if self.schedule(|schedule| schedule.is_in_a_row(rank)) {
+            self.schedule(|schedule| schedule.wait_in_turn(rank, wait));
         } else {
-            self.fibers.assign(rank);
-            self.schedule(|schedule| (schedule.admit(rank), note(schedule)));
-            self.after_first_wait()
-        };
-        // SAFETY: the thread has had this seat since its first wait, and the next is stopped or the same.
-        unsafe { self.fibers.hand_over(own, next.unwrap_or_else(|| self.choose(own))) };
+            let is_first = self.admit(rank);
+            self.schedule(|schedule| schedule.wait_in_warp(rank, wait));
+            next = self.next_after(rank, is_first);
+        }
+        // SAFETY: as in `wait_at_barrier`.
+        unsafe { self.fibers.hand_over(own, next) };
         self.unwind_if_cancelled();
+    }
+
+    /// Notes that a thread is about to wait, and returns whether that is for the first time.
+    #[inline(always)]
+    fn admit(&self, rank: u32) -> bool {
+        let is_first = rank >= self.schedule(|schedule| schedule.started);
+        if is_first {
+            self.fibers.assign(rank);
+            self.schedule(|schedule| schedule.admit(rank));
+        }
+        is_first
+    }
+
+    /// Returns the seat to go on from after a thread's wait. The caller switches, since the processor
+    /// predicts a return only if every thread waits at the same depth.
+    #[inline(always)]
+    fn next_after(&self, rank: u32, is_first: bool) -> &Seat {
+        let next = match is_first {
+            true => self.after_first_wait(),
+            false => self
+                .schedule(|schedule| schedule.ready_after(rank))
+                .map(|next| self.fibers.seat_of(next)),
+        };
+        next.unwrap_or_else(|| self.choose(self.fibers.seat_of(rank)))
     }
 
     /// Ends the launch with a fault. It must be called on a fiber.
@@ -144,8 +191,9 @@ impl Context {
 
     #[inline(always)]
     fn ready_after(&self, rank: u32) -> Option<u32> {
-        // The stacks of a large block do not all fit in the nearest cache.
-        prefetch(self.fibers.seat_of(rank + 2));
+        if self.schedule(|schedule| schedule.is_in_a_row(rank)) {
+            return Some(rank + 1);
+        }
         self.schedule(|schedule| schedule.ready_after(rank))
     }
 
@@ -224,6 +272,7 @@ impl Context {
             }
             let next = if let Some(rank) = self.fibers.unassign() {
                 self.schedule(|schedule| schedule.end(rank));
+                prefetch(self.fibers.seat_of(rank + 2));
                 self.ready_after(rank)
             } else {
                 self.schedule(Schedule::end_the_rest);

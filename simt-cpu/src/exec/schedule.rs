@@ -7,7 +7,7 @@
 //! A warp runs for as long as its own lanes can meet, which keeps few stacks in use. Then the next has
 //! its turn, and a barrier is looked at only when no warp can go on.
 
-use std::{hint, mem, ptr};
+use std::{mem, ptr};
 
 use simt_abi::host::{Exchange, MAX_WARP_SIZE, Site, Votes, WarpValues};
 
@@ -55,6 +55,8 @@ pub struct Schedule<'a> {
     turn: u32,
     /// Its threads that are being resumed. Each has the bit of its rank modulo 64.
     ready: u64,
+    /// The last of those that follow the first with no gap. No thread that is yet to start lies below it.
+    row_end: u32,
     meetings_left: u32,
     arrivals: Arrivals,
     /// The outcome of the last barrier.
@@ -71,6 +73,7 @@ impl<'a> Schedule<'a> {
             live: 0,
             turn: 0,
             ready: 0,
+            row_end: 0,
             meetings_left: 0,
             arrivals: Arrivals::NONE,
             votes: Votes::default(),
@@ -83,17 +86,24 @@ impl<'a> Schedule<'a> {
         if self.live > 0 {
             *self = Self::new();
         }
-        (self.threads, self.warp_bits, self.started) = (threads, warp_size.ilog2(), 0);
+        (self.threads, self.warp_bits) = (threads, warp_size.ilog2());
+        (self.started, self.row_end) = (0, 0);
     }
 
     /// Makes [`ready_after`](Self::ready_after) find nothing, after a failure.
     pub fn stop(&mut self) {
-        self.ready = 0;
+        (self.ready, self.row_end) = (0, 0);
     }
 
     #[inline(always)]
     fn lane(&self, rank: u32) -> usize {
         (rank & ((1 << self.warp_bits) - 1)) as usize % MAX_WARP_SIZE
+    }
+
+    /// As [`lane`](Self::lane), but quicker, for a thread that was resumed.
+    #[inline(always)]
+    fn lane_in_turn(&self, rank: u32) -> usize {
+        rank.wrapping_sub(self.turn) as usize % MAX_WARP_SIZE
     }
 
     #[inline(always)]
@@ -136,10 +146,28 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// Notes a wait at the barrier that others have come to, or else returns false.
+    #[inline(always)]
+    pub fn joins_barrier(&mut self, site: Site, vote: bool) -> bool {
+        let is_known = site.file == self.arrivals.site.file && site.line == self.arrivals.site.line;
+        if is_known {
+            self.arrivals.yes_votes += u32::from(vote);
+        }
+        is_known
+    }
+
+    /// As [`wait_in_warp`](Self::wait_in_warp), for a thread that was resumed.
+    #[inline(always)]
+    pub fn wait_in_turn(&mut self, rank: u32, wait: Wait<'a>) {
+        let lane = self.lane_in_turn(rank);
+        self.warp(rank).wait(lane, wait);
+    }
+
     /// Notes that a thread that has waited has ended.
     #[inline(always)]
     pub fn end(&mut self, rank: u32) {
-        self.warp(rank).live &= !(1 << self.lane(rank));
+        let lane = self.lane_in_turn(rank);
+        self.warp(rank).live &= !(1 << lane);
         self.live -= 1;
     }
 
@@ -159,15 +187,16 @@ impl<'a> Schedule<'a> {
         !self.have_all_started() && self.lane(self.started) != 0
     }
 
+    /// Returns whether the running thread is being resumed, and so is the one after it.
+    #[inline(always)]
+    pub fn is_in_a_row(&self, rank: u32) -> bool {
+        rank < self.row_end
+    }
+
     /// Returns the thread to resume after one that was resumed has waited or ended.
     #[inline(always)]
     pub fn ready_after(&self, rank: u32) -> Option<u32> {
         let later = self.ready >> (rank % 64) >> 1;
-        // With a branch for the usual case, the switch need not wait for the load.
-        if later & 1 == 1 {
-            return Some(rank + 1);
-        }
-        hint::cold_path();
         (later != 0).then(|| rank + 1 + later.trailing_zeros())
     }
 
@@ -176,7 +205,7 @@ impl<'a> Schedule<'a> {
         if self.is_starting_warp() {
             return Next::Start;
         } else if self.live == 0 && self.have_all_started() {
-            self.started = 0;
+            (self.started, self.row_end) = (0, 0);
             return Next::Done;
         } else if self.live == 0 {
             return self.start_warp();
@@ -213,7 +242,9 @@ impl<'a> Schedule<'a> {
 
     fn resume(&mut self, lanes: u64) -> Next {
         self.ready = lanes << (self.turn % 64);
-        Next::Resume(self.turn + lanes.trailing_zeros())
+        let first = self.turn + lanes.trailing_zeros();
+        self.row_end = first + (lanes >> lanes.trailing_zeros()).trailing_ones() - 1;
+        Next::Resume(first)
     }
 
     fn start_warp(&mut self) -> Next {

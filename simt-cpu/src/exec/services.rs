@@ -22,15 +22,6 @@ unsafe fn running<'a>(context: *mut c_void) -> &'a Context {
     unsafe { &*context.cast() }
 }
 
-/// # Safety
-///
-/// As for [`running`] and [`Context::wait`].
-#[inline(always)]
-unsafe fn wait_in_warp(context: *mut c_void, rank: u32, wait: Wait<'static>) {
-    // SAFETY: the caller says so.
-    unsafe { running(context).wait(rank, |schedule| schedule.wait_in_warp(rank, wait)) }
-}
-
 unsafe extern "C-unwind" fn barrier(
     context: *mut c_void,
     rank: u32,
@@ -39,7 +30,7 @@ unsafe extern "C-unwind" fn barrier(
 ) -> Votes {
     // SAFETY: the kernel passes its block's context and its own rank.
     unsafe {
-        running(context).wait(rank, |schedule| schedule.wait_at_barrier(rank, site, vote));
+        running(context).wait_at_barrier(rank, site, vote);
         running(context).schedule(|schedule| schedule.votes)
     }
 }
@@ -51,7 +42,7 @@ unsafe extern "C-unwind" fn exchange(
 ) -> *const WarpValues {
     // SAFETY: as in `barrier`, and the exchange lasts for this call.
     unsafe {
-        wait_in_warp(context, rank, Wait::Exchange(&*exchange));
+        running(context).wait_in_warp(rank, Wait::Exchange(&*exchange));
         running(context).values.get()
     }
 }
@@ -66,7 +57,7 @@ unsafe extern "C-unwind" fn converge(
     // SAFETY: as in `barrier`, and the levels last for this call.
     unsafe {
         let progress = slice::from_raw_parts(progress, len);
-        wait_in_warp(context, rank, Wait::Converge { progress, may_part });
+        running(context).wait_in_warp(rank, Wait::Converge { progress, may_part });
         (*running(context).values.get()).lanes
     }
 }
@@ -78,7 +69,9 @@ unsafe extern "C-unwind" fn pause(
     len: usize,
 ) {
     // SAFETY: as in `converge`.
-    unsafe { wait_in_warp(context, rank, Wait::Pause(slice::from_raw_parts(progress, len))) }
+    unsafe {
+        running(context).wait_in_warp(rank, Wait::Pause(slice::from_raw_parts(progress, len)))
+    }
 }
 
 unsafe extern "C-unwind" fn shared(

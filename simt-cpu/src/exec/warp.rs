@@ -29,8 +29,12 @@ pub struct Warp<'a> {
     /// How often converging lanes have been held back, since any last went on without leaving
     /// others behind.
     held_back: u32,
-    /// Each lane's latest wait, other than at a barrier.
-    waits: [Wait<'a>; MAX_WARP_SIZE],
+    /// The converging lanes that wait only so long for those that spin.
+    parting: u64,
+    /// The latest exchange of each lane, which means something while it is exchanging.
+    exchanges: [&'a Exchange; MAX_WARP_SIZE],
+    /// The same of a lane that is converging or paused.
+    progress: [&'a [Level]; MAX_WARP_SIZE],
     /// The outcome for the lanes that met last.
     pub values: WarpValues,
 }
@@ -43,26 +47,41 @@ impl<'a> Warp<'a> {
         paused: 0,
         released: 0,
         held_back: 0,
-        waits: [Wait::Pause(&[]); MAX_WARP_SIZE],
+        parting: 0,
+        exchanges: [&Exchange {
+            site: Site { file: ptr::null(), line: 0 },
+            mask: 0,
+            value: 0,
+            kind: 0,
+        }; _],
+        progress: [&[]; _],
         values: WarpValues { lanes: 0, ballot: 0, values: [0; MAX_WARP_SIZE] },
     };
 
     #[inline(always)]
     pub fn wait(&mut self, lane: usize, wait: Wait<'a>) {
-        self.waits[lane] = wait;
         match wait {
-            Wait::Exchange(_) => self.exchanging |= 1 << lane,
-            Wait::Converge { .. } => self.converging |= 1 << lane,
-            Wait::Pause(_) => self.paused |= 1 << lane,
+            Wait::Exchange(exchange) => {
+                self.exchanges[lane] = exchange;
+                self.exchanging |= 1 << lane;
+            }
+            Wait::Converge { progress, may_part } => {
+                self.progress[lane] = progress;
+                self.converging |= 1 << lane;
+                self.parting = self.parting & !(1 << lane) | u64::from(may_part) << lane;
+            }
+            Wait::Pause(progress) => {
+                self.progress[lane] = progress;
+                self.paused |= 1 << lane;
+            }
         }
     }
 
     /// Returns each live lane with its exchange, or `None` at a barrier. No lane may be able to run.
     pub fn stuck_lanes(&self) -> impl Iterator<Item = (usize, Option<&'a Exchange>)> {
-        Lanes(self.live).map(|lane| match self.waits[lane] {
-            Wait::Exchange(exchange) if self.exchanging >> lane & 1 == 1 => (lane, Some(exchange)),
-            _ => (lane, None),
-        })
+        let exchange =
+            |lane: usize| (self.exchanging >> lane & 1 == 1).then(|| self.exchanges[lane]);
+        Lanes(self.live).map(move |lane| (lane, exchange(lane)))
     }
 
     pub fn is_exchanging(&self) -> bool {
@@ -75,7 +94,7 @@ impl<'a> Warp<'a> {
 
     /// Takes all lanes that may go on. None may be running.
     pub fn wake(&mut self) -> u64 {
-        let met = self.meet();
+        let met = if self.exchanging | self.converging == 0 { 0 } else { self.meet() };
         if self.paused != 0 {
             // They may be spinning for another block.
             thread::yield_now();
@@ -97,11 +116,12 @@ impl<'a> Warp<'a> {
     /// which is not in its own mask never is.
     fn take_exchanges(&mut self) -> u64 {
         let (mut left, mut met, mut ballot) = (self.exchanging, 0, 0);
-        while let Some(Wait::Exchange(first)) = Lanes(left).next().map(|lane| self.waits[lane]) {
+        while let Some(first) = Lanes(left).next().map(|lane| self.exchanges[lane]) {
             let group = first.mask & self.live;
             left &= left - 1;
             if group & !self.exchanging == 0
-                && let Some(votes) = self.collect(group, first)
+                && let Some(votes) =
+                    self.collect_equal(group, first).or_else(|| self.collect(group, first))
             {
                 (left, met, ballot) = (left & !group, met | group, ballot | votes);
             }
@@ -111,11 +131,28 @@ impl<'a> Warp<'a> {
         met
     }
 
+    /// As [`collect`](Self::collect), with no branch for each lane. It takes only the usual case: the
+    /// lanes start at 0 with no gap, pass the very same mask and kind, and need not be at one site.
+    fn collect_equal(&mut self, group: u64, first: &Exchange) -> Option<u64> {
+        let count = group.trailing_ones() as usize;
+        if count != group.count_ones() as usize || first.kind == Exchange::AT_ONE_SITE {
+            return None;
+        }
+        let (mut masks, mut kinds, mut ballot) = (0, 0, 0);
+        for (own, value) in
+            self.exchanges[..count].iter().zip(&mut self.values.values[..count]).rev()
+        {
+            (masks, kinds) = (masks | own.mask ^ first.mask, kinds | own.kind ^ first.kind);
+            (*value, ballot) = (own.value, 2 * ballot + u64::from(own.value != 0));
+        }
+        (masks == 0 && kinds == 0).then_some(ballot)
+    }
+
     /// Copies what the lanes offer and returns their ballot, if their exchanges are all like `first`.
     fn collect(&mut self, group: u64, first: &Exchange) -> Option<u64> {
         let mut ballot = 0;
         for lane in Lanes(group) {
-            let Wait::Exchange(own) = self.waits[lane] else { return None };
+            let own = self.exchanges[lane];
             let is_alike = own.kind == first.kind
                 && (own.kind != Exchange::AT_ONE_SITE || is_same(own.site, first.site));
             if own.mask & self.live != group || !(is_alike || self.has_tag(group)) {
@@ -129,25 +166,19 @@ impl<'a> Warp<'a> {
 
     #[cold]
     fn has_tag(&self, group: u64) -> bool {
-        let is_tag = |wait| matches!(wait, Wait::Exchange(own) if own.kind == Exchange::TAGGED);
-        Lanes(group).any(|lane| is_tag(self.waits[lane]))
+        Lanes(group).any(|lane| self.exchanges[lane].kind == Exchange::TAGGED)
     }
 
     /// As on a card, the lanes that are furthest behind go first, and the rest wait for them to catch
     /// up. That holds for lanes that spin, too. But those may be spinning for a lock that the others
     /// hold, so as on NVIDIA, `__activemask` gives up on them in the end.
     fn take_converged(&mut self) -> u64 {
-        let progress = |lane: usize| match self.waits[lane] {
-            Wait::Converge { progress, .. } | Wait::Pause(progress) => progress,
-            Wait::Exchange(_) => &[],
-        };
+        let progress = |lane: usize| self.progress[lane];
         let Some(least) = Lanes(self.converging).map(progress).min() else { return 0 };
         let together = Lanes(self.converging).filter(|&lane| progress(lane) == least);
         let lanes = together.fold(0, |lanes, lane| lanes | 1 << lane);
         let is_held_back = Lanes(self.paused).any(|lane| progress(lane) <= least);
-        let may_part =
-            |lane: usize| matches!(self.waits[lane], Wait::Converge { may_part: true, .. });
-        let goes_alone = self.held_back > PATIENCE && Lanes(lanes).all(may_part);
+        let goes_alone = self.held_back > PATIENCE && lanes & !self.parting == 0;
         self.held_back = if is_held_back { self.held_back.saturating_add(1) } else { 0 };
         if is_held_back && !goes_alone {
             return 0;

@@ -56,7 +56,8 @@ pub struct Fibers {
     /// Stands for the host thread's own stack.
     host: Fiber,
     running: Cell<*const Fiber>,
-    by_rank: [Seat; MAX_THREADS as usize],
+    /// The last two stay empty, so that every thread has two after it.
+    by_rank: [Seat; MAX_THREADS as usize + 2],
     /// It has room for a block's threads from the start, since a fiber must not move.
     all: RefCell<Vec<Fiber>>,
     idle: RefCell<Vec<*const Fiber>>,
@@ -101,6 +102,13 @@ impl Fibers {
     #[inline(always)]
     pub fn seat_of(&self, rank: u32) -> &Seat {
         &self.by_rank[(rank % MAX_THREADS) as usize]
+    }
+
+    /// Returns the seat of a thread, and those of the two after it.
+    #[inline(always)]
+    pub fn seats_from(&self, rank: u32) -> [&Seat; 3] {
+        let first = (rank % MAX_THREADS) as usize;
+        [&self.by_rank[first], &self.by_rank[first + 1], &self.by_rank[first + 2]]
     }
 
     /// Gives the running fiber to the thread of this rank, which is about to wait for the first time.
