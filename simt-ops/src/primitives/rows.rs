@@ -1,5 +1,6 @@
 //! A tensor as a list of rows, which is how every primitive sees its operands.
 
+use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
 use simt::KernelParam;
@@ -68,15 +69,22 @@ impl Rows {
         (with_exposed_provenance_mut(address), bytes(self.inner.strides[0][0]))
     }
 
-    /// Calls `visit` with each number below `len`, and the element that is so far past `first`.
+    /// Calls `visit` for each straight run of the `len` elements from `first` on, with its range
+    /// among them, its address and its step.
     #[inline(always)]
-    fn walk(&self, row: usize, first: usize, len: usize, mut visit: impl FnMut(usize, *mut u8)) {
+    fn runs(
+        &self,
+        row: usize,
+        first: usize,
+        len: usize,
+        mut visit: impl FnMut(Range<usize>, *mut u8, isize),
+    ) {
         let (extent, mut done) = (self.inner.extents[0], 0);
         while done < len {
             let (start, step) = self.locate(row, first + done);
-            let run = (extent - (first + done) % extent).min(len - done);
-            (0..run).for_each(|i| visit(done + i, start.wrapping_offset(i as isize * step)));
-            done += run;
+            let end = len.min(done + extent - (first + done) % extent);
+            visit(done..end, start, step);
+            done = end;
         }
     }
 
@@ -86,15 +94,23 @@ impl Rows {
     ///
     /// They must exist in the host's memory, and nothing may be writing them.
     pub unsafe fn read(&self, row: usize, first: usize, bits: &mut [u64]) {
-        // SAFETY: the caller's promise. Each arm is compiled for its own size.
-        unsafe {
+        // SAFETY: the caller's promise.
+        self.runs(row, first, bits.len(), |run, start, step| unsafe {
             match self.size {
-                1 => self.walk(row, first, bits.len(), |i, at| bits[i] = load(at, 1)),
-                2 => self.walk(row, first, bits.len(), |i, at| bits[i] = load(at, 2)),
-                4 => self.walk(row, first, bits.len(), |i, at| bits[i] = load(at, 4)),
-                _ => self.walk(row, first, bits.len(), |i, at| bits[i] = load(at, 8)),
+                1 => {
+                    walk::<1, _>(bits[run].iter_mut(), start, step, |bits, at| *bits = load(at, 1))
+                }
+                2 => {
+                    walk::<2, _>(bits[run].iter_mut(), start, step, |bits, at| *bits = load(at, 2))
+                }
+                4 => {
+                    walk::<4, _>(bits[run].iter_mut(), start, step, |bits, at| *bits = load(at, 4))
+                }
+                _ => {
+                    walk::<8, _>(bits[run].iter_mut(), start, step, |bits, at| *bits = load(at, 8))
+                }
             }
-        }
+        });
     }
 
     /// As [`read`](Self::read), except that an operand which the call lacks gives the indices.
@@ -117,15 +133,35 @@ impl Rows {
     ///
     /// They must exist in the host's memory, and nothing else may be using them.
     pub unsafe fn write(&self, row: usize, first: usize, bits: &[u64]) {
-        // SAFETY: the caller's promise. Each arm is compiled for its own size.
-        unsafe {
+        // SAFETY: the caller's promise.
+        self.runs(row, first, bits.len(), |run, start, step| unsafe {
             match self.size {
-                1 => self.walk(row, first, bits.len(), |i, at| store(at, 1, bits[i])),
-                2 => self.walk(row, first, bits.len(), |i, at| store(at, 2, bits[i])),
-                4 => self.walk(row, first, bits.len(), |i, at| store(at, 4, bits[i])),
-                _ => self.walk(row, first, bits.len(), |i, at| store(at, 8, bits[i])),
+                1 => walk::<1, _>(bits[run].iter(), start, step, |bits, at| store(at, 1, *bits)),
+                2 => walk::<2, _>(bits[run].iter(), start, step, |bits, at| store(at, 2, *bits)),
+                4 => walk::<4, _>(bits[run].iter(), start, step, |bits, at| store(at, 4, *bits)),
+                _ => walk::<8, _>(bits[run].iter(), start, step, |bits, at| store(at, 8, *bits)),
             }
-        }
+        });
+    }
+}
+
+/// Calls `visit` with each item and the address of its element, which has `SIZE` bytes.
+#[inline(always)]
+fn walk<const SIZE: isize, T>(
+    items: impl Iterator<Item = T>,
+    start: *mut u8,
+    step: isize,
+    visit: impl Fn(T, *mut u8),
+) {
+    // With a constant step, the loop is compiled to vector instructions.
+    if step == SIZE {
+        items
+            .enumerate()
+            .for_each(|(i, item)| visit(item, start.wrapping_offset(i as isize * SIZE)));
+    } else {
+        items
+            .enumerate()
+            .for_each(|(i, item)| visit(item, start.wrapping_offset(i as isize * step)));
     }
 }
 

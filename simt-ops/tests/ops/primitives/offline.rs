@@ -57,7 +57,7 @@ fn sorts_of_wide_keys_are_right() {
     });
 }
 
-/// The third level starts after 1,024 tiles.
+/// The third level starts after 1,024 tiles, and builds on itself after 2,048.
 #[test]
 fn totals_pass_through_every_level() {
     let operations =
@@ -66,6 +66,6 @@ fn totals_pass_through_every_level() {
         check_replays(bench, TILES).unwrap();
         scan::check_shapes(bench, (Sum, U32, U32), 0);
         sort::check_shapes(bench, Keys(U32), 3);
-        large::check_scan(bench, 1060 * 7168).unwrap();
+        large::check_scan(bench, 2060 * 7168).unwrap();
     });
 }
