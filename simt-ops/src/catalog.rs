@@ -9,6 +9,7 @@ use crate::algorithm::Algorithm;
 use crate::formula::Formula;
 use crate::gpu::{self, COMMON_HEADERS, FORMULA_HEADERS, Header, Variant};
 use crate::operation::Kind;
+use crate::program::Program;
 
 /// The launches that operations are prepared for ahead of time. Any other compiles its own kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -109,6 +110,13 @@ impl KernelId {
         format!("{words}_{:032x}", hash(of_headers, &self.text("")))
     }
 
+    fn may_have_halves(self) -> bool {
+        let Self::Formula(formula, _) = self else { return true };
+        let Program { inputs, steps, .. } = formula.program();
+        inputs.iter().any(|input| input.dtype.is_half())
+            || steps.iter().any(|step| step.dtype.is_half())
+    }
+
     fn own_headers(self) -> Vec<Header> {
         match self {
             Self::Formula(..) => FORMULA_HEADERS.to_vec(),
@@ -149,8 +157,9 @@ pub(crate) fn source_of(kernels: &[KernelId]) -> Source {
             headers.push(header);
         }
     }
-    let mut text: String =
-        headers.iter().map(|(name, _)| format!("#include \"{name}\"\n")).collect();
+    let has_halves = kernels.iter().any(|id| id.may_have_halves());
+    let mut text = String::from(if has_halves { "" } else { "#define OPS_NO_HALVES\n" });
+    text.extend(headers.iter().map(|(name, _)| format!("#include \"{name}\"\n")));
     text += "using namespace ops;\n";
     text.extend(kernels.iter().map(|id| id.text(&id.name())));
     let source = Source::new("simt_ops.cu", text);

@@ -29,7 +29,8 @@ struct Space {
 struct Grid {
     u64* counters;
     void* partials;
-    u32 tiles, splits, lead, x_threads_log2;
+    u32 tiles, splits, lead;
+    u16 x_threads_log2, shortcut;
 };
 
 // All that a flat kernel takes: which operands are scalars, and each one's address or bits.
@@ -43,12 +44,17 @@ constexpr u32 ALONG_Y = 1, SCALAR = 2;
 struct Operand {
     char* base;
     i64 step[SLOTS];
+    // A run may be read in whole words if it starts at one of so many offsets, from the first on.
+    i64 first_roomy;
+    u64 roomy;
     u16 rank[2];
     u32 access;
 };
 
 // What the host has found true of every run.
 enum Fit { DENSE, REGULAR, ANY };
+// Whether a kernel has quicker paths for plain matrices. Those of 64 bits do without, and stay smaller.
+template <class K> constexpr bool HAS_SHORTCUTS = K::FIT == ANY && sizeof(typename K::Index) == 4;
 
 // The slot of an axis's dimension, counted from the innermost.
 constexpr int slot(int axis, int dimension) { return axis == X ? dimension : SLOTS - 1 - dimension; }
@@ -145,25 +151,12 @@ template <int SIZE, int N> struct Pack {
     // are in place after `settle`, which is apart so that several loads can be in flight.
     static constexpr bool IS_SHIFTED = SIZE < 4 && BYTES >= 4;
 
-    // On a card, the bytes of such a word that lie beside the run do no harm. On the host they are not ours to read.
-    static OPS_FN u32 word_of_run(const u32* word, const Element* from) {
-#if SIMT_CPU
-        u32 bits = 0;
-        for (int b = 0; b < 4; b++) {
-            if ((u64)word + b - (u64)from < BYTES) bits |= (u32)((const u8*)word)[b] << b * 8;
-        }
-        return bits;
-#else
-        return *word;
-#endif
-    }
-
     OPS_FN void load_unaligned(const Element* from, u32& spill) {
         if constexpr (IS_SHIFTED) {
             u32 before = (u64)from & 3;
             const u32* aligned = (const u32*)((const char*)from - before);
-            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = word_of_run(aligned + w, from);
-            if (before) spill = word_of_run(aligned + WORDS, from);
+            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = aligned[w];
+            if (before) spill = aligned[WORDS];
         } else {
             OPS_UNROLL for (int e = 0; e < N; e++) put(e, from[e]);
         }
@@ -198,20 +191,42 @@ template <class K> struct Run {
     typename K::Index start;
     // The position along the other axis.
     typename K::Index across;
-    // Whether some of it is in range; all of it is; and all is in one row of the innermost dimension.
-    bool live, whole, straight;
+    // Whether some of it is in range, and whether all of it is.
+    bool live, whole;
 };
 
 template <class K, int AXIS>
 OPS_FN Run<K> locate(const Space& space, typename K::Index start, typename K::Index across) {
     typedef typename K::Index Index;
-    Index count = (Index)space.count[AXIS], inner = (Index)space.inner[AXIS];
+    Index count = (Index)space.count[AXIS];
     bool is_within = K::AXES == 1 || across < (Index)space.count[1 - AXIS];
-    if (K::FIT == REGULAR) return {start, across, is_within && start < count, true, true};
+    if (K::FIT == REGULAR) return {start, across, is_within && start < count, true};
     bool live = is_within && as_signed(start) > -K::RUN && as_signed(start) < as_signed(count);
-    bool whole = start < count && count - start >= K::RUN;
-    Index column = inner == count ? start : start - divide(space, slot(AXIS, 0), start) * inner;
-    return {start, across, live, whole, whole && column + K::RUN <= inner};
+    return {start, across, live, start < count && count - start >= K::RUN};
+}
+
+template <int SIZE, class Index> OPS_FN auto* element_at(const Operand& operand, Index offset) {
+    auto* element = (typename Unit<SIZE>::Type*)operand.base + as_signed(offset);
+    OPS_ASSUME_GLOBAL(element);
+    return element;
+}
+
+// Whether the bytes that `load_unaligned` reads beside a run are the operand's own, and not written.
+template <class Whole, class Index> OPS_FN bool has_room(const Operand& operand, Index first) {
+    return !Whole::IS_SHIFTED || first - (Index)operand.first_roomy < (Index)operand.roomy;
+}
+
+// Loads contiguous runs that are all in range, with none of the checks of `Places`, which cost more
+// instructions than memory leaves time for. It gives up on runs at the very ends of the operand.
+template <int SIZE, int RUN, class Index, int N>
+OPS_FN bool load_whole(const Operand& operand, const Index (&first)[N], Pack<SIZE, RUN> (&packs)[N]) {
+    bool is_roomy = true;
+    OPS_UNROLL for (Index offset : first) is_roomy &= has_room<Pack<SIZE, RUN>>(operand, offset);
+    if (!is_roomy) return false;
+    u32 spills[N] = {};
+    OPS_UNROLL for (int u = 0; u < N; u++) packs[u].load_unaligned(element_at<SIZE>(operand, first[u]), spills[u]);
+    OPS_UNROLL for (int u = 0; u < N; u++) packs[u].settle(element_at<SIZE>(operand, first[u]), spills[u]);
+    return true;
 }
 
 // Where one operand has its elements of a thread's `N` runs. Branches that depend on the operand
@@ -238,16 +253,18 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
         add_offsets<K, 1 - AXIS>(space, operand, positions, across);
         OPS_UNROLL for (int u = 0; u < N; u++) {
             positions[u] = runs[u].start, first[u] = across[u];
-            is_even[u] = runs[u].live && (operand.rank[AXIS] == 1 ? runs[u].whole : runs[u].straight);
+            is_even[u] = runs[u].live && runs[u].whole;
+        }
+        if (K::FIT == ANY && operand.rank[AXIS] > 1) {
+            const Index inner = (Index)space.inner[AXIS];
+            OPS_UNROLL for (int u = 0; u < N; u++) {
+                is_even[u] &= positions[u] - divide(space, slot(AXIS, 0), positions[u]) * inner + K::RUN <= inner;
+            }
         }
         add_offsets<K, AXIS>(space, operand, positions, first);
     }
 
-    OPS_FN Element* at(Index offset) const {
-        Element* element = (Element*)operand.base + as_signed(offset);
-        OPS_ASSUME_GLOBAL(element);
-        return element;
-    }
+    OPS_FN Element* at(Index offset) const { return element_at<SIZE>(operand, offset); }
 
     OPS_FN bool are_aligned() const {
         u32 bits = 0;
@@ -266,6 +283,9 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
     }
 
     OPS_FN void load(Whole (&packs)[N]) const {
+        // The even runs that are still to be loaded, an element at a time.
+        bool is_left[N];
+        OPS_UNROLL for (int u = 0; u < N; u++) is_left[u] = step > 1;
         if (step == 0) {
             Element elements[N] = {};
             OPS_UNROLL for (int u = 0; u < N; u++) if (is_even[u]) elements[u] = *at(first[u]);
@@ -274,14 +294,17 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
             OPS_UNROLL for (int u = 0; u < N; u++) if (is_even[u]) packs[u].load_aligned(at(first[u]));
         } else if (step == 1) {
             u32 spills[N] = {};
-            OPS_UNROLL for (int u = 0; u < N; u++) if (is_even[u]) packs[u].load_unaligned(at(first[u]), spills[u]);
+            OPS_UNROLL for (int u = 0; u < N; u++) {
+                is_left[u] = !has_room<Whole>(operand, first[u]);
+                if (is_even[u] && !is_left[u]) packs[u].load_unaligned(at(first[u]), spills[u]);
+            }
             OPS_UNROLL for (int u = 0; u < N; u++) packs[u].settle(at(first[u]), spills[u]);
         }
         if constexpr (K::FIT != REGULAR) {
             OPS_UNROLL for (int u = 0; u < N; u++) {
                 if (!is_even[u]) {
                     if (runs[u].live) gather(u, packs[u]);
-                } else if (step > 1) {
+                } else if (is_left[u]) {
                     OPS_UNROLL for (int e = 0; e < K::RUN; e++) packs[u].put(e, *at(first[u] + e * step));
                 }
             }

@@ -40,8 +40,13 @@ struct Grid {
     tiles: u32,
     splits: u32,
     lead: u32,
-    x_threads_log2: u32,
+    x_threads_log2: u16,
+    shortcut: u16,
 }
+
+/// Values of [`Grid::shortcut`] beside 0, which `reduce.h` explains.
+const BY_RUNS: u16 = 1;
+const BY_ELEMENTS: u16 = 2;
 
 /// Enqueues a nest that is not empty.
 ///
@@ -97,14 +102,13 @@ unsafe fn launch_general(
     let bits = if choice.fit == Fit::Wide { 64 } else { 32 };
     args.value(Space::new(nest, &choice.axes, bits)).value(grid);
     for operand in 0..nest.operands {
-        args.value(Operand::new(nest, &choice.axes, operand));
+        args.value(choice.operand(operand));
     }
     let kernel = kernels.general(choice.variant().index())?;
     let params = params(blocks, choice.variant().block(choice.operation).threads, stream)?;
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
-    // On a card, unaligned bytes and halves are read in the aligned words that hold them, so up to
-    // 3 bytes beside a run are read too. Those are on the same page, and their values are dropped.
+    // It reads bytes beside an unaligned run only where `Operand::with_room` allows that.
     nest.with_uses(|uses| unsafe { kernel.launch_with_uses(params, &args, uses) })
 }
 
@@ -184,6 +188,15 @@ impl<'a> Choice<'a> {
         if self.is_scalar { Variant::Scalar } else { Variant::General(self.axes.walk, self.fit) }
     }
 
+    fn operand(&self, index: usize) -> Operand {
+        let operand = Operand::new(self.nest, &self.axes, index);
+        if self.fit == Fit::Regular {
+            operand
+        } else {
+            operand.with_room(self.nest, index, self.operation.run())
+        }
+    }
+
     fn is_regular(&self, operand: usize) -> bool {
         let (nest, run) = (self.nest, self.operation.run());
         if operand == 0 && self.axes.walk == Walk::FoldX {
@@ -255,7 +268,7 @@ impl<'a> Choice<'a> {
     }
 
     /// Returns how many results a reduction's block works on.
-    fn tile_len(&self, x_threads_log2: u32) -> usize {
+    fn tile_len(&self, x_threads_log2: u16) -> usize {
         let block = self.variant().block(self.operation);
         match self.axes.walk {
             Walk::FoldX => block.threads >> x_threads_log2,
@@ -263,39 +276,77 @@ impl<'a> Choice<'a> {
         }
     }
 
+    /// Returns the quicker path that a reduction's kernel can take, or 0.
+    fn shortcut(&self) -> u16 {
+        let operand = |index| Operand::new(self.nest, &self.axes, index);
+        let inputs = || self.nest.inputs().map(|(index, _)| operand(index));
+        if self.fit != Fit::Narrow
+            || self.axes.count[X] < self.operation.run()
+            || inputs().any(|input| input.rank != [1; 2])
+        {
+            return 0;
+        }
+        if inputs().all(|input| input.step(X) == 1) {
+            return BY_RUNS;
+        }
+        let is_across_y = self.axes.dims[Y].first() == Some(&0);
+        let is_short = self.axes.count[Y] < self.operation.run() && operand(0).rank[X] == 1;
+        if is_across_y && (self.axes.walk == Walk::FoldX || is_short) { BY_ELEMENTS } else { 0 }
+    }
+
     fn folding_grid(&self, block: BlockShape, multiprocessors: usize) -> (Grid, usize) {
         let BlockShape { threads, unroll, run, .. } = block;
         let (runs, rows) = (self.axes.count[X].div_ceil(run), self.axes.count[Y]);
         let threads_for = |work: usize| work.clamp(1, threads).next_power_of_two();
-        let (wide, tiles, steps);
+        // All blocks should run at once, and the kernels' registers leave room for about so many.
+        let resident = multiprocessors
+            * match (self.fit, self.axes.walk) {
+                (Fit::Wide, _) => 3,
+                (_, Walk::FoldY) if run == 16 => 3,
+                (Fit::Narrow, Walk::FoldX) => 6,
+                _ => 4,
+            };
+        let shortcut = self.shortcut();
+        let (mut wide, tiles, steps);
         if self.axes.walk == Walk::FoldX {
             // Rows that interleave in memory go in one block, which then reads each line once.
             let are_interleaved = self.axes.dims[Y].first() == Some(&0);
             let most = if are_interleaved { threads / threads_for(rows) } else { threads };
             wide = threads_for(runs.div_ceil(unroll)).min(most);
+            // To start and to finish costs a thread as much as several steps, so where there are rows
+            // enough to fill the device, fewer threads share each.
+            while shortcut == BY_RUNS
+                && wide > CHUNK_THREADS
+                && runs < wide * unroll * MIN_STEPS
+                && rows * wide / 2 >= resident * threads
+            {
+                wide /= 2;
+            }
             (tiles, steps) = (rows.div_ceil(threads / wide), runs.div_ceil(wide * unroll));
         } else {
             let least = threads / threads_for(rows.div_ceil(unroll));
             // Narrow tiles need few splits, but unaligned ones waste some of a line at each edge.
             let most = if self.fit == Fit::Regular { 8 } else { (128 / run).min(32) };
-            wide = threads_for(runs).min(most).max(least);
+            wide = if shortcut == BY_ELEMENTS {
+                threads
+            } else {
+                threads_for(runs).min(most).max(least)
+            };
             (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
         }
-        // All blocks should run at once, and the kernels' registers leave room for about so many.
-        let resident = match (self.fit, self.axes.walk) {
-            (Fit::Wide, _) => 3,
-            (_, Walk::FoldY) if run == 16 => 3,
-            (Fit::Narrow, Walk::FoldX) => 6,
-            _ => 4,
-        };
-        let splits = (multiprocessors * resident / tiles).min(steps / MIN_STEPS);
-        let x_threads_log2 = wide.ilog2();
+        let splits = (resident / tiles).min(steps / MIN_STEPS);
+        let x_threads_log2 = wide.ilog2() as u16;
         let tile_len = self.tile_len(x_threads_log2);
         // Splits are joined with a thread for each result.
         let splits =
             if tile_len > threads { 1 } else { Scratch::fit_splits(splits, tiles, tile_len) };
-        let grid =
-            Grid { tiles: tiles as u32, splits: splits as u32, x_threads_log2, ..Grid::default() };
+        let grid = Grid {
+            tiles: tiles as u32,
+            splits: splits as u32,
+            x_threads_log2,
+            shortcut,
+            ..Grid::default()
+        };
         (grid, tiles * splits)
     }
 }

@@ -1,7 +1,10 @@
 // The element types, and conversions between them. `cpu/number.rs` must give the same answers.
 
+// Reading these takes longer than compiling a small kernel.
+#ifndef OPS_NO_HALVES
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#endif
 
 #define OPS_FN __device__ __forceinline__
 #define OPS_INLINE __attribute__((always_inline))
@@ -34,16 +37,19 @@ template <> struct Widened<bf16> { typedef f32 Type; };
 template <class T> using Value = typename Widened<T>::Type;
 
 template <class T> OPS_FN Value<T> from_bits(Bits<sizeof(T)> bits) { return (Value<T>)bits; }
-template <> OPS_FN f32 from_bits<f16>(u32 bits) { return __half2float(__ushort_as_half((u16)bits)); }
-template <> OPS_FN f32 from_bits<bf16>(u32 bits) { return __uint_as_float(bits << 16); }
 template <> OPS_FN f32 from_bits<f32>(u32 bits) { return __uint_as_float(bits); }
 template <> OPS_FN f64 from_bits<f64>(u64 bits) { return __longlong_as_double((i64)bits); }
 
 template <class T> OPS_FN Bits<sizeof(T)> to_bits(Value<T> x) { return (T)x; }
-template <> OPS_FN u32 to_bits<f16>(f32 x) { return __half_as_ushort(__float2half_rn(x)); }
-template <> OPS_FN u32 to_bits<bf16>(f32 x) { return __bfloat16_as_ushort(__float2bfloat16_rn(x)); }
 template <> OPS_FN u32 to_bits<f32>(f32 x) { return __float_as_uint(x); }
 template <> OPS_FN u64 to_bits<f64>(f64 x) { return (u64)__double_as_longlong(x); }
+
+#ifndef OPS_NO_HALVES
+template <> OPS_FN f32 from_bits<f16>(u32 bits) { return __half2float(__ushort_as_half((u16)bits)); }
+template <> OPS_FN f32 from_bits<bf16>(u32 bits) { return __uint_as_float(bits << 16); }
+template <> OPS_FN u32 to_bits<f16>(f32 x) { return __half_as_ushort(__float2half_rn(x)); }
+template <> OPS_FN u32 to_bits<bf16>(f32 x) { return __bfloat16_as_ushort(__float2bfloat16_rn(x)); }
+#endif
 
 // Two 16-bit elements as one word.
 template <class T> OPS_FN u32 pair_bits(Value<T> low, Value<T> high) {

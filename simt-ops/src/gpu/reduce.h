@@ -7,6 +7,10 @@
 
 namespace ops {
 
+// What `grid.shortcut` says of the inputs, if each has one stride along each axis: that they are
+// contiguous along x; or that they are not, and neighbouring threads should take neighbouring elements.
+constexpr u16 BY_RUNS = 1, BY_ELEMENTS = 2;
+
 // A run that would pass the end of x is moved back, to be whole. It then repeats some positions.
 template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::Index x, typename K::Index y) {
     const typename K::Index count = (typename K::Index)space.count[X];
@@ -14,16 +18,30 @@ template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::In
     return locate<K, X>(space, is_moved ? count - K::RUN : x, y);
 }
 
+template <class K, class Total, int N> OPS_FN void absorb(Total (&totals)[N], Total (&values)[K::RUN]) {
+    OPS_UNROLL for (int e = K::RUN - 1; e >= N; e--) values[e / 2] = K::combine(values[e / 2], values[e]);
+    OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], values[n]);
+}
+
+// With no branches between them, the runs' additions can be merged.
+template <class K, class Total, int N, class... Inputs>
+OPS_FN void accumulate_whole(Total (&totals)[N], const Inputs&... held) {
+    OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
+        Total values[K::RUN];
+        OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.alone(u, e)...);
+        absorb<K>(totals, values);
+    }
+}
+
 // `next` and `apart` say where along the folded axis the runs were wanted.
-template <class K, int KEPT, bool ARE_ALL_LIVE, class Index, class Total, int N, class... Inputs>
+template <class K, int KEPT, class Index, class Total, int N, class... Inputs>
 OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Index next, Index apart,
                        Total (&totals)[N], const Inputs&... held) {
-    // With no branches between them, the runs' additions can be merged.
-    if constexpr (K::FIT == REGULAR && !ARE_ALL_LIVE) {
-        if (runs[K::UNROLL - 1].live) return accumulate<K, KEPT, true>(space, runs, next, apart, totals, held...);
+    if constexpr (K::FIT == REGULAR) {
+        if (runs[K::UNROLL - 1].live) return accumulate_whole<K>(totals, held...);
     }
     OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
-        if (!ARE_ALL_LIVE && !runs[u].live) continue;
+        if (!runs[u].live) continue;
         Total values[K::RUN];
         OPS_UNROLL for (int e = 0; e < K::RUN; e++) values[e] = K::apply(held.alone(u, e)...);
         const Index wanted = next + u * apart, left = (Index)space.count[X] - wanted;
@@ -31,9 +49,40 @@ OPS_FN void accumulate(const Space& space, const Run<K> (&runs)[K::UNROLL], Inde
             const u32 repeated = (u32)(wanted - runs[u].start);
             OPS_UNROLL for (int e = 0; e < K::RUN; e++) if (e - repeated >= (u32)left) values[e] = K::identity();
         }
-        OPS_UNROLL for (int e = K::RUN - 1; e >= N; e--) values[e / 2] = K::combine(values[e / 2], values[e]);
-        OPS_UNROLL for (int n = 0; n < N; n++) totals[n] = K::combine(totals[n], values[n]);
+        absorb<K>(totals, values);
     }
+}
+
+template <class Index> OPS_FN Index offset_in_matrix(const Operand& operand, Index x, Index y) {
+    return x * (Index)operand.step[slot(X, 0)] + y * (Index)operand.step[slot(Y, 0)];
+}
+
+// Folds the whole runs that are `apart` from (x, y) on, unless one is at the very end of its input.
+template <class K, int KEPT, class Index, class Total, int N, class... Inputs>
+OPS_FN bool accumulate_runs(Index x, Index y, Index apart, Total (&totals)[N], Inputs... inputs) {
+    bool is_loaded = true;
+    auto load = [&](const Operand& operand, auto& packs) OPS_INLINE {
+        Index first[K::UNROLL];
+        OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
+            first[u] = offset_in_matrix(operand, KEPT == X ? x : x + u * apart, KEPT == X ? y + u * apart : y);
+        }
+        is_loaded &= load_whole(operand, first, packs);
+    };
+    [&](const auto&... held) OPS_INLINE { if (is_loaded) accumulate_whole<K>(totals, held...); }(fetch<K>(inputs, load)...);
+    return is_loaded;
+}
+
+// Folds the elements that are `apart` along x from (x, y) on. A warp's load then spans a few cache
+// lines, where one from each thread's run would span `K::RUN` times as many.
+template <class K, class Index, class Total, int N, class... Inputs>
+OPS_FN void accumulate_elements(Index x, Index y, Index apart, Total (&totals)[N], Inputs... inputs) {
+    auto load = [&](const Operand& operand, auto& packs) OPS_INLINE {
+        constexpr int SIZE = sizeof *packs[0].as_elements(nullptr);
+        const auto* next = element_at<SIZE>(operand, offset_in_matrix(operand, x, y));
+        const i64 step = as_signed(apart * (Index)operand.step[slot(X, 0)]);
+        OPS_UNROLL for (int i = 0; i < K::UNROLL * K::RUN; i++) packs[i / K::RUN].put(i % K::RUN, next[i * step]);
+    };
+    accumulate_whole<K>(totals, fetch<K>(inputs, load)...);
 }
 
 // A thread's place in its block. The `lanes` threads with one seat work on the same results, and
@@ -174,6 +223,22 @@ OPS_FN void store_totals(const Space& space, Tensor<T> output, typename K::Index
     }
 }
 
+template <class K> struct RunByRun : K { static constexpr int UNROLL = 1; };
+
+// Folds a few neighbours into each result of a whole tile, as when summing a pixel's channels.
+template <class K, class Index, class T, class... Inputs>
+OPS_FN void fold_neighbours(const Space& space, Index x, Tensor<T> output, Inputs... inputs) {
+    Value<T> totals[K::RUN];
+    OPS_UNROLL for (auto& total : totals) total = K::identity();
+    OPS_KEEP_LOOP for (Index y = 0; y < (Index)space.count[Y]; y++) {
+        accumulate_elements<RunByRun<K>>(x, y, (Index)K::THREADS, totals, inputs...);
+    }
+    OPS_UNROLL for (int e = 0; e < K::RUN; e++) {
+        const Index offset = offset_in_matrix<Index>(output.operand, x + e * K::THREADS, 0);
+        *element_at<sizeof(T)>(output.operand, offset) = to_bits<T>(totals[e]);
+    }
+}
+
 template <class K, int KEPT, class T, class... Inputs>
 OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Inputs... inputs) {
     typedef typename K::Index Index;
@@ -186,16 +251,35 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
     const Seating at = seating<K, KEPT>(grid.x_threads_log2);
     const Index kept = ((Index)tile * at.seats + at.seat) * N, count = (Index)space.count[KEPT];
 
+    if constexpr (HAS_SHORTCUTS<K> && KEPT == X) {
+        if (grid.shortcut == BY_ELEMENTS && (tile + 1) * K::THREADS * N <= count) {
+            return fold_neighbours<K>(space, tile * K::THREADS * N + threadIdx.x, output, inputs...);
+        }
+    }
+
     Total totals[N];
     OPS_UNROLL for (Total& total : totals) total = K::identity();
-    const Index row = at.lanes * REACH, share = row * K::UNROLL, end = (Index)space.count[1 - KEPT];
+    const Index row = at.lanes * REACH, share = row * K::UNROLL;
+    const Index end = K::FIT == REGULAR || kept < count ? (Index)space.count[1 - KEPT] : 0;
     OPS_KEEP_LOOP for (Index next = split * share + at.lane * REACH; next < end; next += grid.splits * share) {
+        if constexpr (HAS_SHORTCUTS<K>) {
+            const Index x = KEPT == X ? min(kept, count - N) : next, y = KEPT == X ? next : kept;
+            const bool is_whole = next + share - row + REACH <= end;
+            if (grid.shortcut == BY_RUNS && is_whole && accumulate_runs<K, KEPT>(x, y, row, totals, inputs...)) continue;
+            if constexpr (KEPT == Y) {
+                const Index shared = next - at.lane * REACH;
+                if (grid.shortcut == BY_ELEMENTS && shared + share <= end) {
+                    accumulate_elements<K>(shared + at.lane, y, at.lanes, totals, inputs...);
+                    continue;
+                }
+            }
+        }
         Run<K> runs[K::UNROLL];
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
             Index folded = next + u * row;
             runs[u] = locate_whole<K>(space, KEPT == X ? kept : folded, KEPT == X ? folded : kept);
         }
-        accumulate<K, KEPT, false>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
+        accumulate<K, KEPT>(space, runs, next, row, totals, fetch_along_x<K>(space, runs, inputs)...);
     }
 
     if constexpr (KEPT == Y) {

@@ -37,6 +37,10 @@ pub(crate) struct Operand {
     /// A tensor's address at the first position, or a scalar's bits.
     pub base: usize,
     step: [i64; SLOTS],
+    /// A run of small elements may be read in the aligned words that hold it if it starts at one of
+    /// `roomy` offsets, from this one on.
+    first_roomy: i64,
+    roomy: u64,
     /// For each axis, how many of its steps count; at least 1.
     pub rank: [u16; 2],
     pub access: u32,
@@ -104,6 +108,20 @@ impl Operand {
             }
         }
         Self { access: if axes.of_operand(nest, index) == Y { ALONG_Y } else { 0 }, ..operand }
+    }
+
+    /// Says where an input's runs of so many elements have only its own bytes beside them in their
+    /// words. It has no such place if it shares memory with the output, which other threads write.
+    pub fn with_room(self, nest: &Nest<'_>, index: usize, run: usize) -> Self {
+        let (Some(view), Some(output)) = (nest.views[index], nest.views[0]) else { return self };
+        let [own, written] = [view, output]
+            .map(|view| view.address(view.reach().start)..view.address(view.reach().end));
+        let (start, end, size) = (own.start.next_multiple_of(4), own.end & !3, view.dtype.size());
+        if start + run * size > end || (own.start < written.end && written.start < own.end) {
+            return self;
+        }
+        let first_roomy = start.wrapping_sub(self.base) as i64 >> size.ilog2();
+        Self { first_roomy, roomy: (((end - start) >> size.ilog2()) - run + 1) as u64, ..self }
     }
 
     /// Returns the distance between neighbours along an axis.

@@ -49,7 +49,7 @@ fn a_call_takes_nothing_from_the_heap() -> Result<()> {
     // The CPU's driver is in the program too, and keeps each launch's arguments on the heap.
     // A checked one keeps the bounds of its buffers there too.
     let is_checked = std::env::var("SIMT_CHECK").is_ok_and(|value| value == "1");
-    let for_each = if is_checked { 4 } else { 2 };
+    let for_each = if is_checked { 6 } else { 2 };
     assert!(least <= if gpu.api() == ComputeApi::Cpu { 3 * for_each } else { 0 }, "{least}");
     Ok(())
 }

@@ -5,14 +5,15 @@ use std::time::Duration;
 use simt::{ComputeApi, Gpu, GpuModule, PhysicalGpu, Source};
 use simt_compile::{Compiler, Goal, compile};
 use simt_ops::{
-    BinaryOp, Coverage, DType, Fusion, OpLauncher, Operation, ReduceOp, UnaryOp, source,
+    BinaryOp, Coverage, DType, Fusion, Input, OpLauncher, Operation, Output, ReduceOp, UnaryOp,
+    source,
 };
 use simt_test_support::{Tool, is_child, run, this_test};
 
 use crate::layouts::{
     check_difference, check_reduction, chosen_cases, for_random_cases, mixed_difference,
 };
-use crate::{Bench, large, reductions, values};
+use crate::{Bench, large, reductions, shaped, values};
 
 /// A launcher that runs these operations' C++ on the CPU, with its module.
 fn on_host_code(operations: &[Operation], coverage: Coverage) -> (Bench, GpuModule) {
@@ -63,6 +64,24 @@ fn a_bundle_for_any_layout_stands_in_for_the_kernels_that_it_leaves_out() {
         large::check_distant_rows(bench).unwrap();
         assert!(bench.has_used("scalar"));
     });
+}
+
+#[test]
+fn unaligned_bytes_are_read_within_their_buffer_and_with_no_race() -> simt::Result<()> {
+    let negation = Operation::unary(UnaryOp::Neg, DType::U8)?;
+    let gpu = Gpu::checked_cpu()?;
+    let module = gpu.compile(&source(&[negation], Coverage::AnyLayout).option("-O0"))?;
+    // SAFETY: the module is that source's, and optimisation does not change its meaning.
+    let Bench { ops, stream, .. } = Bench::of(unsafe { OpLauncher::with_module(&module) }?);
+    let values = Vec::from_iter((0..=255).cycle().take(8 * 67));
+    let (x, mut y) = (gpu.buffer_from_slice(&values)?, gpu.zeroed::<u8>(8 * 67)?);
+    // The first run starts within a word, and the last ends within one.
+    ops.launch_unary(&stream, UnaryOp::Neg, y.slice_mut(..64)?, x.slice(1..65)?)?;
+    // Here each run's neighbours are written by other threads.
+    let rows = shaped(&[8, 67]).narrow(1, 0..64)?;
+    ops.launch_unary(&stream, UnaryOp::Neg, Output::new(&mut y, &rows), Input::IN_PLACE)?;
+    assert_eq!(y.to_vec()?[..64], values[1..65]);
+    Ok(())
 }
 
 #[test]

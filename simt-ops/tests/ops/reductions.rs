@@ -12,7 +12,11 @@ pub fn check_long_axes(bench: &Bench, dtypes: [DType; 2]) {
     let folding = |is_flat| [Cut { is_flat, ..Cut::default() }, Cut::default(), Cut::default()];
     let (rows, columns) =
         (folding([false, true, true, true, true]), folding([true, false, true, true, true]));
-    for (shape, cuts) in [([2, 140_003], &rows), ([1201, 160], &columns), ([50_001, 3], &columns)] {
+    let long = [([2, 140_003], &rows), ([1201, 160], &columns), ([50_001, 3], &columns)];
+    // These are large enough for the shortcuts of the unaligned kernels.
+    for (shape, cuts) in
+        long.into_iter().chain([([4501, 3], &rows), ([701, 37], &columns), ([100, 1101], &rows)])
+    {
         check_reduction(bench, ReduceOp::Sum, dtypes, &shape, cuts);
     }
 }
@@ -84,10 +88,11 @@ fn every_type_has_every_reduction() {
         assert_eq!(fold(ReduceOp::Min, dtype, &of(1)), Value::of(dtype, 1));
         assert_eq!(fold(ReduceOp::Max, dtype, &of(sign)), Value::of(dtype, (sign * 21).max(sign)));
     });
+    // In one test, the two share their kernels on whichever card it is dealt to.
+    check_that_nan_wins_and_zeros_are_ordered();
 }
 
-#[test]
-fn nan_wins_and_zeros_are_ordered() {
+fn check_that_nan_wins_and_zeros_are_ordered() {
     in_parallel(&[DType::BF16, DType::F32, DType::F64], |dtype| {
         let bits = |op, values: &[f64]| {
             fold(op, dtype, &Vec::from_iter(values.iter().copied().map(Float))).encode(DType::F64)

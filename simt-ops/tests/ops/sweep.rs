@@ -1,9 +1,6 @@
 //! Every operation and type on corner cases, against the answers of an NVIDIA card.
 
-use simt::ComputeApi;
-use simt_ops::{
-    BinaryOp, CompareOp, Coverage, DType, Fusion, OpLauncher, Operation, ReduceOp, UnaryOp, source,
-};
+use simt_ops::{BinaryOp, CompareOp, DType, Fusion, Operation, ReduceOp, UnaryOp};
 use simt_test_support::sweep::{Bound, Inputs, Sweep, Type};
 
 use crate::reference::{self, CORRECTLY_ROUNDED, Value};
@@ -92,24 +89,15 @@ fn results(bench: &Bench, function: SweptOp, operation: Operation, inputs: &Inpu
 #[test]
 fn every_operation_gives_the_recorded_answers_on_corner_cases() -> simt::Result<()> {
     let mut sweep = Sweep::new("sweep.txt", include_str!("sweep.txt"));
-    for &dtype in DType::ALL {
-        let functions = functions(dtype)?;
-        // One source for a type's elementwise kernels compiles much sooner than one for each.
-        let elementwise = functions.iter().filter(|(_, kind, _)| !matches!(kind, SweptOp::Reduce));
-        let operations = Vec::from_iter(elementwise.map(|&(.., operation)| operation));
-        let bench = Bench::of(match BENCH.gpu.api() {
-            ComputeApi::Cpu => OpLauncher::new(&BENCH.gpu)?,
-            _ => {
-                let module = BENCH.gpu.compile(&source(&operations, Coverage::Contiguous))?;
-                // SAFETY: the module is that source's.
-                unsafe { OpLauncher::with_module(&module)? }
-            }
-        });
+    let all = DType::ALL.iter().map(|&dtype| functions(dtype)).collect::<simt::Result<Vec<_>>>()?;
+    let elementwise = all.iter().flatten().filter(|(_, kind, _)| !matches!(kind, SweptOp::Reduce));
+    BENCH.warm(elementwise.map(|&(.., operation)| Ok(operation)));
+    for (&dtype, functions) in DType::ALL.iter().zip(all) {
         for (name, function, operation) in functions {
             let arity =
                 if let SweptOp::Reduce = function { 2 } else { operation.input_types().len() };
             let inputs = Inputs::new(&vec![type_of(dtype); arity]);
-            let results = results(&bench, function, operation, &inputs);
+            let results = results(&BENCH, function, operation, &inputs);
             let results = (type_of(operation.output_type()), &*results);
             sweep.add(&name, &inputs, results, |arguments| bound(function, dtype, arguments[0]));
         }
