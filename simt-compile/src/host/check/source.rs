@@ -22,7 +22,10 @@ pub fn prepare(text: &str) -> String {
             ("always_inline" | "noinline", Origin::Prelude) => {
                 edits.push((whole, "no_sanitize(\"thread\", \"alignment\")".to_owned()));
             }
-            ("always_inline" | "__always_inline__", Origin::User | Origin::Dialect) => {
+            (
+                "always_inline" | "__always_inline__" | "noinline",
+                Origin::User | Origin::Dialect,
+            ) => {
                 edits.push((whole, "unused".to_owned()));
             }
             // The compiler would copy a few bytes with no hook.

@@ -69,7 +69,7 @@ fn new_memory_does_not_wait_for_the_work_beside_it() {
     for half in HALVES {
         let gpu = fixture();
         let [held, free] = gpu.streams();
-        let (half, both) = (filling(&gpu, half), filling(&gpu, 2 * half));
+        let [part, half, both] = [half * 3 / 4, half, 2 * half].map(|words| filling(&gpu, words));
         drop(gpu.zeroed::<u32>(both).unwrap());
         let [idle, mut busy] = [(); 2].map(|()| gpu.zeroed::<u32>(half).unwrap());
         gpu.sync().unwrap();
@@ -78,7 +78,7 @@ fn new_memory_does_not_wait_for_the_work_beside_it() {
         // The first must grow the pool, and the second is split from what `idle` had.
         let mut grown = unsafe { gpu.uninit::<u32>(3 * half) }.unwrap();
         drop((idle, busy));
-        let mut split = unsafe { gpu.uninit::<u32>(half * 3 / 4) }.unwrap();
+        let mut split = unsafe { gpu.uninit::<u32>(part) }.unwrap();
         free.fill(&mut grown, 2).and(free.fill(&mut split, 3)).and(free.sync()).unwrap();
         gate.open();
     }

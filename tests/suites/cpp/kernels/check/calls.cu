@@ -17,7 +17,7 @@ KERNEL(own_operator) {
     pairs[0] = pairs[0] + make_int2(1, ID);  // Race, other
 }
 struct Row { int values[25]; };
-__device__ __noinline__ Row row_of(int value) { return {{value}}; }
+__device__ __attribute__((noinline)) Row row_of(int value) { return {{value}}; }
 KERNEL(large_struct_from_a_call) {
     if (ID < 5) ((Row*)part)[ID] = row_of(ID);  // OutOfBounds
 }
