@@ -37,7 +37,7 @@ pub(super) const fn run(kernel: usize, dtype: DType) -> usize {
 
 /// Returns how many threads a multiprocessor should have registers for.
 const fn resident_threads(kernel: usize, dtype: DType) -> usize {
-    if kernel != ANY && dtype.size() <= 2 { 1024 } else { 512 }
+    if items(kernel, dtype) * dtype.size() <= 64 && dtype.size() < 8 { 1024 } else { 512 }
 }
 
 impl RowOp {

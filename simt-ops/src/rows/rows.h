@@ -125,7 +125,8 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Sh
     }
 
     template <class Summary> OPS_FN Summary brought(Summary otherwise) const {
-        return has_part ? ((const Summary*)pass.from)[row * pass.parts + part] : otherwise;
+        if (!has_part) return otherwise;
+        return ((const Summary*)pass.from)[row * pass.parts + part];
     }
 
     // Returns whether the summary is for a later pass.

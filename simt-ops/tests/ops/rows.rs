@@ -270,6 +270,19 @@ fn a_graph_replays_long_rows() -> Result<()> {
 }
 
 #[test]
+#[ignore = "it needs 8 GiB"]
+fn a_row_may_be_longer_than_32_bits_count() -> Result<()> {
+    const LEN: usize = (1 << 32) + 8;
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let mut x = gpu.zeroed::<simt::bf16>(LEN)?;
+    x.slice_mut(LEN - 4..)?.fill(simt::bf16::ONE)?;
+    ops.launch_layer_norm(stream, &mut x, Input::IN_PLACE, Norm::new(0.0))?;
+    let ends = [x.slice(..1)?.to_vec()?[0], x.slice(LEN - 1..)?.to_vec()?[0]];
+    assert_eq!(ends.map(f32::from), [-1.0 / 32768.0, 32768.0]);
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_refused() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;
     let (x, mut y, mut n) = (gpu.zeroed::<f32>(6)?, gpu.zeroed::<f32>(6)?, gpu.zeroed::<i32>(1)?);
