@@ -41,10 +41,6 @@ impl<'a> Call<'a> {
         !self.bundled().is_some_and(|kernels| kernels.is_replaced(kernel))
     }
 
-    pub fn is_precompiled(self, kernel: usize) -> bool {
-        self.bundled().is_some_and(|kernels| kernels.is_precompiled(kernel))
-    }
-
     fn bundled(self) -> Option<Kernels<'a>> {
         self.ops.0.cache.of_bundle(self.algorithm.into())
     }
