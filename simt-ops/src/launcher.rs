@@ -20,8 +20,8 @@ use crate::{
 
 /// Runs operations on one device, and keeps their kernels. Clones are cheap, and share them.
 ///
-/// Each call checks its operands, enqueues one kernel on the stream, and returns. It allocates
-/// nothing on the device, so it can be [captured](Gpu::capture). On a GPU, the first call that
+/// Each call checks its operands, enqueues its kernels on the stream, and returns. Any scratch
+/// memory is the pool's, so it can be [captured](Gpu::capture). On a GPU, the first call that
 /// needs a kernel compiles it, unless it was [warmed](Self::warm) or
 /// [precompiled](Self::with_bundle).
 ///
