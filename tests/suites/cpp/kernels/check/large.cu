@@ -96,5 +96,7 @@ extern "C" __global__ void steps(const int4* steps, int count, int* memory, int*
         }
         if (step.w == 0) __syncthreads();
         if (step.w == 1) __syncwarp();
+        // The lanes take turns here too, but it orders nothing.
+        if (step.w == 2) __activemask();
     }
 }

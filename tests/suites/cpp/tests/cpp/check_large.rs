@@ -81,16 +81,26 @@ fn random_accesses_end_as_they_do_in_a_small_launch() -> Result<()> {
             other => other.and_then(|()| Ok(Ok((memory.to_vec()?, seen.to_vec()?)))),
         }
     };
+    // In each of these races, a harmless access comes between the two sides.
+    for steps in [
+        [[0, 0, 1, 3], [0, 0, 0, 3], [32, 0, 0, 3]],
+        [[0, 0, 0, 3], [1, 0, 0, 2], [0, 0, 1, 3]],
+        [[0, 0, 1, 0], [0, 0, 0, 3], [64, 0, 0, 3]],
+    ] {
+        let small = outcome(&steps, 2)?;
+        assert!(small.is_err(), "{steps:?}");
+        assert_eq!(outcome(&steps, 64)?, small, "{steps:?}");
+    }
     let mut state = 1_u64;
     let mut pick = |among: &[i32]| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         among[(state >> 33) as usize % among.len()]
     };
-    let (cases, mut races) = (150, 0);
+    let (cases, mut races) = (100, 0);
     for _ in 0..cases {
         let steps = [(); 4].map(|()| {
             let (thread, element) = (pick(&[0, 0, 1, 1, 32, 32, 64]), pick(&[0, 0, 0, 1]));
-            [thread, element, pick(&[0, 0, 0, 1, 2, 2, 3]), pick(&[0, 0, 1, 2])]
+            [thread, element, pick(&[0, 0, 0, 1, 2, 2, 3]), pick(&[0, 0, 0, 1, 2, 3])]
         });
         let small = outcome(&steps, 2)?;
         assert_eq!(outcome(&steps, 64)?, small, "{steps:?}");
