@@ -81,11 +81,16 @@ impl<'a> Arguments<'a> {
         params.iter().map(|param| start.wrapping_byte_add(param.offset)).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, layout: Layout) -> &mut [MaybeUninit<u8>] {
         let param = ParamLayout::after(self.bytes.len(), layout);
         self.params.push(param);
-        self.bytes.resize(param.end(), MaybeUninit::uninit());
+        // `resize` would push the bytes one at a time.
+        if param.end() > self.bytes.capacity() {
+            self.bytes.reserve(param.end() - self.bytes.len());
+        }
+        // SAFETY: there is room, and the bytes need not be initialised.
+        unsafe { self.bytes.set_len(param.end()) };
         &mut self.bytes[param.offset..]
     }
 }

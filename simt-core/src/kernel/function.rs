@@ -198,8 +198,11 @@ impl Function {
         self.code.written_params
     }
 
+    #[inline]
     pub(super) fn check_params(&self, given: &[ParamLayout]) -> Result<()> {
-        self.code.info.as_ref().map_or(Ok(()), |info| check_params(self.name(), info, given))
+        // Each untyped launch comes here, and nearly always with the kernel's very list.
+        let differing = self.code.info.as_ref().filter(|info| info.params != given);
+        differing.map_or(Ok(()), |info| check_params(self.name(), info, given))
     }
 
     /// Returns the handle, if it is the driver's own.
