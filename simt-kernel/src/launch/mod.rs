@@ -25,8 +25,8 @@ pub struct Descriptor {
     pub file: &'static str,
     /// The line there.
     pub line: u32,
-    /// It has one host kernel, of the name that this one has in the images.
-    pub bundle: Bundle,
+    /// Returns its bundle, whose one host kernel has the name that this one has in the images.
+    pub bundle: fn() -> &'static Bundle,
     /// The images' variable that holds its signature, and the host's value of that.
     pub signature: (&'static str, u64),
     /// The bytes that the kernel's shared arrays take, at the start of a block's dynamic shared
@@ -42,6 +42,20 @@ impl Descriptor {
     pub fn shared_array_bytes(&self) -> u32 {
         self.shared_bytes.try_into().unwrap_or(u32::MAX)
     }
+}
+
+/// Has a method for each kernel that returns its bundle.
+///
+/// A set's kernels share no item that could hold their images, so each includes them, and only
+/// copies in one codegen unit are merged. rustc puts a `static` in the unit of its module, but all
+/// methods of one type in the same.
+#[derive(Debug)]
+pub enum Bundles {}
+
+/// The method of [`Bundles`] for the kernel `K`.
+pub trait BundleOf<K> {
+    /// Returns the kernel's images and its host code.
+    fn bundle() -> &'static Bundle;
 }
 
 /// A handle's type, with generic arguments that were compiled.
@@ -65,6 +79,8 @@ pub struct Handle {
     /// The same kernel for `launch`, which unlike a user of the bare one declares every view.
     declared: Kernel<Untyped>,
     descriptor: &'static Descriptor,
+    /// The threads in a block that its `launch_bounds` allow.
+    max_threads: Option<u32>,
 }
 
 /// The handle of the kernel `K`, which no other's can be put in the place of.
@@ -116,8 +132,8 @@ pub struct Extent {
 impl Handle {
     /// Loads the kernel, and checks that its image has the host's parameters.
     fn load(gpu: &Gpu, descriptor: &'static Descriptor) -> Result<Self> {
-        let (is_cpu, Descriptor { title, file, bundle, .. }) =
-            (gpu.api() == ComputeApi::Cpu, descriptor);
+        let (Descriptor { title, file, .. }, bundle) = (descriptor, (descriptor.bundle)());
+        let (is_cpu, host) = (gpu.api() == ComputeApi::Cpu, &bundle.host_kernels()[0]);
         if !is_cpu && bundle.images().is_empty() {
             return Err(Error::invalid_argument(
                 format!("load `{title}` on a GPU"),
@@ -127,7 +143,7 @@ impl Handle {
             ));
         }
         let module = gpu.load(bundle)?;
-        let kernel = Kernel::new(&module, bundle.host_kernels()[0].name())?;
+        let kernel = Kernel::new(&module, host.name())?;
         if !is_cpu {
             let (variable, signature) = descriptor.signature;
             if module.global::<u64>(variable)?.to_vec()? != [signature] {
@@ -136,7 +152,8 @@ impl Handle {
                 return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
             }
         }
-        Ok(Self { declared: kernel.clone(), kernel, descriptor })
+        let max_threads = host.max_threads_per_block();
+        Ok(Self { declared: kernel.clone(), kernel, descriptor, max_threads })
     }
 
     /// Returns the kernel itself.
@@ -222,7 +239,7 @@ impl Handle {
             }
         }
         // Not every image knows of the bound.
-        if let Some(most) = self.descriptor.bundle.host_kernels()[0].max_threads_per_block()
+        if let Some(most) = self.max_threads
             && count_threads(1.into(), params.threads.into()).is_none_or(|len| len > most as isize)
         {
             return Err(self.refuse(format!("its `launch_bounds` allow {most} threads in a block")));

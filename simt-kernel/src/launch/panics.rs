@@ -66,7 +66,7 @@ fn read_gpu(word: u64, found: &mut dyn FnMut(Report<'_>)) {
                        `RustKernels::stack_bytes`";
         return found(Report { kernel: title, file, line, message: Some(message) });
     }
-    let images = kernel.map_or(&[][..], |kernel| kernel.bundle.images());
+    let images = kernel.map_or(&[][..], |kernel| (kernel.bundle)().images());
     let file =
         images.iter().find_map(|image| find_file(image.bytes(), word as u32 & status::HASH_MASK));
     found(Report {

@@ -121,13 +121,21 @@ pub(super) fn expand(
                 static __SIMT_REPORTING: __simt::Reporting =
                     __simt::reporting(#pointers, || __simt::number(&__SIMT_KERNEL));
 
+                impl __simt::BundleOf<#name<#(#arguments),*>> for __simt::Bundles {
+                    #[inline(never)]
+                    fn bundle() -> &'static __simt::simt::Bundle {
+                        const __SIMT_BUNDLE: &__simt::simt::Bundle = &unsafe {
+                            __simt::simt::Bundle::new(#images, &__SIMT_HOST).with_reporting(&__SIMT_REPORTING)
+                        };
+                        __SIMT_BUNDLE
+                    }
+                }
+
                 static __SIMT_KERNEL: __simt::Descriptor = __simt::Descriptor {
                     title: #title,
                     file: #file,
                     line: #line,
-                    bundle: unsafe {
-                        __simt::simt::Bundle::new(#images, &__SIMT_HOST).with_reporting(&__SIMT_REPORTING)
-                    },
+                    bundle: <__simt::Bundles as __simt::BundleOf<#name<#(#arguments),*>>>::bundle,
                     signature: (#variable, __SIMT_SIGNATURE),
                     shared_bytes: #shared_bytes,
                     is_tracked: #is_tracked,

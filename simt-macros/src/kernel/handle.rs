@@ -69,7 +69,7 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
 
                     /// Returns the kernel's images and its host code.
                     pub fn bundle() -> &'static __host::Bundle {
-                        &<Self as __simt::Instance>::DESCRIPTOR.bundle
+                        (<Self as __simt::Instance>::DESCRIPTOR.bundle)()
                     }
 
                     /// Returns the bytes that the kernel's shared arrays and `ThreadBlock` take.

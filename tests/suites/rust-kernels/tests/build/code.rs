@@ -226,3 +226,15 @@ fn all_handles_share_the_images_and_have_their_own_host_code() {
     let ptx = std::fs::read(image_path("compute_70.ptx")).unwrap();
     assert!(bundles.iter().all(|bundle| bundle.images()[0].bytes() == ptx));
 }
+
+#[test]
+fn the_kernels_of_different_modules_have_one_copy_of_each_image() {
+    let addresses = |bundle: &simt::Bundle| {
+        Vec::from_iter(bundle.images().iter().map(|image| image.bytes().as_ptr()))
+    };
+    let first = addresses(conformance::scan::bundle());
+    assert_eq!(first.len(), 2 + AMD_TARGETS.len());
+    for other in [device_api::warps::bundle(), views::idle::bundle()] {
+        assert_eq!(addresses(other), first);
+    }
+}
