@@ -60,16 +60,16 @@ impl Barrier {
         cfg!(any(unix, windows)) && self.scratch.is_null()
     }
 
-    /// Returns once every thread of the block has come with this tag, and finished its copies.
+    /// Returns once every thread of the block has come with this tag, and called `finish`.
     ///
     /// # Safety
     ///
     /// No earlier call of this barrier may have panicked.
     #[inline]
     #[track_caller]
-    pub unsafe fn wait(&mut self, tag: Tag) {
+    pub unsafe fn wait(&mut self, tag: Tag, finish: impl FnOnce()) {
         // SAFETY: the caller's promise.
-        unsafe { self.pass(tag, |_| {}, platform::finish_copies) };
+        unsafe { self.pass(tag, |_| {}, finish) };
     }
 
     /// Calls `each` with the index of each warp in turn, and the `value` of its first lane.

@@ -6,7 +6,7 @@ use core::mem;
 use crate::barrier::Barrier;
 use crate::meeting::Tag;
 use crate::phased::{PhasedArrays, Readable};
-use crate::{block_threads, warp};
+use crate::{block_threads, platform, warp};
 
 /// The block that a thread belongs to. It is a parameter of the kernel, but no argument of the
 /// launch, which stays safe.
@@ -151,13 +151,13 @@ impl ThreadBlock<'_> {
         self.begin();
         if arrays.set_readable(Readable(false)) {
             // SAFETY: `begin` showed that no call has panicked.
-            unsafe { self.barrier.wait(Tag::about(subject)) };
+            unsafe { self.barrier.wait(Tag::about(subject), || {}) };
         }
         // SAFETY: no thread can read the arrays, since they were never readable or all threads have
         // come here with them borrowed exclusively. None can until all have passed the next barrier.
         let result = write(unsafe { arrays.writers() });
         // SAFETY: as above.
-        unsafe { self.barrier.wait(Tag::about(subject | 1)) };
+        unsafe { self.barrier.wait(Tag::about(subject | 1), platform::finish_copies) };
         arrays.set_readable(Readable(true));
         self.is_in_call = false;
         result
@@ -194,7 +194,7 @@ impl ThreadBlock<'_> {
     fn begin(&mut self) {
         #[cfg(any(unix, windows))]
         if self.barrier.is_alone() {
-            assert!(!crate::platform::is_launched(), "this is not the launch's `ThreadBlock`");
+            assert!(!platform::is_launched(), "this is not the launch's `ThreadBlock`");
         }
         let has_panicked = mem::replace(&mut self.is_in_call, true) && cfg!(panic = "unwind");
         assert!(!has_panicked, "an earlier call of this block has panicked");

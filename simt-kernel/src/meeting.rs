@@ -33,6 +33,15 @@ impl Tag {
         Self(Self::at_caller(subject << 3).0 | 1 << 62)
     }
 
+    /// Returns the tag of a product of fragments from these places. It is made in hot loops, so it
+    /// has a simpler form, whose top bit is clear. No other tag equals it.
+    #[inline]
+    #[track_caller]
+    pub fn of_places(rows: u32, columns: u32) -> Self {
+        let high = (rows ^ Location::caller().line() << 16) & u32::MAX >> 1;
+        Self(u64::from(high) << 32 | u64::from(columns))
+    }
+
     /// Returns the tag of this call, when it is made at a block's barrier number `count`.
     #[inline]
     pub fn in_block(self, count: u32) -> Self {

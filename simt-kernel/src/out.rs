@@ -82,6 +82,13 @@ impl Iterator for Stride {
     }
 }
 
+/// Panics as a slice's index does.
+#[inline]
+#[track_caller]
+pub(crate) fn check_bounds(index: usize, len: usize) {
+    assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
+}
+
 /// An output of which each thread owns the element at [`global_index`], and every
 /// [`grid_threads`]th after it. A launch passes it as `&mut buffer`.
 ///
@@ -157,9 +164,8 @@ impl<'a, T> Out<'a, T> {
     #[inline]
     #[track_caller]
     fn own(&self, index: usize) -> *mut T {
-        let len = self.len;
-        assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
-        let owned = Stride::over_grid(len).contains(index);
+        check_bounds(index, self.len);
+        let owned = Stride::over_grid(self.len).contains(index);
         assert!(owned, "element {index} of the output belongs to another thread");
         // SAFETY: it is in bounds.
         unsafe { self.start.add(index) }

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use core::ops::Deref;
 
 use crate::group::for_each_in_block;
-use crate::platform::Aligned;
+use crate::platform::{self, Aligned};
 use crate::{Pod, Scatter, Writer};
 
 /// Shared memory whose barriers cannot be forgotten. It is a parameter of the kernel, but no
@@ -58,6 +58,7 @@ impl<'a, T: ?Sized> Phased<'a, T> {
     /// must pass a barrier before it uses the view.
     #[inline]
     pub(crate) unsafe fn cleared(contents: *mut T, bytes: usize, bit: u32) -> Self {
+        platform::locate_shared_memory();
         // SAFETY: the caller's promise, and each thread clears other bytes.
         unsafe {
             for_each_in_block(bytes / 16, |i| {

@@ -4,6 +4,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::Pod;
+use crate::out::check_bounds;
 
 /// An output of which any thread may set any element. A launch passes it as `&mut buffer`.
 ///
@@ -81,8 +82,7 @@ impl<'a, T: Pod> Scatter<'a, T> {
     #[inline]
     #[track_caller]
     pub(crate) fn element(&self, index: usize) -> *mut T {
-        let len = self.len;
-        assert!(index < len, "index out of bounds: the len is {len} but the index is {index}");
+        check_bounds(index, self.len);
         // SAFETY: it is in bounds.
         unsafe { self.start.add(index) }
     }

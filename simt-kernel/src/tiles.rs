@@ -94,6 +94,7 @@ impl<'a, T> InMatrix<'a, T> {
     }
 
     #[inline]
+    #[allow(dead_code, reason = "only NVIDIA's fragments ask")]
     pub(crate) fn is_phased(&self) -> bool {
         self.is_phased
     }
@@ -267,8 +268,9 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize> Tile<'_, T, ROWS, COLUMNS>
     #[inline]
     #[track_caller]
     pub fn get(&self, row: usize, column: usize) -> Option<T> {
+        Self::check_bounds(row, column);
         // SAFETY: the matrix is used only atomically.
-        self.element(row, column).map(|element| unsafe { scatter::load(element) })
+        self.inside(row, column).map(|element| unsafe { scatter::load(element) })
     }
 
     /// Sets an element, unless it lies beyond the edge of the matrix.
@@ -279,10 +281,8 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize> Tile<'_, T, ROWS, COLUMNS>
     #[inline]
     #[track_caller]
     pub fn set(&self, row: usize, column: usize, value: T) {
-        if let Some(element) = self.element(row, column) {
-            // SAFETY: as in `get`.
-            unsafe { scatter::store(element, value) };
-        }
+        Self::check_bounds(row, column);
+        self.set_inside(row, column, || value);
     }
 
     /// Sets this thread's share of the elements inside the matrix to what `value` gives for their row
@@ -291,24 +291,29 @@ impl<T: Pod, const ROWS: usize, const COLUMNS: usize> Tile<'_, T, ROWS, COLUMNS>
     pub fn fill(&self, mut value: impl FnMut(usize, usize) -> T) {
         self.place.elements(ROWS * COLUMNS).for_each(|index| {
             let (row, column) = (index / COLUMNS, index % COLUMNS);
-            if let Some(element) = self.inside(row, column) {
-                // SAFETY: as in `get`.
-                unsafe { scatter::store(element, value(row, column)) };
-            }
+            self.set_inside(row, column, || value(row, column));
         });
     }
 
     #[inline]
     #[track_caller]
-    fn element(&self, row: usize, column: usize) -> Option<*mut T> {
+    fn check_bounds(row: usize, column: usize) {
         let is_in_tile = row < ROWS && column < COLUMNS;
         assert!(is_in_tile, "a {ROWS}x{COLUMNS} tile has no row {row}, column {column}");
-        self.inside(row, column)
+    }
+
+    /// Sets an element if it is in both the tile and the matrix.
+    #[inline]
+    pub(crate) fn set_inside(&self, row: usize, column: usize, value: impl FnOnce() -> T) {
+        if let Some(element) = self.inside(row, column) {
+            // SAFETY: the matrix is used only atomically.
+            unsafe { scatter::store(element, value()) };
+        }
     }
 
     /// Returns the address of an element that is in both the tile and the matrix.
     #[inline]
-    pub(crate) fn inside(&self, row: usize, column: usize) -> Option<*mut T> {
+    fn inside(&self, row: usize, column: usize) -> Option<*mut T> {
         let is_inside = row < self.inside.0 as usize && column < self.inside.1 as usize;
         is_inside.then(|| self.address(row, column))
     }

@@ -5,9 +5,8 @@
 //! reduction, and a shuffle from one gives the caller its own value. Write loops in terms of
 //! [`size`], and test with `SIMT_CPU_WARP_SIZE=64` for AMD's data centre cards.
 //!
-//! Lanes that pass values from different lines panic, except on AMD's cards, where each side of a
-//! branch takes the other's lanes for ended. A value is any `Copy` that borrows nothing, since a
-//! lane cannot follow a reference into another's stack.
+//! Lanes that make their calls from different lines panic. A value is any `Copy` that borrows
+//! nothing, since a lane cannot follow a reference into another's stack.
 
 use crate::meeting::{fetch, fetch_again, live_lanes};
 use crate::platform;
@@ -83,6 +82,7 @@ pub fn shuffle_down<T: Copy + 'static>(value: T, distance: u32) -> T {
 #[inline]
 #[track_caller]
 pub fn ballot(vote: bool) -> u64 {
+    live_lanes();
     platform::ballot(vote)
 }
 
@@ -179,4 +179,5 @@ pub(crate) fn previous<T: Copy + 'static>(value: T) -> Option<T> {
 #[track_caller]
 pub fn sync() {
     platform::sync_warp();
+    live_lanes();
 }

@@ -35,6 +35,7 @@ impl<'a> Amd<'a> {
         let mut entries: Vec<_> = ir.lines().filter_map(ir::parse_entry).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         let stack = Stack::new(ir, linker.stack_limit);
+        find_warp_calls(ir, &stack, &mut entries);
         // A panic inside a call would end the whole warp, so functions that only panic are inlined.
         let panics = ir::functions(ir).filter(|(_, body)| !body.contains("\n  ret "));
         let inlined = panics.map(|(name, _)| format!("{name},alwaysinline\n"));
@@ -90,6 +91,19 @@ impl<'a> Amd<'a> {
         let mut bytes = read(&folder.join(file("hsaco")))?;
         fix_stacks(&mut bytes, &self.linker.read_text(&file("map"))?);
         Ok(Image { target: target.clone(), bytes })
+    }
+}
+
+/// Marks the kernels whose warps must note their live lanes.
+fn find_warp_calls(ir: &str, stack: &Stack<'_>, entries: &mut [Entry]) {
+    let mut reaching = ir::Users::new(ir).reaching([glue::LIVE_LANES]);
+    reaching.retain(|&name| name != glue::LIVE_LANES && name != glue::START_WARP);
+    // Another kernel may have left a pointer to such a function in memory.
+    let is_in_function = reaching.iter().any(|name| !ir::is_kernel(ir, name));
+    for entry in entries {
+        let body = &*format!("__simt_body.{}", entry.name);
+        entry.has_warp_calls =
+            reaching.contains(body) || is_in_function && stack.unbounded.contains(body);
     }
 }
 

@@ -13,10 +13,19 @@ const I32: Type = Type::Integer { bits: 32 };
 const I64: Type = Type::Integer { bits: 64 };
 const I128: Type = Type::Integer { bits: 128 };
 
+const SHARED_SPACE: u64 = 3;
+
+/// On AMD, returns the shared memory in which each warp notes its live lanes.
+pub(super) const LIVE_LANES: &str = "__simt_live_lanes";
+/// `simt-kernel`'s function that makes a warp's first such note.
+pub(super) const START_WARP: &str = "__simt_start_warp";
+
 /// An AMD kernel, with the size and the alignment of each parameter.
 pub(super) struct Entry {
     pub name: String,
     pub params: Vec<(u64, u64)>,
+    /// Whether it can reach [`LIVE_LANES`]. Only such a kernel pays for that memory.
+    pub has_warp_calls: bool,
 }
 
 pub(super) fn for_nvidia(target: &Target) -> Module {
@@ -58,9 +67,15 @@ pub(super) fn for_amd(
     define(&mut module, "by_version", (I32, &[I32, I32]), |_| {
         Some(Value::Local(usize::from(code_object_version > 4)))
     });
-    for Entry { name, params } in entries {
+    // A block has 32 warps at most.
+    let notes = module.variable("__simt_lanes", &Type::Array(32, Box::new(I64)), SHARED_SPACE, 16);
+    module.define(LIVE_LANES, Convention::C, (FLAT, &[]), |body| body.flatten(notes));
+    for Entry { name, params, has_warp_calls } in entries {
         let params: Vec<_> = params.iter().map(|&(size, align)| placeholder(size, align)).collect();
         module.define(name, Convention::AmdKernel, (Type::Void, &params), |body| {
+            if *has_warp_calls {
+                body.call(START_WARP, Type::Void, &[]);
+            }
             let arguments = amd_table(body, "kernarg.segment")?;
             body.call(&format!("__simt_body.{name}"), Type::Void, &[(FLAT, arguments)])
         });
@@ -70,7 +85,6 @@ pub(super) fn for_amd(
 
 /// Returns what both vendors need, with their names for the scopes of a block and of a device.
 fn common(target: &Target, block: &'static str, device: &'static str) -> Module {
-    const SHARED_SPACE: u64 = 3;
     let mut module = Module::new();
     let bytes = Type::Array(0, Box::new(Type::Integer { bits: 8 }));
     let shared = module.variable("__simt_shared", &bytes, SHARED_SPACE, 16);

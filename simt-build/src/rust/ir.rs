@@ -1,5 +1,7 @@
 //! Reads the few things that linking needs from the text of LLVM's IR.
 
+use std::collections::{HashMap, HashSet};
+
 use super::glue::Entry;
 
 /// The name and the body of each function that is defined.
@@ -8,6 +10,41 @@ pub(super) fn functions(ir: &str) -> impl Iterator<Item = (&str, &str)> {
         let (_, rest) = definition.split("\n}").next()?.split_once('@')?;
         rest.strip_prefix('"').map_or_else(|| rest.split_once('('), |quoted| quoted.split_once('"'))
     })
+}
+
+/// The name and the definition of each variable.
+pub(super) fn variables(ir: &str) -> impl Iterator<Item = (&str, &str)> {
+    let lines = ir.lines().filter(|line| line.starts_with('@'));
+    lines.filter_map(|line| Some((symbol(line)?, line.split_once(" = ")?.1)))
+}
+
+/// The functions and variables that name each symbol.
+pub(super) struct Users<'a>(HashMap<&'a str, Vec<&'a str>>);
+
+impl<'a> Users<'a> {
+    pub fn new(ir: &'a str) -> Self {
+        let mut users = HashMap::<_, Vec<_>>::new();
+        for (user, text) in functions(ir).chain(variables(ir)) {
+            let used = text.match_indices('@').filter_map(|(at, _)| symbol(&text[at..]));
+            used.for_each(|name| users.entry(name).or_default().push(user));
+        }
+        Self(users)
+    }
+
+    pub fn of(&self, name: &str) -> &[&'a str] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// Returns these symbols, and all that lead to one of them.
+    pub fn reaching(&self, names: impl IntoIterator<Item = &'a str>) -> HashSet<&'a str> {
+        let (mut pending, mut reaching) = (Vec::from_iter(names), HashSet::new());
+        while let Some(name) = pending.pop() {
+            if reaching.insert(name) {
+                pending.extend(self.of(name));
+            }
+        }
+        reaching
+    }
 }
 
 /// Returns the name of the function or variable that a line defines or declares.
@@ -55,7 +92,8 @@ pub(super) fn parse_entry(line: &str) -> Option<Entry> {
     let words: Vec<u64> =
         bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word).into()).collect();
     let (pairs, _) = words.as_chunks::<2>();
-    Some(Entry { name: name.to_owned(), params: pairs.iter().map(|&pair| pair.into()).collect() })
+    let params = pairs.iter().map(|&pair| pair.into()).collect();
+    Some(Entry { name: name.to_owned(), params, has_warp_calls: false })
 }
 
 pub(super) fn data_layout(ir: &str) -> &str {

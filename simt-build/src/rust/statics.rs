@@ -1,8 +1,6 @@
 //! Finds the kernels that reach no mutable `static`. Their launches touch only their arguments, so
 //! a graph may run them side by side.
 
-use std::collections::{HashMap, HashSet};
-
 use simt_abi::report::COMPACT_PREFIX;
 
 use super::ir;
@@ -12,32 +10,14 @@ const REPORT: &str = "__simt_report";
 
 /// Returns the symbols of those kernels, from the IR of a whole program.
 pub(super) fn kernels_without_any(program: &str) -> Vec<String> {
-    let variables = || {
-        let lines = program.lines().filter(|line| line.starts_with('@'));
-        lines.filter_map(|line| Some((ir::symbol(line)?, line.split_once(" = ")?.1)))
-    };
-    let mut users = HashMap::<&str, Vec<&str>>::new();
-    for (user, text) in ir::functions(program).chain(variables()) {
-        let used = text.match_indices('@').filter_map(|(at, _)| ir::symbol(&text[at..]));
-        used.for_each(|name| users.entry(name).or_default().push(user));
-    }
-
+    let users = ir::Users::new(program);
     let is_mutable = |definition: &str| {
         let mut words = definition.split(' ').take_while(|&word| word != "constant");
         words.any(|word| word == "global")
     };
-    let is_own = |name: &str| {
-        name == "__simt_shared" || users.get(name).is_some_and(|users| users.contains(&REPORT))
-    };
-    let mutable = variables().filter(|&(name, text)| is_mutable(text) && !is_own(name));
-    let (mut pending, mut reaching) =
-        (Vec::from_iter(mutable.map(|(name, _)| name)), HashSet::new());
-    while let Some(name) = pending.pop() {
-        if reaching.insert(name) {
-            pending.extend(users.get(name).into_iter().flatten());
-        }
-    }
-
+    let is_own = |name: &str| name == "__simt_shared" || users.of(name).contains(&REPORT);
+    let mutable = ir::variables(program).filter(|&(name, text)| is_mutable(text) && !is_own(name));
+    let reaching = users.reaching(mutable.map(|(name, _)| name));
     let kernel = |line| {
         let name = ir::symbol(line)
             .filter(|name| !reaching.contains(name) && !name.starts_with(COMPACT_PREFIX))?;

@@ -2,7 +2,7 @@
 
 use core::mem::transmute_copy;
 
-use super::{Element, Input, Layout, Output, Side};
+use super::{Element, Input, Layout, Output};
 
 /// The matrix instructions that a processor has.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,19 +61,6 @@ fn unit() -> Unit {
 #[inline]
 pub(super) fn layout() -> Layout {
     if unit() == Unit::Wmma11 { Layout::Repeated } else { Layout::Runs }
-}
-
-/// There is no such instruction. A lane's run of a row becomes one wide load by itself.
-#[inline]
-pub(super) fn can_load() -> bool {
-    false
-}
-
-pub(super) unsafe fn load<S: Side, const COLUMNS: bool>(
-    _corner: *const u16,
-    _width: usize,
-) -> Input {
-    unreachable!()
 }
 
 #[inline]

@@ -2,23 +2,11 @@
 
 #![expect(clippy::extra_unused_type_parameters, reason = "the cards have the same functions")]
 
-use super::{Element, Input, Layout, Output, Side};
+use super::{Element, Input, Layout, Output};
 
 #[inline]
 pub(super) fn layout() -> Layout {
     Layout::Runs
-}
-
-#[inline]
-pub(super) fn can_load() -> bool {
-    false
-}
-
-pub(super) unsafe fn load<S: Side, const COLUMNS: bool>(
-    _corner: *const u16,
-    _width: usize,
-) -> Input {
-    unreachable!()
 }
 
 #[inline]

@@ -1,8 +1,8 @@
 //! Matrix products that a warp computes together, from 16-bit floats into sums of `f32`.
 //!
 //! They run on NVIDIA's tensor cores from `sm_80`, and on AMD's MFMA and WMMA. Elsewhere plain code
-//! computes the same. Every lane of a whole warp must make each call, with the same arguments; if
-//! some are missing, the others panic.
+//! computes the same. Every lane of a whole warp must make each call, with the same arguments, or
+//! it panics.
 //!
 //! ```
 //! use simt_kernel::mma::{Fragment, Sums};
@@ -45,7 +45,7 @@ use core::marker::PhantomData;
 
 use self::layout::Layout;
 use crate::meeting::Tag;
-use crate::{InMatrix, Pod, Tile, bf16, f16, platform, scatter, unroll};
+use crate::{InMatrix, Pod, Tile, bf16, f16, platform, unroll};
 
 /// The rows and the columns of one instruction's matrices.
 const SIDE: usize = 16;
@@ -113,6 +113,8 @@ mod sealed {
 #[derive(Clone, Copy, Debug)]
 pub struct Fragment<T, S, const N: usize> {
     parts: [Input; N],
+    /// The low half of its corner's address, which tells apart all places in shared memory.
+    origin: u32,
     kind: PhantomData<(T, S)>,
 }
 
@@ -144,25 +146,30 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
             corner.wrapping_add(row.wrapping_mul(matrix.width())).wrapping_add(column)
         };
 
-        let mut parts = [Input::default(); N];
+        let (mut parts, origin) = ([Input::default(); N], corner.addr() as u32);
         let is_inside = matrix.holds(top, left, (rows, columns));
-        let is_aligned = matrix.is_phased() && (left | matrix.width()).is_multiple_of(8);
-        if is_inside && is_aligned && native::can_load() {
+        #[cfg(target_arch = "nvptx64")]
+        if is_inside && native::can_load(matrix, left) {
             // Lanes with other arguments may take another branch, so the check is inside this one.
-            require_whole_warp(top, left);
+            // Their places are compared in the product, which has to wait for these loads anyway.
+            require_whole_warp(platform::lanes_here());
             unroll::<N>(|part| {
                 // SAFETY: the whole warp is here, and these rows are aligned and inside the array.
                 parts[part] = unsafe {
                     native::load::<S, COLUMNS>(at(orient(SIDE * part, 0)), matrix.width())
                 };
             });
-            return Self { parts, kind: PhantomData };
+            return Self { parts, origin, kind: PhantomData };
         }
+        let (height, width) = if is_inside {
+            (rows, columns)
+        } else {
+            matrix.extent_from(top, left, (rows, columns))
+        };
         if is_inside {
             // SAFETY: each element is inside the matrix.
             gather::<S, N>(&mut parts, |line, k| unsafe { at(orient(line, k)).read() });
         } else {
-            let (height, width) = matrix.extent_from(top, left, (rows, columns));
             gather::<S, N>(&mut parts, |line, k| match orient(line, k) {
                 // SAFETY: this one is inside.
                 (row, column) if row < height && column < width => unsafe {
@@ -171,8 +178,9 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
                 _ => 0,
             });
         }
-        require_whole_warp(top, left);
-        Self { parts, kind: PhantomData }
+        let (extents, extent) = ((rows + 1) * (columns + 1), height * (columns + 1) + width);
+        require_same_place(corner, matrix.width().wrapping_mul(extents).wrapping_add(extent));
+        Self { parts, origin, kind: PhantomData }
     }
 }
 
@@ -213,7 +221,7 @@ impl<const M: usize, const N: usize> Sums<M, N> {
         rows: &Fragment<T, Left, M>,
         columns: &Fragment<T, Right, N>,
     ) {
-        require_whole_warp(0, 0);
+        require_whole_warp(platform::converge(Tag::of_places(rows.origin, columns.origin).0));
         if !native::can_multiply::<T>() {
             return plain::add_product::<T, M, N>(&mut self.0, &rows.parts, &columns.parts);
         }
@@ -272,25 +280,25 @@ impl<const M: usize, const N: usize> Sums<M, N> {
                 },
             });
         } else {
-            self.for_each(|row, column, sum| {
-                if let Some(element) = tile.inside(top + row, left + column) {
-                    // SAFETY: a tile's matrix is used only atomically.
-                    unsafe { scatter::store(element, *sum) };
-                }
-            });
+            self.for_each(|row, column, sum| tile.set_inside(top + row, left + column, || *sum));
         }
         // Coming last, it also shows NVIDIA's assembler that the lanes meet again.
-        require_whole_warp(top, left);
+        require_same_place(tile.address(0, 0), top * COLUMNS + left);
     }
 }
 
-/// The CPU also compares the place that the lanes name. On a card that would cost time, and lanes
-/// that disagree only get wrong numbers.
+/// Panics unless the whole warp has come with this address, and one number for the rest of the place.
 #[inline]
 #[track_caller]
-fn require_whole_warp(top: usize, left: usize) {
-    let Tag(tag) = Tag::about((top as u64) << 22 ^ left as u64);
-    if platform::converge(tag) != u64::MAX >> (64 - crate::warp::size()) {
+fn require_same_place<T>(corner: *const T, rest: usize) {
+    require_whole_warp(platform::converge(Tag::about((corner.addr() / size_of::<T>()) as u64).0));
+    require_whole_warp(platform::meet(Tag::about(rest as u64).0));
+}
+
+#[inline]
+#[track_caller]
+fn require_whole_warp(lanes: u64) {
+    if lanes != u64::MAX >> (64 - crate::warp::size()) {
         platform::panic_for_missing_threads(
             "a whole warp must make this call, with the same arguments",
         );

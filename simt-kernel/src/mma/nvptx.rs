@@ -4,6 +4,7 @@ use core::arch::asm;
 
 use super::layout::{lane, quarter_of};
 use super::{Element, Input, Layout, Output, Side};
+use crate::InMatrix;
 use crate::platform::{in_shared, is_ampere_or_later};
 
 #[inline]
@@ -11,9 +12,10 @@ pub(super) fn layout() -> Layout {
     if is_ampere_or_later() { Layout::Quarters } else { Layout::Runs }
 }
 
+/// Returns whether `ldmatrix` reaches this column. Other devices have no such instruction.
 #[inline]
-pub(super) fn can_load() -> bool {
-    is_ampere_or_later()
+pub(super) fn can_load<T>(matrix: InMatrix<'_, T>, left: usize) -> bool {
+    matrix.is_phased() && (left | matrix.width()).is_multiple_of(8) && is_ampere_or_later()
 }
 
 /// # Safety

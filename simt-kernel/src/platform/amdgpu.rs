@@ -2,6 +2,7 @@
 
 use core::f32::consts::TAU;
 use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::gpu::position;
 use crate::Dim3;
@@ -32,6 +33,8 @@ unsafe extern "C" {
     pub(crate) safe fn sync_warp();
     #[link_name = "__simt_warp_size"]
     pub(crate) safe fn warp_size() -> u32;
+    #[link_name = "__simt_live_lanes"]
+    safe fn live_lanes_of_warps() -> *mut u64;
     #[link_name = "__simt_end_lane"]
     safe fn end_lane() -> !;
     #[link_name = "__simt_end_warp"]
@@ -130,15 +133,38 @@ pub(super) fn all(vote: bool) -> bool {
     ballot(!vote) == 0
 }
 
-/// A warp runs in step, so the lanes that are here are making the same call.
+/// A warp runs in step, and a lane that is on the other side of a branch looks like one that has
+/// ended. So the warp notes which lanes came, and one that was missing must never come again.
 #[inline]
 pub(crate) fn meet(tag: u64) -> u64 {
-    if all(tag == of_first_lane(tag)) { ballot(true) } else { 0 }
+    // These barriers are no instructions. Without them LLVM would make one load, or one store, for
+    // both sides of a branch.
+    sync_warp();
+    let (noted, here) = (live_lanes(), ballot(true));
+    let before = of_first_lane(noted.load(Relaxed));
+    if here != before {
+        noted.store(here & before, Relaxed);
+    }
+    sync_warp();
+    if converge(tag) & before == here { here } else { 0 }
 }
 
 #[inline]
-pub(crate) fn converge(_tag: u64) -> u64 {
-    ballot(true)
+pub(crate) fn converge(tag: u64) -> u64 {
+    ballot(tag == of_first_lane(tag))
+}
+
+/// Returns the word of shared memory that has the lanes which came to all this warp's meetings.
+#[inline]
+fn live_lanes() -> &'static AtomicU64 {
+    // SAFETY: the glue has a word for each warp, which is only used atomically.
+    unsafe { AtomicU64::from_ptr(live_lanes_of_warps().add(crate::warp::index())) }
+}
+
+/// `simt-build` starts each kernel that can reach [`meet`] with a call of this.
+#[unsafe(export_name = "__simt_start_warp")]
+extern "C" fn start_warp() {
+    live_lanes().store(ballot(true), Relaxed);
 }
 
 /// A block has one barrier, which any other call may have opened. So the tags need fences too.

@@ -201,11 +201,9 @@ pub(crate) fn sync_threads() {
     }
 }
 
+/// A block's threads share one host thread, and the meeting that follows does the waiting.
 #[inline]
-#[track_caller]
-pub(crate) fn sync_warp() {
-    ballot(false);
-}
+pub(crate) fn sync_warp() {}
 
 /// All such barriers are one place to the back end, and the tags tell them apart.
 #[inline]

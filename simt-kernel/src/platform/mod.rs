@@ -5,7 +5,7 @@
 //! | Function | What it does |
 //! |---|---|
 //! | `meet(tag)` | Waits for the warp's live lanes, and returns them, or 0 if their tags differ |
-//! | `converge(tag)` | Waits for them too, and returns those that are at this very instruction |
+//! | `converge(tag)` | Waits for them too, and returns those that are at this very instruction. If their tags differ, it leaves some out |
 //! | `offer(word)` | Returns a function that gives any lane's word. The whole warp calls both |
 //! | `holds_for_each(len, test)` | Returns whether a test holds for `0..len`, which is not empty. The whole warp calls it |
 //! | `sync_tagged`, `fence_tagged` | The barrier and the fence that `barrier` is made of |
@@ -86,6 +86,11 @@ pub(crate) fn pinned(value: u32, _limit: u32) -> u32 {
 pub(crate) fn step(step: u32) -> u32 {
     step
 }
+
+/// Comes before all loops that may address shared memory.
+#[cfg(not(target_arch = "nvptx64"))]
+#[inline]
+pub(crate) fn locate_shared_memory() {}
 
 /// Starts the body of a loop that is not worth unrolling.
 #[cfg(not(target_arch = "nvptx64"))]

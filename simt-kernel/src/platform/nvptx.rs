@@ -135,7 +135,13 @@ pub(crate) fn meet(tag: u64) -> u64 {
 }
 
 #[inline]
-pub(crate) fn converge(_tag: u64) -> u64 {
+pub(crate) fn converge(tag: u64) -> u64 {
+    lanes_here() & meet(tag)
+}
+
+/// As [`converge`], with no tag to compare.
+#[inline]
+pub(crate) fn lanes_here() -> u64 {
     sync_warp();
     active_lanes().into()
 }
@@ -172,10 +178,31 @@ pub(crate) fn keep_rolled() {
 /// Returns the address that instructions for shared memory take.
 #[inline]
 pub(crate) fn in_shared<T>(address: *const T) -> u32 {
-    let start: u32;
-    // SAFETY: it only takes the address of the glue's variable, which a block's barriers keep.
-    unsafe { asm!("mov.u32 {}, __simt_shared;", out(reg32) start, options(pure, nomem, nostack)) };
-    start.wrapping_add(address.addr().wrapping_sub(super::shared_memory().addr()) as u32)
+    (address.addr() as u32).wrapping_add(shared_distance())
+}
+
+/// Returns what to add to the low half of a pointer into shared memory, to get that address.
+#[inline]
+fn shared_distance() -> u32 {
+    let distance;
+    // SAFETY: it only takes addresses of the glue's variable, which a block's barriers keep.
+    unsafe {
+        asm!(
+            "{{ .reg .u64 start; .reg .u32 low; mov.b64 start, __simt_shared;",
+            "cvta.shared.u64 start, start; cvt.u32.u64 low, start;",
+            "mov.u32 {0}, __simt_shared; sub.s32 {0}, {0}, low; }}",
+            out(reg32) distance,
+            options(pure, nomem, nostack),
+        );
+    }
+    distance
+}
+
+/// LLVM moves no assembly out of a loop, but reuses an earlier result. Without this one, each round
+/// would read special registers to find shared memory.
+#[inline]
+pub(crate) fn locate_shared_memory() {
+    pinned(shared_distance(), u32::MAX);
 }
 
 #[inline]

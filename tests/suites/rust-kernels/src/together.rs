@@ -312,11 +312,60 @@ pub fn clear_while_copying(
     (0..4).for_each(|index| copy.set(index, tile[0][index]));
 }
 
-/// Half of a warp names a place that suits `ldmatrix`, and half does not.
+/// The lanes from 16 on name another fragment or place than the rest.
 #[kernel]
-pub fn two_places(mut block: ThreadBlock, out: Scatter<u32>, mut tile: Phased<[[f16; 32]; 16]>) {
+pub fn two_places(
+    mut block: ThreadBlock,
+    case: u32,
+    input: InMatrix<f16>,
+    out: OutTiles<f32, ByGrid, 16, 32>,
+    mut tile: Phased<[[f16; 32]; 16]>,
+) {
     block.write(&mut tile, |to| to.fill(|_| [f16::ONE; 32]));
-    let left = (warp::lane() / 16) as usize;
-    _ = Fragment::<_, Left, 1>::from_rows(&tile, 0, left); // Two places.
-    out.set(0, 1);
+    let (tile, half) = (InMatrix::from(&tile), usize::from(warp::lane() >= 16));
+    let (a, b) = (Fragment::from_rows(tile, 0, 0), Fragment::from_rows(tile, 0, 0));
+    let (mut sums, either) = (Sums::<1, 1>::zero(), [a, Fragment::from_rows(tile, 0, 16)][half]);
+    // Only one of the first pair suits `ldmatrix`, and the last pair has one address.
+    let (top, left) = [(0, half), (0, 8 * half), (half, 32 - 32 * half)][case.min(2) as usize];
+    match case {
+        0..3 => sums.add_product(&Fragment::from_rows(tile, top, left), &b), // Two places 0.
+        3 => sums.add_product(&a, &Fragment::from_columns(input, half, 0)),  // Two places 1.
+        4 => sums.add_product(&either, &b),                                  // Two places 2.
+        _ => {}
+    }
+    let mut tiles = out.iter();
+    let tiles = [tiles.next().unwrap(), tiles.next().unwrap()];
+    let (tile, left) = if case == 5 { (tiles[half], 0) } else { (tiles[0], 16 * half) };
+    sums.store(&tile, 0, left); // Two places 3.
+}
+
+/// Some lanes make a `warp` call that the others pass by. In the last two cases those then end.
+#[kernel]
+pub fn branching(case: u32, mut output: Out<u32>) {
+    #[inline(never)]
+    fn count(depth: u32) -> u32 {
+        let below = if depth > 0 { core::hint::black_box(count(depth - 1)) } else { 0 };
+        below + warp::reduce(1, |a, b| a + b) // Branch 4.
+    }
+    let (is_low, add) = (warp::lane() < 5, |a, b| a + b);
+    let mut own = 1;
+    match case {
+        0 if is_low => own = warp::shuffle(own, 7),  // Branch 0.
+        0 => own = warp::shuffle(2, 1),              // Branch 0.
+        1 if is_low => own = warp::reduce(own, add), // Branch 1.
+        2 if is_low => own = warp::any(!is_low).into(), // Branch 2.
+        2 => own = warp::ballot(is_low) as u32,      // Branch 2.
+        3 if is_low => warp::sync(),                 // Branch 3.
+        4 if is_low => own = count(2),
+        5 if is_low => own = warp::reduce(own, add),
+        6 => own = (0..1 + u32::from(is_low)).map(|_| count(1)).sum(),
+        _ => {}
+    }
+    match case {
+        1 => own = warp::scan(own, add),  // Branch 1.
+        4 => own = warp::shuffle(own, 0), // Branch 4.
+        3 => warp::sync(),                // Branch 3.
+        _ => {}
+    }
+    output[global_index()] = own;
 }

@@ -1,6 +1,6 @@
 //! What warps and blocks do together, at sizes that leave short warps, and each misuse of it.
 
-use simt::{ComputeApi, Error, GpuBuffer, LaunchParams, Pod, Result};
+use simt::{Error, GpuBuffer, LaunchParams, Pod, Result};
 use simt_kernel::{ByBlock, ByGrid, ByWarp, OutValue, Phased, ThreadBlock, bf16, f16};
 use simt_test_rust_kernels::together::*;
 
@@ -288,15 +288,10 @@ fn a_block_beyond_the_launch_bounds_is_refused() -> Result<()> {
 
 #[test]
 fn no_lane_takes_anothers_number_for_a_reference() -> Result<()> {
-    let device = device();
+    let _device = device();
     let mut output = GpuBuffer::zeroed(3)?;
     forged_reference::load()?.launch(LaunchParams::new(1, 3), (&mut output,))?;
-    if device.gpu.api() == ComputeApi::Hip {
-        // Each side of the branch runs alone, so lane 0 keeps its own reference.
-        assert_eq!(output.to_vec()?, [7, 8, 8]);
-    } else {
-        assert_panics_at(&output, "Forgery");
-    }
+    assert_panics_at(&output, "Forgery");
     Ok(())
 }
 
@@ -328,14 +323,30 @@ fn a_copy_from_an_output_is_over_when_its_call_returns() -> Result<()> {
 }
 
 #[test]
-fn part_of_a_warp_never_loads_a_fragment_with_one_instruction() -> Result<()> {
-    let (_device, kernel) = (device(), two_places::load()?);
-    let mut out = GpuBuffer::zeroed(1)?;
-    kernel.launch(LaunchParams::new(1, 64), (&mut out,))?;
-    // AMD has no such instruction, and each lane reads its own elements.
-    match out.gpu().api() {
-        ComputeApi::Hip => assert_eq!(out.to_vec()?, [1]),
-        _ => assert_panics_at(&out, "Two places"),
+fn lanes_that_name_different_places_for_a_fragment_panic() -> Result<()> {
+    let (_device, kernel, input) = (device(), two_places::load()?, GpuBuffer::zeroed(17 * 16)?);
+    for (case, line) in (0..).zip([0, 0, 0, 1, 2, 3, 3]) {
+        let mut out = GpuBuffer::zeroed(32 * 32)?;
+        kernel.launch(LaunchParams::new(1, 64), (case, (&input, 16), (&mut out, 32)))?;
+        assert_panics_at(&out, &format!("Two places {line}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn lanes_that_pass_a_warps_call_by_must_make_no_other() -> Result<()> {
+    let (device, kernel) = (device(), branching::load()?);
+    let size = device.gpu.properties().warp_size;
+    let expected =
+        |low, high| Vec::from_iter((0..256).map(|i| if i % size < 5 { low } else { high }));
+    for case in 0..7 {
+        let mut output = GpuBuffer::zeroed(256)?;
+        kernel.launch(LaunchParams::new(2, 128), (case, &mut output))?;
+        match case {
+            5 => assert_eq!(output.to_vec()?, expected(5, 1)),
+            6 => assert_eq!(output.to_vec()?, expected(2 * size + 10, 2 * size)),
+            _ => assert_panics_at(&output, &format!("Branch {case}")),
+        }
     }
     Ok(())
 }
