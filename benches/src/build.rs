@@ -1,4 +1,4 @@
-//! How long a user's first release build takes.
+//! How long a user's first release build takes, and how much precompiled operations add.
 
 use std::fs;
 use std::path::Path;
@@ -6,8 +6,10 @@ use std::process::Command;
 
 use crate::harness::{Bench, BenchResult, Group, Needs, report, time};
 
-pub const GROUPS: &[Group] =
-    &[Group { name: "build_clean", needs: Needs::Cargo, run: build_clean }];
+pub const GROUPS: &[Group] = &[
+    Group { name: "build_clean", needs: Needs::Cargo, run: build_clean },
+    Group { name: "build_ops", needs: Needs::Cargo, run: build_ops },
+];
 
 const WITH_SIMT: &str = r#"
 fn main() -> simt::Result<()> {
@@ -30,6 +32,49 @@ fn main() -> Result<(), DriverError> {
     unsafe { stream.launch_builder(&saxpy).arg(&4u32).arg(&2f32).arg(&x).arg(&mut y).launch(config) }?;
     Ok(println!("{:?}", stream.clone_dtoh(&y)?))
 }"#;
+
+const OPS_BUILD_SCRIPT: &str = r#"
+use simt_ops::{BinaryOp, Coverage, DType, Operation, UnaryOp};
+fn main() {
+    let operations = [
+        Operation::binary(BinaryOp::Add, DType::F32),
+        Operation::unary(UnaryOp::GeluErf, DType::BF16),
+        Operation::cast(DType::F32, DType::F16),
+    ];
+    let source = simt_ops::source(&operations.map(Result::unwrap), Coverage::AnyLayout);
+    let start = std::time::Instant::now();
+    simt_build::CppKernels::from_source(source).without_handles().without_host_code().build();
+    println!("cargo::rustc-env=SECONDS={}", start.elapsed().as_secs_f64());
+}"#;
+
+const OPS_MAIN: &str = r#"
+include!(concat!(env!("OUT_DIR"), "/simt_ops.rs"));
+fn main() {
+    let bytes: usize = BUNDLE.images().iter().map(|image| image.bytes().len()).sum();
+    print!("{} {bytes} {}", env!("SECONDS"), BUNDLE.images().len());
+}"#;
+
+/// Three operations for any layout and the default targets, with an empty cache.
+fn build_ops(_: &Bench) -> BenchResult {
+    /// Older compilers lack three of the default targets.
+    const MIN_IMAGES: f64 = 16.0;
+    let [simt, build, ops] = ["simt", "simt-build", "simt-ops"]
+        .map(|name| Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name));
+    let dependencies = format!(
+        "simt.path = {simt:?}\n[build-dependencies]\nsimt-build.path = {build:?}\nsimt-ops.path = {ops:?}"
+    );
+    let program = Program::new(&dependencies, OPS_MAIN)?;
+    fs::write(program.0.path().join("build.rs"), OPS_BUILD_SCRIPT)?;
+    let printed = program.cargo(&["run", "--offline"])?;
+    let figures = printed.split(' ').map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    let [seconds, bytes, images @ (MIN_IMAGES..)] = figures[..] else {
+        return Err("some default targets were not built; it needs both NVRTC and hiprtc".into());
+    };
+    let device = format!("{} cores, {images} targets", std::thread::available_parallelism()?);
+    report(&device, "build_ops", "s", seconds, "budget", 20.0);
+    report(&device, "build_ops_size", "MB", bytes / 1e6, "budget", 1.8);
+    Ok(())
+}
 
 fn build_clean(_: &Bench) -> BenchResult {
     let simt = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("simt");
@@ -70,17 +115,19 @@ impl Program {
 
     fn build(&self) -> BenchResult<f64> {
         self.cargo(&["clean"])?;
-        time(|| self.cargo(&["build", "--release", "--offline"]))
+        time(|| self.cargo(&["build", "--release", "--offline"]).map(drop))
     }
 
-    fn cargo(&self, args: &[&str]) -> BenchResult {
+    /// Returns what it printed.
+    fn cargo(&self, args: &[&str]) -> BenchResult<String> {
         let mut cargo = Command::new("cargo");
         // `clean` must never reach a target folder that the user's settings name.
         let target = self.0.path().join("target");
         cargo.env("CARGO_TARGET_DIR", &target).env("CARGO_BUILD_BUILD_DIR", &target);
+        cargo.env("SIMT_CACHE_DIR", target.join("kernels"));
         let output = cargo.args(args).current_dir(self.0.path()).output()?;
         if output.status.success() {
-            Ok(())
+            Ok(String::from_utf8(output.stdout)?)
         } else {
             Err(String::from_utf8_lossy(&output.stderr).into())
         }

@@ -5,8 +5,11 @@ use std::thread;
 
 use simt::{
     Bundle, ComputeApi, Gpu, GpuModule, HostKernel, Kernel, KernelArgs, LaunchParams, PhysicalGpu,
-    Source, Untyped, host_kernel,
+    Source, Untyped, bf16, f16, host_kernel,
 };
+
+use half::slice::HalfFloatSliceExt;
+use simt_ops::{Element, OpLauncher};
 
 use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
 
@@ -14,6 +17,7 @@ pub const GROUPS: &[Group] = &[
     Group { name: "cpu_saxpy", needs: Needs::HostCompiler, run: saxpy },
     Group { name: "cpu_reduce", needs: Needs::HostCompiler, run: reduce },
     Group { name: "cpu_check", needs: Needs::HostCompiler, run: check },
+    Group { name: "cpu_cast", needs: Needs::Nothing, run: cast },
 ];
 
 const BLOCK: usize = 256;
@@ -119,6 +123,47 @@ fn reduce(_: &Bench) -> BenchResult {
         let (simt, plain) = (simt * 1e9 / LEN as f64, plain * 1e9 / PLAIN_LEN as f64);
         report(device, name, "ns/element", simt, "a plain parallel loop", plain);
     }
+    Ok(())
+}
+
+fn cast(_: &Bench) -> BenchResult {
+    cast_and_back::<f16>("cpu_cast")?;
+    cast_and_back::<bf16>("cpu_cast_bf16")
+}
+
+/// A cast to f32 and back, beside the `half` crate's conversion of as many f16s on the same cores.
+fn cast_and_back<T: Element + PartialEq>(name: &str) -> BenchResult {
+    const LEN: usize = 1 << 24;
+    let cpu = Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?)?;
+    let (ops, stream, share) = (OpLauncher::new(&cpu)?, cpu.stream()?, share(LEN)?);
+    // In either type, these bits are finite numbers.
+    let halves = Vec::from_iter((0..LEN).map(|i| f16::from_bits((i % 0x7c00) as u16)));
+    let x = cpu.buffer_from_slice(&halves)?.cast::<T>()?;
+    let (mut wide, mut back) = (cpu.zeroed::<f32>(LEN)?, cpu.zeroed::<T>(LEN)?);
+    let mut ours = || {
+        ops.launch_cast(&stream, &mut wide, &x)?;
+        ops.launch_cast(&stream, &mut back, &wide)?;
+        Ok(stream.sync()?)
+    };
+    let (mut floats, mut narrow) = (vec![0f32; LEN], vec![f16::ZERO; LEN]);
+    let mut theirs = || {
+        thread::scope(|scope| {
+            let outputs = floats.chunks_mut(share).zip(narrow.chunks_mut(share));
+            for (halves, (floats, narrow)) in halves.chunks(share).zip(outputs) {
+                scope.spawn(move || {
+                    halves.convert_to_f32_slice(floats);
+                    narrow.convert_from_f32_slice(floats);
+                });
+            }
+        });
+        Ok(())
+    };
+    let [simt, half] = medians(41, [&mut || time(&mut ours), &mut || time(&mut theirs)])?
+        .map(|seconds| seconds * 1e9 / LEN as f64);
+    if back.to_vec()? != x.to_vec()? || narrow != halves {
+        return Err(format!("{name} gave a wrong result").into());
+    }
+    report(&cpu.properties().name, name, "ns/element", simt, "the half crate's slices", half);
     Ok(())
 }
 
