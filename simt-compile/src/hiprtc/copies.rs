@@ -5,18 +5,16 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use simt_types::CompileError;
 
 use super::load::Worker;
-use crate::{Output, Unit};
 
 /// glibc keeps thread-local storage for four namespaces.
 const MAX_COPIES: usize = 4;
 
 static ARE_ALLOWED: AtomicBool = AtomicBool::new(false);
 
-/// Lets this process load hiprtc again for a thread that would otherwise wait for it. A copy takes
-/// about 200 MB until the process ends, which suits a build and not a program that runs for long.
+/// Lets this process load hiprtc again for a thread that would otherwise wait for it. A copy keeps
+/// its memory until the process ends, which suits a build and not a program that runs for long.
 pub fn allow_copies() {
     ARE_ALLOWED.store(true, Ordering::Relaxed);
 }
@@ -24,10 +22,10 @@ pub fn allow_copies() {
 /// The copies of one library.
 pub(super) struct Copies {
     path: PathBuf,
-    pub first: Worker,
+    first: Worker,
     /// `None` for one that could not be loaded.
     others: [OnceLock<Option<Worker>>; MAX_COPIES - 1],
-    /// How many programs each copy has yet to finish.
+    /// How many requests each copy has yet to finish.
     pending: Mutex<[usize; MAX_COPIES]>,
 }
 
@@ -37,8 +35,8 @@ impl Copies {
         Ok(Self { path: path.to_owned(), first: Worker::start(path)?, others, pending })
     }
 
-    /// As [`Worker::compile`], on the copy that has the least to do.
-    pub fn compile(&self, unit: Unit, options: Vec<String>) -> Result<Output, CompileError> {
+    /// Gives work to the copy that has the least to do.
+    pub fn with_idlest<R>(&self, work: impl FnOnce(&Worker) -> R) -> R {
         let count = if ARE_ALLOWED.load(Ordering::Relaxed) { MAX_COPIES } else { 1 };
         let mut pending = self.pending.lock();
         let index = (0..count).min_by_key(|&index| pending[index]).unwrap_or(0);
@@ -46,8 +44,8 @@ impl Copies {
         drop(pending);
         let load = || Worker::start_apart(&self.path).ok();
         let other = index.checked_sub(1).and_then(|at| self.others[at].get_or_init(load).as_ref());
-        let output = other.unwrap_or(&self.first).compile(unit, options);
+        let result = work(other.unwrap_or(&self.first));
         self.pending.lock()[index] -= 1;
-        output
+        result
     }
 }

@@ -113,8 +113,9 @@ impl Compiler for Hiprtc {
             .parse::<Target>()
             .map_err(|e| compile_error::unsupported_target(e.to_string()))?;
         let name = target.to_string();
-        let hiprtc = installed()?
-            .choose(Copies::start, |hiprtc| hiprtc.first.check_target(&name).map(|()| hiprtc))?;
+        let hiprtc = installed()?.choose(Copies::start, |hiprtc| {
+            hiprtc.with_idlest(|copy| copy.check_target(&name)).map(|()| hiprtc)
+        })?;
 
         let has_new_runtime = goal.driver.is_some_and(|driver| driver.major >= 6);
         let version = code_object_version(&target).max(if has_new_runtime { 5 } else { 4 });
@@ -144,7 +145,8 @@ impl Compiler for Hiprtc {
         }
         let taken_back = unit.replaced.iter().map(|name| format!("#undef {name}\n"));
         let text = String::from_iter(taken_back) + &unit.text;
-        let output = hiprtc.compile(Unit { text, ..unit.clone() }, options)?;
+        let output =
+            hiprtc.with_idlest(|copy| copy.compile(Unit { text, ..unit.clone() }, options))?;
 
         // The runtime would launch these on loading and unloading the module.
         if self.kernels(&output.code).iter().any(|kernel| kernel.name.starts_with("amdgcn.device."))
