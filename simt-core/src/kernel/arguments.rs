@@ -26,7 +26,7 @@ const MAX_TAIL_PADDING: usize = 16;
 #[derive(Clone, Debug, Default)]
 pub struct Arguments<'a> {
     /// Padding, within and between the values, is never initialised.
-    bytes: SmallVec<[MaybeUninit<u8>; 1536]>,
+    bytes: SmallVec<[MaybeUninit<u8>; 2048]>,
     params: SmallVec<[ParamLayout; 24]>,
     /// Whether the list began as bare bytes, so that only the kernel can tell where each value is.
     packed: bool,

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub enum Untyped {}
 
-/// Any number of arguments. Up to 24 of them and 1,536 bytes need no heap.
+/// Any number of arguments. Up to 24 of them and 2,048 bytes need no heap.
 ///
 /// ```
 /// # use simt::{Kernel, KernelArgs, LaunchParams, Untyped};
