@@ -74,16 +74,17 @@ fn results(bench: &Bench, function: SweptOp, operation: Operation, inputs: &Inpu
         let bytes = bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(from.size()));
         (bench.gpu.buffer_from_slice(&Vec::from_iter(bytes)).unwrap(), shaped(shape))
     };
+    // Aligned rows take the kernels that are the quickest to compile.
+    let len = cases.next_multiple_of(16);
+    let column = |argument| [inputs.column(argument), vec![0; len - cases]].concat();
     let tensors = match function {
-        SweptOp::Reduce => {
-            vec![upload([inputs.column(0), inputs.column(1)].concat(), &[2, cases])]
-        }
-        _ => (0..arity).map(|argument| upload(inputs.column(argument), &[1, cases])).collect(),
+        SweptOp::Reduce => vec![upload([column(0), column(1)].concat(), &[2, len])],
+        _ => (0..arity).map(|argument| upload(column(argument), &[1, len])).collect(),
     };
-    let mut output = bench.gpu.zeroed(cases * to.size()).unwrap();
-    bench.launch(operation, (&mut output, &shaped(&[1, cases])), &tensors);
+    let mut output = bench.gpu.zeroed(len * to.size()).unwrap();
+    bench.launch(operation, (&mut output, &shaped(&[1, len])), &tensors);
     let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    output.to_vec().unwrap().chunks(to.size()).map(word).collect()
+    output.to_vec().unwrap().chunks(to.size()).take(cases).map(word).collect()
 }
 
 #[test]

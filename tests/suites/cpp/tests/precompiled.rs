@@ -69,6 +69,8 @@ fn run_only(gpu: &Gpu, bundle: &Bundle) -> Result<()> {
         "cannot run neg_bf16 with no compiler: the bundle lacks it; add it to the operations that \
          you pass to `simt_ops::source` in the build script"
     );
+    let by_hand = refusal(ops.launch_softmax(&stream, &mut y, Input::IN_PLACE));
+    assert!(by_hand.starts_with("cannot run softmax_bf16 with no compiler"), "{by_hand}");
     assert_eq!(y.to_vec()?, [bf16::from_f32(17.0); 4]);
     Ok(())
 }
