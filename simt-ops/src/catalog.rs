@@ -38,11 +38,14 @@ impl Coverage {
             },
             KernelId::Algorithm(..) => self != Self::Contiguous || id.fallback().is_none(),
         };
-        let helpers = operations.iter().flat_map(|operation| match operation.0 {
-            Kind::Formula(_) => &[][..],
-            Kind::Algorithm(algorithm) => &algorithm.helpers,
-        });
-        let operations = Vec::from_iter(operations.iter().chain(helpers).copied());
+        // A helper may have helpers of its own.
+        let (mut operations, mut next) = (operations.to_vec(), 0);
+        while let Some(operation) = operations.get(next) {
+            if let Kind::Algorithm(algorithm) = operation.0 {
+                operations.extend(&algorithm.helpers);
+            }
+            next += 1;
+        }
         let is_first = |&(index, operation): &(usize, &_)| !operations[..index].contains(operation);
         let distinct = operations.iter().enumerate().filter(is_first);
         distinct.flat_map(|(_, &operation)| KernelId::all(operation)).filter(is_wanted).collect()

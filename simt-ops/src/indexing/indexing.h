@@ -126,13 +126,17 @@ struct Seat {
         return pass.lookup.at(PACKED, offsets[PACKED] + in_slice[PACKED]);
     }
 
-    // Returns null if the index is out of range.
+    // Returns null if the index is out of range. The key decides, since the index may have changed
+    // since the sort, and two runs must not meet.
     OPS_FN char* target(simt::Status status) const {
         i64 offsets[3];
         pass.entries.offsets(line + pass.read(pass.places, sorted), offsets);
-        const u64 index = pass.lookup.index(offsets[INDICES]);
+        const u64 index = pass.keys ? key : pass.lookup.index(offsets[INDICES]);
         if (index < pass.lookup.extent) return pass.lookup.in_table(index, offsets[TABLE] + in_slice[TABLE]);
-        if (unit == 0) report(status, index);
+        if (unit == 0) {
+            const u64 given = pass.lookup.index(offsets[INDICES]);
+            report(status, given < index ? index : given);
+        }
         return nullptr;
     }
 };

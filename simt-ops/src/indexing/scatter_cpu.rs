@@ -143,6 +143,19 @@ impl Tile<'_> {
         self.pass.entries.offsets(line + self.read(self.pass.places, sorted))
     }
 
+    /// Returns an entry's index, or if it is out of range, the code to report. The key decides, since
+    /// the index may have changed since the sort, and two runs must not meet.
+    fn index(&self, sorted: usize) -> Result<usize, u64> {
+        let Scatter { lookup, keys, .. } = self.pass;
+        // SAFETY: the offset is an entry's.
+        let given = || unsafe { lookup.index(self.offsets(sorted)[INDICES]) };
+        match self.read(*keys, sorted) {
+            _ if *keys == 0 => given(),
+            key if key < lookup.extent => Ok(key),
+            key => Err(given().err().unwrap_or(key as u64)),
+        }
+    }
+
     fn copy(&self, sorted: usize) -> Result<(), u64> {
         let Scatter { lookup, unit_bytes, .. } = self.pass;
         if self.is_with(sorted, sorted + 1) {
@@ -151,7 +164,7 @@ impl Tile<'_> {
         let entry = self.offsets(sorted);
         // SAFETY: the offsets are an entry's and a unit's, and the index has been held to the extent.
         unsafe {
-            let index = lookup.index(entry[INDICES])?;
+            let index = self.index(sorted)?;
             for unit in &self.units {
                 let from = lookup.at(PACKED, entry[PACKED] + unit[PACKED]);
                 from.copy_to_nonoverlapping(
@@ -212,7 +225,7 @@ impl Tile<'_> {
                 return Ok(());
             }
             let entry = self.offsets(sorted);
-            let index = lookup.index(entry[INDICES])?;
+            let index = self.index(sorted)?;
             for (unit, &sum) in self.units.iter().zip(&*sums) {
                 let element = lookup.in_table(index, entry[TABLE] + unit[TABLE]).cast::<T>();
                 element.write(T::narrow(T::add(element.read().widen(), sum)));

@@ -73,6 +73,17 @@ OPS_FN void post(u64* word, u64 value) {
 #endif
 }
 
+// `chain.rs` has the same struct.
+struct ZeroArgs {
+    u64* words;
+    u64 len;
+};
+
+template <int THREADS, int WORDS> OPS_FN void zero(const ZeroArgs& args) {
+    u64 first = (u64)block_index() * (THREADS * WORDS) + threadIdx.x;
+    OPS_UNROLL for (int at = 0; at < THREADS * WORDS; at += THREADS) if (first + at < args.len) args.words[first + at] = 0;
+}
+
 struct Tile { u32 row, index; };
 
 // `chain.rs` has the same struct.

@@ -113,8 +113,8 @@ pub(super) unsafe fn run(
         blocks.fill(distribution, dtype);
     }
 
-    // SAFETY: the launch has declared the counter, which only a later one changes.
-    let counted = unsafe { ptr::with_exposed_provenance::<u64>(draw.counter).as_ref() };
+    // SAFETY: the launch has declared it, and the one before has written it.
+    let counted = unsafe { ptr::with_exposed_provenance::<u64>(draw.taken).as_ref() };
     let blocks =
         Blocks { draw, start: draw.offset.wrapping_add(*counted.unwrap_or(&0)), range: blocks };
     #[cfg(target_arch = "x86_64")]

@@ -60,7 +60,8 @@ impl<'a> Philox<'a> {
     }
 
     /// Also skips as many blocks as this one number on the device says. Each draw adds its own to it,
-    /// so the next gets new numbers, and so does each replay of a graph.
+    /// so the next gets new numbers, and so does each replay of a graph. No two draws take the same
+    /// blocks from a counter, even on different threads.
     pub fn counter(self, counter: impl Into<GpuSliceMut<'a, u64>>) -> Self {
         let counter = counter.into();
         let (buffer_len, used) = (counter.len(), BufferUse::write(counter));
@@ -76,7 +77,7 @@ enum Distribution {
 }
 
 const DRAW: usize = 0;
-const ADVANCE: usize = 1;
+const TAKE: usize = 1;
 
 impl Distribution {
     fn algorithm(self, dtype: DType) -> Result<&'static Algorithm> {
@@ -95,7 +96,7 @@ impl Distribution {
             let draw = format!("random::draw<{dtype}, random::{choice}, {THREADS}>");
             let kernels = vec![
                 Entry::new("draw", THREADS, "random::Draw", draw),
-                Entry::new("advance", 1, "random::Draw", "random::advance".into()),
+                Entry::new("take", 1, "random::Draw", "random::take".into()),
             ];
             Algorithm::new(format!("{name}_{dtype}"), (&[], dtype), HEADERS, kernels)
         }))
@@ -112,8 +113,9 @@ struct Draw {
     seed: u64,
     subsequence: u64,
     offset: u64,
-    /// Its address, or 0.
+    /// The addresses of the counter, and of the value that this draw took from it, or both 0.
     counter: usize,
+    taken: usize,
     blocks: usize,
     /// Whether the output is contiguous, from a multiple of 16 bytes.
     is_dense: u64,
@@ -180,6 +182,10 @@ impl OpLauncher {
         let (len, run) = (elements.count(), 16 / dtype.size());
         let is_dense =
             elements.rank == 1 && elements.strides[0] == [1] && y.address.is_multiple_of(16);
+        // SAFETY: the first launch writes it.
+        let mut taken = counter.is_some().then(|| unsafe { call.scratch::<u64>(1) }).transpose()?;
+        let taken = taken.as_mut().map(BufferUse::write);
+        let uses: SmallVec<[_; 3]> = uses.iter().copied().chain(taken).collect();
         let draw = Draw {
             output: y.address,
             elements,
@@ -188,29 +194,34 @@ impl OpLauncher {
             subsequence,
             offset,
             counter: counter.as_ref().map_or(0, |counter| counter.address),
+            taken: taken.map_or(0, |taken| taken.as_ptr().expose_provenance()),
             blocks: len.div_ceil(if dtype.is_half() { 4 } else { run }),
             is_dense: is_dense.into(),
         };
-        // SAFETY: the first launch writes each element once and only reads the counter. The second
-        // has one thread, which touches only that.
+        // One launch both reads and advances the counter, so that no other draw comes in between. It
+        // declares the output too, so that a call which is refused takes nothing.
+        // SAFETY: that launch has one thread. The next writes each element once, and only reads
+        // what was taken.
         unsafe {
-            match call.host() {
-                None => call.launch(DRAW, len.div_ceil(THREADS * run), draw, &uses),
-                Some(host) => {
-                    host.run(stream, draw.blocks.div_ceil(CPU_BLOCKS), &uses, move |part| {
-                        let blocks = part * CPU_BLOCKS..draw.blocks.min((part + 1) * CPU_BLOCKS);
-                        cpu::run(&draw, distribution, dtype, blocks);
-                    })
+            let Some(host) = call.host() else {
+                if counter.is_some() {
+                    call.kernel(DRAW)?;
+                    call.launch(TAKE, 1, draw, &uses)?;
                 }
-            }?;
-            match (counter, call.host()) {
-                (None, _) => Ok(()),
-                (Some(counter), None) => call.launch(ADVANCE, 1, draw, &[counter.used]),
-                (Some(counter), Some(host)) => host.run(stream, 1, &[counter.used], move |_| {
-                    let counter = ptr::with_exposed_provenance_mut::<u64>(draw.counter);
-                    counter.write(counter.read().wrapping_add(draw.blocks as u64));
-                }),
+                return call.launch(DRAW, len.div_ceil(THREADS * run), draw, &uses);
+            };
+            if counter.is_some() {
+                host.run(stream, 1, &uses, move |_| {
+                    let [counter, taken] =
+                        [draw.counter, draw.taken].map(ptr::with_exposed_provenance_mut::<u64>);
+                    taken.write(counter.read());
+                    counter.write(taken.read().wrapping_add(draw.blocks as u64));
+                })?;
             }
+            host.run(stream, draw.blocks.div_ceil(CPU_BLOCKS), &uses, move |part| {
+                let blocks = part * CPU_BLOCKS..draw.blocks.min((part + 1) * CPU_BLOCKS);
+                cpu::run(&draw, distribution, dtype, blocks);
+            })
         }
     }
 }

@@ -11,7 +11,7 @@ struct Draw {
     char* output;
     Outer<1> elements;
     u64 len, seed, subsequence, offset;
-    u64* counter;
+    u64 *counter, *taken;
     u64 blocks, is_dense;
 };
 
@@ -80,7 +80,7 @@ template <class T, Distribution DISTRIBUTION, int THREADS> OPS_FN void draw(cons
     constexpr int RUN = 16 / sizeof(T), BLOCKS = sizeof(T) == 2 ? 2 : 1, EACH = RUN / BLOCKS;
     const u64 thread = (u64)block_index() * THREADS + threadIdx.x, first = thread * RUN;
     if (first >= call.len) return;
-    const u64 start = call.offset + (call.counter ? *call.counter : 0) + thread * BLOCKS;
+    const u64 start = call.offset + (call.taken ? *call.taken : 0) + thread * BLOCKS;
     Pack<sizeof(T), RUN> run;
     if constexpr (DISTRIBUTION == BITS) {
         philox(call.seed, call.subsequence, start, run.words);
@@ -110,7 +110,10 @@ template <class T, Distribution DISTRIBUTION, int THREADS> OPS_FN void draw(cons
     }
 }
 
-OPS_FN void advance(const Draw& call) { *call.counter += call.blocks; }
+OPS_FN void take(const Draw& call) {
+    const u64 first = *call.counter;
+    *call.taken = first, *call.counter = first + call.blocks;
+}
 
 }  // namespace random
 }  // namespace ops

@@ -324,6 +324,22 @@ fn an_updated_gather_names_its_new_extent() -> Result<()> {
     Ok(())
 }
 
+/// A GPU sorts so many indices by their digits.
+#[test]
+fn a_long_scatter_is_updated() -> Result<()> {
+    const LEN: u32 = 2100;
+    let Bench { gpu, ops, .. } = &*BENCH;
+    let (forwards, backwards) = (Vec::from_iter(0..LEN), Vec::from_iter((0..LEN).rev()));
+    let (x, ids) = (gpu.buffer_from_slice(&forwards)?, gpu.buffer_from_slice(&backwards)?);
+    let (stream, mut y) = (&gpu.stream()?, gpu.zeroed::<u32>(x.len())?);
+    let mut scatter =
+        |stream: &_, ids| ops.launch_scatter(stream, &mut y, &x, Indices::slices(0, ids));
+    let mut graph = gpu.capture(|stream| stream.label("scatter", || scatter(stream, &x)))?;
+    graph.update("scatter", || scatter(stream, &ids))?;
+    graph.replay_on(stream)?;
+    y.to_vec().map(|y| assert_eq!(y, backwards))
+}
+
 #[test]
 fn mistaken_scatters_are_refused() -> Result<()> {
     let Bench { gpu, ops, stream } = &*BENCH;

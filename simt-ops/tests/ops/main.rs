@@ -1,5 +1,6 @@
 //! Every operation, on whatever `PhysicalGpu::any_or_cpu` gives; and the GPU's C++ with no GPU.
 
+mod aliases;
 mod indexing;
 mod large;
 mod launcher;

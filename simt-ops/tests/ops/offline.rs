@@ -184,8 +184,8 @@ fn check_compiler(tool: Tool, [variable, file]: [&str; 2], compiler: &dyn Compil
         Operation::normal(DType::F32),
     ];
     let sources: [(Source, _); 5] = [
-        (source(&tensors.map(Result::unwrap), Coverage::AnyLayout), 18),
-        (source(&primitives.map(Result::unwrap), Coverage::AnyLayout), 7),
+        (source(&tensors.map(Result::unwrap), Coverage::AnyLayout), 19),
+        (source(&primitives.map(Result::unwrap), Coverage::AnyLayout), 8),
         (source(&[everything()], Coverage::Contiguous), 1),
         (source(&layouts, Coverage::Fastest), 19),
         (source(&layouts[..1], Coverage::AnyLayout), 5),

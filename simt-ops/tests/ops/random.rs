@@ -159,10 +159,12 @@ fn every_device_and_layout_gives_the_same_bits() {
 fn check_counter(Bench { gpu, ops, stream }: &Bench, dtype: DType) -> Result<()> {
     let (mut counter, row) = (gpu.buffer_from_slice(&[5u64])?, shaped(&[7]));
     let mut y = gpu.zeroed::<u8>(7 * dtype.size())?;
-    let graph = gpu.capture(|stream| {
-        let philox = Philox::new(9).offset(10).counter(&mut counter);
+    let mut call = |stream: &_, seed| {
+        let philox = Philox::new(seed).offset(10).counter(&mut counter);
         ops.launch_normal(stream, Output::from_bytes(&mut y, dtype, &row)?, philox)
-    })?;
+    };
+    let mut graph = gpu.capture(|stream| stream.label("draw", || call(stream, 8)))?;
+    graph.update("draw", || call(stream, 9))?;
     let each = if dtype == F64 { 4 } else { 2 };
     for replay in 0..3 {
         graph.replay_on(stream)?;

@@ -116,13 +116,18 @@ pub fn for_cases<S: Strategy>(cases: u32, strategy: S, check: impl Fn(S::Value))
     runner.run(&strategy, passes).unwrap();
 }
 
-/// Runs `check` on these operations' C++ as host code, and fails unless it uses each of their own kernels.
-pub fn as_host_code(is_checked: bool, operations: &[Operation], check: impl Fn(&Bench)) {
+/// A launcher that runs these operations' C++ as host code, with its module.
+pub fn on_host_code(is_checked: bool, operations: &[Operation]) -> (Bench, simt::GpuModule) {
     let plain = || Gpu::new(PhysicalGpu::get(ComputeApi::Cpu, 0)?);
     let cpu = if is_checked { Gpu::checked_cpu() } else { plain() }.unwrap();
     let module = cpu.compile(&source(operations, Coverage::AnyLayout).option("-O0")).unwrap();
     // SAFETY: the module is that source's, and optimisation does not change its meaning.
-    let bench = Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap());
+    (Bench::of(unsafe { OpLauncher::with_module(&module) }.unwrap()), module)
+}
+
+/// Runs `check` on these operations' C++ as host code, and fails unless it uses each of their own kernels.
+pub fn as_host_code(is_checked: bool, operations: &[Operation], check: impl Fn(&Bench)) {
+    let (bench, module) = on_host_code(is_checked, operations);
     check(&bench);
     let used = bench.ops.cached_kernels();
     let is_own = |name: &str| operations.iter().any(|own| name.starts_with(&own.to_string()));

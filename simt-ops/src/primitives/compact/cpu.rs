@@ -18,10 +18,11 @@ pub(super) unsafe fn compact(
 ) -> Result<()> {
     let parts = Parts::of(args.len);
     // SAFETY: the first pass writes the count of each part but the last, which nothing reads. The
-    // counts give each part a range of the output to itself.
+    // counts give each part a range of the output to itself, which it keeps to even if the mask
+    // has changed since.
     unsafe {
         if parts.count == 1 {
-            return host.run(call.stream, 1, uses, move |part| copy(&args, parts, part, 0));
+            return host.run(call.stream, 1, uses, move |part| copy(&args, parts, part, &[]));
         }
         let mut counts = call.scratch::<u64>(parts.count)?;
         let counts = BufferUse::write(&mut counts);
@@ -36,17 +37,22 @@ pub(super) unsafe fn compact(
             counts().write(0, part, &[count.sum()]);
         })?;
         host.run(call.stream, parts.count, &uses, move |part| {
-            let mut earlier = vec![0; part];
-            counts().read(0, 0, &mut earlier);
-            copy(&args, parts, part, earlier.iter().sum::<u64>() as usize);
+            let mut counted = vec![0; parts.count - 1];
+            counts().read(0, 0, &mut counted);
+            copy(&args, parts, part, &counted);
         })
     }
 }
 
+/// `counts` has how many each part but the last kept in the first pass. If it now keeps more, those
+/// are dropped, and if fewer, zeros stand in for them.
+///
 /// # Safety
 ///
-/// As for `compact`, and `place` must be how many the earlier parts keep.
-unsafe fn copy(args: &CompactArgs, parts: Parts, part: usize, mut place: usize) {
+/// As for `compact`, and every part must be given the same counts.
+unsafe fn copy(args: &CompactArgs, parts: Parts, part: usize, counts: &[u64]) {
+    let mut place = counts[..part].iter().sum::<u64>() as usize;
+    let end = counts.get(part).map_or(args.room, |&own| args.room.min(place + own as usize));
     let (mut flags, mut elements) = ([0; BATCH], [0; BATCH]);
     for (first, len) in parts.batches(part) {
         // SAFETY: the batch is within both inputs.
@@ -60,11 +66,14 @@ unsafe fn copy(args: &CompactArgs, parts: Parts, part: usize, mut place: usize) 
             kept += usize::from(flags[index] != 0);
         }
         // SAFETY: these places are this part's, and within the output.
-        unsafe { args.to.write(0, place, &elements[..kept.min(args.room.saturating_sub(place))]) };
+        unsafe { args.to.write(0, place, &elements[..kept.min(end.saturating_sub(place))]) };
         place += kept;
     }
     if part + 1 == parts.count {
         // SAFETY: only the last part writes it.
         unsafe { args.count.write(0, 0, &[place as u64]) };
+    } else {
+        // SAFETY: these are the rest of this part's places.
+        (place..end).for_each(|place| unsafe { args.to.write(0, place, &[0]) });
     }
 }

@@ -5,7 +5,7 @@ mod cpu;
 use simt::{BufferUse, GpuStream, KernelParam, Result};
 use smallvec::SmallVec;
 
-use super::chain::Chain;
+use super::chain::{Chain, with_chain};
 use super::rows::Rows;
 use super::{CHAIN, COMMON, check_holds, check_index_type};
 use crate::algorithm::{Algorithm, Call, Entry, Family};
@@ -63,7 +63,7 @@ fn algorithm(keeps_indices: bool, dtype: DType) -> &'static Algorithm {
             false => ("compact", &[dtype, DType::U8][..]),
         };
         let kernels = vec![Entry { resident: RESIDENT, ..entry }];
-        Algorithm::new(format!("{name}_{dtype}"), (inputs, dtype), HEADERS, kernels)
+        with_chain(Algorithm::new(format!("{name}_{dtype}"), (inputs, dtype), HEADERS, kernels))
     })
 }
 
@@ -148,7 +148,7 @@ impl OpLauncher {
         }
         // With no elements, one tile writes the count.
         args.chain.tiles = args.len.div_ceil(THREADS * 4 * runs(dtype)).max(1);
-        let mut memory = args.chain.allocate_levels(call, size_of::<u64>())?;
+        let mut memory = args.chain.allocate_levels(call, 0, size_of::<u64>())?;
         let uses: Uses<'_> =
             uses.iter().copied().chain(memory.as_mut().map(BufferUse::write)).collect();
         // SAFETY: as above. Each kept element has a place of its own, and none past the room is written.

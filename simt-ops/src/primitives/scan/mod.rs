@@ -5,7 +5,7 @@ mod cpu;
 use simt::{BufferUse, GpuStream, KernelParam, Result};
 use smallvec::SmallVec;
 
-use super::chain::Chain;
+use super::chain::{Chain, with_chain};
 use super::rows::Rows;
 use super::{CHAIN, COMMON};
 use crate::algorithm::{Algorithm, Call, Entry, Family};
@@ -71,7 +71,7 @@ fn algorithm(op: ReduceOp, from: DType, to: DType) -> &'static Algorithm {
             entry("columns", COLUMN_ITEMS),
         ];
         let types = if from == to { to.to_string() } else { format!("{from}_{to}") };
-        Algorithm::new(format!("scan_{op}_{types}"), (&[from], to), HEADERS, kernels)
+        with_chain(Algorithm::new(format!("scan_{op}_{types}"), (&[from], to), HEADERS, kernels))
     })
 }
 
@@ -193,7 +193,7 @@ unsafe fn launch(call: Call<'_>, mut args: ScanArgs, uses: &[BufferUse<'_>]) -> 
         (ROWS, len.min(32).next_power_of_two())
     } else {
         args.chain.tiles = len.div_ceil(THREADS * VECTORS * 16 / args.to.size);
-        memory = args.chain.allocate_levels(call, args.to.size.max(4))?;
+        memory = args.chain.allocate_levels(call, TILES, args.to.size.max(4))?;
         (TILES, THREADS)
     };
     args.width = width as u32;

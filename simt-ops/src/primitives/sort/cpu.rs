@@ -1,5 +1,7 @@
 //! The steps of a sort on the CPU.
 
+use std::ops::Range;
+
 use simt::{BufferUse, Result};
 
 use super::steps::{DIGITS, Sorting};
@@ -112,8 +114,8 @@ pub(super) unsafe fn run_passes(
 ) -> Result<()> {
     let (order, parts) = (Order::new(call, &whole), Parts::of(whole.len));
     let (rows, blocks) = (whole.rows, whole.rows * parts.count);
-    // SAFETY: each block writes its own counts before any are read. They give each key a place of
-    // its own in its row.
+    // SAFETY: each block writes its own counts before any are read. They give each part places of
+    // its own in its row, and it writes just those, even if the keys have changed since.
     unsafe {
         let mut counts = call.scratch::<u64>(blocks * DIGITS)?;
         let counts = BufferUse::write(&mut counts);
@@ -134,23 +136,26 @@ pub(super) unsafe fn run_passes(
                 let mut counts = vec![0; parts.count * DIGITS];
                 table().read(row, 0, &mut counts);
                 let digit = |key| order.digit(key, byte);
-                scatter(&step, row, parts.batches(part), first_places(&counts, part), digit);
+                scatter(&step, row, parts.batches(part), places_of(&counts, part), digit);
             })
         })
     }
 }
 
-/// Returns where a part's keys with each digit start, from every part's counts.
-fn first_places(counts: &[u64], part: usize) -> [usize; DIGITS] {
+/// Returns where a part's keys with each digit go, from every part's counts.
+fn places_of(counts: &[u64], part: usize) -> [Range<usize>; DIGITS] {
     let mut before = 0;
     std::array::from_fn(|digit| {
         let of_parts = || counts[digit..].iter().step_by(DIGITS);
         let place = before + of_parts().take(part).sum::<u64>();
         before += of_parts().sum::<u64>();
-        place as usize
+        place as usize..(place + counts[part * DIGITS + digit]) as usize
     })
 }
 
+/// Keys that have changed since they were counted may find no place, and are dropped. Places that
+/// are left over get zeros.
+///
 /// # Safety
 ///
 /// The batches must be within the row, and the places must be this part's alone.
@@ -158,7 +163,7 @@ unsafe fn scatter(
     step: &Sorting,
     row: usize,
     batches: impl Iterator<Item = (usize, usize)>,
-    mut next: [usize; DIGITS],
+    mut free: [Range<usize>; DIGITS],
     digit: impl Fn(u64) -> usize,
 ) {
     let (mut bits, mut places) = ([0; BATCH], [0; BATCH]);
@@ -170,8 +175,7 @@ unsafe fn scatter(
             }
             if side == 0 {
                 for (place, &key) in places.iter_mut().zip(&bits[..len]) {
-                    let next = &mut next[digit(key)];
-                    (*place, *next) = (*next, *next + 1);
+                    *place = free[digit(key)].next().unwrap_or(usize::MAX);
                 }
             }
             if !to.is_none() {
@@ -183,6 +187,12 @@ unsafe fn scatter(
                     }
                 }
             }
+        }
+    }
+    for place in free.into_iter().flatten().filter(|&place| place < step.keep) {
+        for to in step.to.iter().filter(|to| !to.is_none()) {
+            // SAFETY: as above.
+            unsafe { to.write(row, place, &[0]) };
         }
     }
 }

@@ -6,6 +6,7 @@ mod steps;
 use simt::{BufferUse, GpuStream, Result};
 use smallvec::SmallVec;
 
+use super::chain::with_chain;
 use super::rows::Rows;
 use super::{COMMON, check_holds, check_index_type};
 use crate::algorithm::{Algorithm, Call, Family};
@@ -54,7 +55,8 @@ fn algorithm(kind: Kind, keys: DType, values: DType) -> &'static Algorithm {
             Kind::TopK => (format!("top_k_{keys}_{values}"), &[keys][..], keys),
         };
         let value_size = if kind == Kind::Keys { 0 } else { values.size() };
-        Algorithm::new(name, (inputs, output), HEADERS, steps::kernels(keys, value_size))
+        let kernels = steps::kernels(keys, value_size);
+        with_chain(Algorithm::new(name, (inputs, output), HEADERS, kernels))
     })
 }
 

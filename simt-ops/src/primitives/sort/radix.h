@@ -183,14 +183,30 @@ template <class P> struct Radix {
             if (P::HAS_VALUES) ranked_values[rank] = values[i];
         }
 
+        // The places of the thread's digit are from `start` to `end` in this tile, and stop at `limit` in the row.
+        u32 len = within(s.len, (u64)tile.index * TILE, TILE);
+        u64 start = 0, end = 0, limit = 0;
         if (has_digit) {
-            u64 start = tile.index > 0 ? look_back(args, posted(), tile.index) : starts(args, tile.row)[args.byte * DIGITS + threadIdx.x];
+            const u64* counted = starts(args, tile.row) + args.byte * DIGITS + threadIdx.x;
+            bool is_last_digit = threadIdx.x == DIGITS - 1;
+            limit = is_last_digit ? s.len : counted[1];
+            start = tile.index > 0 ? look_back(args, posted(), tile.index) : counted[0];
             post(posted(), end_tag(args) | (start + count));
             shifts[own_digit(s)] = start - first_rank;
+            end = start + (count - (is_last_digit ? TILE - len : 0));
         }
-        __syncthreads();
+        // If the keys have changed since they were counted, they may not fit their places. The tile
+        // then gives its share of those zeros, so that each is still written once.
+        bool is_last_tile = tile.index + 1 == args.chain.tiles;
+        if (__syncthreads_or(is_last_tile ? end != limit : end > limit)) {
+            if (is_last_tile || end > limit) end = limit;
+            OPS_KEEP_LOOP for (u64 place = start; place < end && place < s.keep; place++) {
+                if (s.sorted_keys.base) s.sorted_keys.start<Key>(tile.row)[(i64)place * s.sorted_keys.step()] = 0;
+                if (P::HAS_VALUES) s.sorted_values.start<Payload>(tile.row)[(i64)place * s.sorted_values.step()] = 0;
+            }
+            return;
+        }
 
-        u32 len = within(s.len, (u64)tile.index * TILE, TILE);
         auto shift_of = [&](u32 rank) OPS_INLINE { return shifts[digit_of(ranked_keys[rank], byte)]; };
         auto write = [&](const Rows& rows, const auto* ranked, auto* to) OPS_INLINE {
             if (len == TILE && s.keep == s.len && rows.step() == 1) {

@@ -181,7 +181,7 @@ impl Sorting {
         let key_size = self.from[0].size;
         let tiles = self.len.div_ceil(PASS_THREADS * pass_items(key_size, self.to[1].size));
         let mut chain = Chain { rows: self.rows, tiles, ..Chain::default() };
-        let mut tables = chain.allocate(call, (key_size + tiles) * DIGITS)?;
+        let mut tables = chain.allocate(call, COUNT, (key_size + tiles) * DIGITS)?;
         let uses = [uses, &[BufferUse::write(&mut tables)]].concat();
 
         let wanted = (call.multiprocessors() * COUNT_RESIDENT).div_ceil(self.rows);
@@ -189,7 +189,8 @@ impl Sorting {
             wanted.max(self.len.div_ceil(1 << 31)).min(self.len.div_ceil(DIGITS * COUNT_ITEMS));
         let counting =
             PassArgs { sorting: self, chain: Chain { tiles, ..chain }, pass: 0, byte: 0 };
-        // SAFETY: the caller's promise. The counts give each key a place of its own in its row.
+        // SAFETY: the caller's promise. A pass writes each place in a row once, even if the keys no
+        // longer match the counts.
         unsafe {
             call.launch(COUNT, counting.chain.blocks(), counting, &uses)?;
             steps.enumerate().try_for_each(|(pass, (sorting, byte))| {

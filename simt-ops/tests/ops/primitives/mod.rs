@@ -42,13 +42,15 @@ fn assert_same(dtype: DType, got: &[Value], wanted: &[Value], what: &dyn std::fm
     }
 }
 
-/// Each call here has scratch memory, which every replay must find as the first did.
+/// Each call here has scratch memory, which every replay must find as the first did. The last
+/// replay is of an update to other keys.
 fn check_replays(Bench { gpu, ops, stream }: &Bench, len: usize) -> Result<()> {
     let words = |len| gpu.zeroed::<u32>(len);
-    let (mut x, mut mask) = (words(len)?, gpu.zeroed::<u8>(len)?);
+    let (mut x, mask) = (words(len)?, gpu.zeroed::<u8>(len)?);
     let (mut sorted, mut kept, mut count) = (words(len)?, words(len)?, words(1)?);
-    let graph = gpu.capture(|stream| {
-        ops.launch_sort(stream, SortOrder::Ascending, &mut sorted, &x)?;
+    let aliases = (kept.owned_slice(..)?, count.owned_slice(..)?, mask.owned_slice(..)?);
+    let mut calls = |stream: &simt::GpuStream, x: &simt::GpuBuffer<u32>| {
+        ops.launch_sort(stream, SortOrder::Ascending, &mut sorted, x)?;
         ops.launch_scan_all(
             stream,
             ReduceOp::Sum,
@@ -57,8 +59,14 @@ fn check_replays(Bench { gpu, ops, stream }: &Bench, len: usize) -> Result<()> {
             Input::IN_PLACE,
         )?;
         ops.launch_compact(stream, ShortOutput::Refuse, &mut kept, &mut count, &sorted, &mask)
-    })?;
+    };
+    let mut graph = gpu.capture(|stream| stream.label("all", || calls(stream, &x)))?;
+    let (kept, count, mut mask) = aliases;
     for round in 0..3 {
+        if round == 2 {
+            x = words(len)?;
+            graph.update("all", || calls(stream, &x))?;
+        }
         let mut values = Vec::from_iter((0..len as u64).map(|i| scramble(i + round) as u32));
         let flags = Vec::from_iter(values.iter().map(|value| (value % 3) as u8));
         x.upload(&values)?;
@@ -83,6 +91,6 @@ fn long(bench: &Bench) -> usize {
 const TILES: usize = 17_011;
 
 #[test]
-fn a_graph_of_primitives_is_replayed() -> Result<()> {
+fn a_graph_of_primitives_is_replayed_and_updated() -> Result<()> {
     check_replays(&BENCH, long(&BENCH))
 }
