@@ -26,6 +26,8 @@ pub enum Needs {
     Cuda,
     /// An NVIDIA card and PyTorch.
     Torch,
+    /// Python with numpy.
+    Numpy,
     /// An NVIDIA card and NCCL.
     Nccl,
     /// An NVIDIA card and nvcc, with which a baseline is built.
@@ -44,6 +46,9 @@ impl Needs {
             Self::Torch => Self::Cuda.lack(bench).or_else(|| {
                 (!succeeds("python3", &["-c", "import torch"])).then_some("python3 with PyTorch")
             }),
+            Self::Numpy => {
+                (!succeeds("python3", &["-c", "import numpy"])).then_some("python3 with numpy")
+            }
             Self::Nccl => Self::Cuda
                 .lack(bench)
                 .or_else(|| UniqueId::new(&bench.gpu).is_err().then_some("NCCL")),

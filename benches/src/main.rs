@@ -11,6 +11,7 @@ mod cpu;
 mod graph;
 mod harness;
 mod launch;
+mod matmul;
 mod memory;
 mod ops;
 mod ordering;
@@ -39,6 +40,7 @@ const GROUPS: &[&[Group]] = &[
     ops::GROUPS,
     rows::GROUPS,
     primitives::GROUPS,
+    matmul::GROUPS,
     build::GROUPS,
 ];
 
