@@ -1,7 +1,9 @@
 //! Timing contenders in turn, and printing the result.
 
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Instant;
 
 use simt::{ComputeApi, Gpu, PhysicalGpu, Source};
@@ -71,6 +73,31 @@ impl Needs {
 
 fn succeeds(program: &str, args: &[&str]) -> bool {
     Command::new(program).args(args).output().is_ok_and(|output| output.status.success())
+}
+
+/// A baseline in another process, which answers each line of its input with a time.
+pub struct Peer(RefCell<(Child, BufReader<ChildStdout>)>);
+
+impl Peer {
+    pub fn start(command: &mut Command) -> BenchResult<Self> {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let answers = BufReader::new(child.stdout.take().ok_or("no pipe")?);
+        Ok(Self(RefCell::new((child, answers))))
+    }
+
+    pub fn seconds(&self, request: &str) -> BenchResult<f64> {
+        let ((child, answers), mut answer) = (&mut *self.0.borrow_mut(), String::new());
+        writeln!(child.stdin.as_mut().ok_or("no pipe")?, "{request}")?;
+        answers.read_line(&mut answer)?;
+        Ok(answer.trim().parse().map_err(|_| format!("the baseline answered {answer:?}"))?)
+    }
+}
+
+impl Drop for Peer {
+    /// Waiting closes its input, which ends it.
+    fn drop(&mut self) {
+        _ = self.0.get_mut().0.wait();
+    }
 }
 
 /// The device under test, which is current on the main thread.

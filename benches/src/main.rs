@@ -11,6 +11,7 @@ mod cpu;
 mod graph;
 mod harness;
 mod launch;
+mod llm;
 mod matmul;
 mod memory;
 mod ops;
@@ -41,6 +42,7 @@ const GROUPS: &[&[Group]] = &[
     rows::GROUPS,
     primitives::GROUPS,
     matmul::GROUPS,
+    llm::GROUPS,
     build::GROUPS,
 ];
 

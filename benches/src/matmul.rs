@@ -4,8 +4,7 @@
 //! turns among enough weights that none stays in the L2 cache.
 
 use std::ffi::c_void;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::ptr::null_mut;
 
 use libloading::Library;
@@ -13,7 +12,7 @@ use simt::{BufferUse, Gpu, GpuBuffer, GpuGraph, GpuStream};
 use simt_ops::DType::{self, BF16, F16, F32};
 use simt_ops::{Input, Layout, Matmul, OpLauncher, Output};
 
-use crate::harness::{Bench, BenchResult, Group, Needs, medians, report, time};
+use crate::harness::{Bench, BenchResult, Group, Needs, Peer, medians, report, time};
 
 pub const GROUPS: &[Group] = &[
     Group { name: "matmul", needs: Needs::Cuda, run: on_the_card },
@@ -265,14 +264,7 @@ fn on_the_cpu(_: &Bench) -> BenchResult {
     const SIDE: usize = 1024;
     let cpu = Gpu::isolated_cpu()?;
     let (ops, stream) = (OpLauncher::new(&cpu)?, cpu.stream()?);
-    let mut command = Command::new("python3");
-    command
-        .args(["-c", include_str!("matmul_numpy.py")])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let mut numpy = command.spawn()?;
-    let (mut asks, answers) = numpy.stdin.take().zip(numpy.stdout.take()).ok_or("no pipe")?;
-    let mut answers = BufReader::new(answers).lines();
+    let numpy = Peer::start(Command::new("python3").args(["-c", include_str!("matmul_numpy.py")]))?;
 
     let values = Vec::from_iter((0..SIDE * SIDE).map(|i| (i % 5) as f32));
     let (a, b) = (cpu.buffer_from_slice(&values)?, cpu.buffer_from_slice(&values)?);
@@ -296,10 +288,8 @@ fn on_the_cpu(_: &Bench) -> BenchResult {
                     Ok(stream.sync()?)
                 })
             };
-            let mut numpy = || {
-                writeln!(asks, "{rows} {SIDE} {} {calls}", u8::from(is_transposed))?;
-                Ok(answers.next().ok_or("numpy stopped early")??.parse()?)
-            };
+            let mut numpy =
+                || numpy.seconds(&format!("{rows} {SIDE} {} {calls}", u8::from(is_transposed)));
             let rates = medians(ROUNDS, [&mut simt, &mut numpy])?
                 .map(|seconds| 2e-9 * (calls * rows * SIDE * SIDE) as f64 / seconds);
             let first: f32 = (0..SIDE)
@@ -318,6 +308,5 @@ fn on_the_cpu(_: &Bench) -> BenchResult {
         }
         report(&cpu.properties().name, name, "GFLOP/s", worst[0], "numpy", worst[1]);
     }
-    drop(asks);
-    Ok(numpy.wait().map(drop)?)
+    Ok(())
 }

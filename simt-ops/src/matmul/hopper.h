@@ -20,8 +20,14 @@ struct HopperJob {
 constexpr int BOX = 64, BOX_BYTES = BOX * BOX * 2, SWIZZLE_BYTES = 1024;
 constexpr int HOPPER_ROWS = 128, CONSUMER_WARPS = HOPPER_ROWS / SIDE, STRIP_COLUMNS = 32;
 
+// A map has two dimensions of batch, with an extent of 1 where its operand is shared.
+OPS_FN int2 place_in_batch(const Product& product, int operand, u32 batch) {
+    const u32 inner = (u32)product.batch.extents[0];
+    return make_int2(product.batch.strides[0][operand] ? batch % inner : 0, product.batch.strides[1][operand] ? batch / inner : 0);
+}
+
 // Fetches `LINES` lines of one step. Either way, each 64 lines take `BOX_BYTES`.
-template <int LINES, bool ACROSS> OPS_FN void fetch_boxes(char* to, const TensorMap& map, i32 line, i32 k, i32 batch, u64* barrier) {
+template <int LINES, bool ACROSS> OPS_FN void fetch_boxes(char* to, const TensorMap& map, i32 line, i32 k, int2 batch, u64* barrier) {
     if constexpr (ACROSS) {
         OPS_UNROLL for (int box = 0; box < LINES / BOX; box++) ptx::copy_box(to + box * BOX_BYTES, &map, line + box * BOX, k, batch, barrier);
     } else {
@@ -62,16 +68,15 @@ template <class K, int COLUMNS, int STAGES, bool A_ACROSS, bool B_ACROSS> OPS_FN
     Turn<STAGES> turn;
     if (warp == CONSUMER_WARPS) {
         if (lane > 0) return;
-        // An operand that the batch shares has a map of one matrix.
-        const bool a_varies = job.product.batch.strides[0][A] != 0, b_varies = job.product.batch.strides[0][B] != 0;
         OPS_KEEP_LOOP for (u32 index = blockIdx.x; index < job.blocks; index += gridDim.x) {
             const Work work(job, index, HOPPER_ROWS, COLUMNS);
+            const int2 a_batch = place_in_batch(job.product, A, work.batch), b_batch = place_in_batch(job.product, B, work.batch);
             OPS_KEEP_LOOP for (i32 k = (i32)work.k_start; k < (i32)work.k_end; k += BOX, turn.advance()) {
                 char* stage = ring + turn.stage * STAGE_BYTES;
                 ptx::wait_for_phase(&empty[turn.stage], turn.parity ^ 1);
                 ptx::arrive_and_expect(&full[turn.stage], STAGE_BYTES);
-                fetch_boxes<HOPPER_ROWS, A_ACROSS>(stage, args.a, (i32)work.row, k, a_varies ? work.batch : 0, &full[turn.stage]);
-                fetch_boxes<COLUMNS, B_ACROSS>(stage + A_BYTES, args.b, (i32)work.column, k, b_varies ? work.batch : 0, &full[turn.stage]);
+                fetch_boxes<HOPPER_ROWS, A_ACROSS>(stage, args.a, (i32)work.row, k, a_batch, &full[turn.stage]);
+                fetch_boxes<COLUMNS, B_ACROSS>(stage + A_BYTES, args.b, (i32)work.column, k, b_batch, &full[turn.stage]);
             }
         }
         return;

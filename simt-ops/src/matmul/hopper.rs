@@ -43,10 +43,12 @@ pub(super) fn choose(
         let operand = [A, B][side];
         let (pitch, [len, _]) = rows_of(product, operand, across[side]);
         let is_spaced = (len as isize..MAX_STRIDE).contains(&pitch);
-        packed[side] || is_spaced && (0..MAX_STRIDE).contains(&batch.strides[0][operand])
+        packed[side]
+            || is_spaced
+                && batch.strides.iter().all(|strides| (0..MAX_STRIDE).contains(&strides[operand]))
     };
     let is_hopper = call.ops.0.cache.gpu.properties().target.capability() == 90;
-    let fits = batch.rank <= 1 && m.max(n).max(k).max(batch.count()) < MAX_EXTENT;
+    let fits = batch.rank <= 2 && m.max(n).max(k).max(batch.count()) < MAX_EXTENT;
     if !is_hopper || !fits || !has_map(0) || !has_map(1) {
         return Ok(None);
     }
@@ -85,14 +87,14 @@ pub(super) unsafe fn launch(
     let (product, (columns, stages)) = (&job.product, HOPPER_TILES[tile]);
     let map = |operand: usize, is_across: bool, lines: usize| {
         let (pitch, [len, rows]) = rows_of(product, operand, is_across);
-        let (matrices, between) = match product.batch.strides[0][operand] {
-            0 => (1, pitch),
-            stride => (product.batch.count(), stride),
-        };
+        let [inner, outer] = [0, 1].map(|dim| match product.batch.strides[dim][operand] {
+            0 => (1, pitch as usize),
+            stride => (product.batch.extents[dim], stride as usize),
+        });
         let tiles = TensorTiles {
-            shape: [matrices, rows, len],
-            strides: [between as usize, pitch as usize, 1],
-            tile: [1, if is_across { BOX } else { lines }, BOX],
+            shape: [outer.0, inner.0, rows, len],
+            strides: [outer.1, inner.1, pitch as usize, 1],
+            tile: [1, 1, if is_across { BOX } else { lines }, BOX],
             swizzle: Swizzle::Bytes128,
         };
         call.ops.0.cache.gpu.tensor_map(product.operands[operand].start as *const u16, &tiles)

@@ -74,9 +74,9 @@ OPS_FN void wait_for_phase(u64* barrier, u32 parity) {
 }
 
 // Has the copy engine fetch the box at these coordinates, and count its bytes at the barrier.
-OPS_FN void copy_box(void* to, const void* map, i32 x, i32 y, i32 z, u64* barrier) {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
-                 :: "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(z), "r"(shared_address(barrier)) : "memory");
+OPS_FN void copy_box(void* to, const void* map, i32 x, i32 y, int2 batch, u64* barrier) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.tile.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
+                 :: "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y), "r"(shared_address(barrier)) : "memory");
 }
 
 // Keeps the compiler from moving a use of the sums across what starts or ends the work on them.

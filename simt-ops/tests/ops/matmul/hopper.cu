@@ -5,11 +5,11 @@ __device__ void run(f32* out, const f16* a, const f16* b, u32 m, u32 n, u32 k, u
     matmul::HopperJob args = {};
     auto map = [&](const f16* start, i64 lines, bool is_across, i64 box) {
         const i64 len = is_across ? lines : k, rows = is_across ? k : lines;
-        return ptx::Map{(const u16*)start, {len, rows, batches}, {1, len, len * rows}, {64, is_across ? 64 : box}};
+        return ptx::Map{(const u16*)start, {len, rows, 1, batches}, {1, len, len, len * rows}, {64, is_across ? 64 : box}};
     };
     *(ptx::Map*)&args.a = map(a, m, A_ACROSS, 128), *(ptx::Map*)&args.b = map(b, n, B_ACROSS, COLUMNS);
     matmul::Job& job = args.job;
-    job.product = {{1, {batches}, {{m * n, m * k, 0}}}, {{(char*)out, n, 1}}, m, n, k, 1.0};
+    job.product = {{2, {1, batches}, {{}, {m * n, m * k, 0}}}, {{(char*)out, n, 1}}, m, n, k, 1.0};
     job.split_len = k, job.splits = 1, job.aligned = 1;
     job.tiles_m = job.group = (m + 127) / 128, job.tiles_n = (n + COLUMNS - 1) / COLUMNS;
     job.blocks = batches * job.tiles_m * job.tiles_n;

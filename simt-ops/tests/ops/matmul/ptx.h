@@ -105,20 +105,21 @@ OPS_FN void wait_for_phase(u64* barrier, u32 parity) {
     while (((Barrier*)barrier)->parity == parity) __nanosleep(0);
 }
 
-// A map of 16-bit elements in three dimensions, the innermost first, with a swizzle of 128 bytes.
+// A map of 16-bit elements in four dimensions, the innermost first, with a swizzle of 128 bytes.
 struct Map {
     const u16* start;
-    i64 extents[3], strides[3], box[2];
+    i64 extents[4], strides[4], box[2];
 };
 
 // This one ends at once, which is the worst case for a stage that is still being read.
-OPS_FN void copy_box(void* to, const void* opaque, i32 x, i32 y, i32 z, u64* barrier) {
+OPS_FN void copy_box(void* to, const void* opaque, i32 x, i32 y, int2 batch, u64* barrier) {
     const Map& map = *(const Map*)opaque;
-    assert(shared_address(to) % 1024 == 0 && map.box[0] == 64 && z < map.extents[2]);
+    assert(shared_address(to) % 1024 == 0 && map.box[0] == 64 && batch.x < map.extents[2] && batch.y < map.extents[3]);
+    const u16* matrix = map.start + batch.x * map.strides[2] + batch.y * map.strides[3];
     for (i64 e = 0; e < map.box[0] * map.box[1]; e++) {
         const i64 along = x + e % map.box[0], down = y + e / map.box[0];
         const bool is_inside = along < map.extents[0] && down < map.extents[1];
-        swizzled(shared_address(to) + 2 * e) = is_inside ? map.start[along + down * map.strides[1] + z * map.strides[2]] : 0;
+        swizzled(shared_address(to) + 2 * e) = is_inside ? matrix[along + down * map.strides[1]] : 0;
     }
     ((Barrier*)barrier)->change(0, -2 * map.box[0] * map.box[1]);
 }

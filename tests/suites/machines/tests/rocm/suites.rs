@@ -102,13 +102,17 @@ fn ops(machine: Machine) {
     machine.passes(share_of(suite("simt-ops", "ops", &["--skip=offline::"]), machine), "");
 }
 
+fn language_model(machine: Machine) {
+    machine.passes(share_of(suite("simt-example-llm", "llm", &[]), machine), "");
+}
+
 fn random_programs(machine: Machine) {
     let mut programs = suite("simt-test-conformance", "random", &[]);
     programs.env("SIMT_RANDOM_SECONDS", "3");
     machine.passes(programs, "slow_add");
 }
 
-on_each_target!(conformance, dialect, rust_kernels, ops);
+on_each_target!(conformance, dialect, rust_kernels, ops, language_model);
 on_machines!(whole_conformance: rocm_5 V5 "gfx1030", rocm_5_gfx90a V5 "gfx90a");
 on_machines!(random_programs: rocm_5 V5 "gfx1030", rocm_6 V6 "gfx90a");
 
