@@ -5,19 +5,24 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use hf_hub::api::sync::{ApiBuilder, ApiRepo};
-use indicatif::{ProgressBar, ProgressStyle};
 use memmap2::Mmap;
 use safetensors::{Dtype, SafeTensors};
 use simt::{Gpu, bf16, f16};
 use simt_example_llm::{Config, Model};
 use tokenizers::Tokenizer;
 
+use crate::hub;
+
+/// Which file has each tensor, where there are several.
+#[derive(serde::Deserialize)]
+struct Index {
+    weight_map: HashMap<String, String>,
+}
+
 /// Where a model's files are.
 pub enum Files {
     Folder(PathBuf),
-    /// Each is downloaded once, with a progress bar, into the cache that other programs use too.
-    Hub(Box<ApiRepo>),
+    Hub(String),
 }
 
 impl Files {
@@ -31,17 +36,23 @@ impl Files {
             is_name,
             "it is neither a folder nor a name on Hugging Face, such as `owner/model`"
         );
-        Ok(Self::Hub(ApiBuilder::from_env().build()?.model(model.into()).into()))
+        Ok(Self::Hub(model.into()))
+    }
+
+    /// Returns a file that needs no download.
+    fn at_hand(&self, file: &str) -> Option<PathBuf> {
+        match self {
+            Self::Folder(folder) => Some(folder.join(file)).filter(|path| path.exists()),
+            Self::Hub(model) => hub::cached(model, file),
+        }
     }
 
     fn path(&self, file: &str) -> Result<PathBuf> {
-        match self {
-            Self::Folder(folder) => Some(folder.join(file))
-                .filter(|path| path.exists())
-                .with_context(|| format!("it has no {file}")),
-            Self::Hub(repo) => repo.get(file).map_err(|error| {
-                anyhow!("it is no folder, and its {file} cannot be downloaded: {error}")
-            }),
+        match (self.at_hand(file), self) {
+            (Some(path), _) => Ok(path),
+            (None, Self::Folder(_)) => bail!("it has no {file}"),
+            (None, Self::Hub(model)) => hub::download(model, file)
+                .with_context(|| format!("it is no folder, and its {file} cannot be downloaded")),
         }
     }
 
@@ -63,19 +74,22 @@ impl Files {
 
     /// Returns the files of weights: one, or those that an index lists.
     fn shards(&self) -> Result<Vec<PathBuf>> {
-        let missing = match self.path("model.safetensors") {
-            Ok(whole) => return Ok(vec![whole]),
-            Err(missing) => missing,
+        const INDEX: &str = "model.safetensors.index.json";
+        let index = match self.at_hand(INDEX).ok_or_else(|| self.path("model.safetensors")) {
+            Ok(index) => index,
+            Err(Ok(whole)) => return Ok(vec![whole]),
+            Err(Err(missing)) => self.path(INDEX).map_err(|_| missing)?,
         };
-        let index = fs::read(self.path("model.safetensors.index.json").map_err(|_| missing)?)?;
-        let index: serde_json::Value =
-            serde_json::from_slice(&index).context("the index of its weights is damaged")?;
-        let files = index["weight_map"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(_, file)| file.as_str());
-        BTreeSet::from_iter(files).into_iter().map(|file| self.path(file)).collect()
+        let index: Index = serde_json::from_slice(&fs::read(index)?)
+            .with_context(|| format!("{INDEX} is damaged"))?;
+        let shard = |file: String| {
+            ensure!(
+                Path::new(&file).file_name() == Some(file.as_ref()),
+                "{INDEX} names {file}, which is in another folder"
+            );
+            self.path(&file)
+        };
+        BTreeSet::from_iter(index.weight_map.into_values()).into_iter().map(shard).collect()
     }
 
     /// Uploads the weights, as bf16.
@@ -93,8 +107,7 @@ impl Files {
             tensors.extend(file.tensors());
         }
 
-        let bar = ProgressBar::new(maps.iter().map(|map| map.len() as u64).sum())
-            .with_style(ProgressStyle::with_template("loading {wide_bar} {bytes}/{total_bytes}")?);
+        let bar = hub::progress("loading", maps.iter().map(|map| map.len() as u64).sum())?;
         Model::load(gpu, config, |name, shape| {
             let tensor =
                 tensors.get(name).with_context(|| format!("its weights have no {name}"))?;

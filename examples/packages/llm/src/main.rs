@@ -1,6 +1,7 @@
 //! Continues a text with a language model, on whatever device the machine has.
 
 mod files;
+mod hub;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

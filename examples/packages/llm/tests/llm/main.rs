@@ -2,10 +2,12 @@
 
 mod reference;
 
-use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
+use std::{fs, thread};
 
 use safetensors::Dtype::{BF16, F16, F32, I16};
 use serde_json::json;
@@ -65,6 +67,15 @@ fn a_long_prompt_goes_in_chunks() -> anyhow::Result<()> {
 }
 
 fn command(model: impl AsRef<Path>, prompt: &str, tokens: usize) -> Finished {
+    command_with(&[], model, prompt, tokens)
+}
+
+fn command_with(
+    variables: &[(&str, &str)],
+    model: impl AsRef<Path>,
+    prompt: &str,
+    tokens: usize,
+) -> Finished {
     let mut command = Command::new(env!("CARGO_BIN_EXE_simt-example-llm"));
     command.arg("--model").arg(model.as_ref()).args([
         "--prompt",
@@ -75,7 +86,7 @@ fn command(model: impl AsRef<Path>, prompt: &str, tokens: usize) -> Finished {
     // With no compiler to be found, only the embedded images can run.
     command
         .envs(["SIMT_NVRTC_LIBRARY", "SIMT_HIPRTC_LIBRARY", "CXX"].map(|name| (name, "/nowhere")));
-    run(&mut command, Duration::from_secs(600))
+    run(command.envs(variables.iter().copied()), Duration::from_secs(600))
 }
 
 #[test]
@@ -113,12 +124,13 @@ fn the_command_takes_the_most_likely_tokens_however_the_model_is_saved() {
     assert_eq!(command(&folder, "w5 w17 w2", 6).success().stdout, expected + "\n");
 }
 
+#[track_caller]
+fn says(finished: Finished, words: &str) {
+    assert!(finished.status.code() == Some(1) && finished.stderr.contains(words), "{finished}");
+}
+
 #[test]
 fn a_missing_cut_or_unsupported_model_gets_a_clear_error() {
-    #[track_caller]
-    fn says(finished: Finished, words: &str) {
-        assert!(finished.status.code() == Some(1) && finished.stderr.contains(words), "{finished}");
-    }
     let folder = tempfile::tempdir().unwrap();
     let with = |change: &dyn Fn(&mut Tiny)| {
         let mut tiny = Tiny::new();
@@ -174,6 +186,53 @@ fn a_missing_cut_or_unsupported_model_gets_a_clear_error() {
     says(command(&folder, "w1", 2), "it has no model.safetensors");
     fs::write(folder.path().join("tokenizer.json"), "{\"model\":").unwrap();
     says(command(&folder, "w1", 2), "tokenizer.json is damaged");
+}
+
+#[test]
+fn a_name_is_downloaded_once_and_a_broken_download_is_not_kept() {
+    let (served, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    Tiny::new().save(served.path(), &[BF16, BF16]);
+    let (hub, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), served.path().to_owned());
+    let endpoint = format!("http://{}", hub.local_addr().unwrap());
+    thread::spawn(move || {
+        let mut is_first = true;
+        for mut client in hub.incoming().flatten() {
+            let request = Vec::from_iter(
+                BufReader::new(&client)
+                    .lines()
+                    .map_while(|line| line.ok().filter(|line| !line.is_empty())),
+            );
+            let file =
+                request[0].split(' ').nth(1).unwrap().strip_prefix("/owner/tiny/resolve/main/");
+            let (status, body) = file
+                .and_then(|file| fs::read(folder.join(file)).ok())
+                .map_or((404, vec![]), |body| (200, body));
+            let is_cut = file == Some("part-1.safetensors") && std::mem::take(&mut is_first);
+            write!(
+                client,
+                "HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+                body.len()
+            )
+            .unwrap();
+            client.write_all(&body[..body.len() - usize::from(is_cut)]).unwrap();
+        }
+    });
+    let no_proxy =
+        ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
+            .map(|name| (name, "none://"));
+    let variables = [
+        ("HF_ENDPOINT", &*endpoint),
+        ("HF_HOME", home.path().to_str().unwrap()),
+        ("HF_TOKEN", "test"),
+    ];
+    let by_name = |name| command_with(&[&variables[..], &no_proxy].concat(), name, "w3 w4", 2);
+
+    says(by_name("owner/other"), "has no such model or file");
+    says(by_name("owner/tiny"), "its part-1.safetensors cannot be downloaded");
+    let expected = command(&served, "w3 w4", 2).success().stdout;
+    assert_eq!(by_name("owner/tiny").success().stdout, expected);
+    drop(served);
+    assert_eq!(by_name("owner/tiny").success().stdout, expected);
 }
 
 #[test]
