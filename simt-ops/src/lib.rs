@@ -1,5 +1,5 @@
-//! Elementwise operations, fused expressions and reductions for [`simt`], safe for any layout, and
-//! within the same stated bounds on NVIDIA, AMD and the CPU.
+//! Elementwise operations, reductions, matrix products and parallel primitives for [`simt`], safe for
+//! any layout, and within the same stated bounds on NVIDIA, AMD and the CPU.
 //!
 //! ```
 //! use simt::{Gpu, PhysicalGpu};
@@ -22,6 +22,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Run an operation | [`OpLauncher`], with [`UnaryOp`], [`BinaryOp`], [`CompareOp`], [`ReduceOp`] |
+//! | Multiply matrices | [`OpLauncher::launch_matmul`], with [`Matmul`] |
 //! | Normalise rows, gather or scatter, or draw random numbers | [`OpLauncher`], with [`Norm`], [`Indices`], [`Philox`] |
 //! | Scan, compact or sort | [`OpLauncher`], with [`ScanKind`], [`ShortOutput`], [`SortOrder`] |
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |

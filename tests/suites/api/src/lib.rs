@@ -23,6 +23,8 @@ pages! {
     dialect: "docs/dialect.md",
     guide: "docs/guide.md",
     images: "docs/images.md",
+    llm: "docs/llm.md",
+    matmul: "docs/matmul.md",
     migrating: "docs/migrating.md",
     ops: "docs/ops.md",
     ordering: "docs/ordering.md",
