@@ -1,6 +1,6 @@
 //! Matrix products beside cuBLAS on a card, and beside numpy on the CPU.
 //!
-//! On the card both sides are replayed from a graph of calls that follow one another. Calls take
+//! On the card calls follow one another, and short ones are replayed from a graph. They take
 //! turns among enough weights that none stays in the L2 cache.
 
 use std::ffi::c_void;
@@ -8,7 +8,7 @@ use std::process::Command;
 use std::ptr::null_mut;
 
 use libloading::Library;
-use simt::{BufferUse, Gpu, GpuBuffer, GpuGraph, GpuStream};
+use simt::{BufferUse, Gpu, GpuBuffer, GpuStream};
 use simt_ops::DType::{self, BF16, F16, F32};
 use simt_ops::{Input, Layout, Matmul, OpLauncher, Output};
 
@@ -22,6 +22,9 @@ pub const GROUPS: &[Group] = &[
 const ROUNDS: usize = 9;
 /// The weights of one measure are at least this many bytes, which is several times any L2 cache.
 const WEIGHT_BYTES: usize = 256 << 20;
+/// With more multiplications than this, a product hides its launch. It then goes without a graph,
+/// where packing its operands could overlap the product before it.
+const LONG_PRODUCT: usize = 1 << 35;
 /// What NVIDIA advises for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
 
@@ -121,6 +124,8 @@ impl Cublas {
     }
 }
 
+type Batch<'a> = &'a mut dyn FnMut(&GpuStream) -> BenchResult;
+
 struct Rig {
     ops: OpLauncher,
     stream: GpuStream,
@@ -141,7 +146,7 @@ impl Rig {
         Ok(buffer)
     }
 
-    /// Fails unless the two agree to the rounding of the narrowest type.
+    /// Fails unless the two agree, but for their rounding.
     fn compare(&self, case: Case, results: [&GpuBuffer<u8>; 2]) -> BenchResult {
         let [m, n, k] = case.sizes;
         let (layout, mut wide) =
@@ -155,7 +160,10 @@ impl Rig {
             wide.to_vec()
         };
         let (ours, theirs) = (widen(results[0])?, widen(results[1])?);
-        let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= (b.abs() + (k as f32).sqrt()) / 64.0;
+        let [relative, noise] =
+            if case.dtype == F32 { [1e-5; 2] } else { [1.0 / 128.0, 1.0 / 256.0] };
+        let is_close =
+            |(a, b): (&f32, &f32)| (a - b).abs() <= relative * b.abs() + noise * (k as f32).sqrt();
         match ours.iter().zip(&theirs).position(|pair| !is_close(pair)) {
             Some(at) => Err(format!(
                 "in {case:?}, element {at} is {}, and cuBLAS has {}",
@@ -164,6 +172,19 @@ impl Rig {
             .into()),
             None => Ok(()),
         }
+    }
+
+    /// Returns the seconds of each batch. An untimed one keeps the card busy while it is enqueued.
+    fn time(&self, [simt, cublas]: [Batch<'_>; 2]) -> BenchResult<[f64; 2]> {
+        let seconds = |batch: Batch<'_>| {
+            batch(&self.stream)?;
+            let start = self.stream.record()?;
+            batch(&self.stream)?;
+            let end = self.stream.record()?;
+            end.sync()?;
+            Ok(end.elapsed_since(&start)?.as_secs_f64())
+        };
+        medians(ROUNDS, [&mut || seconds(simt), &mut || seconds(cublas)])
     }
 
     /// Returns the TFLOP/s of simt and of cuBLAS.
@@ -185,34 +206,33 @@ impl Rig {
         // cuBLAS loads a kernel in its first call, which it may not do in a capture.
         self.cublas.multiply(&self.stream, case, &mut theirs, [&a, &weights[0]])?;
         let turns = || weights.iter().cycle().take(sets.max(8));
-        let simt = gpu.capture(|stream| {
+        let mut simt = |stream: &GpuStream| {
             turns().try_for_each(|b| {
                 let (a, b) =
                     (Input::from_bytes(&a, dtype, &left)?, Input::from_bytes(b, dtype, &right)?);
-                self.ops.launch_matmul_with(
+                Ok(self.ops.launch_matmul_with(
                     stream,
                     matmul,
                     Output::from_bytes(&mut ours, dtype, &product)?,
                     a,
                     b,
-                )
+                )?)
             })
-        })?;
-        let cublas = gpu.try_capture(|stream| {
-            turns().try_for_each(|b| self.cublas.multiply(stream, case, &mut theirs, [&a, b]))
-        })?;
-        // An untimed replay keeps the card busy while the next is enqueued.
-        let seconds = |graph: &GpuGraph| {
-            graph.replay_on(&self.stream)?;
-            let start = self.stream.record()?;
-            graph.replay_on(&self.stream)?;
-            let end = self.stream.record()?;
-            end.sync()?;
-            Ok(end.elapsed_since(&start)?.as_secs_f64() / turns().count() as f64)
         };
-        let times = medians(ROUNDS, [&mut || seconds(&simt), &mut || seconds(&cublas)])?;
+        let mut cublas = |stream: &GpuStream| {
+            turns().try_for_each(|b| self.cublas.multiply(stream, case, &mut theirs, [&a, b]))
+        };
+        let times = if m * n * k > LONG_PRODUCT {
+            self.time([&mut simt, &mut cublas])?
+        } else {
+            let (simt, cublas) = (gpu.try_capture(simt)?, gpu.try_capture(cublas)?);
+            self.time([&mut |stream| Ok(simt.replay_on(stream)?), &mut |stream| {
+                Ok(cublas.replay_on(stream)?)
+            }])?
+        };
         self.compare(case, [&ours, &theirs])?;
-        let rates @ [simt, cublas] = times.map(|seconds| 2e-12 * (m * n * k) as f64 / seconds);
+        let rates @ [simt, cublas] =
+            times.map(|seconds| 2e-12 * (turns().count() * m * n * k) as f64 / seconds);
         eprintln!(
             "matmul {case:?}: simt {simt:.1}, cuBLAS {cublas:.1} TFLOP/s ({:.2})",
             simt / cublas

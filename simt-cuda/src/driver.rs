@@ -395,8 +395,18 @@ unsafe impl VendorApi for Cuda {
                     CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
                     CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
                 )
-            })
+            })?;
+            // For a small tensor, drivers may set a bit that lets Blackwell read past its end. CUTLASS
+            // clears it too, and Hopper ignores it.
+            let outer = extents[1..]
+                .iter()
+                .zip(stride_bytes)
+                .map(|(n, stride)| (n - 1).saturating_mul(*stride));
+            if outer.fold(extents[0] * element_bytes as u64, u64::saturating_add) < 128 << 10 {
+                (*map)[1] &= !(1 << 21);
+            }
         }
+        Ok(())
     }
 
     unsafe fn allow_shared_bytes(&self, function: FunctionHandle, bytes: u32) -> DriverResult {

@@ -33,7 +33,8 @@ pub(super) struct Job {
     pub blocks: u32,
     /// The splits that the joining kernel adds up.
     joined: u32,
-    /// A bit for the output, the bias and the residual, if its rows are aligned and contiguous.
+    /// A bit for the output, the bias and the residual, if it is absent or its rows are aligned and
+    /// contiguous.
     aligned: u32,
 }
 
@@ -188,8 +189,8 @@ impl<'b> Launches<'_, 'b> {
         let splits = product.k.div_ceil(split_len).max(1);
         let (tiles_m, tiles_n) = (product.m.div_ceil(rows), product.n.div_ceil(columns));
         let aligned = [OUT, BIAS, RESIDUAL].map(|operand| {
-            let Matrix { line_step, step, .. } = product.operands[operand];
-            u32::from(step == 1 && self.is_aligned(operand, line_step)) << operand
+            let Matrix { start, line_step, step } = product.operands[operand];
+            u32::from(start == 0 || step == 1 && self.is_aligned(operand, line_step)) << operand
         });
         Ok(Job {
             product,

@@ -42,6 +42,47 @@ template <bool ACROSS> OPS_FN u64 descriptor(u32 boxes, int k) {
     return (start & 0x3ffff) >> 4 | (u64)(ACROSS ? BOX_BYTES >> 4 : 1) << 16 | (u64)(SWIZZLE_BYTES >> 4) << 32 | 1ull << 62;
 }
 
+// The usual epilogue, for an output of 16 bits whose rows are whole, aligned chunks. The tensor cores wait for it, so
+// it works on the sums where they are, and has all its loads in flight at once. Only results go through `room`.
+template <class K, int N> OPS_FN void finish_in_registers(const Job& job, const Starts<K>& starts, u64 top, u64 left, f32 (&sums)[N], u32* room) {
+    typedef typename K::Out Out;
+    // A pass has a box of columns. The padding of its rows spreads a column over the banks.
+    constexpr int PAIRS = BOX / 4, PITCH = BOX / 2 + 4;
+    const Product& product = job.product;
+    const u32 lane = threadIdx.x % 32;
+    const i32 rows = (i32)(product.m - top), columns = (i32)(product.n - left);
+    auto corner = [&](int operand) OPS_INLINE { return (i64)top * product.operands[operand].line_step + (i64)left; };
+
+    OPS_UNROLL for (int pass = 0; pass < N / (2 * PAIRS); pass++) {
+        f32* own = sums + pass * 2 * PAIRS;
+        auto add = [&](int operand, const Out* start) OPS_INLINE {
+            if (!product.operands[operand].start) return;
+            u32 pairs[PAIRS];
+            OPS_UNROLL for (int i = 0; i < PAIRS; i++) {
+                const i32 row = Core<K>::row(lane, 2 * i), column = pass * BOX + Core<K>::column(lane, 2 * i);
+                const Out* from = start + corner(operand) + row * product.operands[operand].line_step + column;
+                pairs[i] = row < rows && column < columns ? *(const u32*)from : 0;
+            }
+            OPS_UNROLL for (int i = 0; i < PAIRS; i++) own[2 * i] += from_bits<Out>(pairs[i] & 0xffff), own[2 * i + 1] += from_bits<Out>(pairs[i] >> 16);
+        };
+        OPS_UNROLL for (int s = 0; s < 2 * PAIRS; s++) own[s] = fn::mul(own[s], (f32)product.scale);
+        add(BIAS, starts.bias);
+        OPS_UNROLL for (int s = 0; s < 2 * PAIRS; s++) own[s] = K::activate(own[s]);
+        add(RESIDUAL, starts.residual);
+
+        __syncwarp();
+        OPS_UNROLL for (int s = 0; s < 2 * PAIRS; s += 2) {
+            room[Core<K>::row(lane, s) * PITCH + Core<K>::column(lane, s) / 2] = pair_bits<Out>(own[s], own[s + 1]);
+        }
+        __syncwarp();
+        OPS_UNROLL for (int turn = 0; turn < SIDE / 4; turn++) {
+            const i32 row = 4 * turn + lane / 8, column = pass * BOX + lane % 8 * 8;
+            Out* to = starts.out + corner(OUT) + row * product.operands[OUT].line_step + column;
+            if (row < rows && column < columns) *(uint4*)to = *(const uint4*)&room[row * PITCH + lane % 8 * 4];
+        }
+    }
+}
+
 // A place in the ring, with the parity of the turns that have been made round it.
 template <int STAGES> struct Turn {
     u32 stage = 0, parity = 0;
@@ -109,6 +150,12 @@ template <class K, int COLUMNS, int STAGES, bool A_ACROSS, bool B_ACROSS> OPS_FN
         if (lane == 0) ptx::arrive(&empty[previous]);
 
         const Starts<K> outputs(job.product, work.batch);
+        if constexpr (sizeof(typename K::Out) == 2) {
+            if (job.splits == 1 && job.aligned == (1 << OUT | 1 << BIAS | 1 << RESIDUAL) && job.product.n % 8 == 0) {
+                finish_in_registers(job, outputs, work.row + warp * SIDE, work.column, sums, (u32*)&strips[warp]);
+                continue;
+            }
+        }
         auto row_of = [&](u32 row) OPS_INLINE { return work.row + warp * SIDE + row; };
         OPS_KEEP_LOOP for (int pass = 0; pass < COLUMNS / STRIP_COLUMNS; pass++) {
             __syncwarp();

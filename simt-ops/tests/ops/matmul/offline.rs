@@ -91,6 +91,7 @@ fn hoppers_kernel_is_right_over_emulated_instructions() -> Result<()> {
     let module = gpu.compile(&source)?;
     for (name, [m, n, k], [a_across, b_across], stage_bytes) in [
         ("wide_nt", [72, 248, 200], [false, false], 2 * 384 * 128),
+        ("wide_nt", [20, 251, 24], [false, false], 2 * 384 * 128),
         ("middle_tn", [136, 120, 136], [true, true], 3 * 256 * 128),
         ("narrow_nn", [120, 72, 56], [false, true], 2 * 192 * 128),
     ] {
@@ -99,9 +100,9 @@ fn hoppers_kernel_is_right_over_emulated_instructions() -> Result<()> {
             Vec::from_iter((0..(2 * m + n) * k).map(|i| (scramble(i as u64) % 7) as f32 - 3.0));
         let both =
             gpu.buffer_from_slice(&Vec::from_iter(values.iter().map(|&x| f16::from_f32(x))))?;
-        let mut out = gpu.zeroed::<f32>(2 * m * n)?;
+        let mut out = gpu.buffer_from_slice(&vec![f16::ONE; 2 * m * n])?;
         let kernel =
-            Kernel::<(*mut f32, *const f16, *const f16, u32, u32, u32, u32)>::new(&module, name)?;
+            Kernel::<(*mut f16, *const f16, *const f16, u32, u32, u32, u32)>::new(&module, name)?;
         let params = LaunchParams::new(1, 288).with_shared_mem(stage_bytes + 1024);
         // SAFETY: the buffers have the matrices of these sizes.
         unsafe {
@@ -122,7 +123,10 @@ fn hoppers_kernel_is_right_over_emulated_instructions() -> Result<()> {
             |row: &[f32], column: &[f32]| row.iter().zip(column).map(|(a, b)| a * b).sum::<f32>();
         let expected =
             rows.chunks(k).flat_map(|row| columns.chunks(k).map(move |column| dot(row, column)));
-        assert!(out.to_vec()?.into_iter().eq(expected), "{name}");
+        let expected = expected
+            .zip(values[2 * m * k..][..n].iter().cycle())
+            .map(|(sum, bias)| sum + bias + 1.0);
+        assert!(out.to_vec()?.into_iter().map(f32::from).eq(expected), "{name}");
     }
     Ok(())
 }

@@ -247,3 +247,35 @@ fn strided_copies_keep_both_pitches() {
         assert_eq!(dst.to_vec().unwrap(), b"ab\0\0de\0\0");
     });
 }
+
+#[test]
+fn a_tensor_map_is_made_for_nvidia_alone_and_a_broken_rule_is_named() {
+    use simt::{BufferUse, Error, Swizzle, TensorTiles};
+    on_both(one_card, |vendor| {
+        let gpu = vendor.open(0);
+        let matrix = gpu.zeroed::<f32>(100 * 48).unwrap();
+        let start = BufferUse::read(&matrix).as_ptr().cast::<f32>();
+        let good = TensorTiles {
+            shape: [100, 45],
+            strides: [48, 1],
+            tile: [64, 32],
+            swizzle: Swizzle::Bytes128,
+        };
+        match gpu.tensor_map(start, &good) {
+            Err(Error::Unsupported { .. }) => assert_eq!(vendor, Hip),
+            made => assert!(made.is_ok() && vendor == Cuda, "{made:?}"),
+        }
+        for (start, tiles, words) in [
+            (start.wrapping_add(1), good, "its address is not a multiple of 16"),
+            (start, TensorTiles { shape: [0, 45], ..good }, "an extent is 0"),
+            (start, TensorTiles { strides: [45, 1], ..good }, "a stride is not a multiple of 16"),
+            (start, TensorTiles { strides: [48, 4], ..good }, "its last stride is not 1"),
+            (start, TensorTiles { tile: [257, 32], ..good }, "or over 256"),
+            (start, TensorTiles { tile: [64, 6], ..good }, "rows are not a multiple of 16"),
+            (start, TensorTiles { swizzle: Swizzle::Bytes64, ..good }, "longer than the swizzle"),
+        ] {
+            let error = gpu.tensor_map(start, &tiles).unwrap_err().to_string();
+            assert!(error.contains(words), "{error}");
+        }
+    });
+}
