@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use simt::Source;
 
 use crate::Operation;
-use crate::algorithm::Algorithm;
+use crate::algorithm::{Algorithm, Header};
 use crate::formula::Formula;
-use crate::gpu::{self, COMMON_HEADERS, FORMULA_HEADERS, Header, Variant};
+use crate::gpu::{self, COMMON_HEADERS, FORMULA_HEADERS, Variant};
 use crate::operation::Kind;
 use crate::program::Program;
 
@@ -42,7 +42,7 @@ impl Coverage {
         let (mut operations, mut next) = (operations.to_vec(), 0);
         while let Some(operation) = operations.get(next) {
             if let Kind::Algorithm(algorithm) = operation.0 {
-                operations.extend(&algorithm.helpers);
+                operations.extend(algorithm.helpers.iter().map(|&helper| Operation::from(helper)));
             }
             next += 1;
         }

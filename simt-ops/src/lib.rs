@@ -41,6 +41,7 @@ compile_error!("simt-ops needs a 64-bit host, since it plans a device's 64-bit o
 
 mod algorithm;
 mod cache;
+mod call;
 mod catalog;
 mod cpu;
 mod dtype;

@@ -166,6 +166,10 @@ impl Operation {
         }
     }
 
+    pub(crate) fn algorithm(self) -> Option<&'static Algorithm> {
+        if let Kind::Algorithm(algorithm) = self.0 { Some(algorithm) } else { None }
+    }
+
     /// Returns what tells it from every other operation.
     fn id(self) -> (bool, usize) {
         match self.0 {
@@ -178,6 +182,12 @@ impl Operation {
 impl From<Formula> for Operation {
     fn from(formula: Formula) -> Self {
         Self(Kind::Formula(formula))
+    }
+}
+
+impl From<&'static Algorithm> for Operation {
+    fn from(algorithm: &'static Algorithm) -> Self {
+        Self(Kind::Algorithm(algorithm))
     }
 }
 

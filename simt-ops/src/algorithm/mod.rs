@@ -1,16 +1,13 @@
-//! What the operations with hand-written kernels share: how one describes them, and how it runs.
-
-mod call;
+//! How an operation with hand-written kernels describes them.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub(crate) use call::Call;
-
-use crate::gpu::Header;
-use crate::operation::Kind;
+use crate::DType;
 use crate::program::Parameter;
-use crate::{DType, Operation};
+
+/// A header's name in `#include`, and its text.
+pub(crate) type Header = (&'static str, &'static str);
 
 /// An operation whose kernels are written by hand, for one choice of types.
 #[derive(Debug)]
@@ -26,7 +23,7 @@ pub(crate) struct Algorithm {
     /// A call names one by its index. The first is never optional.
     pub kernels: Vec<Entry>,
     /// The other operations that its calls launch, which are prepared with it.
-    pub helpers: Vec<Operation>,
+    pub helpers: Vec<&'static Self>,
 }
 
 /// A kernel's entry point.
@@ -103,12 +100,6 @@ impl Algorithm {
     pub fn all_headers(&self) -> impl Iterator<Item = Header> {
         let own = self.headers.iter().copied();
         std::iter::once(("ops/algorithm.h", include_str!("algorithm.h"))).chain(own)
-    }
-}
-
-impl From<&'static Algorithm> for Operation {
-    fn from(algorithm: &'static Algorithm) -> Self {
-        Self(Kind::Algorithm(algorithm))
     }
 }
 

@@ -6,5 +6,5 @@ mod source;
 mod variant;
 
 pub(crate) use choice::{Flat, launch, params, variant_for};
-pub(crate) use source::{COMMON_HEADERS, FORMULA_HEADERS, Header, kernel};
+pub(crate) use source::{COMMON_HEADERS, FORMULA_HEADERS, kernel};
 pub(crate) use variant::Variant;

@@ -3,13 +3,11 @@
 
 use super::arithmetic::apply;
 use super::variant::{BlockShape, Fit, Variant};
+use crate::algorithm::Header;
 use crate::formula::Formula;
 use crate::plan::Walk;
 use crate::program::Program;
 use crate::{DType, ReduceOp};
-
-/// A header's name in `#include`, and its text.
-pub(crate) type Header = (&'static str, &'static str);
 
 /// What every kernel has.
 pub(crate) const COMMON_HEADERS: [Header; 3] = [

@@ -7,7 +7,8 @@ use simt::{KernelParam, Result};
 
 use super::Indices;
 use super::lookup::{HEADERS, INDICES, Lookup, PACKED, Selection, TABLE};
-use crate::algorithm::{Algorithm, Call, Entry};
+use crate::algorithm::{Algorithm, Entry};
+use crate::call::Call;
 use crate::plan::{Outer, Tensor};
 use crate::{DType, Input, Output};
 

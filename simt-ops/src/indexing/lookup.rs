@@ -5,7 +5,7 @@ use std::ptr;
 use simt::{KernelParam, Status};
 
 use super::Indices;
-use crate::gpu::Header;
+use crate::algorithm::Header;
 use crate::layout::{Dims, volume};
 use crate::operand::Source;
 use crate::plan::Tensor;

@@ -10,7 +10,7 @@ mod scatter_cpu;
 
 use simt::{GpuStream, Result};
 
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::{DType, Input, OpLauncher, Operation, Output};
 
 /// Places along one axis of a tensor, as `u32`, `i32` or `i64`.

@@ -15,7 +15,8 @@ use smallvec::SmallVec;
 
 use super::lookup::{Dim, HEADERS, INDICES, Lookup, PACKED, Selection};
 use super::{Indices, scatter_cpu};
-use crate::algorithm::{Algorithm, Call, Entry, Family};
+use crate::algorithm::{Algorithm, Entry, Family};
+use crate::call::Call;
 use crate::layout::Dims;
 use crate::operand::Source;
 use crate::plan::{Outer, Tensor};
@@ -36,7 +37,9 @@ fn with_kernels(name: String, dtype: DType, functions: &[(&str, String)]) -> Alg
     let mut kernels = vec![entry(("list", format!("indexing::list<{THREADS}>")))];
     kernels.extend(functions.iter().cloned().map(|own| Entry { has_status: true, ..entry(own) }));
     let mut algorithm = Algorithm::new(name, (&[dtype, DType::U32], dtype), HEADERS, kernels);
-    algorithm.helpers.extend(Operation::sort_pairs(DType::U32, DType::U32));
+    algorithm
+        .helpers
+        .extend(Operation::sort_pairs(DType::U32, DType::U32).ok().and_then(Operation::algorithm));
     algorithm
 }
 

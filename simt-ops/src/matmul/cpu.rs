@@ -11,7 +11,7 @@ use simt::{BufferUse, Pod, Result, bf16, f16};
 
 use super::kernels::Types;
 use super::plan::{A, B, BIAS, Matrix, OUT, Product, RESIDUAL};
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::cpu::{Interpreter, Number};
 use crate::{DType, UnaryOp};
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::hopper;
 use super::kernels::{Across, Kernel, SKINNY_ROWS, TILES, Types};
 use super::plan::{A, B, BIAS, Matrix, OPERANDS, OUT, Product, RESIDUAL};
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::plan::Outer;
 
 /// Tiles are numbered down this many rows first.

@@ -5,7 +5,7 @@ use simt::{BufferUse, KernelParam, Result, Swizzle, TensorMap, TensorTiles};
 use super::gpu::Job;
 use super::kernels::{Across, HOPPER_ROWS, HOPPER_TILES, Kernel, Types};
 use super::plan::{A, B, Matrix, Product};
-use crate::algorithm::Call;
+use crate::call::Call;
 
 /// The only target that has `wgmma`.
 const TARGET: &str = "90a";

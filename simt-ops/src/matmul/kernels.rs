@@ -1,7 +1,6 @@
 //! The kernels that a matrix product has, and the tile that each is compiled for.
 
-use crate::algorithm::{Algorithm, Entry};
-use crate::gpu::Header;
+use crate::algorithm::{Algorithm, Entry, Header};
 use crate::{DType, UnaryOp};
 
 const HEADERS: [Header; 7] = [

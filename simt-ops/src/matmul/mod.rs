@@ -11,7 +11,8 @@ mod plan;
 
 use simt::{Error, GpuStream, Result};
 
-use crate::algorithm::{Algorithm, Call, Family};
+use crate::algorithm::{Algorithm, Family};
+use crate::call::Call;
 use crate::{DType, Input, OpLauncher, Operation, Output, UnaryOp};
 use kernels::Types;
 use plan::Plan;

@@ -6,7 +6,8 @@ use simt::{BufferUse, GpuBuffer, KernelParam, Result};
 
 use super::COMMON;
 use crate::DType;
-use crate::algorithm::{Algorithm, Call, Entry};
+use crate::algorithm::{Algorithm, Entry};
+use crate::call::Call;
 
 /// The words before the totals. They hold the tickets, in a cache line of their own.
 const TICKET_WORDS: usize = 16;
@@ -32,7 +33,7 @@ struct ZeroArgs {
 
 /// Has an algorithm bring the kernel that [`Chain::allocate`] launches.
 pub(super) fn with_chain(mut algorithm: Algorithm) -> Algorithm {
-    algorithm.helpers.push((&*ZERO).into());
+    algorithm.helpers.push(&ZERO);
     algorithm
 }
 

@@ -12,7 +12,7 @@ pub use scan::ScanKind;
 pub use sort::SortOrder;
 
 use crate::DType;
-use crate::gpu::Header;
+use crate::algorithm::Header;
 
 const COMMON: Header = ("ops/primitives.h", include_str!("primitives.h"));
 const CHAIN: Header = ("ops/chain.h", include_str!("chain.h"));

@@ -7,8 +7,8 @@ use std::ptr;
 use simt::{BufferUse, Error, GpuSliceMut, GpuStream, KernelParam, Result};
 use smallvec::SmallVec;
 
-use crate::algorithm::{Algorithm, Call, Entry, Family};
-use crate::gpu::Header;
+use crate::algorithm::{Algorithm, Entry, Family, Header};
+use crate::call::Call;
 use crate::operand::View;
 use crate::plan::{Outer, Tensor};
 use crate::{DType, OpLauncher, Operation, Output};

@@ -1,8 +1,7 @@
 //! The kernels of each operation on rows, and the numbers that tune them.
 
 use crate::DType;
-use crate::algorithm::{Algorithm, Entry, Family};
-use crate::gpu::Header;
+use crate::algorithm::{Algorithm, Entry, Family, Header};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum RowOp {

@@ -7,7 +7,7 @@ mod pass;
 use simt::{Error, GpuStream, Result};
 use smallvec::SmallVec;
 
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::layout::Dims;
 use crate::plan::{Outer, Tensor};
 use crate::{DType, Input, OpLauncher, Operation, Output};

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::cpu;
 use super::kernels::{ALIGNED, ANY, LONG, RowOp, THREADS, items, run};
 use crate::DType;
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::plan::Outer;
 
 /// The places of a call's tensors in its lists.

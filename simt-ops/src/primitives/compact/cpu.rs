@@ -3,7 +3,7 @@
 use simt::{BufferUse, Result};
 
 use super::CompactArgs;
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::cpu::Interpreter;
 use crate::primitives::rows::{BATCH, Parts, Rows};
 

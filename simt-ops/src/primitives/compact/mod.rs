@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::chain::{Chain, with_chain};
 use super::rows::Rows;
 use super::{CHAIN, COMMON, check_holds, check_index_type};
-use crate::algorithm::{Algorithm, Call, Entry, Family};
-use crate::gpu::Header;
+use crate::algorithm::{Algorithm, Entry, Family, Header};
+use crate::call::Call;
 use crate::plan::Tensor;
 use crate::{DType, Input, OpLauncher, Operation, Output};
 

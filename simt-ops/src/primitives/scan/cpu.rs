@@ -5,7 +5,7 @@
 use simt::{BufferUse, Result, bf16, f16};
 
 use super::ScanArgs;
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::cpu::Interpreter;
 use crate::dtype::Scalar;
 use crate::primitives::rows::{BATCH, Parts, Rows};

@@ -6,7 +6,7 @@ use simt::{BufferUse, Result};
 
 use super::steps::{DIGITS, Sorting};
 use crate::DType;
-use crate::algorithm::Call;
+use crate::call::Call;
 use crate::cpu::Interpreter;
 use crate::dtype::Scalar;
 use crate::primitives::rows::{BATCH, Parts, Rows, store};

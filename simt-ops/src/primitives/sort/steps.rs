@@ -4,7 +4,8 @@ use simt::{BufferUse, GpuBuffer, KernelParam, Result};
 
 use super::cpu;
 use crate::DType;
-use crate::algorithm::{Call, Entry};
+use crate::algorithm::Entry;
+use crate::call::Call;
 use crate::primitives::chain::Chain;
 use crate::primitives::rows::Rows;
 

@@ -2,7 +2,7 @@
 
 use simt::{BufferUse, Error, GpuBuffer, GpuStream, KernelArgs, KernelParam, Pod, Result};
 
-use super::Algorithm;
+use crate::algorithm::Algorithm;
 use crate::cache::Kernels;
 use crate::cpu::Interpreter;
 use crate::launcher::refuse;
