@@ -87,7 +87,7 @@ impl DenseCast {
 /// elements at a time, and `$one` only the rest.
 macro_rules! conversion {
     ($name:ident, $from:ty => $to:ty, $one:expr, $eight:expr) => {
-        pub(super) fn $name(to: &mut [$to], from: &[$from]) {
+        pub(crate) fn $name(to: &mut [$to], from: &[$from]) {
             #[cfg(target_arch = "x86_64")]
             if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("f16c") {
                 #[target_feature(enable = "avx2,f16c")]

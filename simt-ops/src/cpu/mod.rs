@@ -22,6 +22,7 @@ use crate::formula::Formula;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
 use crate::program::{MAX_OPERANDS, Program};
 use crate::scratch::{Scratch, Share};
+pub(crate) use halves::widen_f16;
 use machine::{Access, BATCH, Batch, Machine, Register, with_number};
 pub(crate) use number::Number;
 

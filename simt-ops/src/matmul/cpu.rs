@@ -3,12 +3,12 @@
 //! The `matrixmultiply` crate does the tiles. A few rows take only as long as reading `b` does, so
 //! they skip its packing. No sum's order depends on the tile, and so on the number of cores.
 
-use std::ops::{AddAssign, Mul, Range};
-use std::slice;
+use std::ops::Range;
+use std::{array, slice};
 
-use half::slice::HalfFloatSliceExt;
-use simt::{BufferUse, Pod, Result, bf16, f16};
+use simt::{BufferUse, Result, bf16, f16};
 
+use super::floats::{Float, Sum};
 use super::kernels::Types;
 use super::plan::{A, B, BIAS, Matrix, OUT, Product, RESIDUAL};
 use crate::call::Call;
@@ -19,96 +19,12 @@ use crate::{DType, UnaryOp};
 const SIDES: Range<usize> = 64..512;
 /// Up to this many rows are done one at a time.
 const VECTOR_ROWS: usize = 4;
+/// The rows of `b` that one pass over the sums adds.
+const ROWS_AT_ONCE: usize = 8;
 /// The part of k that is widened at once.
 const PANEL: usize = 256;
 /// The separate sums of a dot product, which the compiler keeps in vector registers.
 const LANES: usize = 32;
-
-/// A type that sums are made in.
-trait Sum: Number + Float<Sum = Self> + Mul<Output = Self> + AddAssign {
-    /// `matrixmultiply`'s product: m, k, n, α, then `a` and `b`, β, then `c`, each with its strides.
-    const GEMM: Gemm<Self>;
-
-    fn from_f64(x: f64) -> Self;
-}
-
-#[rustfmt::skip]
-type Gemm<T> = unsafe fn(usize, usize, usize, T, *const T, isize, isize, *const T, isize, isize, T, *mut T, isize, isize);
-
-/// A type that matrices hold.
-trait Float: Pod + Send + Sync {
-    type Sum: Sum;
-
-    fn widen(self) -> Self::Sum;
-    fn narrow(sum: Self::Sum) -> Self;
-    /// Returns the elements widened, in the start of `room` unless they are wide already.
-    fn widen_all<'a>(elements: &'a [Self], room: &'a mut [Self::Sum]) -> &'a [Self::Sum];
-}
-
-macro_rules! floats {
-    ($($float:ident: $gemm:ident),*) => {$(
-        impl Sum for $float {
-            const GEMM: Gemm<Self> = matrixmultiply::$gemm;
-
-            fn from_f64(x: f64) -> Self {
-                x as Self
-            }
-        }
-
-        impl Float for $float {
-            type Sum = Self;
-
-            fn widen(self) -> Self {
-                self
-            }
-
-            fn narrow(sum: Self) -> Self {
-                sum
-            }
-
-            fn widen_all<'a>(elements: &'a [Self], _: &'a mut [Self]) -> &'a [Self] {
-                elements
-            }
-        }
-    )*};
-}
-
-floats!(f32: sgemm, f64: dgemm);
-
-impl Float for f16 {
-    type Sum = f32;
-
-    fn widen(self) -> f32 {
-        self.to_f32()
-    }
-
-    fn narrow(sum: f32) -> Self {
-        Self::from_f32(sum)
-    }
-
-    fn widen_all<'a>(elements: &'a [Self], room: &'a mut [f32]) -> &'a [f32] {
-        elements.convert_to_f32_slice(&mut room[..elements.len()]);
-        &room[..elements.len()]
-    }
-}
-
-impl Float for bf16 {
-    type Sum = f32;
-
-    /// `to_f32` also tests for NaN, which is slower.
-    fn widen(self) -> f32 {
-        f32::from_bits(u32::from(self.to_bits()) << 16)
-    }
-
-    fn narrow(sum: f32) -> Self {
-        Self::from_f32(sum)
-    }
-
-    fn widen_all<'a>(elements: &'a [Self], room: &'a mut [f32]) -> &'a [f32] {
-        room.iter_mut().zip(elements).for_each(|(wide, element)| *wide = element.widen());
-        &room[..elements.len()]
-    }
-}
 
 /// # Safety
 ///
@@ -124,7 +40,9 @@ pub(super) unsafe fn launch(
     let count =
         |[rows, columns]: [usize; 2]| batch.count() * m.div_ceil(rows) * n.div_ceil(columns);
     let mut sides = [SIDES.end; 2];
-    while count(sides) < 2 * call.multiprocessors() && sides[0] > SIDES.start {
+    // Few rows are bound by memory, which long runs suit. Others want spare tiles, to even out.
+    let wanted = call.multiprocessors() * if m <= VECTOR_ROWS { 1 } else { 2 };
+    while count(sides) < wanted && sides[0] > SIDES.start {
         sides[usize::from(sides[0] == sides[1])] /= 2;
     }
     let run: unsafe fn(&Tile<'_>, UnaryOp) = match (types.operands, types.output) {
@@ -159,6 +77,26 @@ struct Tile<'a> {
 ///
 /// The tile must be within a plan's product of these types, and its caller's alone to write.
 unsafe fn run<In: Float, Out: Float<Sum = In::Sum>>(tile: &Tile<'_>, activation: UnaryOp) {
+    // The same sums in the same order, in wider registers.
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        unsafe fn wide<In: Float, Out: Float<Sum = In::Sum>>(tile: &Tile<'_>, activation: UnaryOp) {
+            // SAFETY: the caller's promise.
+            unsafe { compute::<In, Out>(tile, activation) }
+        }
+        // SAFETY: the caller's promise, and the processor has the instructions.
+        return unsafe { wide::<In, Out>(tile, activation) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { compute::<In, Out>(tile, activation) }
+}
+
+/// # Safety
+///
+/// As for [`run`].
+#[inline(always)]
+unsafe fn compute<In: Float, Out: Float<Sum = In::Sum>>(tile: &Tile<'_>, activation: UnaryOp) {
     let Product { m, k, operands, scale, .. } = *tile.product;
     let width = tile.columns.len();
     let mut sums = vec![In::Sum::from_f64(0.0); tile.rows.len() * width];
@@ -173,9 +111,7 @@ unsafe fn run<In: Float, Out: Float<Sum = In::Sum>>(tile: &Tile<'_>, activation:
         }
         for (row, sums) in tile.rows.clone().zip(sums.chunks_mut(width)) {
             let add = |operand: usize, sums: &mut [In::Sum]| {
-                for (sum, column) in sums.iter_mut().zip(tile.columns.clone()) {
-                    *sum += tile.at::<Out>(operand, row, column).read().widen();
-                }
+                tile.along_row(operand, row, sums, |sum, at: *mut Out| *sum += at.read().widen());
             };
             sums.iter_mut().for_each(|sum| *sum = *sum * In::Sum::from_f64(scale));
             if operands[BIAS].start != 0 {
@@ -185,9 +121,9 @@ unsafe fn run<In: Float, Out: Float<Sum = In::Sum>>(tile: &Tile<'_>, activation:
             if operands[RESIDUAL].start != 0 {
                 add(RESIDUAL, &mut activated);
             }
-            for (&sum, column) in activated.iter().zip(tile.columns.clone()) {
-                tile.at::<Out>(OUT, row, column).write(Out::narrow(sum));
-            }
+            tile.along_row(OUT, row, &mut activated, |sum, at: *mut Out| {
+                at.write(Out::narrow(*sum))
+            });
         }
     }
 }
@@ -201,7 +137,26 @@ impl Tile<'_> {
         )
     }
 
+    /// Pairs each of a row's sums with its element of the output, the bias or the residual.
+    #[inline(always)]
+    fn along_row<S, T>(
+        &self,
+        operand: usize,
+        row: usize,
+        sums: &mut [S],
+        visit: impl Fn(&mut S, *mut T),
+    ) {
+        let (first, sums) =
+            (self.at::<T>(operand, row, self.columns.start), sums.iter_mut().enumerate());
+        match self.product.operands[operand].step {
+            1 => sums.for_each(|(index, sum)| visit(sum, first.wrapping_add(index))),
+            step => sums
+                .for_each(|(index, sum)| visit(sum, first.wrapping_offset(index as isize * step))),
+        }
+    }
+
     /// Returns a part of a line of `a` or `b`, widened.
+    #[inline(always)]
     unsafe fn line<'a, T: Float>(
         &self,
         operand: usize,
@@ -230,6 +185,7 @@ impl Tile<'_> {
     }
 
     /// For a `b` that is contiguous along k.
+    #[inline(always)]
     unsafe fn dots<T: Float>(&self, sums: &mut [T::Sum]) {
         let (zero, len) = (T::Sum::from_f64(0.0), self.product.k.min(16 * PANEL));
         let (mut left, mut right) = (vec![zero; len * self.rows.len()], vec![zero; len]);
@@ -248,17 +204,44 @@ impl Tile<'_> {
     }
 
     /// For a `b` whose rows are contiguous.
+    #[inline(always)]
     unsafe fn scaled_rows<T: Float>(&self, sums: &mut [T::Sum]) {
-        let mut room = sums[..self.columns.len()].to_vec();
-        for along in 0..self.product.k {
+        let whole = self.product.k / ROWS_AT_ONCE * ROWS_AT_ONCE;
+        let mut room = vec![T::Sum::from_f64(0.0); ROWS_AT_ONCE * self.columns.len()];
+        // SAFETY: the caller's promise.
+        unsafe {
+            for first in (0..whole).step_by(ROWS_AT_ONCE) {
+                self.add_rows::<T, ROWS_AT_ONCE>(first, sums, &mut room);
+            }
+            for first in whole..self.product.k {
+                self.add_rows::<T, 1>(first, sums, &mut room);
+            }
+        }
+    }
+
+    /// Adds `N` rows of `b` to each row of sums, each times its element of `a`.
+    #[inline(always)]
+    unsafe fn add_rows<T: Float, const N: usize>(
+        &self,
+        first: usize,
+        sums: &mut [T::Sum],
+        room: &mut [T::Sum],
+    ) {
+        let (width, mut rights) = (self.columns.len(), [&[][..]; N]);
+        for ((right, room), along) in rights.iter_mut().zip(room.chunks_mut(width)).zip(first..) {
             // SAFETY: the caller's promise.
-            let right =
-                unsafe { slice::from_raw_parts(self.at(B, self.columns.start, along), room.len()) };
-            let right = T::widen_all(right, &mut room);
-            for (row, sums) in self.rows.clone().zip(sums.chunks_mut(right.len())) {
-                // SAFETY: the caller's promise.
-                let left = unsafe { self.at::<T>(A, row, along).read() }.widen();
-                sums.iter_mut().zip(right).for_each(|(sum, &right)| *sum += left * right);
+            let row =
+                unsafe { slice::from_raw_parts(self.at(B, self.columns.start, along), width) };
+            *right = &T::widen_all(row, room)[..width];
+        }
+        for (row, sums) in self.rows.clone().zip(sums.chunks_exact_mut(width)) {
+            // SAFETY: the caller's promise.
+            let lefts: [_; N] =
+                array::from_fn(|i| unsafe { self.at::<T>(A, row, first + i).read() }.widen());
+            for (column, sum) in sums.iter_mut().enumerate() {
+                let mut total = *sum;
+                (0..N).for_each(|i| total += lefts[i] * rights[i][column]);
+                *sum = total;
             }
         }
     }
@@ -285,42 +268,36 @@ impl Tile<'_> {
             };
             let (a, b) = (panel(0, A, &self.rows), panel(1, B, &self.columns));
             let (m, n, c) = (self.rows.len(), self.columns.len(), sums.as_mut_ptr());
+            let (gemm, k, pitch) = (T::Sum::GEMM, part.len(), n as isize);
             // SAFETY: each panel has its lines of this part, and `sums` has the tile.
-            unsafe {
-                T::Sum::GEMM(
-                    m,
-                    part.len(),
-                    n,
-                    one,
-                    a.0,
-                    a.1,
-                    a.2,
-                    b.0,
-                    b.2,
-                    b.1,
-                    one,
-                    c,
-                    n as isize,
-                    1,
-                )
-            };
+            unsafe { gemm(m, k, n, one, a.0, a.1, a.2, b.0, b.2, b.1, one, c, pitch, 1) };
         }
     }
 }
 
+#[inline(always)]
 fn dot<T: Sum>(a: &[T], b: &[T]) -> T {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut lanes = [T::from_f64(0.0); LANES];
-    let mut add = |a: &[T], b: &[T]| {
-        lanes.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (&a, &b))| *sum += a * b)
-    };
-    a.iter().zip(b).for_each(|(a, b)| add(a, b));
-    add(a_rest, b_rest);
-    let mut len = LANES;
-    while len > 1 {
-        len /= 2;
-        let (low, high) = lanes.split_at_mut(len);
-        low.iter_mut().zip(high).for_each(|(low, high)| *low += *high);
+    let (mut lanes, mut total) = ([T::from_f64(0.0); LANES], T::from_f64(0.0));
+    for (a, b) in a.iter().zip(b) {
+        for lane in 0..LANES {
+            lanes[lane] += a[lane] * b[lane];
+        }
     }
-    lanes[0]
+    for (&a, &b) in a_rest.iter().zip(b_rest) {
+        total += a * b;
+    }
+    total += sum_of(&lanes);
+    total
+}
+
+/// Where the compiler sees this beside the loop above, it gives that loop narrower vectors.
+#[inline(never)]
+fn sum_of<T: Sum>(lanes: &[T; LANES]) -> T {
+    let (mut eight, mut total) = ([T::from_f64(0.0); 8], T::from_f64(0.0));
+    for part in lanes.as_chunks::<8>().0 {
+        eight.iter_mut().zip(part).for_each(|(sum, &lane)| *sum += lane);
+    }
+    eight.into_iter().for_each(|sum| total += sum);
+    total
 }

@@ -4,6 +4,7 @@
 //! by rule, with `hopper` for the tensor copy engine, and `cpu` runs it on the host's threads.
 
 mod cpu;
+mod floats;
 mod gpu;
 mod hopper;
 mod kernels;
