@@ -221,7 +221,8 @@ fn check(_: &Bench) -> BenchResult {
             peak.zip(idle).map(|(peak, idle)| (peak - idle) * 1024.0 * 1024.0 / len as f64),
         )
     };
-    match (peak_of(10 * LEN)?, peak_of(LEN)?) {
+    // The allocator keeps freed blocks of under 32 MiB, whose reuse would not count.
+    match (peak_of(20 * LEN)?, peak_of(2 * LEN)?) {
         (Some(large), Some(small)) => {
             report(device, "cpu_check_memory", "B/element", large, "a tenth of the size", small);
         }

@@ -6,13 +6,15 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::machine;
 
 const IDLE_LIFE: Duration = Duration::from_secs(2);
+/// About what it costs to put a thread to sleep and wake it.
+const POLL_TIME: Duration = Duration::from_micros(50);
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -76,13 +78,22 @@ pub fn on_free_cores(task: impl Fn(usize) + Send + Sync + 'static) {
     assert_eq!(ends.iter().take(helpers).count(), helpers, "a helping thread has panicked");
 }
 
+/// Puts off a sleep, since in a row of short launches what it waits for is about to happen.
+pub fn poll_briefly(has_happened: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !has_happened() && start.elapsed() < POLL_TIME {
+        std::thread::yield_now();
+    }
+}
+
 fn next_task() -> Option<Task> {
     // A failed launch has left a fiber in the middle of a panic, which this thread can never end.
     if std::thread::panicking() {
         return None;
     }
+    IDLE.lock().threads += 1;
+    poll_briefly(|| IDLE.try_lock().is_some_and(|idle| !idle.tasks.is_empty()));
     let mut idle = IDLE.lock();
-    idle.threads += 1;
     WAKE.wait_while_for(&mut idle, |idle| idle.tasks.is_empty(), IDLE_LIFE);
     idle.threads -= 1;
     idle.tasks.pop_front()

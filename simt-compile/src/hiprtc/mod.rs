@@ -18,7 +18,7 @@ pub use copies::allow_copies;
 pub use load::{COMGR_DECLARATIONS, DECLARATIONS};
 
 /// Stands for this module's own code in the cache's key.
-const CODE_HASH: u64 = crate::key::hash_of_files!["mod.rs", "load.rs"];
+const CODE_HASH: u64 = crate::key::hash_of_files!["mod.rs", "copies.rs", "load.rs"];
 
 /// The variables that give hiprtc more options.
 const OPTION_VARIABLES: [&str; 3] = [

@@ -304,6 +304,7 @@ impl GridRun {
     }
 
     fn finish(&self) -> Result<(), String> {
+        threads::poll_briefly(|| *self.unsettled.lock() == 0);
         self.settled.wait_while(&mut self.unsettled.lock(), |unsettled| *unsettled > 0);
         self.fault.get().cloned().map_or(Ok(()), Err)
     }

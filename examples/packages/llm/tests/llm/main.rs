@@ -86,6 +86,11 @@ fn command_with(
     // With no compiler to be found, only the embedded images can run.
     command
         .envs(["SIMT_NVRTC_LIBRARY", "SIMT_HIPRTC_LIBRARY", "CXX"].map(|name| (name, "/nowhere")));
+    if variables.iter().any(|(name, _)| *name == "HF_ENDPOINT") {
+        for proxy in ["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"] {
+            command.env_remove(proxy).env_remove(proxy.to_lowercase());
+        }
+    }
     run(command.envs(variables.iter().copied()), Duration::from_secs(600))
 }
 
@@ -217,15 +222,12 @@ fn a_name_is_downloaded_once_and_a_broken_download_is_not_kept() {
             client.write_all(&body[..body.len() - usize::from(is_cut)]).unwrap();
         }
     });
-    let no_proxy =
-        ["ALL_PROXY", "all_proxy", "HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
-            .map(|name| (name, "none://"));
     let variables = [
         ("HF_ENDPOINT", &*endpoint),
         ("HF_HOME", home.path().to_str().unwrap()),
         ("HF_TOKEN", "test"),
     ];
-    let by_name = |name| command_with(&[&variables[..], &no_proxy].concat(), name, "w3 w4", 2);
+    let by_name = |name| command_with(&variables, name, "w3 w4", 2);
 
     says(by_name("owner/other"), "has no such model or file");
     says(by_name("owner/tiny"), "its part-1.safetensors cannot be downloaded");

@@ -48,9 +48,8 @@ fn share_among(targets: &[&str], mut suite: Command, machine: Machine) -> Comman
     let mut share = Command::new(suite.get_program());
     let listing = run(suite.arg("--list"), LIMIT).success().stdout;
     let tests = listing.lines().filter_map(|line| line.strip_suffix(": test"));
-    let is_own = |(test, target): &(&str, &&str)| {
-        **target == machine.gpus || test.contains("::on_each_card_")
-    };
+    let is_own =
+        |(test, target): &(&str, &&str)| **target == machine.gpus || test.contains("on_each_card_");
     share
         .arg("--exact")
         .args(tests.zip(targets.iter().cycle()).filter(is_own).map(|(test, _)| test));
