@@ -20,7 +20,7 @@ const SIDES: Range<usize> = 64..512;
 /// Up to this many rows are done one at a time.
 const VECTOR_ROWS: usize = 4;
 /// The rows of `b` that one pass over the sums adds.
-const ROWS_AT_ONCE: usize = 8;
+const ROWS_AT_ONCE: usize = 4;
 /// The part of k that is widened at once.
 const PANEL: usize = 256;
 /// The separate sums of a dot product, which the compiler keeps in vector registers.

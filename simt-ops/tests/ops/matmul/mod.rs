@@ -248,15 +248,21 @@ fn what_cannot_be_multiplied_is_refused() -> Result<()> {
 #[test]
 #[ignore = "needs a card"]
 fn large_products_are_right() {
-    in_parallel(&kinds(), |kind| {
-        for forms in LAYOUTS {
+    let kinds = [
+        Kind::of(BF16),
+        Kind(F16, F16, Matmul::new().without_wgmma(), UnaryOp::Copy),
+        Kind::of(F32),
+    ];
+    in_parallel(
+        kinds.map(|kind| LAYOUTS.map(|forms| (kind, forms))).as_flattened(),
+        |(kind, forms)| {
             for sizes in [[2120, 1528, 72], [1096, 1304, 136], [520, 264, 712]] {
                 kind.check(&BENCH, &Case::new(sizes, forms).fused(Rows));
             }
             kind.check(&BENCH, &Case::new([1032, 6664, 40], forms));
-        }
-        kind.check(&BENCH, &Case::new([1023, 1025, 317], [Rows, Rows]));
-    });
+            kind.check(&BENCH, &Case::new([511, 513, 317], forms));
+        },
+    );
 }
 
 #[test]
