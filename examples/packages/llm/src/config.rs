@@ -23,8 +23,9 @@ pub struct Config {
     head_dim: Option<usize>,
     sliding_window: Option<usize>,
     rope_theta: Option<f64>,
-    #[serde(alias = "rope_parameters")]
     rope_scaling: Option<Rope>,
+    /// Newer files have this in place of the two above, or beside them.
+    rope_parameters: Option<Rope>,
     /// One token, or a list.
     #[serde(default)]
     eos_token_id: Value,
@@ -103,7 +104,7 @@ impl Config {
 
     /// Returns the angle by which each position turns one pair of a head's numbers.
     pub(crate) fn frequency(&self, pair: usize) -> f64 {
-        let rope = self.rope_scaling.as_ref();
+        let rope = self.rope_parameters.as_ref().or(self.rope_scaling.as_ref());
         let theta = rope.and_then(|rope| rope.rope_theta).or(self.rope_theta).unwrap_or(10_000.0);
         let frequency = theta.powf(-2.0 * pair as f64 / self.head_len() as f64);
         let Some(rope) =

@@ -115,10 +115,12 @@ fn the_command_takes_the_most_likely_tokens_however_the_model_is_saved() {
         );
     }
 
-    // The same in shards of other types, with an end, and with a configuration from a Windows editor.
+    // The same in shards of other types, with an end, with newer names, and from a Windows editor.
     let folder = tempfile::tempdir().unwrap();
     let last = added.iter().position(|&token| token == added[4]).unwrap();
     tiny.config["eos_token_id"] = json!([99, added[last]]);
+    tiny.config["rope_parameters"] = tiny.config["rope_scaling"].take();
+    tiny.config["rope_parameters"]["rope_theta"] = tiny.config["rope_theta"].take();
     tiny.save(folder.path(), &[F32, F16]);
     fs::write(
         folder.path().join("config.json"),
