@@ -1,13 +1,15 @@
 //! A product with operands in any layout, checked against three plain loops.
 
+use std::sync::OnceLock;
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, TestRunner};
 use simt::GpuBuffer;
 use simt_ops::{DType, Input, Layout, Matmul, Output, UnaryOp};
 
-use crate::reference::Value::{self, Float};
-use crate::{Bench, scramble};
+use crate::reference::Value::Float;
+use crate::{Bench, in_parallel, scramble};
 
 /// How a batch of matrices lies in its buffer.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +50,22 @@ impl Case {
     pub fn fused(self, output: Form) -> Self {
         Self { forms: [self.forms[0], self.forms[1], output], is_fused: true, ..self }
     }
+
+    /// Returns the output's batch.
+    fn batch(&self) -> [usize; 2] {
+        let [a, b] = self.batches;
+        [0, 1].map(|axis| if a[axis] == 1 { b[axis] } else { a[axis] })
+    }
+
+    /// Returns `a`, `b` and the bias. Their numbers are the same in any form.
+    fn inputs(&self) -> [Operand; 3] {
+        let [m, n, k] = self.sizes;
+        [
+            Operand::new(self.batches[0], [m, k], self.forms[0], 1),
+            Operand::new(self.batches[1], [k, n], self.forms[1], 2),
+            Operand::new([1; 2], [1, n], Rows, 4),
+        ]
+    }
 }
 
 /// Small whole numbers, whose sums are exact in any order. NaNs lie between them.
@@ -69,27 +87,32 @@ impl Operand {
         let strides = [(inner * len) as isize, len as isize, down, along];
         let layout = Layout::new(&[outer, inner, rows, columns], &strides, offset).unwrap();
         let mut operand = Self { layout, values: vec![f64::NAN; outer * inner * len + 8] };
-        for index in 0..outer * inner * rows * columns {
-            let (matrix, element) = (index / (rows * columns), index % (rows * columns));
-            let at =
-                operand.at([matrix / inner, matrix % inner], element / columns, element % columns);
-            operand.values[at] = (scramble(seed << 32 | index as u64) % 7) as f64 - 3.0;
+        let mut seed = seed << 32;
+        for (matrix, row) in rows_of([outer, inner], rows) {
+            let (at, values) = (operand.start(matrix, row), &mut operand.values[..]);
+            for column in 0..columns as isize {
+                values[(at + column * along) as usize] = (scramble(seed) % 7) as f64 - 3.0;
+                seed += 1;
+            }
         }
         operand
     }
 
-    /// An extent of 1 is broadcast.
-    fn at(&self, [outer, inner]: [usize; 2], row: usize, column: usize) -> usize {
-        let axes =
-            self.layout.shape().iter().zip(self.layout.strides()).zip([outer, inner, row, column]);
-        let offset: isize =
-            axes.map(|((extent, stride), index)| (index % extent) as isize * stride).sum();
-        self.layout.offset().wrapping_add_signed(offset)
+    /// Returns where a row starts. An extent of 1 is broadcast.
+    fn start(&self, [outer, inner]: [usize; 2], row: usize) -> isize {
+        let axes = self.layout.shape().iter().zip(self.layout.strides()).zip([outer, inner, row]);
+        let offsets = axes.map(|((&extent, stride), at)| (at % extent.max(1)) as isize * stride);
+        self.layout.offset() as isize + offsets.sum::<isize>()
     }
 
     fn upload(&self, bench: &Bench, dtype: DType) -> GpuBuffer<u8> {
         bench.upload(dtype, self.values.iter().map(|&x| Float(x)))
     }
+}
+
+/// Returns each matrix of a batch with each of its rows.
+fn rows_of([outer, inner]: [usize; 2], rows: usize) -> impl Iterator<Item = ([usize; 2], usize)> {
+    (0..outer * inner * rows).map(move |at| ([at / rows / inner, at / rows % inner], at % rows))
 }
 
 /// One operation: what it multiplies into what, and how.
@@ -105,20 +128,12 @@ impl Kind {
         self.2.activation(self.3).operation(self.0, self.1).unwrap()
     }
 
-    /// Launches the case, and returns the whole of the output's buffer with what it should hold.
-    pub fn run(self, bench: &Bench, case: &Case) -> [Vec<Value>; 2] {
-        let (Self(dtype, out_type, matmul, activation), [m, n, k]) = (self, case.sizes);
-        let pick =
-            |axis: usize| case.batches.iter().map(|batch| batch[axis]).find(|&extent| extent != 1);
-        let batch = [0, 1].map(|axis| pick(axis).unwrap_or(1));
-        let a = Operand::new(case.batches[0], [m, k], case.forms[0], 1);
-        let b = Operand::new(case.batches[1], [k, n], case.forms[1], 2);
-        let (mut out, bias) =
-            (Operand::new(batch, [m, n], case.forms[2], 3), Operand::new([1; 2], [1, n], Rows, 4));
-
+    /// Launches the case on a buffer that holds its output, and returns the whole of that.
+    fn launch(self, bench: &Bench, case: &Case, (out, bytes): (&Layout, &[u8])) -> GpuBuffer<u8> {
+        let (Self(dtype, out_type, matmul, activation), [a, b, bias]) = (self, case.inputs());
         let (on_a, on_b, on_bias) =
             (a.upload(bench, dtype), b.upload(bench, dtype), bias.upload(bench, out_type));
-        let mut on_out = out.upload(bench, out_type);
+        let mut on_out = bench.gpu.buffer_from_slice(bytes).unwrap();
         let mut matmul = matmul.activation(activation);
         if case.is_fused {
             let bias = Input::from_bytes(&on_bias, out_type, &bias.layout).unwrap();
@@ -126,47 +141,72 @@ impl Kind {
         }
         let [left, right] = [(&on_a, &a), (&on_b, &b)]
             .map(|(on, x)| Input::from_bytes(on, dtype, &x.layout).unwrap());
-        let output = Output::from_bytes(&mut on_out, out_type, &out.layout).unwrap();
+        let output = Output::from_bytes(&mut on_out, out_type, out).unwrap();
         bench.ops.launch_matmul_with(&bench.stream, matmul, output, left, right).unwrap();
+        on_out
+    }
 
-        let activate = |x: f64| if activation == UnaryOp::Relu { x.max(0.0) } else { x };
-        for place in (0..batch[0] * batch[1]).map(|index| [index / batch[1], index % batch[1]]) {
-            let rows =
-                Vec::from_iter((0..m * k).map(|index| a.values[a.at(place, index / k, index % k)]));
-            let columns =
-                Vec::from_iter((0..n * k).map(|index| b.values[b.at(place, index % k, index / k)]));
-            for (i, j) in (0..m * n).map(|index| (index / n, index % n)) {
-                let (mut sum, mut along, at) = (0.0, 0, out.at(place, i, j));
-                while along < k {
-                    sum += rows[i * k + along] * columns[j * k + along];
-                    along += 1;
+    /// Makes `out` what the launch should, before it is rounded.
+    fn compute(self, case: &Case, out: &mut Operand) {
+        let ([a, b, bias], [m, n, k]) = (case.inputs(), case.sizes);
+        let [a_step, b_step, out_step] = [&a, &b, &*out].map(|x| x.layout.strides()[3]);
+        let (is_relu, b_down) = (self.3 == UnaryOp::Relu, b.layout.strides()[2]);
+        let activate = |x: f64| if is_relu { x.max(0.0) } else { x };
+        // An unoptimised build indexes a slice with no call, unlike a vector.
+        let (a_values, b_values, biases) = (&a.values[..], &b.values[..], &bias.values[..]);
+        for (matrix, row) in rows_of(case.batch(), m) {
+            let (a_start, b_start) = (a.start(matrix, row), b.start(matrix, 0));
+            let (start, values) = (out.start(matrix, row), &mut out.values[..]);
+            for column in 0..n as isize {
+                let (mut sum, mut left) = (0.0, k);
+                let (mut in_a, mut in_b) = (a_start, b_start + column * b_step);
+                while left > 0 {
+                    sum += a_values[in_a as usize] * b_values[in_b as usize];
+                    (in_a, in_b, left) = (in_a + a_step, in_b + b_down, left - 1);
                 }
-                out.values[at] = match case.is_fused {
-                    true => activate(-0.5 * sum + bias.values[j]) + out.values[at],
+                let value = &mut values[(start + column * out_step) as usize];
+                *value = match case.is_fused {
+                    true => activate(-0.5 * sum + biases[column as usize]) + *value,
                     false => activate(sum),
                 };
             }
         }
-        [
-            Bench::download(out_type, &on_out),
-            Vec::from_iter(out.values.iter().map(|&x| Float(x).cast(out_type))),
-        ]
     }
 
-    #[track_caller]
     pub fn check(self, bench: &Bench, case: &Case) {
-        let [got, expected] = self.run(bench, case);
-        let is_gap = |value: &Value| matches!(value, Float(x) if x.is_nan());
-        let wrong =
-            got.iter().zip(&expected).position(|(a, b)| a != b && !(is_gap(a) && is_gap(b)));
-        if let Some(at) = wrong {
-            panic!(
-                "{}: element {at} is {:?}, not {:?}, in {case:?}",
-                self.operation(),
-                got[at],
-                expected[at]
-            );
-        }
+        self.check_layouts(bench, case, &[[case.forms[0], case.forms[1]]]);
+    }
+
+    /// Checks the case with each of these forms of `a` and `b`, which all have one result.
+    pub fn check_layouts(self, bench: &Bench, case: &Case, layouts: &[[Form; 2]]) {
+        let (out_type, [m, n, _]) = (self.1, case.sizes);
+        let mut out = Operand::new(case.batch(), [m, n], case.forms[2], 3);
+        let before = out.upload(bench, out_type).to_vec().unwrap();
+        self.compute(case, &mut out);
+        let right = OnceLock::new();
+        in_parallel(layouts, |[a, b]| {
+            let case = Case { forms: [a, b, case.forms[2]], ..*case };
+            let got = self.launch(bench, &case, (&out.layout, &before));
+            let compare = || {
+                for (at, got) in Bench::download(out_type, &got).into_iter().enumerate() {
+                    let exact = Float(out.values[at]);
+                    let is_gap = |value| matches!(value, Float(x) if x.is_nan());
+                    let is_right = got == exact
+                        || got == exact.cast(out_type)
+                        || (is_gap(got) && is_gap(exact));
+                    assert!(
+                        is_right,
+                        "{}: element {at} is {got:?}, not {exact:?}, in {case:?}",
+                        self.operation()
+                    );
+                }
+                got.to_vec().unwrap()
+            };
+            // Bytes are far quicker to compare than values.
+            if *right.get_or_init(compare) != got.to_vec().unwrap() {
+                compare();
+            }
+        });
     }
 }
 

@@ -253,16 +253,12 @@ fn large_products_are_right() {
         Kind(F16, F16, Matmul::new().without_wgmma(), UnaryOp::Copy),
         Kind::of(F32),
     ];
-    in_parallel(
-        kinds.map(|kind| LAYOUTS.map(|forms| (kind, forms))).as_flattened(),
-        |(kind, forms)| {
-            for sizes in [[2120, 1528, 72], [1096, 1304, 136], [520, 264, 712]] {
-                kind.check(&BENCH, &Case::new(sizes, forms).fused(Rows));
-            }
-            kind.check(&BENCH, &Case::new([1032, 6664, 40], forms));
-            kind.check(&BENCH, &Case::new([511, 513, 317], forms));
-        },
-    );
+    let plain = |sizes| Case::new(sizes, LAYOUTS[0]);
+    let fused =
+        [[2120, 1528, 72], [1096, 1304, 136], [520, 264, 712]].map(|s| plain(s).fused(Rows));
+    let cases = [&fused[..], &[[1032, 6664, 40], [511, 513, 317]].map(plain)].concat();
+    let pairs = Vec::from_iter(cases.iter().flat_map(|case| kinds.map(|kind| (kind, case))));
+    in_parallel(&pairs, |(kind, case)| kind.check_layouts(&BENCH, case, &LAYOUTS));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{long, noise};
 use crate::reference::{Bound, CORRECTLY_ROUNDED, Value, binary, range};
 use crate::tensors::Placing::{self, Dense, Padded, Reversed, Shifted, Transposed};
 use crate::tensors::{Placed, assert_refused, for_cases, placings};
-use crate::{BENCH, Bench, scramble, shaped};
+use crate::{BENCH, Bench, in_parallel, scramble, shaped};
 
 pub type Scan = (ReduceOp, DType, DType);
 
@@ -138,10 +138,10 @@ fn scans_are_right_for_any_shape() {
             .collect();
         scans.extend([(Sum, U8, I64), (Sum, BF16, F32), (Min, F64, I32), (Max, I64, F16)]);
     }
-    for scan in scans {
+    in_parallel(&scans, |scan| {
         check_shapes(&BENCH, scan, 24);
         check_special_values(&BENCH, scan);
-    }
+    });
 }
 
 #[test]

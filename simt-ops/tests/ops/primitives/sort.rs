@@ -12,7 +12,7 @@ use super::{TILES, assert_same, long, noise};
 use crate::reference::Value;
 use crate::tensors::Placing::{self, Dense, Padded, Reversed, Shifted, Transposed};
 use crate::tensors::{Placed, assert_refused, for_cases, placings};
-use crate::{BENCH, Bench, shaped};
+use crate::{BENCH, Bench, in_parallel, shaped};
 
 /// A call, with the type of its keys and that of its values or indices.
 #[derive(Clone, Copy, Debug)]
@@ -139,7 +139,7 @@ fn sorts_are_right_for_any_shape() {
         };
         sorts = DType::ALL.iter().zip(DType::ALL.iter().rev()).flat_map(of).collect();
     }
-    sorts.into_iter().for_each(|sort| check_shapes(&BENCH, sort, 20));
+    in_parallel(&sorts, |sort| check_shapes(&BENCH, sort, 20));
 }
 
 #[test]
