@@ -25,6 +25,12 @@ template <int N> struct Outer {
     }
 };
 
+// Waits for the launches that this one depends on. If `is_early`, the next one's blocks may then start, to wait in turn.
+OPS_FN void wait_for_inputs(bool is_early = true) {
+    cudaGridDependencySynchronize();
+    if (is_early) cudaTriggerProgrammaticLaunchCompletion();
+}
+
 template <class T> OPS_FN Value<T> load_one(const T* from) {
     return from_bits<T>(*(const typename Unit<sizeof(T)>::Type*)from);
 }

@@ -6,6 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::DType;
 use crate::program::Parameter;
 
+/// A launch of up to this many blocks lets the next one start early. Thousands of short blocks would
+/// lose more time in saying so than that saves.
+const EARLY_BLOCKS: usize = 2048;
+
 /// A header's name in `#include`, and its text.
 pub(crate) type Header = (&'static str, &'static str);
 
@@ -42,6 +46,8 @@ pub(crate) struct Entry {
     pub is_optional: bool,
     /// Whether it has a second parameter, a `simt::Status`, which it passes on too.
     pub has_status: bool,
+    /// Whether the function calls `wait_for_inputs` itself, after work that reads no input.
+    pub waits_itself: bool,
 }
 
 impl Entry {
@@ -59,6 +65,7 @@ impl Entry {
             function,
             is_optional: false,
             has_status: false,
+            waits_itself: false,
         }
     }
 
@@ -66,10 +73,14 @@ impl Entry {
         let Self { threads, resident, args, function, .. } = self;
         let (parameter, status) =
             if self.has_status { (", simt::Status status", ", status") } else { ("", "") };
+        let wait = match self.waits_itself {
+            true => String::new(),
+            false => format!("wait_for_inputs(gridDim.x <= {EARLY_BLOCKS});"),
+        };
         format!(
             "
 extern \"C\" __global__ void OPS_BOUNDS({threads}, {resident}) {name}(OPS_PARAMETER {args} args{parameter}) {{
-    cudaGridDependencySynchronize();
+    {wait}
     {function}(args{status});
 }}
 "
