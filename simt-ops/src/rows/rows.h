@@ -26,6 +26,19 @@ OPS_FN f32 greater(f32 a, f32 b) { return ::fmaxf(a, b); }
 OPS_FN f64 greater(f64 a, f64 b) { return ::fmax(a, b); }
 OPS_FN u64 at_most(u64 a, u64 b) { return a < b ? a : b; }
 
+// Gives the addresses of a thread's runs in one tensor, in turn.
+struct Cursor {
+    char* address;
+    i64 apart;
+
+    OPS_FN void* next() {
+        char* own = address;
+        OPS_ASSUME_GLOBAL(own);
+        address += apart;
+        return own;
+    }
+};
+
 // One thread's share of a pass. It holds up to `ITEMS` elements, in runs of `RUN_LEN` neighbours. A kernel
 // that takes only whole rows has about an eighth fewer instructions.
 template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Share {
@@ -55,7 +68,8 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Sh
         const bool holds = is_live && (!merges || (writes_rows && is_last));
         start = piece * (THREADS * ITEMS) + lane * RUN;
         runs = holds ? (piece_len() / RUN + team - 1 - lane) >> pass.team_log2 : 0;
-        load(INPUT, held);
+        Cursor input = cursor(INPUT);
+        each_run([&](int u) OPS_INLINE { held[u].load_aligned(input.next()); });
     }
 
     OPS_FN u32 piece_len() const {
@@ -76,32 +90,19 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Sh
         each_run([&](int u) OPS_INLINE { OPS_UNROLL for (int i = u * RUN; i < (u + 1) * RUN; i++) visit(i, at(held, i)); });
     }
 
-    template <class F> OPS_FN void each_address(int tensor, F visit) const {
-        const i64 step = RUN > 1 ? 1 : pass.steps[tensor], apart = step * team * (RUN * (i64)sizeof(T));
-        char* address = pass.bases[tensor] + (offsets[tensor] + (i64)start * step) * (i64)sizeof(T);
-        each_run([&](int u) OPS_INLINE {
-            OPS_ASSUME_GLOBAL(address);
-            visit(u, address);
-            address += apart;
-        });
+    OPS_FN Cursor cursor(int tensor) const {
+        const i64 step = RUN > 1 ? 1 : pass.steps[tensor];
+        return {pass.bases[tensor] + (offsets[tensor] + (i64)start * step) * (i64)sizeof(T), step * team * (RUN * (i64)sizeof(T))};
     }
 
-    OPS_FN void load(int tensor, Run (&to)[RUNS]) const {
-        each_address(tensor, [&](int u, void* from) OPS_INLINE { to[u].load_aligned(from); });
-    }
-
-    template <class F> OPS_FN void store(F result) const {
-        each_address(OUTPUT, [&](int u, void* to) OPS_INLINE {
-            Run run;
-            if constexpr (sizeof(T) == 2 && RUN > 1) {
-                OPS_UNROLL for (int e = 0; e < RUN; e += 2) {
-                    run.words[e / 2] = pair_bits<T>(result(u * RUN + e), result(u * RUN + e + 1));
-                }
-            } else {
-                OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(result(u * RUN + e)));
-            }
-            run.store_aligned(to);
-        });
+    template <class F> static OPS_FN Run results(int u, F result) {
+        Run run;
+        if constexpr (sizeof(T) == 2 && RUN > 1) {
+            OPS_UNROLL for (int e = 0; e < RUN; e += 2) run.words[e / 2] = pair_bits<T>(result(u * RUN + e), result(u * RUN + e + 1));
+        } else {
+            OPS_UNROLL for (int e = 0; e < RUN; e++) run.put(e, to_bits<T>(result(u * RUN + e)));
+        }
+        return run;
     }
 
     // Gives each thread its team's totals. Each call has a `combine` of its own type, and so its own shared memory.
@@ -159,7 +160,9 @@ template <class S, bool IS_LOG> OPS_FN void softmax(const Pass& pass) {
     if (own.leaves(Summary{peak[0], sum[0]})) return;
 
     const V common = IS_LOG ? fn::log(sum[0]) : 1 / sum[0];
-    own.store([&](int i) OPS_INLINE { return IS_LOG ? S::at(own.held, i) - base - common : powers[i] * common; });
+    auto result = [&](int i) OPS_INLINE { return IS_LOG ? S::at(own.held, i) - base - common : powers[i] * common; };
+    Cursor output = own.cursor(OUTPUT);
+    own.each_run([&](int u) OPS_INLINE { S::results(u, result).store_aligned(output.next()); });
 }
 
 // A power of two near `peak`, or its inverse. Values are measured in that unit, so that no square
@@ -177,10 +180,15 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     struct Summary { V peak, centre, offset, squares; };
     constexpr int N = IS_CENTRED ? 2 : 1;
     S own(pass, true);
-    // The weights are on their way while the row is folded. The biases would not fit beside them.
     typename S::Run weights[S::RUNS], biases[S::RUNS];
-    const bool has_weights = pass.bases[WEIGHT], has_biases = pass.bases[BIAS];
-    if (has_weights && own.is_last) own.load(WEIGHT, weights);
+    Cursor weight = own.cursor(WEIGHT);
+    auto load_weights = [&](int u) OPS_INLINE {
+        if (pass.bases[WEIGHT]) weights[u].load_aligned(weight.next());
+        else weights[u].fill(to_bits<typename S::Element>(1));
+    };
+    // A layer norm is short of instructions, so it spends its registers on keeping the row widened. An RMS norm has
+    // its weights on their way while the row is folded.
+    if (!IS_CENTRED && own.is_last) own.each_run(load_weights);
     const Summary part = own.brought(Summary{});
     const V root_epsilon = (V)pass.root_epsilon, count = (V)own.team_len(), part_count = (V)own.part_len();
 
@@ -197,9 +205,9 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     const V centre = IS_CENTRED ? greater(-peak, -greater(-peak, -first[N - 1])) : 0, shift = centre * scale;
     auto measure = [&](V x) OPS_INLINE { return IS_CENTRED ? x * scale - shift : x * scale; };
 
-    V sums[N] = {};
-    own.each([&](int, V x) OPS_INLINE {
-        const V away = measure(x);
+    V sums[N] = {}, values[S::LEN];
+    own.each([&](int i, V x) OPS_INLINE {
+        const V away = values[i] = measure(x);
         sums[0] += away * away;
         if constexpr (IS_CENTRED) sums[1] += away;
     });
@@ -216,11 +224,17 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     // The floor gives a row with no spread 0, where epsilon is 0 or too small for the unit.
     const V floor = unit_of((V)0, false), variance = squares / count + fn::sqr(root_epsilon * scale);
     const V factor = 1 / fn::sqrt(variance < floor ? floor : variance);
-    if (has_biases) own.load(BIAS, biases);
-    own.store([&](int i) OPS_INLINE {
-        V y = (measure(S::at(own.held, i)) - offset) * factor;
-        if (has_weights) y *= S::at(weights, i);
-        return has_biases ? y + S::at(biases, i) : y;
+    auto weighted = [&](int i) OPS_INLINE {
+        return (IS_CENTRED ? values[i] - offset : measure(S::at(own.held, i))) * factor * S::at(weights, i);
+    };
+    auto biased = [&](int i) OPS_INLINE { return weighted(i) + S::at(biases, i); };
+    Cursor bias = own.cursor(BIAS), output = own.cursor(OUTPUT);
+    own.each_run([&](int u) OPS_INLINE {
+        if (IS_CENTRED) load_weights(u);
+        if (pass.bases[BIAS]) biases[u].load_aligned(bias.next());
+        // Adding -0 changes nothing, and a layer norm seldom lacks biases.
+        else biases[u].fill(to_bits<typename S::Element>(-0.0));
+        (IS_CENTRED || pass.bases[BIAS] ? S::results(u, biased) : S::results(u, weighted)).store_aligned(output.next());
     });
 }
 
