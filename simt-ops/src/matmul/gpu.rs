@@ -4,7 +4,7 @@ use simt::{BufferUse, GpuBuffer, KernelParam, Result};
 use smallvec::SmallVec;
 
 use super::hopper;
-use super::kernels::{Across, Kernel, SKINNY_ROWS, TILES, Types};
+use super::kernels::{Across, Kernel, SKINNY_BLOCKS, SKINNY_ROWS, TILES, Types};
 use super::plan::{A, B, BIAS, Matrix, OPERANDS, OUT, Product, RESIDUAL};
 use crate::call::Call;
 use crate::plan::Outer;
@@ -36,6 +36,14 @@ pub(super) struct Job {
     /// A bit for the output, the bias and the residual, if it is absent or its rows are aligned and
     /// contiguous.
     aligned: u32,
+}
+
+impl Job {
+    /// Returns whether its sums are whole, and go to rows of whole, aligned chunks.
+    pub fn is_plain(&self) -> bool {
+        let all = 1 << OUT | 1 << BIAS | 1 << RESIDUAL;
+        self.splits == 1 && self.aligned == all && self.product.n.is_multiple_of(8)
+    }
 }
 
 /// A copy of an operand's distinct matrices into lines of `pitch`. `pack.h` has the same struct.
@@ -142,10 +150,11 @@ impl<'b> Launches<'_, 'b> {
         let across = found.map(|found| found == Some(true));
         let across = if self.has(Kernel::Tiled(0, across)) { across } else { [false; 2] };
         if m <= SKINNY_ROWS && !across[1] {
-            return Ok((
-                if m == 1 { Kernel::Vector } else { Kernel::Skinny },
-                packed_for([false; 2]),
-            ));
+            // Large blocks keep more loads in flight, as long as all of them run at once.
+            let held = SKINNY_BLOCKS[0].1 * self.call.multiprocessors();
+            let skinny =
+                Kernel::Skinny(usize::from(batch.count() * n.div_ceil(SKINNY_ROWS) > held));
+            return Ok((if m == 1 { Kernel::Vector } else { skinny }, packed_for([false; 2])));
         }
         let packed = packed_for(across);
         if wgmma
@@ -164,8 +173,8 @@ impl<'b> Launches<'_, 'b> {
     fn splits(&self, kernel: Kernel) -> usize {
         // These are the blocks that keep a multiprocessor busy, and the least k that pays for a join.
         let (resident, least) = match kernel {
-            Kernel::Vector => (4, 8192),
-            Kernel::Skinny => (2, 2048),
+            Kernel::Vector => (2, 8192),
+            Kernel::Skinny(_) => (2, 2048),
             Kernel::VectorAcross => (4, 256),
             Kernel::Hopper(..) => (1, 1024),
             _ => (2, 512),
@@ -258,7 +267,7 @@ impl<'b> Launches<'_, 'b> {
         unsafe {
             match kernel {
                 Kernel::Hopper(tile, across) => {
-                    hopper::launch(self.call, index, (tile, across), job, &self.uses)
+                    hopper::launch(self.call, (self.types, index), (tile, across), job, &self.uses)
                 }
                 _ => self.call.launch(index, job.blocks as usize, job, &self.uses),
             }

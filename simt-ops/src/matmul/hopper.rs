@@ -4,7 +4,7 @@ use simt::{BufferUse, KernelParam, Result, Swizzle, TensorMap, TensorTiles};
 
 use super::gpu::Job;
 use super::kernels::{Across, HOPPER_ROWS, HOPPER_TILES, Kernel, Types};
-use super::plan::{A, B, Matrix, Product};
+use super::plan::{A, B, Matrix, OUT, Product};
 use crate::call::Call;
 
 /// The only target that has `wgmma`.
@@ -13,8 +13,10 @@ const TARGET: &str = "90a";
 const BOX: usize = 64;
 /// The ring of stages starts at a multiple of this, where the swizzle's pattern does.
 const RING_ALIGNMENT: usize = 1024;
+/// A warp has this many rows of a tile, and shared memory for two boxes of them.
+const WARP_ROWS: usize = 16;
 /// A tile takes about as long as this many more columns would, for its rows of `a` and its epilogue.
-const OVERHEAD_COLUMNS: usize = 48;
+const OVERHEAD_COLUMNS: usize = 64;
 /// Coordinates have 32 bits and a sign, and must hold a tile's overshoot.
 const MAX_EXTENT: usize = 1 << 30;
 /// A stride has 40 bits, and counts bytes.
@@ -26,7 +28,12 @@ const MAX_STRIDE: isize = 1 << 39;
 struct HopperJob {
     a: TensorMap,
     b: TensorMap,
+    /// It stands for the output if `has_out` is 1.
+    out: TensorMap,
     job: Job,
+    has_out: u32,
+    /// The bytes that the copy engine brings for each step.
+    stage_bytes: u32,
 }
 
 /// Returns the kernel for a product, if the device has one that suits it. An operand that is to be
@@ -39,14 +46,7 @@ pub(super) fn choose(
     packed: [bool; 2],
 ) -> Result<Option<Kernel>> {
     let Product { m, n, k, batch, .. } = *product;
-    let has_map = |side: usize| {
-        let operand = [A, B][side];
-        let (pitch, [len, _]) = rows_of(product, operand, across[side]);
-        let is_spaced = (len as isize..MAX_STRIDE).contains(&pitch);
-        packed[side]
-            || is_spaced
-                && batch.strides.iter().all(|strides| (0..MAX_STRIDE).contains(&strides[operand]))
-    };
+    let has_map = |side: usize| packed[side] || is_spaced(product, [A, B][side], across[side]);
     let is_hopper = call.ops.0.cache.gpu.properties().target.capability() == 90;
     let fits = batch.rank <= 2 && m.max(n).max(k).max(batch.count()) < MAX_EXTENT;
     if !is_hopper || !fits || !has_map(0) || !has_map(1) {
@@ -71,7 +71,18 @@ pub(super) fn choose(
 fn rows_of(product: &Product, operand: usize, is_across: bool) -> (isize, [usize; 2]) {
     let (Matrix { line_step, step, .. }, lines) =
         (product.operands[operand], product.lines(operand));
-    if is_across { (step, [lines, product.k]) } else { (line_step, [product.k, lines]) }
+    match operand {
+        OUT => (line_step, [product.n, product.m]),
+        _ if is_across => (step, [lines, product.k]),
+        _ => (line_step, [product.k, lines]),
+    }
+}
+
+/// Returns whether a map can hold an operand's strides.
+fn is_spaced(product: &Product, operand: usize, is_across: bool) -> bool {
+    let (pitch, [len, _]) = rows_of(product, operand, is_across);
+    (len as isize..MAX_STRIDE).contains(&pitch)
+        && product.batch.strides.iter().all(|strides| (0..MAX_STRIDE).contains(&strides[operand]))
 }
 
 /// # Safety
@@ -79,7 +90,7 @@ fn rows_of(product: &Product, operand: usize, is_across: bool) -> (isize, [usize
 /// The job must be a plan's for these uses, and this the kernel that [`choose`] gave for it.
 pub(super) unsafe fn launch(
     call: Call<'_>,
-    index: usize,
+    (types, index): (Types, usize),
     (tile, across): (usize, Across),
     job: Job,
     uses: &[BufferUse<'_>],
@@ -99,9 +110,15 @@ pub(super) unsafe fn launch(
         };
         call.ops.0.cache.gpu.tensor_map(product.operands[operand].start as *const u16, &tiles)
     };
-    let args =
-        HopperJob { a: map(A, across[0], HOPPER_ROWS)?, b: map(B, across[1], columns)?, job };
-    let shared = stages * (HOPPER_ROWS + columns) * BOX * size_of::<u16>() + RING_ALIGNMENT;
+    // The copy engine is slow to fill rows with zeros, so a short `a` leaves the others as they were.
+    let rows = if across[0] { HOPPER_ROWS } else { product.m.min(HOPPER_ROWS) };
+    let (a, b) = (map(A, across[0], rows)?, map(B, across[1], columns)?);
+    let has_out = types.output.is_half() && job.is_plain() && is_spaced(product, OUT, false);
+    let out = if has_out { map(OUT, false, WARP_ROWS)? } else { a };
+    let bytes = |lines: usize| lines * BOX * size_of::<u16>();
+    let stage_bytes = bytes(rows + columns) as u32;
+    let args = HopperJob { a, b, out, job, has_out: has_out.into(), stage_bytes };
+    let shared = bytes(stages * (HOPPER_ROWS + columns) + 2 * HOPPER_ROWS) + RING_ALIGNMENT;
     let blocks = call.multiprocessors().min(job.blocks as usize);
     // SAFETY: the caller's promise. The maps cover the operands exactly, and the ring has its room.
     unsafe { call.launch_with_shared(index, (blocks, shared as u32), args, uses) }

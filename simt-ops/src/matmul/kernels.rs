@@ -15,11 +15,13 @@ const HEADERS: [Header; 7] = [
 
 /// The most rows that the skinny kernel takes.
 pub(super) const SKINNY_ROWS: usize = 16;
+/// The threads in a block of each skinny kernel, and how many such blocks a multiprocessor holds.
+pub(super) const SKINNY_BLOCKS: [(usize, usize); 2] = [(512, 2), (128, 7)];
 /// The sides of the tiled kernels' squares.
 pub(super) const TILES: [usize; 2] = [128, 64];
 pub(super) const HOPPER_ROWS: usize = 128;
 /// The columns of Hopper's tiles, each with as many stages as there is shared memory for.
-pub(super) const HOPPER_TILES: [(usize, usize); 3] = [(256, 4), (128, 6), (64, 8)];
+pub(super) const HOPPER_TILES: [(usize, usize); 4] = [(256, 4), (192, 4), (128, 6), (64, 8)];
 
 /// What tells one operation from another.
 #[derive(Clone, Copy, Debug)]
@@ -39,15 +41,15 @@ pub(super) enum Kernel {
     Join,
     Vector,
     VectorAcross,
-    Skinny,
+    /// With an index in [`SKINNY_BLOCKS`].
+    Skinny(usize),
     /// With an index in [`TILES`].
     Tiled(usize, Across),
     /// With an index in [`HOPPER_TILES`].
     Hopper(usize, Across),
 }
 
-const SINGLE: [Kernel; 5] =
-    [Kernel::Pack, Kernel::Join, Kernel::Vector, Kernel::VectorAcross, Kernel::Skinny];
+const SINGLE: [Kernel; 4] = [Kernel::Pack, Kernel::Join, Kernel::Vector, Kernel::VectorAcross];
 const LAYOUTS: [Across; 4] = [[false, false], [false, true], [true, false], [true, true]];
 
 impl Types {
@@ -71,6 +73,7 @@ impl Types {
         let hopper_tiles = if self.operands.is_half() { HOPPER_TILES.len() } else { 0 };
         SINGLE
             .into_iter()
+            .chain((0..SKINNY_BLOCKS.len()).map(Kernel::Skinny))
             .chain(each(TILES.len(), Kernel::Tiled))
             .chain(each(hopper_tiles, Kernel::Hopper))
     }
@@ -107,9 +110,9 @@ impl Kernel {
         match self {
             Self::Pack => [64, 64],
             Self::Join => [8, 32],
-            Self::Vector => [1, 4],
+            Self::Vector => [1, 8],
             Self::VectorAcross => [1, 16 * types.run()],
-            Self::Skinny => [SKINNY_ROWS; 2],
+            Self::Skinny(_) => [SKINNY_ROWS; 2],
             Self::Tiled(tile, _) => [TILES[tile]; 2],
             Self::Hopper(tile, _) => [HOPPER_ROWS, HOPPER_TILES[tile].0],
         }
@@ -135,11 +138,20 @@ impl Kernel {
         match self {
             Self::Pack => entry("pack", 256, "matmul::Packing", &format!(", {rows}, 256")),
             Self::Join => entry("join", rows * columns, job, &format!(", {rows}, {columns}")),
-            Self::Vector => entry("vector", 32 * columns, job, &format!(", {columns}")),
+            Self::Vector => Entry {
+                waits_itself: true,
+                ..entry("vector", 16 * columns, job, &format!(", {columns}"))
+            },
             Self::VectorAcross => {
                 Entry { is_optional: true, ..entry("vector_across", 256, job, ", 256") }
             }
-            Self::Skinny => Entry { resident: 2, ..entry("skinny", rows * columns, job, "") },
+            Self::Skinny(index) => {
+                let (threads, resident) = SKINNY_BLOCKS[index];
+                // Plain code keeps more in registers than matrix instructions do.
+                let resident = if types.operands.is_half() { resident } else { resident / 2 };
+                let (name, rest) = (format!("skinny_{threads}"), format!(", {threads}"));
+                Entry { name, resident, waits_itself: true, ..entry("skinny", threads, job, &rest) }
+            }
             Self::Tiled(_, across @ [a, b]) => {
                 // This leaves a thread 128 registers, and twice that for f64.
                 let resident = (if types.operands == DType::F64 { 128 } else { 256 }) / rows;
@@ -154,7 +166,8 @@ impl Kernel {
             Self::Hopper(index, across @ [a, b]) => {
                 let rest = format!(", {columns}, {}, {a}, {b}", HOPPER_TILES[index].1);
                 // Each 16 rows have a warp, and one more feeds them.
-                tile(entry("hopper", 2 * rows + 32, "matmul::HopperJob", &rest), across)
+                let entry = entry("hopper", 2 * rows + 32, "matmul::HopperJob", &rest);
+                tile(Entry { waits_itself: true, ..entry }, across)
             }
         }
     }

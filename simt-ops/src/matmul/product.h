@@ -44,8 +44,15 @@ struct Work {
     u64 row, column, k_start, k_end;
     u32 slab, batch;
 
+    Work() = default;
+
     // Tiles are numbered down a few rows first, so that those that run together share operands in the cache.
     OPS_FN Work(const Job& job, u32 index, int tile_m, int tile_n) {
+        // The divisions would take longer than a short row's whole product.
+        if (job.blocks == job.tiles_n) {
+            row = k_start = slab = batch = 0, column = (u64)index * tile_n, k_end = job.product.k;
+            return;
+        }
         u32 tiles = job.tiles_m * job.tiles_n, per_group = job.group * job.tiles_n;
         u32 tile = index % tiles, top = tile / per_group * job.group, within = tile % per_group;
         u32 height = min(job.group, job.tiles_m - top);
@@ -154,6 +161,11 @@ OPS_FN u32 opaque(u32 x) {
     asm volatile("" : "+r"(x));
 #endif
     return x;
+}
+
+// Working a block's part out again takes no registers from the loop before it.
+OPS_FN Work work_again(const Job& job, int tile) {
+    return Work(job, opaque(blockIdx.x) + gridDim.x * blockIdx.y, tile, tile);
 }
 
 // Whether `pass` is `i`. Told so plainly, the compiler would index registers with `pass`, and so move them to the stack.

@@ -26,6 +26,14 @@ OPS_FN u32 round_to_tf32(u32 bits) {
     return bits;
 }
 
+// Loads 16 bytes that are read only once, and has the L2 cache fetch the rest of their line.
+OPS_FN void load_once(u32 (&words)[4], const void* from) {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "l"(from));
+}
+// Every write goes through the L2 cache, so this is safe while an earlier launch still makes the data.
+OPS_FN void prefetch(const void* from) { asm volatile("prefetch.global.L2 [%0];" :: "l"(from)); }
+
 // Starts a copy of 16 bytes from global to shared memory. What is not inside is not read, and arrives as zeros.
 OPS_FN void copy_async(void* to, const void* from, bool is_inside) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
@@ -79,6 +87,22 @@ OPS_FN void copy_box(void* to, const void* map, i32 x, i32 y, int2 batch, u64* b
                  :: "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y), "r"(shared_address(barrier)) : "memory");
 }
 
+// Has it only bring the box into the L2 cache.
+OPS_FN void prefetch_box(const void* map, i32 x, i32 y, int2 batch) {
+    asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.tile [%0, {%1, %2, %3, %4}];" :: "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y));
+}
+OPS_FN void prefetch_map(const void* map) { asm volatile("prefetch.tensormap [%0];" :: "l"(map)); }
+
+// Lets the copy engine see what this thread has written to shared memory.
+OPS_FN void fence_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Has the copy engine store a box, but for what lies outside the tensor.
+OPS_FN void store_box(const void* from, const void* map, i32 x, i32 y, int2 batch) {
+    asm volatile("cp.async.bulk.tensor.4d.global.shared::cta.tile.bulk_group [%1, {%2, %3, %4, %5}], [%0];\ncp.async.bulk.commit_group;"
+                 :: "r"(shared_address(from)), "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y) : "memory");
+}
+// Waits until it has read all of this thread's boxes but the last few.
+template <int PENDING> OPS_FN void wait_for_stores() { asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(PENDING) : "memory"); }
+
 // Keeps the compiler from moving a use of the sums across what starts or ends the work on them.
 template <int N> OPS_FN void pin(f32 (&sums)[N]) {
     OPS_UNROLL for (f32& sum : sums) asm volatile("" : "+f"(sum) :: "memory");
@@ -91,10 +115,11 @@ template <int PENDING> OPS_FN void wait_for_wgmma() { asm volatile("wgmma.wait_g
 #define OPS_32(i) OPS_4(i), OPS_4(i + 4), OPS_4(i + 8), OPS_4(i + 12), OPS_4(i + 16), OPS_4(i + 20), OPS_4(i + 24), OPS_4(i + 28)
 #define OPS_TEN(t) "%" #t "0, %" #t "1, %" #t "2, %" #t "3, %" #t "4, %" #t "5, %" #t "6, %" #t "7, %" #t "8, %" #t "9, "
 #define OPS_FIRST_32 OPS_TEN() OPS_TEN(1) OPS_TEN(2) "%30, %31"
-#define OPS_FIRST_64 OPS_TEN() OPS_TEN(1) OPS_TEN(2) OPS_TEN(3) OPS_TEN(4) OPS_TEN(5) "%60, %61, %62, %63"
+#define OPS_SIXTY OPS_TEN() OPS_TEN(1) OPS_TEN(2) OPS_TEN(3) OPS_TEN(4) OPS_TEN(5)
+#define OPS_FIRST_64 OPS_SIXTY "%60, %61, %62, %63"
+#define OPS_FIRST_96 OPS_SIXTY OPS_TEN(6) OPS_TEN(7) OPS_TEN(8) "%90, %91, %92, %93, %94, %95"
 #define OPS_FIRST_128                                                                                      \
-    OPS_TEN() OPS_TEN(1) OPS_TEN(2) OPS_TEN(3) OPS_TEN(4) OPS_TEN(5) OPS_TEN(6) OPS_TEN(7) OPS_TEN(8) OPS_TEN(9) \
-    OPS_TEN(10) OPS_TEN(11) "%120, %121, %122, %123, %124, %125, %126, %127"
+    OPS_SIXTY OPS_TEN(6) OPS_TEN(7) OPS_TEN(8) OPS_TEN(9) OPS_TEN(10) OPS_TEN(11) "%120, %121, %122, %123, %124, %125, %126, %127"
 #define OPS_WGMMA(In, count, shape, inputs, ...)                                                           \
     template <int A_ACROSS, int B_ACROSS> OPS_FN void wgmma(In, f32 (&sums)[count], u64 a, u64 b) {        \
         asm volatile("wgmma.mma_async.sync.aligned." shape ".f32." #In "." #In " {" OPS_FIRST_##count "}, " inputs ";" \
@@ -104,6 +129,7 @@ template <int PENDING> OPS_FN void wait_for_wgmma() { asm volatile("wgmma.wait_g
 #define OPS_WGMMAS(In)                                                                                     \
     OPS_WGMMA(In, 32, "m64n64k16", "%32, %33, 1, 1, 1, %34, %35", OPS_32(0))                               \
     OPS_WGMMA(In, 64, "m64n128k16", "%64, %65, 1, 1, 1, %66, %67", OPS_32(0), OPS_32(32))                  \
+    OPS_WGMMA(In, 96, "m64n192k16", "%96, %97, 1, 1, 1, %98, %99", OPS_32(0), OPS_32(32), OPS_32(64))      \
     OPS_WGMMA(In, 128, "m64n256k16", "%128, %129, 1, 1, 1, %130, %131", OPS_32(0), OPS_32(32), OPS_32(64), OPS_32(96))
 OPS_WGMMAS(f16) OPS_WGMMAS(bf16)
 #endif

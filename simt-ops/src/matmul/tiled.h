@@ -6,7 +6,7 @@
 #if SIMT_CUDA
 #define OPS_UNROLL_ON_NVIDIA OPS_UNROLL
 #else
-#define OPS_UNROLL_ON_NVIDIA _Pragma("unroll 2")
+#define OPS_UNROLL_ON_NVIDIA OPS_KEEP_LOOP
 #endif
 
 namespace ops {
@@ -38,11 +38,6 @@ template <class K, int TILE, int DEPTH, bool ACROSS> struct Feed {
         OPS_UNROLL for (int i = 0; i < COUNT; i++) chunks[i] = chunk_or_zeros<K>(next[i], step < steps[i]), next[i] += advance;
     }
 };
-
-// Working a block's part out again takes no registers from the loop before it.
-OPS_FN Work work_again(const Job& job, int tile) {
-    return Work(job, opaque(blockIdx.x) + gridDim.x * blockIdx.y, tile, tile);
-}
 
 // One step of an operand in shared memory. Chunks are swizzled, so that no access has a bank conflict.
 template <class K, int TILE, bool ACROSS> struct Stage {
@@ -163,14 +158,16 @@ template <class K, int TILE, bool A_ACROSS, bool B_ACROSS> OPS_FN void tile_on_c
     }
 }
 
-// One step of an operand in shared memory, widened, with a row for each k.
+// One step of an operand in shared memory, widened, with a row for each k. A thread brings `PARTS` chunks of it.
 template <class K, int TILE, bool ACROSS> struct alignas(16) PlainStage {
     typedef Feed<K, TILE, 2, ACROSS> Source;
-    typename K::Sum values[Source::STEP][TILE + 4];
+    static constexpr int STEP = 64 / sizeof(typename K::Sum), PARTS = STEP / Source::STEP;
+    typename K::Sum values[STEP][TILE + 4];
 
-    OPS_FN void land(const typename K::Chunk& chunk) {
+    OPS_FN void land(const typename K::Chunk& chunk, int part) {
         const u32 major = Source::major(0), first = Source::minor() * K::RUN;
-        OPS_UNROLL for (int e = 0; e < K::RUN; e++) (ACROSS ? values[major][first + e] : values[first + e][major]) = value_in<K>(chunk, e);
+        auto* rows = values + part * Source::STEP;
+        OPS_UNROLL for (int e = 0; e < K::RUN; e++) (ACROSS ? rows[major][first + e] : rows[first + e][major]) = value_in<K>(chunk, e);
     }
 
     // Loads runs of four, which lie evenly spread over the tile.
@@ -184,35 +181,47 @@ template <class K, int TILE, bool A_ACROSS, bool B_ACROSS> OPS_FN void plain_til
     typedef typename K::Sum Sum;
     typedef PlainStage<K, TILE, A_ACROSS> Left;
     typedef PlainStage<K, TILE, B_ACROSS> Right;
-    constexpr int ALONG = TILE / 64, TALL = TILE / 8;
+    constexpr int ALONG = TILE / 64, TALL = TILE / 8, STEP = Left::STEP, PARTS = Left::PARTS;
     __shared__ union {
         struct { Left a; Right b; } stages[2];
         Strip<K, TALL, TILE> strip;
     } shared;
     const Product& product = job.product;
     Work work(job, block_index(), TILE, TILE);
-    // A warp is four rows of eight threads, which read few distinct words of each operand.
-    const u32 x = threadIdx.x % 8 + threadIdx.x / 32 % 2 * 8, y = threadIdx.x / 8 % 4 + threadIdx.x / 64 * 4;
-    const u32 steps = work.steps(Left::Source::STEP);
+    // A warp is four rows of eight threads. Shared memory serves it twice as fast if each four lanes are two by two.
+    const u32 x = threadIdx.x / 2 % 8 + threadIdx.x / 32 % 2 * 8, y = threadIdx.x % 2 + threadIdx.x / 16 % 2 * 2 + threadIdx.x / 64 * 4;
+    const u32 parts = work.steps(Left::Source::STEP);
 
     const Starts<K> inputs(product, work.batch);
     typename Left::Source a(inputs.a, product.operands[A], work.row, product.m, work);
     typename Right::Source b(inputs.b, product.operands[B], work.column, product.n, work);
-    typename K::Chunk held_a[1], held_b[1];
-    a.fetch(0, held_a), b.fetch(0, held_b);
-
-    Sum sums[8][ALONG * 4] = {};
-    OPS_KEEP_LOOP for (u32 step = 0; step < steps; step++) {
-        auto& stage = shared.stages[step % 2];
-        stage.a.land(held_a[0]), stage.b.land(held_b[0]);
+    typename K::Chunk held_a[PARTS][1], held_b[PARTS][1];
+    auto fetch = [&](u32 part) OPS_INLINE { OPS_UNROLL for (int i = 0; i < PARTS; i++) a.fetch(part + i, held_a[i]), b.fetch(part + i, held_b[i]); };
+    auto land = [&](u32 stage) OPS_INLINE {
+        OPS_UNROLL for (int i = 0; i < PARTS; i++) shared.stages[stage].a.land(held_a[i][0], i), shared.stages[stage].b.land(held_b[i][0], i);
         __syncthreads();
-        a.fetch(step + 1, held_a), b.fetch(step + 1, held_b);
-        OPS_UNROLL_ON_NVIDIA for (int k = 0; k < Left::Source::STEP; k++) {
-            Sum rows[2][4], columns[ALONG][4];
-            stage.a.load(rows, k, y), stage.b.load(columns, k, x);
-            OPS_UNROLL for (int i = 0; i < 8; i++) {
-                OPS_UNROLL for (int j = 0; j < ALONG * 4; j++) sums[i][j] = fma(rows[i / 4][i % 4], columns[j / 4][j % 4], sums[i][j]);
+    };
+
+    // The operands of one k are loaded while those of the last are multiplied, even across a barrier.
+    Sum sums[8][ALONG * 4] = {}, rows[2][2][4], columns[2][ALONG][4];
+    u32 now = 0;
+    auto load = [&](int set, int k) OPS_INLINE { shared.stages[now].a.load(rows[set], k, y), shared.stages[now].b.load(columns[set], k, x); };
+    auto multiply = [&](int set) OPS_INLINE {
+        OPS_UNROLL for (int i = 0; i < 8; i++) {
+            OPS_UNROLL for (int turn = 0; turn < ALONG * 4; turn++) {
+                // Odd rows go backwards, so that each product shares a register with the last.
+                const int j = i % 2 ? ALONG * 4 - 1 - turn : turn;
+                sums[i][j] = fma(rows[set][i / 4][i % 4], columns[set][j / 4][j % 4], sums[i][j]);
             }
+        }
+    };
+    fetch(0), land(0), load(0, 0);
+    OPS_KEEP_LOOP for (u32 part = 0; part < parts; part += PARTS) {
+        fetch(part + PARTS);
+        OPS_UNROLL_ON_NVIDIA for (int k = 2; k <= STEP; k += 2) {
+            load(1, k - 1), multiply(0);
+            if (k == STEP) land(now ^= 1);
+            load(0, k % STEP), multiply(1);
         }
     }
 

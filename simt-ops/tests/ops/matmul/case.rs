@@ -223,6 +223,12 @@ pub fn skinny_cases() -> Vec<Case> {
     ]
 }
 
+/// A case for the skinny kernel of small blocks, which needs over two for each multiprocessor.
+pub fn wide_skinny_case(bench: &Bench) -> Case {
+    let columns = 32 * bench.gpu.properties().multiprocessors as usize + 3;
+    Case::new([5, columns, 328], [Rows, Columns]).fused(Rows)
+}
+
 /// A case for the small tile in a layout, with ragged edges and with k split.
 pub fn small_tile_case(forms: [Form; 2]) -> Case {
     Case::new([24, 72, 1048], forms).fused(Padded)

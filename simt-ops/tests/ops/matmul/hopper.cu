@@ -8,7 +8,10 @@ __device__ void run(f16* out, const f16* a, const f16* b, u32 m, u32 n, u32 k, u
         const i64 len = is_across ? lines : k, rows = is_across ? k : lines;
         return ptx::Map{(const u16*)start, {len, rows, 1, batches}, {1, len, len, len * rows}, {64, is_across ? 64 : box}};
     };
-    *(ptx::Map*)&args.a = map(a, m, A_ACROSS, 128), *(ptx::Map*)&args.b = map(b, n, B_ACROSS, COLUMNS);
+    const u32 rows = A_ACROSS ? 128 : min(m, 128u);
+    *(ptx::Map*)&args.a = map(a, m, A_ACROSS, rows), *(ptx::Map*)&args.b = map(b, n, B_ACROSS, COLUMNS);
+    *(ptx::Map*)&args.out = {(const u16*)out, {n, m, 1, batches}, {1, n, n, m * n}, {64, 16}};
+    args.has_out = n % 8 == 0, args.stage_bytes = (rows + COLUMNS) * 128;
     matmul::Job& job = args.job;
     job.product = {{2, {1, batches}, {{}, {m * n, m * k, 0, 0, m * n}}}, {{(char*)out, n, 1}, {}, {}, {(char*)b, 0, 1}, {(char*)out, n, 1}}, m, n, k, 1.0};
     job.split_len = k, job.splits = 1, job.aligned = n % 8 ? 0 : 0b11001;
@@ -22,5 +25,5 @@ __device__ void run(f16* out, const f16* a, const f16* b, u32 m, u32 n, u32 k, u
         run<__VA_ARGS__>(out, a, b, m, n, k, batches);                                                     \
     }
 KERNEL(wide_nt, 256, 2, false, false)
-KERNEL(middle_tn, 128, 3, true, true)
+KERNEL(middle_tn, 192, 3, true, true)
 KERNEL(narrow_nn, 64, 2, false, true)

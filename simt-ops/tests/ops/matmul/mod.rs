@@ -45,7 +45,10 @@ fn on_each_card_the_matrix_instructions_are_right() {
 #[test]
 fn few_rows_are_right() {
     let kinds = if is_interpreted() { vec![Kind::of(F16)] } else { kinds() };
-    in_parallel(&kinds, |kind| skinny_cases().iter().for_each(|case| kind.check(&BENCH, case)));
+    in_parallel(&kinds, |kind| {
+        let wide = (!is_interpreted()).then(|| wide_skinny_case(&BENCH));
+        skinny_cases().iter().chain(&wide).for_each(|case| kind.check(&BENCH, case));
+    });
 }
 
 #[test]

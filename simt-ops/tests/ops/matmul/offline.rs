@@ -38,7 +38,11 @@ fn check_host_code(gpu: &Gpu, kind: Kind, source: Source, cases: impl Fn(&Bench)
 
 fn cases_in(bench: &Bench, layouts: &[[Form; 2]]) -> Vec<Case> {
     let tiles = |&forms| [small_tile_case(forms), large_tile_case(bench, forms)];
-    skinny_cases().into_iter().chain(layouts.iter().flat_map(tiles)).collect()
+    skinny_cases()
+        .into_iter()
+        .chain([wide_skinny_case(bench)])
+        .chain(layouts.iter().flat_map(tiles))
+        .collect()
 }
 
 #[test]
@@ -92,7 +96,7 @@ fn hoppers_kernel_is_right_over_emulated_instructions() -> Result<()> {
     for (name, [m, n, k], [a_across, b_across], stage_bytes) in [
         ("wide_nt", [72, 248, 200], [false, false], 2 * 384 * 128),
         ("wide_nt", [20, 251, 24], [false, false], 2 * 384 * 128),
-        ("middle_tn", [136, 120, 136], [true, true], 3 * 256 * 128),
+        ("middle_tn", [136, 184, 136], [true, true], 3 * 320 * 128),
         ("narrow_nn", [120, 72, 56], [false, true], 2 * 192 * 128),
     ] {
         // Two products share `b`, and one block takes all their tiles.
@@ -103,7 +107,7 @@ fn hoppers_kernel_is_right_over_emulated_instructions() -> Result<()> {
         let mut out = gpu.buffer_from_slice(&vec![f16::ONE; 2 * m * n])?;
         let kernel =
             Kernel::<(*mut f16, *const f16, *const f16, u32, u32, u32, u32)>::new(&module, name)?;
-        let params = LaunchParams::new(1, 288).with_shared_mem(stage_bytes + 1024);
+        let params = LaunchParams::new(1, 288).with_shared_mem(stage_bytes + 33 * 1024);
         // SAFETY: the buffers have the matrices of these sizes.
         unsafe {
             kernel.launch(
@@ -161,10 +165,10 @@ fn hopper_gets_the_kernel_that_suits_each_shape() -> Result<()> {
     }
     for ([batch, m, n, k], is_transposed, matmul, expected) in [
         ([1, 4096, 4096, 4096], true, Matmul::new(), "hopper_128x256_nt"),
-        ([1, 4095, 4097, 4093], false, Matmul::new(), "pack hopper_128x128_nt"),
+        ([1, 4095, 4097, 4093], false, Matmul::new(), "pack hopper_128x192_nt"),
         ([9, 1024, 64, 1024], false, Matmul::new(), "hopper_128x64_nn"),
         ([1, 1024, 576, 8192], true, Matmul::new().without_wgmma(), "tiled_64x64_nt"),
-        ([1, 16, 14336, 4096], true, Matmul::new(), "skinny"),
+        ([1, 16, 14336, 4096], true, Matmul::new(), "skinny_128"),
         ([1, 1, 4096, 4096], false, Matmul::new(), "join vector_across"),
     ] {
         let Bench { gpu, ops, stream } = &Bench::fresh();

@@ -65,6 +65,9 @@ template <class Item> struct Groups {
     }
 };
 
+OPS_FN void load_once(u32 (&words)[4], const void* from) { memcpy(words, from, 16); }
+OPS_FN void prefetch(const void*) {}
+
 struct Copy {
     void* to;
     const void* from;
@@ -123,6 +126,32 @@ OPS_FN void copy_box(void* to, const void* opaque, i32 x, i32 y, int2 batch, u64
     }
     ((Barrier*)barrier)->change(0, -2 * map.box[0] * map.box[1]);
 }
+
+OPS_FN void prefetch_box(const void*, i32, i32, int2) {}
+OPS_FN void prefetch_map(const void*) {}
+
+struct Store {
+    u32 from;
+    const Map* map;
+    i32 x, y;
+    int2 batch;
+
+    OPS_FN void finish() const {
+        assert(from % 1024 == 0 && map->box[0] == 64 && batch.x < map->extents[2] && batch.y < map->extents[3]);
+        u16* matrix = (u16*)map->start + batch.x * map->strides[2] + batch.y * map->strides[3];
+        for (i64 e = 0; e < map->box[0] * map->box[1]; e++) {
+            const i64 along = x + e % map->box[0], down = y + e / map->box[0];
+            if (along < map->extents[0] && down < map->extents[1]) matrix[along + down * map->strides[1]] = swizzled(from + 2 * e);
+        }
+    }
+};
+
+OPS_FN void fence_shared() {}
+OPS_FN void store_box(const void* from, const void* map, i32 x, i32 y, int2 batch) {
+    Groups<Store>::own().start({shared_address(from), (const Map*)map, x, y, batch});
+    Groups<Store>::own().committed++;
+}
+template <int PENDING> OPS_FN void wait_for_stores() { Groups<Store>::own().wait(PENDING); }
 
 struct Multiplication {
     f32 (*decode)(u32);
