@@ -1,6 +1,9 @@
 //! One call of an algorithm, from its refusals to its launches.
 
-use simt::{BufferUse, Error, GpuBuffer, GpuStream, KernelArgs, KernelParam, Pod, Result};
+use simt::{
+    BufferUse, Error, GpuBuffer, GpuStream, Kernel, KernelArgs, KernelParam, LaunchParams, Pod,
+    Result, Untyped,
+};
 
 use crate::algorithm::Algorithm;
 use crate::cache::Kernels;
@@ -46,7 +49,7 @@ impl<'a> Call<'a> {
     }
 
     /// Returns a kernel, which is loaded or compiled the first time.
-    pub fn kernel(self, index: usize) -> Result<&'a simt::Kernel<simt::Untyped>> {
+    pub fn kernel(self, index: usize) -> Result<&'a Kernel<Untyped>> {
         self.ops.0.cache.kernels(self.algorithm.into()).general(index)
     }
 
@@ -64,8 +67,13 @@ impl<'a> Call<'a> {
         unsafe { self.ops.0.cache.gpu.scratch(len) }
     }
 
-    /// Launches a kernel with at least `blocks` blocks, which is not 0. Past about four million
-    /// there may be more, so a kernel compares `block_index()` with its own count.
+    /// Returns a grid of at least `blocks` blocks, which is not 0. Past about four million there may
+    /// be more, so a kernel compares `block_index()` with its own count.
+    pub fn params(self, blocks: usize, threads: usize) -> Result<LaunchParams<'a>> {
+        gpu::params(blocks, threads, self.stream)
+    }
+
+    /// Launches a kernel with its own number of threads, in such a [grid](Self::params).
     ///
     /// # Safety
     ///
@@ -77,8 +85,9 @@ impl<'a> Call<'a> {
         args: impl KernelParam,
         uses: &[BufferUse<'_>],
     ) -> Result<()> {
+        let params = self.params(blocks, self.algorithm.kernels[kernel].threads)?;
         // SAFETY: the caller's promise.
-        unsafe { self.launch_with_shared(kernel, (blocks, 0), args, uses) }
+        unsafe { launch_as(self.kernel(kernel)?, params, args, uses) }
     }
 
     /// As [`launch`](Self::launch), for a kernel with a status, whose code `message` words.
@@ -94,31 +103,28 @@ impl<'a> Call<'a> {
         uses: &[BufferUse<'_>],
         message: impl Fn(u64) -> String + Copy + Send + Sync + 'static,
     ) -> Result<()> {
-        let params = gpu::params(blocks, self.algorithm.kernels[kernel].threads, self.stream)?;
-        let kernel = self.ops.0.cache.kernels(self.algorithm.into()).general(kernel)?;
+        let params = self.params(blocks, self.algorithm.kernels[kernel].threads)?;
+        let kernel = self.kernel(kernel)?;
         let mut list = KernelArgs::new();
         uses.iter().fold(list.value(args), |list, &used| list.declare(used));
         // SAFETY: the caller's promise.
         unsafe { kernel.launch_with_status(params, &list, message) }
     }
+}
 
-    /// As [`launch`](Self::launch), with the blocks and the bytes of dynamic shared memory for each.
-    ///
-    /// # Safety
-    ///
-    /// As for `launch`.
-    pub unsafe fn launch_with_shared(
-        self,
-        kernel: usize,
-        (blocks, shared): (usize, u32),
-        args: impl KernelParam,
-        uses: &[BufferUse<'_>],
-    ) -> Result<()> {
-        let params = gpu::params(blocks, self.algorithm.kernels[kernel].threads, self.stream)?;
-        let kernel = self.kernel(kernel)?;
-        let mut list = KernelArgs::new();
-        list.value(args);
-        // SAFETY: the caller's promise.
-        unsafe { kernel.launch_with_uses(params.with_shared_mem(shared), &list, uses) }
-    }
+/// As [`Call::launch`], for a call that shapes the launch itself.
+///
+/// # Safety
+///
+/// As for that, and the kernel must be written for this shape.
+pub(crate) unsafe fn launch_as(
+    kernel: &Kernel<Untyped>,
+    params: LaunchParams<'_>,
+    args: impl KernelParam,
+    uses: &[BufferUse<'_>],
+) -> Result<()> {
+    let mut list = KernelArgs::new();
+    list.value(args);
+    // SAFETY: the caller's promise.
+    unsafe { kernel.launch_with_uses(params, &list, uses) }
 }

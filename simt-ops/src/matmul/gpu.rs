@@ -10,7 +10,7 @@ use crate::call::Call;
 use crate::plan::Outer;
 
 /// Tiles are numbered down this many rows first.
-const GROUP: usize = 8;
+const GROUP: usize = 16;
 /// Up to this many rows go one at a time where `b` is row-major.
 const VECTOR_ROWS: usize = 4;
 /// A split of k is a multiple of this, and so of every kernel's step.
@@ -39,6 +39,11 @@ pub(super) struct Job {
 }
 
 impl Job {
+    /// Returns whether each even tile lies above the next one.
+    pub fn has_pairs(&self) -> bool {
+        self.tiles_m.is_multiple_of(2)
+    }
+
     /// Returns whether its sums are whole, and go to rows of whole, aligned chunks.
     pub fn is_plain(&self) -> bool {
         let all = 1 << OUT | 1 << BIAS | 1 << RESIDUAL;

@@ -1,6 +1,7 @@
 // Hopper's tile of 128 rows. One thread has the copy engine fill a ring of stages, which two warpgroups multiply.
 //
 // A block stays on its multiprocessor and takes tile after tile, so the next one's operands arrive during an epilogue.
+// Two blocks whose tiles lie one above the other may be a cluster. Each then fetches half of `b` for both.
 
 namespace ops {
 namespace matmul {
@@ -13,7 +14,7 @@ struct alignas(64) TensorMap {
 struct HopperJob {
     TensorMap a, b, out;
     Job job;
-    u32 has_out, stage_bytes;
+    u32 has_out, is_paired, stage_bytes;
 };
 
 #if OPS_HAS_WGMMA
@@ -126,15 +127,18 @@ template <class K, int COLUMNS, int STAGES, bool A_ACROSS, bool B_ACROSS> OPS_FN
     const Job& job = args.job;
     // The shuffle tells the compiler that a warp does not diverge on this.
     const u32 lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    const bool is_paired = COLUMNS == 256 && args.is_paired;
     if (threadIdx.x == 0) {
-        OPS_UNROLL for (int stage = 0; stage < STAGES; stage++) ptx::init_barrier(&full[stage], 1), ptx::init_barrier(&empty[stage], CONSUMER_WARPS);
+        const u32 readers = CONSUMER_WARPS << is_paired;
+        OPS_UNROLL for (int stage = 0; stage < STAGES; stage++) ptx::init_barrier(&full[stage], 1), ptx::init_barrier(&empty[stage], readers);
         ptx::fence_barriers();
         ptx::prefetch_map(&args.a), ptx::prefetch_map(&args.b);
         if (args.has_out) ptx::prefetch_map(&args.out);
     }
     Work next(job, blockIdx.x, HOPPER_ROWS, COLUMNS);
     __syncthreads();
-    if (warp == 1 && next.row == 0 && lane < min(next.steps(BOX), EARLY_STEPS)) {
+    if (is_paired) ptx::sync_cluster();
+    if (warp == 1 && next.row == 0 && !is_paired && lane < min(next.steps(BOX), EARLY_STEPS)) {
         const int2 batch = place_in_batch(job.product, B, next.batch);
         each_box<COLUMNS, B_ACROSS>(next.column, next.k_start + lane * BOX, [&](int, i32 x, i32 y) OPS_INLINE { ptx::prefetch_box(&args.b, x, y, batch); });
     }
@@ -154,13 +158,26 @@ template <class K, int COLUMNS, int STAGES, bool A_ACROSS, bool B_ACROSS> OPS_FN
                 ptx::arrive_and_expect(barrier, args.stage_bytes);
                 each_box<HOPPER_ROWS, A_ACROSS>(next.row, k, [&](int at, i32 x, i32 y) OPS_INLINE { ptx::copy_box(stage + at, &args.a, x, y, a_batch, barrier); });
                 stage += A_BYTES;
-                each_box<COLUMNS, B_ACROSS>(next.column, k, [&](int at, i32 x, i32 y) OPS_INLINE { ptx::copy_box(stage + at, &args.b, x, y, b_batch, barrier); });
+                if (is_paired) {
+                    const u32 half = blockIdx.x % 2 * (COLUMNS / 2);
+                    each_box<COLUMNS / 2, B_ACROSS>(next.column + half, k, [&](int at, i32 x, i32 y) OPS_INLINE {
+                        ptx::copy_box_to_pair(stage + half * BOX * 2 + at, &args.b, x, y, b_batch, barrier);
+                    });
+                } else {
+                    each_box<COLUMNS, B_ACROSS>(next.column, k, [&](int at, i32 x, i32 y) OPS_INLINE { ptx::copy_box(stage + at, &args.b, x, y, b_batch, barrier); });
+                }
             }
             next = Work(job, index += gridDim.x, HOPPER_ROWS, COLUMNS);
         }
+        // The block must outlast the other's arrivals at its barriers.
+        OPS_KEEP_LOOP for (int i = 0; is_paired && i < STAGES; i++, turn.advance()) ptx::wait_for_phase(&empty[turn.place], turn.parity ^ 1);
         return;
     }
 
+    auto release = [&](u32 place) OPS_INLINE {
+        if (is_paired && lane < 2) ptx::arrive_in(lane, &empty[place]);
+        if (!is_paired && lane == 0) ptx::arrive(&empty[place]);
+    };
     char* rooms = ring + STAGES * STAGE_BYTES + warp * ROOMS * ROOM_BYTES;
     Turn<ROOMS> room;
     OPS_KEEP_LOOP for (u32 index = blockIdx.x; index < job.blocks; index += gridDim.x, tile.advance()) {
@@ -183,13 +200,13 @@ template <class K, int COLUMNS, int STAGES, bool A_ACROSS, bool B_ACROSS> OPS_FN
             ptx::commit_wgmma();
             // One step stays in flight, so that the tensor cores never wait for this loop.
             ptx::wait_for_wgmma<1>();
-            if (step > 0 && lane == 0) ptx::arrive(&empty[previous]);
+            if (step > 0) release(previous);
             previous = turn.place;
         }
         __syncwarp();
         ptx::wait_for_wgmma<0>();
         ptx::pin(sums);
-        if (lane == 0) ptx::arrive(&empty[previous]);
+        release(previous);
 
         const u32 top = (u32)work.row + warp * SIDE;
         if constexpr (sizeof(typename K::Out) == 2) {

@@ -5,7 +5,7 @@ use simt::{BufferUse, KernelParam, Result, Swizzle, TensorMap, TensorTiles};
 use super::gpu::Job;
 use super::kernels::{Across, HOPPER_ROWS, HOPPER_TILES, Kernel, Types};
 use super::plan::{A, B, Matrix, OUT, Product};
-use crate::call::Call;
+use crate::call::{Call, launch_as};
 
 /// The only target that has `wgmma`.
 const TARGET: &str = "90a";
@@ -15,6 +15,8 @@ const BOX: usize = 64;
 const RING_ALIGNMENT: usize = 1024;
 /// A warp has this many rows of a tile, and shared memory for two boxes of them.
 const WARP_ROWS: usize = 16;
+/// With a shorter k, sharing `b` saves a pair of blocks less time than meeting costs them.
+const PAIRED_K: usize = 2048;
 /// A tile takes about as long as this many more columns would, for its rows of `a` and its epilogue.
 const OVERHEAD_COLUMNS: usize = 64;
 /// Coordinates have 32 bits and a sign, and must hold a tile's overshoot.
@@ -32,6 +34,8 @@ struct HopperJob {
     out: TensorMap,
     job: Job,
     has_out: u32,
+    /// It is 1 if blocks are in clusters of two.
+    is_paired: u32,
     /// The bytes that the copy engine brings for each step.
     stage_bytes: u32,
 }
@@ -112,14 +116,31 @@ pub(super) unsafe fn launch(
     };
     // The copy engine is slow to fill rows with zeros, so a short `a` leaves the others as they were.
     let rows = if across[0] { HOPPER_ROWS } else { product.m.min(HOPPER_ROWS) };
-    let (a, b) = (map(A, across[0], rows)?, map(B, across[1], columns)?);
+    let blocks = call.multiprocessors().min(job.blocks as usize);
+    let is_long = tile == 0 && product.k >= PAIRED_K && job.blocks as usize >= 2 * blocks;
+    let is_paired = is_long
+        && job.has_pairs()
+        && blocks.is_multiple_of(2)
+        && call.ops.gpu().properties().cluster_launch;
+    let (a, b) = (map(A, across[0], rows)?, map(B, across[1], columns >> u8::from(is_paired))?);
     let has_out = types.output.is_half() && job.is_plain() && is_spaced(product, OUT, false);
     let out = if has_out { map(OUT, false, WARP_ROWS)? } else { a };
     let bytes = |lines: usize| lines * BOX * size_of::<u16>();
     let stage_bytes = bytes(rows + columns) as u32;
-    let args = HopperJob { a, b, out, job, has_out: has_out.into(), stage_bytes };
+    let args = HopperJob {
+        a,
+        b,
+        out,
+        job,
+        has_out: has_out.into(),
+        is_paired: is_paired.into(),
+        stage_bytes,
+    };
     let shared = bytes(stages * (HOPPER_ROWS + columns) + 2 * HOPPER_ROWS) + RING_ALIGNMENT;
-    let blocks = call.multiprocessors().min(job.blocks as usize);
+    let params =
+        call.params(blocks, call.algorithm.kernels[index].threads)?.with_shared_mem(shared as u32);
+    let kernel = call.kernel(index)?;
+    let paired = is_paired.then(|| kernel.clone().in_clusters(2));
     // SAFETY: the caller's promise. The maps cover the operands exactly, and the ring has its room.
-    unsafe { call.launch_with_shared(index, (blocks, shared as u32), args, uses) }
+    unsafe { launch_as(paired.as_ref().unwrap_or(kernel), params, args, uses) }
 }

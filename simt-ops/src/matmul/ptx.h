@@ -26,9 +26,9 @@ OPS_FN u32 round_to_tf32(u32 bits) {
     return bits;
 }
 
-// Loads 16 bytes that are read only once, and has the L2 cache fetch the rest of their line.
+// Loads 16 bytes that are read only once, and so should not push others out of the L1 cache.
 OPS_FN void load_once(u32 (&words)[4], const void* from) {
-    asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+    asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "l"(from));
 }
 // Every write goes through the L2 cache, so this is safe while an earlier launch still makes the data.
@@ -69,8 +69,14 @@ OPS_FN void init_barrier(u64* barrier, u32 arrivals) {
 OPS_FN void fence_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;\nfence.proxy.async.shared::cta;" ::: "memory");
 }
+OPS_FN void sync_cluster() { asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory"); }
 OPS_FN void arrive(u64* barrier) {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(barrier)) : "memory");
+}
+// Arrives at the barrier that this block of the cluster has in the same place.
+OPS_FN void arrive_in(u32 block, u64* barrier) {
+    asm volatile("{\n.reg .b32 remote;\nmapa.shared::cluster.u32 remote, %0, %1;\nmbarrier.arrive.shared::cluster.b64 _, [remote];\n}"
+                 :: "r"(shared_address(barrier)), "r"(block) : "memory");
 }
 OPS_FN void arrive_and_expect(u64* barrier, u32 bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(shared_address(barrier)), "r"(bytes) : "memory");
@@ -87,6 +93,13 @@ OPS_FN void copy_box(void* to, const void* map, i32 x, i32 y, int2 batch, u64* b
                  :: "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y), "r"(shared_address(barrier)) : "memory");
 }
 
+// As `copy_box`, for both blocks of a cluster, each at the same places in its own shared memory.
+OPS_FN void copy_box_to_pair(void* to, const void* map, i32 x, i32 y, int2 batch, u64* barrier) {
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.tile.mbarrier::complete_tx::bytes.multicast::cluster "
+                 "[%0], [%1, {%2, %3, %4, %5}], [%6], %7;"
+                 :: "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y), "r"(shared_address(barrier)), "h"((u16)3)
+                 : "memory");
+}
 // Has it only bring the box into the L2 cache.
 OPS_FN void prefetch_box(const void* map, i32 x, i32 y, int2 batch) {
     asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global.tile [%0, {%1, %2, %3, %4}];" :: "l"(map), "r"(x), "r"(y), "r"(batch.x), "r"(batch.y));

@@ -1,4 +1,4 @@
-// Products with few rows. They take as long as reading `b` does, so it goes straight to registers.
+// Products with few rows. They take as long as reading `b` does.
 
 namespace ops {
 namespace matmul {
@@ -98,44 +98,62 @@ template <class K, int THREADS> OPS_FN void vector_across(const Job& job) {
     Neighbours<K, 1>{job, work.row, work.column + threadIdx.x}.finish(starts, work.slab, total);
 }
 
-// The block's warps share k, and each has all of the tile's sums for its part.
+// The block's warps share k, and each has all of the tile's sums for its part. Memory is slow to give the short pieces
+// of 16 lines that a matrix instruction takes, so `b` comes in long ones, through shared memory.
 template <class K, int THREADS> OPS_FN void skinny_on_cores(const Job& job, const Work& work, const Starts<K>& starts) {
     typedef Core<K> C;
-    // Two steps are a line of the cache. With few registers, all of a wide product's blocks run at once.
-    constexpr int WARPS = THREADS / C::LANES, SUMS = SIDE * SIDE / C::LANES, STEP = STEP_CHUNKS * K::RUN, TOGETHER = 2;
-    __shared__ f32 partial[WARPS][SIDE][SIDE];
+    // A step is `WIDTH` chunks of k. A thread brings `COUNT` chunks of it, and a warp multiplies `EACH` parts.
+    constexpr int WIDTH = THREADS < 256 ? 32 : 64, STEP = WIDTH * K::RUN, COUNT = SIDE * WIDTH / THREADS;
+    constexpr int WARPS = THREADS / C::LANES, EACH = WIDTH / STEP_CHUNKS / WARPS, SUMS = SIDE * SIDE / C::LANES;
+    __shared__ union {
+        // The padding spreads the lines over the banks.
+        uint4 stage[SIDE][WIDTH + STEP_CHUNKS];
+        f32 partial[WARPS][SIDE][SIDE];
+    } shared;
     const Product& product = job.product;
-    const u32 lane = threadIdx.x % C::LANES, warp = threadIdx.x / C::LANES, steps = work.steps(STEP);
-
-    // A line past the end repeats the last, and its sums are not stored.
-    const typename K::In *a[C::CHUNKS], *b[C::CHUNKS];
-    u32 own_steps[C::CHUNKS];
+    const u32 lane = threadIdx.x % C::LANES, warp = threadIdx.x / C::LANES, len = (u32)(work.k_end - work.k_start);
+    const u32 line = threadIdx.x / WIDTH * COUNT, chunk = threadIdx.x % WIDTH;
+    const i32 lines = (i32)min(product.n - work.column, (u64)SIDE) - (i32)line;
+    const typename K::In* b = starts.b + (i64)(work.column + line) * product.operands[B].line_step + work.k_start + chunk * K::RUN;
+    typename K::Chunk held[COUNT];
+    auto fetch = [&](u32 k) OPS_INLINE {
+        OPS_UNROLL for (int i = 0; i < COUNT; i++) held[i] = once_or_zeros<K>(b + i * product.operands[B].line_step + k, i < lines && k + chunk * K::RUN < len);
+    };
+    // A row past the end repeats the last, and its sums are not stored.
+    const typename K::In* a[C::CHUNKS];
     OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-        const u64 row = min(work.row + C::line(lane, c), product.m - 1), column = min(work.column + C::line(lane, c), product.n - 1);
-        const u32 k = C::chunk(lane, c) * K::RUN;
-        a[c] = starts.a + (i64)row * product.operands[A].line_step + work.k_start + k;
-        b[c] = starts.b + (i64)column * product.operands[B].line_step + work.k_start + k;
-        own_steps[c] = work.steps(STEP, k);
+        a[c] = starts.a + (i64)min(work.row + C::line(lane, c), product.m - 1) * product.operands[A].line_step + work.k_start;
     }
+    auto own_chunk = [&](int part, int c) OPS_INLINE { return (warp * EACH + part) * STEP_CHUNKS + C::chunk(lane, c); };
+
     f32 sums[SUMS] = {};
-    OPS_KEEP_LOOP for (u32 step = warp * TOGETHER; step < steps; step += WARPS * TOGETHER) {
-        typename K::Chunk left[TOGETHER][C::CHUNKS], right[TOGETHER][C::CHUNKS];
-        OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-            OPS_UNROLL for (int i = 0; i < TOGETHER; i++) right[i][c] = once_or_zeros<K>(b[c] + step * STEP + i * STEP, step + i < own_steps[c]);
+    fetch(0);
+    OPS_KEEP_LOOP for (u32 k = 0; k < len; k += STEP) {
+        OPS_UNROLL for (int i = 0; i < COUNT; i++) held[i].store_aligned(&shared.stage[line + i][chunk]);
+        // Loads end in order, so those of `a` go before the slow ones of `b`.
+        typename K::Chunk left[EACH][C::CHUNKS], right[C::CHUNKS];
+        OPS_UNROLL for (int part = 0; part < EACH; part++) {
+            OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
+                const u32 at = k + own_chunk(part, c) * K::RUN;
+                left[part][c] = chunk_or_zeros<K>(a[c] + at, at < len);
+            }
         }
-        OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-            OPS_UNROLL for (int i = 0; i < TOGETHER; i++) left[i][c] = chunk_or_zeros<K>(a[c] + step * STEP + i * STEP, step + i < own_steps[c]);
+        fetch(k + STEP);
+        __syncthreads();
+        OPS_UNROLL for (int part = 0; part < EACH; part++) {
+            OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) right[c].load_aligned(&shared.stage[C::line(lane, c)][own_chunk(part, c)]);
+            C::multiply(sums, left[part], right);
         }
-        OPS_UNROLL for (int i = 0; i < TOGETHER; i++) C::multiply(sums, left[i], right[i]);
+        __syncthreads();
     }
-    OPS_UNROLL for (int s = 0; s < SUMS; s++) partial[warp][C::row(lane, s)][C::column(lane, s)] = sums[s];
+    OPS_UNROLL for (int s = 0; s < SUMS; s++) shared.partial[warp][C::row(lane, s)][C::column(lane, s)] = sums[s];
     __syncthreads();
 
     const Work again = work_again(job, SIDE);
     const Starts<K> outputs(product, again.batch);
     OPS_KEEP_LOOP for (u32 e = threadIdx.x; e < SIDE * SIDE; e += THREADS) {
         f32 total[1] = {};
-        OPS_UNROLL for (int other = 0; other < WARPS; other++) total[0] += partial[other][e / SIDE][e % SIDE];
+        OPS_UNROLL for (int other = 0; other < WARPS; other++) total[0] += shared.partial[other][e / SIDE][e % SIDE];
         Neighbours<K, 1>{job, again.row + e / SIDE, again.column + e % SIDE}.finish(outputs, again.slab, total);
     }
 }

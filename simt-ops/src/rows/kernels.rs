@@ -20,8 +20,13 @@ pub(super) const ALIGNED: usize = 1;
 /// It takes longer ones. Its blocks are larger, so that more rows are read only once.
 pub(super) const LONG: usize = 2;
 
-/// The threads in a block of each kernel.
+/// The most threads in a block of each kernel.
 pub(super) const THREADS: [usize; 3] = [512, 256, 512];
+
+/// Returns the threads in a block of such teams. In a small block, few teams wait for each other.
+pub(super) fn threads(kernel: usize, team: usize) -> usize {
+    if kernel == ALIGNED { team.max(128) } else { THREADS[kernel] }
+}
 
 /// Returns how many elements a thread holds.
 pub(super) const fn items(kernel: usize, dtype: DType) -> usize {

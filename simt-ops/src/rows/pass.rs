@@ -4,9 +4,9 @@ use simt::{BufferUse, GpuBuffer, KernelParam, Result};
 use smallvec::SmallVec;
 
 use super::cpu;
-use super::kernels::{ALIGNED, ANY, LONG, RowOp, THREADS, items, run};
+use super::kernels::{ALIGNED, ANY, LONG, RowOp, THREADS, items, run, threads};
 use crate::DType;
-use crate::call::Call;
+use crate::call::{Call, launch_as};
 use crate::plan::Outer;
 
 /// The places of a call's tensors in its lists.
@@ -97,8 +97,9 @@ impl Pass {
             // that the last pass wrote.
             unsafe {
                 let Some(host) = host else {
-                    let blocks = teams.div_ceil(THREADS[kernel] >> pass.team_log2);
-                    return call.launch(kernel, blocks, pass, &uses);
+                    let threads = threads(kernel, 1 << pass.team_log2);
+                    let params = call.params(teams.div_ceil(threads >> pass.team_log2), threads)?;
+                    return launch_as(call.kernel(kernel)?, params, pass, &uses);
                 };
                 let each = (piece_len / pass.len).max(1);
                 host.run(call.stream, teams.div_ceil(each), &uses, move |block| {

@@ -58,7 +58,7 @@ template <class T, int THREADS, int ITEMS, int RUN_LEN, bool IS_WHOLE> struct Sh
     OPS_FN Share(const Pass& pass, bool writes_rows)
         : pass(pass), merges(!IS_WHOLE && pass.from), is_last(IS_WHOLE || !pass.to) {
         team = 1u << pass.team_log2, lane = threadIdx.x & (team - 1);
-        row = (u64)block_index() * (THREADS >> pass.team_log2) + (threadIdx.x >> pass.team_log2), piece = 0;
+        row = (u64)block_index() * (blockDim.x >> pass.team_log2) + (threadIdx.x >> pass.team_log2), piece = 0;
         if (!IS_WHOLE && pass.pieces > 1) row = block_index() / (u32)pass.pieces, piece = block_index() % (u32)pass.pieces;
         is_live = row < pass.rows;
         pass.outer.offsets(is_live ? row : 0, offsets);
@@ -222,8 +222,9 @@ template <class S, bool IS_CENTRED> OPS_FN void norm(const Pass& pass) {
     if (own.leaves(Summary{peak, centre, offset, squares})) return;
 
     // The floor gives a row with no spread 0, where epsilon is 0 or too small for the unit.
-    const V floor = unit_of((V)0, false), variance = squares / count + fn::sqr(root_epsilon * scale);
-    const V factor = 1 / fn::sqrt(variance < floor ? floor : variance);
+    const V floor = unit_of((V)0, false), variance = squares * each + fn::sqr(root_epsilon * scale);
+    const V least = variance < floor ? floor : variance;
+    const V factor = sizeof(typename S::Element) == 2 ? ::rsqrtf((f32)least) : 1 / fn::sqrt(least);
     auto weighted = [&](int i) OPS_INLINE {
         return (IS_CENTRED ? values[i] - offset : measure(S::at(own.held, i))) * factor * S::at(weights, i);
     };

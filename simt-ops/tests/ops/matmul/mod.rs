@@ -264,6 +264,39 @@ fn large_products_are_right() {
     in_parallel(&pairs, |(kind, case)| kind.check_layouts(&BENCH, case, &LAYOUTS));
 }
 
+/// Plain loops would take minutes at the size where Hopper's blocks work in pairs, so the kernels
+/// that the test above holds to them stand in.
+#[test]
+#[ignore = "needs a card"]
+fn pairs_of_blocks_give_what_other_kernels_do() -> Result<()> {
+    let Bench { gpu, ops, stream } = &*BENCH;
+    let [m, n, k] = [4000, 4072, 2056];
+    let numbers = [-2.0, -1.0, 0.0, 1.0, 2.0].map(f16::from_f32);
+    let values = gpu.buffer_from_slice(&Vec::from_iter(
+        (0..n * k).map(|i| numbers[scramble(i as u64) as usize % 5]),
+    ))?;
+    let both_ways = |[rows, columns]: [usize; 2]| {
+        [shaped(&[rows, columns]), shaped(&[columns, rows]).transpose(0, 1).unwrap()]
+    };
+    for (a, b) in both_ways([m, k]).iter().flat_map(|a| both_ways([k, n]).map(|b| (a, b))) {
+        let [paired, other] = [Matmul::new(), Matmul::new().without_wgmma()].map(|matmul| {
+            let mut out = gpu.zeroed::<u8>(2 * m * n)?;
+            let layout = shaped(&[m, n]);
+            let (left, right) = (Input::new(&values, a), Input::new(&values, &b));
+            ops.launch_matmul_with(
+                stream,
+                matmul,
+                Output::from_bytes(&mut out, F16, &layout)?,
+                left,
+                right,
+            )?;
+            out.to_vec()
+        });
+        assert!(paired? == other?, "{a:?} by {b:?}");
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "needs a card with 20 GB"]
 fn operands_may_have_over_2_to_the_32_elements() -> Result<()> {

@@ -127,6 +127,11 @@ OPS_FN void copy_box(void* to, const void* opaque, i32 x, i32 y, int2 batch, u64
     ((Barrier*)barrier)->change(0, -2 * map.box[0] * map.box[1]);
 }
 
+// Only a card has clusters.
+OPS_FN void sync_cluster() { __builtin_trap(); }
+OPS_FN void arrive_in(u32, u64*) { __builtin_trap(); }
+OPS_FN void copy_box_to_pair(void*, const void*, i32, i32, int2, u64*) { __builtin_trap(); }
+
 OPS_FN void prefetch_box(const void*, i32, i32, int2) {}
 OPS_FN void prefetch_map(const void*) {}
 
