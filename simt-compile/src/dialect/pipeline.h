@@ -14,6 +14,9 @@ SIMT_EXTRA void __pipeline_memcpy_async(void* __to, const void* __from, size_t _
     else if (__bytes == 8) SIMT_COPY("ca", 8);
     else SIMT_COPY("ca", 4);
 #else
+#ifdef SIMT_CHECKED
+    simt_check_aligned(__to, __bytes), simt_check_aligned(__from, __bytes);
+#endif
     if (__zeros == 0) memcpy(__builtin_assume_aligned(__to, 4), __builtin_assume_aligned(__from, 4), __bytes);
     else memcpy(__to, __from, __bytes - __zeros), memset((char*)__to + __bytes - __zeros, 0, __zeros);
 #endif

@@ -186,16 +186,17 @@ impl Worker {
         let Some(area @ Area { unwritten: Some(flags), .. }) = self.area_of(access) else {
             return Ok(());
         };
+        let Access { address, bytes, .. } = *access;
         // SAFETY: the flags are those of the buffer or variable that the kernel is about to read.
-        if unsafe { flags.is_read_by(access.address..access.address + access.bytes) } {
-            return Err(self.bug_in(
-                BugKind::UninitializedRead,
-                access,
-                area,
-                ", where nothing has written",
-            ));
-        }
-        Ok(())
+        let why = match unsafe { flags.count_in(address..address + bytes) } {
+            count if count == bytes => ", where nothing has written".to_owned(),
+            // A struct's padding is seldom written, and the hooks hear of a small one as of a number.
+            count @ 1.. if self.watch.number == [address, bytes] => {
+                format!(", and nothing has written {count} of them")
+            }
+            _ => return Ok(()),
+        };
+        Err(self.bug_in(BugKind::UninitializedRead, access, area, &why))
     }
 
     fn conflict(&mut self, access: Access, earlier: Stamp) -> Outcome {

@@ -70,13 +70,12 @@ impl Unwritten {
         }
     }
 
-    /// Returns whether a read of this part of the range gets what nothing wrote. A struct's padding is
-    /// seldom written, and a small struct is read as a number is, so that must be true of all its bytes.
+    /// Returns how many bytes nothing has written in this part of the range.
     ///
     /// # Safety
     ///
     /// The range must be readable.
-    pub unsafe fn is_read_by(&self, read: Range<usize>) -> bool {
+    pub unsafe fn count_in(&self, read: Range<usize>) -> usize {
         let is_unset = |&at: &usize| self.flags[at - self.range.start].load(Relaxed) == 0;
         // SAFETY: the caller vouches for the range.
         let has_pattern = |at: usize| unsafe {
@@ -85,11 +84,10 @@ impl Unwritten {
         // One byte that was written unseen may match by chance, so its neighbours count too.
         let start = self.range.start.max(read.start / 4 * 4);
         let words = start..self.range.end.min(read.end.next_multiple_of(4));
-        if !words.filter(is_unset).all(has_pattern) {
-            self.set(read, true);
-            return false;
+        if !words.clone().filter(is_unset).all(has_pattern) {
+            self.set(words, true);
         }
-        read.into_iter().all(|at| is_unset(&at))
+        read.filter(is_unset).count()
     }
 }
 

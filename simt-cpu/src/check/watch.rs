@@ -131,6 +131,8 @@ pub enum Event {
 /// The state of one host thread's hooks.
 #[repr(C)]
 pub struct Watch {
+    /// Where the library's thread-local variables are. Kernels read it themselves, so it comes first.
+    pub storage: usize,
     /// The time, and the running thread.
     pub now: Stamp,
     /// Since when no other block has run.
@@ -150,8 +152,6 @@ pub struct Watch {
     pub is_given_up: *const AtomicBool,
     /// Between this and the stack pointer is the running thread's own memory.
     pub stack_top: usize,
-    /// Where the library's thread-local variables are.
-    pub storage: usize,
     /// It changes when the windows are closed, which ends the shortcuts.
     pub generation: usize,
     /// Where the library is loaded, and its table of calls.
@@ -167,6 +167,8 @@ pub struct Watch {
     pub reach_count: usize,
     /// The address of the last stray element, until a subscript names it rightly.
     pub stray: usize,
+    /// The address and the bytes of the last element that is known to be a number, with no padding.
+    pub number: [usize; 2],
     pub tell: unsafe extern "C-unwind" fn(*mut Watch, Event, *const Access, u64),
     /// How many of the block's threads have run off the end of the kernel.
     pub ended: u32,

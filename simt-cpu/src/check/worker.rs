@@ -134,6 +134,7 @@ impl Worker {
             reaches: reaches.as_ptr(),
             reach_count: reaches.len(),
             stray: 0,
+            number: [0; _],
             tell: events::tell,
             ended: 0,
             has_doubts: false,

@@ -24,7 +24,8 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
     // The stretches of inlined code that the current line is in.
     let (inlined, mut stretches) = (inlined::calls(assembly), Vec::new());
     let (mut place, mut variable, mut is_constructor) = (None, "", false);
-    for (number, line) in assembly.lines().enumerate() {
+    let mut lines = assembly.lines().enumerate();
+    while let Some((number, line)) = lines.next() {
         let (word, rest) = line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
         match word {
             ".section" | ".text" | ".data" | ".bss" => {
@@ -66,9 +67,18 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
         }
         if is_constructor && word != ".file" {
             continue;
+        } else if matches!(word, "leaq" | "data16") && rest.contains("@tls") {
+            // On x86-64 this starts a call for a thread-local address. The hooks' state starts with
+            // that of the library's storage.
+            lines.find(|(_, line)| line.contains("__tls_get_addr"));
+            out.push_str("\tmovq\t(%r15), %rax\n");
+            if let Some((variable, _)) = rest.trim_start_matches("leaq").trim().split_once("@tlsgd")
+            {
+                let _ = writeln!(out, "\tleaq\t{variable}@dtpoff(%rax), %rax");
+            }
+            continue;
         }
-        let is_lookup = word == "call" && rest.contains("__tls_get_addr");
-        out.extend([if is_lookup { "\tcall\tsimt_check_address@PLT" } else { line }, "\n"]);
+        out.extend([line, "\n"]);
         if matches!(word, "call" | "bl" | "blr") {
             let callers = stretches.iter().filter_map(|stretch| inlined.get(stretch)).flatten();
             if let Some((id, line)) = callers.chain(&place).rfind(|(id, _)| files.contains_key(id))
@@ -77,8 +87,12 @@ pub fn label(assembly: &str, system_files: &HashSet<&str>) -> String {
             }
         }
     }
-    for name in ["9threadIdx", "8blockIdx", "8blockDim", "7gridDim"] {
-        let _ = writeln!(out, "\t.set _ZN9simt_host8built_in{name}E, _ZN9simt_hostL{name}E");
+    for name in
+        ["threadIdx", "blockIdx", "blockDim", "gridDim", "blockDim_fields", "gridDim_fields"]
+    {
+        let [own, variable] =
+            [name, name.trim_end_matches("_fields")].map(|name| format!("{}{name}E", name.len()));
+        let _ = writeln!(out, "\t.set _ZN9simt_host8built_in{own}, _ZN9simt_hostL{variable}");
     }
     // An absolute symbol belongs to no section, so the linker keeps it.
     let mut files = Vec::from_iter(files);

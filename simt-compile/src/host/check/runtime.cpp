@@ -21,6 +21,7 @@ struct Window {
 };
 struct Shortcut { usize call, start, last, base; u64* claims; unsigned char* written; u64 claim_shift, padding; };
 struct Reach { usize base, start, end; };
+struct Number { usize address, bytes; };
 struct Thread { Stamp volatile_write; bool has_returned, has_ended; };
 
 enum Event : unsigned {
@@ -29,16 +30,18 @@ enum Event : unsigned {
 };
 
 struct Watch {
+    usize storage;
     Stamp now, turn, barrier, warp, warp_mask, volatile_read, open_sum;
     u64 core;
     const bool* is_given_up;
-    usize stack_top, storage, generation, library, call_count;
+    usize stack_top, generation, library, call_count;
     const unsigned* calls;
     const Window* windows;
     usize window_count;
     const char* parameters;
     const Reach* reaches;
     usize reach_count, stray;
+    Number number;
     void (*tell)(Watch* watch, Event event, const Access* access, u64 detail);
     unsigned ended;
     bool has_doubts, has_fences;
@@ -68,9 +71,6 @@ __attribute__((visibility("default"))) void simt_check_enter(Watch* own, Entry* 
     Watch* callers = watch;
     watch = own, entry(block, args, first), watch = callers;
 }
-
-// `assembly.rs` has kernels call this in place of `__tls_get_addr`.
-usize simt_check_address(const usize* module_and_offset) { return watch->storage + module_and_offset[1]; }
 }
 
 // x86-64 and AArch64 both start a frame so.
@@ -267,6 +267,7 @@ static void check_atomic(const Frame* frame, const volatile void* pointer, usize
     if (watch->open_sum) leave_trial("it uses the result of an atomic");
     if ((usize)pointer % bytes) tell_here(frame, MISALIGNED, (const void*)pointer, bytes, kind);
     if (kind & WRITE && (order & 7) >= __ATOMIC_RELEASE) fence(frame, DEVICE_FENCE);
+    if (is_sum) watch->number = {(usize)pointer, bytes};
     check_any(frame, pointer, bytes, kind | ATOMIC, reads, is_sum);
 }
 
@@ -280,7 +281,8 @@ void simt_check_end() {
     running().has_ended = true;
     watch->ended += !running().has_returned;
 }
-void simt_check_subscript(unsigned parameter, const void* base, const void* element, usize bytes) {
+void simt_check_subscript(unsigned parameter, const void* base, const void* element, usize bytes, usize number_bytes) {
+    watch->number = {(usize)element, number_bytes};
     if (parameter >= watch->reach_count) return;
     const Reach& reach = watch->reaches[parameter];
     if (UNLIKELY((usize)element - reach.start >= reach.end - reach.start) && (usize)base == reach.base) {
@@ -288,6 +290,9 @@ void simt_check_subscript(unsigned parameter, const void* base, const void* elem
     } else if (UNLIKELY((usize)element == watch->stray)) {
         watch->stray = 0;
     }
+}
+void simt_check_aligned(const void* at, usize bytes) {
+    if ((usize)at % bytes) tell_here(HERE, MISALIGNED, at, bytes);
 }
 void simt_check_drop_result() {
     // A source's own overload may use the result of the sum that it makes, on another line.

@@ -7,12 +7,17 @@ use super::subscripts;
 use crate::host::code::{Code, Origin};
 use crate::{Token, TokenKind};
 
-/// Inlines each kernel's calls, leaves the prelude's own accesses unchecked, marks each early return
-/// and each unused sum, and gives each kernel the names of its parameters.
+/// Inlines each kernel's calls, leaves the prelude's accesses and the grid's sizes unchecked, marks
+/// each early return and each unused sum, and gives each kernel the names of its parameters.
 pub fn prepare(text: &str) -> String {
     let code = Code::read(text);
     let text_at = |at: usize| code.tokens.get(at).map_or("", |token| token.text);
     let (mut edits, brackets) = (Vec::new(), Brackets::new(&code.tokens));
+    // A source that has only fields of a name cannot have declared a variable that hides it.
+    let unhidden = Vec::from_iter(["blockDim", "gridDim"].into_iter().filter(|&name| {
+        let is_use = |&at: &usize| code.origins[at] == Origin::User && text_at(at) == name;
+        (0..code.tokens.len()).filter(is_use).all(|at| text_at(at + 1) == ".")
+    }));
     for (at, (token, &origin)) in code.tokens.iter().zip(&code.origins).enumerate() {
         let whole = token.start..token.end();
         match (token.text, origin) {
@@ -31,6 +36,11 @@ pub fn prepare(text: &str) -> String {
             // The compiler would copy a few bytes with no hook.
             ("__builtin_memcpy" | "__builtin_memset", Origin::User) if text_at(at + 1) == "(" => {
                 edits.push((whole, token.text.replace("__builtin_", " ::")));
+            }
+            (name, Origin::User)
+                if unhidden.contains(&name) && !matches!(brackets.before(at), "." | ">" | ":") =>
+            {
+                edits.push((whole, format!(" ::simt_host::built_in::{name}_fields")));
             }
             ("return", Origin::User) if text_at(at + 1) == ";" => {
                 let end = code.tokens[at + 1].end();

@@ -1,5 +1,6 @@
-//! Ties `parameter[index]` to its parameter. An address alone does not say which pointer it came from,
-//! so an overrun into other memory of the launch would pass.
+//! Ties `parameter[index]` and `*parameter` to their parameter. An address alone does not say which
+//! pointer it came from, so an overrun into other memory of the launch would pass. Nor does it say
+//! whether a number lies there, or a struct whose padding nothing need write.
 
 use super::brackets::Brackets;
 use crate::host::code::Edit;
@@ -24,18 +25,40 @@ pub fn edits(
     let mut edits = Vec::new();
     for at in close + 1..brackets.closer(close + 1).unwrap_or(close) {
         let name = brackets.text(at);
-        if brackets.text(at + 1) == "["
-            && let Some(index) = names.iter().position(|&other| other == name)
+        if let Some(index) = names.iter().position(|&other| other == name)
             && is_pointer(name)
-            && is_operand(tokens, brackets, at)
-            && let Some(last) = brackets.closer(at + 1)
+            && let Some((first, last)) = element(tokens, brackets, at)
         {
-            let (start, end) = (tokens[at].start, tokens[last].end());
-            edits.push((start..start, format!(" ::simt_check_element({index}, {name}, ")));
-            edits.push((end..end, ")".to_owned()));
+            // The address of an element, or a reference to it, may be cast to any type.
+            let mut earlier = (close..first).rev().map(|at| brackets.text(at));
+            let keeps_type = earlier.find(|&text| !matches!(text, "(" | ")" | ">")) != Some("&");
+            let (start, end) = (tokens[first].start, tokens[last].end());
+            let call = format!(" ::simt_check_element<{keeps_type}>({index}, {name}, ");
+            edits.extend([(start..start, call), (end..end, ")".to_owned())]);
         }
     }
     edits
+}
+
+/// Returns the first and the last token of the element that the name at `at` surely leads to.
+fn element(tokens: &[Token<'_>], brackets: &Brackets<'_>, at: usize) -> Option<(usize, usize)> {
+    let is_star = brackets.before(at) == "*"
+        && match [brackets.before(at - 2), brackets.before(at - 1)] {
+            ["+", "+"] | ["-", "-"] | [":", ":"] => false,
+            [_, ","] => brackets.opener(at).is_some_and(|open| {
+                brackets.text(open) == "(" && !matches!(brackets.before(open), "for" | "if")
+            }),
+            [_, "=" | "(" | "[" | "?" | ":" | "+" | "-" | "/" | "<" | "!" | "return"] => true,
+            _ => brackets.starts_statement(at - 1),
+        };
+    match [brackets.text(at + 1), brackets.text(at + 2)] {
+        ["[", _] => {
+            Some((at, brackets.closer(at + 1)?)).filter(|_| is_operand(tokens, brackets, at))
+        }
+        // These bind before the star does, or else they declare the name anew.
+        ["(" | ".", _] | ["+", "+"] | ["-", "-" | ">"] | [":", ":"] | [")", "[" | "("] => None,
+        _ => is_star.then_some((at - 1, at)),
+    }
 }
 
 /// Returns whether the name is surely used here, and is neither a member nor being declared anew.

@@ -196,6 +196,8 @@ extern "C" int vdprintf(int file, const char* format, __builtin_va_list args);
 namespace simt_host::built_in {
 extern const __thread uint3 threadIdx, blockIdx;
 extern const __thread dim3 blockDim, gridDim;
+// GCC takes no class with constructors for constant, so `check/source.rs` has `blockDim.x` read these.
+extern const __thread uint3 blockDim_fields, gridDim_fields;
 __attribute__((used)) static void keep() {
     asm("" : : "r"(&simt_host::threadIdx), "r"(&simt_host::blockIdx), "r"(&simt_host::blockDim), "r"(&simt_host::gridDim));
 }

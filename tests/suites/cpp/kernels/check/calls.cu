@@ -1,5 +1,6 @@
 // Bugs in what a call takes or returns, marked and run as those of `bugs.cu` are.
 #include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
 #include "kernel.h"
 
 KERNEL(vector_from_a_call) {
@@ -37,4 +38,8 @@ __device__ int neighbour(const int* from) {
 __device__ int* slot(int* all) { return all + ID; }
 KERNEL(function_within_the_dialect) {
     atomicAdd(slot(part), 1);  // OutOfBounds
+}
+KERNEL(asynchronous_copy_at_odd_offset) {
+    __shared__ int4 tile[8];
+    if (T < 8) __pipeline_memcpy_async(&tile[T], in + 4 * T + 1, 16);  // Misaligned
 }

@@ -117,3 +117,18 @@ KERNEL(memory_of_its_own) {
     atomicAdd(out, heap[T % 2] * local[T % 2 * 2 + 1] * ones[T % 2] * ("ab"[T % 2] != 0));
     delete[] heap;
 }
+KERNEL(widened_loads) {
+    *(char*)&fresh[ID] = in[ID];
+    Word word = reinterpret_cast<Word&>(fresh[ID]);
+    int masked = *(unsigned*)&(fresh[ID]) & 255, at_once = *(fresh + ID) & 255;
+    atomicAdd(out, (word.tag + masked + at_once) / 3);
+}
+KERNEL(sizes_whole_and_hidden) {
+    dim3 grid = gridDim;
+    int blocks = gridDim.x, threads = blockDim.x * blockDim.y;
+    {
+        dim3 gridDim(3);
+        blocks += gridDim.x + grid.x;
+    }
+    if (blocks == 7 && threads == 64) atomicAdd(out, in[ID]);
+}

@@ -14,6 +14,8 @@ struct Row { int a[2]; __device__ int operator[](int at) const { return a[at]; }
 KERNEL(hides_them) {
     { int k = 1, a[2] = {k, 2}, *b[1] = {a}; *b[0] = a[1]; }
     { Row a = {{1, 2}}; const int& first = a[0]; b[0] = first + a.a[1] + (&a)->a[0]; }
+    { int k = 1, (*a)[2] = nullptr, **b = nullptr; for (int *a = &k, b = 2; a; a = nullptr) *a = k++ * b + (k) * b; }
+    { Row row = {}, *a = &row; int* b = row.a; *a->a = *b++; *b = -*b; }
     decltype(a[0]) same = a[sizeof b[0]];
     same = 1;
 }

@@ -94,7 +94,40 @@ fn each_planted_bug_is_found_at_its_line_on_every_run() {
 
 #[test]
 fn what_a_call_takes_and_returns_is_checked() {
-    assert_eq!(find_marked("calls.cu", CALLS).len(), 9);
+    assert_eq!(find_marked("calls.cu", CALLS).len(), 10);
+}
+
+#[test]
+fn a_number_must_be_written_whole() {
+    let text = include_str!("../../kernels/check/numbers.cu");
+    assert_eq!(find_marked("numbers.cu", text).len(), 3);
+    let report = planted_in("numbers.cu", text, "flag_stored_as_a_bool").to_string();
+    assert!(report.ends_with("(parameter 2), and nothing has written 3 of them"), "{report}");
+}
+
+/// Each value comes in each place of a word, so some equal what unwritten memory holds there.
+#[test]
+fn any_bytes_that_a_rust_kernel_wrote_count_as_written() -> Result<()> {
+    static KERNELS: [HostKernel; 1] = [host_kernel!("write", |thread, bytes: *mut u8| {
+        // SAFETY: the launch has a thread for each byte.
+        unsafe { bytes.add(thread.global_x()).write((thread.global_x() / 16) as u8) }
+    })];
+    // SAFETY: there are no images for the host kernel to differ from.
+    static BUNDLE: Bundle = unsafe { Bundle::new(&[], &KERNELS) };
+    let gpu = Gpu::checked_cpu()?;
+    let text = "__global__ void add(char* bytes) { bytes[blockIdx.x * 256 + threadIdx.x]++; }";
+    // SAFETY: the first kernel writes each byte, and each thread has one.
+    unsafe {
+        let bytes = gpu.uninit::<u8>(16 * 256)?;
+        for (module, name) in
+            [(gpu.load(&BUNDLE)?, "write"), (compile(&gpu, "add.cu", text)?, "add")]
+        {
+            Kernel::<(*mut u8,)>::new(&module, name)?
+                .launch(LaunchParams::new(16, 256), (&bytes,))?;
+        }
+        assert!(bytes.to_vec()?.into_iter().eq((0..16 * 256).map(|at| (at / 16 + 1) as u8)));
+    }
+    Ok(())
 }
 
 #[test]
