@@ -138,7 +138,7 @@ impl ThreadBlock<'_> {
     /// `write` gets a [`Writer`](crate::Writer) for each, and may read any other array.
     ///
     /// The phase begins once no thread reads these arrays any more, and the call returns once all
-    /// have written. That takes two barriers, or one for arrays that were never written before.
+    /// have written. That takes two barriers, or one for arrays that cannot be read yet.
     #[doc(alias = "__syncthreads")]
     #[inline]
     #[track_caller]
@@ -147,14 +147,80 @@ impl ThreadBlock<'_> {
         mut arrays: A,
         write: impl FnOnce(A::Writers<'_>) -> R,
     ) -> R {
-        let subject = u64::from(arrays.bits()) << 1;
+        self.phase(&mut arrays, 0, write)
+    }
+
+    /// Runs a phase that reads the arrays of `now` and writes those of `next`, and then swaps them.
+    /// So `now` has what was written, and `next` cannot be read until it is written again.
+    ///
+    /// In a loop that takes one barrier for each round, where [`write`](Self::write) takes two. The
+    /// two sides must have one lifetime, which a `let` gives them.
+    ///
+    /// ```
+    /// use simt_kernel::prelude::*;
+    ///
+    /// /// Computes row `n` of Pascal's triangle.
+    /// #[kernel]
+    /// fn pascal(
+    ///     mut block: ThreadBlock,
+    ///     n: u32,
+    ///     mut row: Out<u32>,
+    ///     even: Phased<[u32; 32]>,
+    ///     odd: Phased<[u32; 32]>,
+    /// ) {
+    ///     let (mut now, mut next) = (even, odd);
+    ///     block.write(&mut now, |now| now.set(0, 1));
+    ///     for _ in 0..n {
+    ///         block.double_buffer(&mut now, &mut next, |now, next| {
+    ///             next.fill(|i| now[i] + now[(i + 31) % 32]);
+    ///         });
+    ///     }
+    ///     row.iter_mut().for_each(|(i, element)| *element = now[i]);
+    /// }
+    ///
+    /// # let gpu = simt::Gpu::new(simt::PhysicalGpu::get(simt::ComputeApi::Cpu, 0)?)?;
+    /// let mut row = gpu.zeroed(5)?;
+    /// pascal::load_on(&gpu)?.launch(simt::LaunchParams::new(1, 32), (4, &mut row))?;
+    /// assert_eq!(row.to_vec()?, [1, 4, 6, 4, 1]);
+    /// # Ok::<(), simt::Error>(())
+    /// ```
+    #[doc(alias = "ping_pong", alias = "pipeline")]
+    #[inline]
+    #[track_caller]
+    pub fn double_buffer<A: PhasedArrays, R>(
+        &mut self,
+        mut now: A,
+        mut next: A,
+        step: impl FnOnce(A::Readers<'_>, A::Writers<'_>) -> R,
+    ) -> R {
+        let result = self.phase(&mut next, now.bits(), |next| {
+            // SAFETY: `step` takes any lifetime, so the readers cannot outlive its call.
+            let result = step(unsafe { now.readers() }, next);
+            now.set_readable(Readable(false));
+            result
+        });
+        now.swap(&mut next);
+        result
+    }
+
+    /// Runs a phase that writes `arrays`. Its barriers also make sure that all threads name the same
+    /// `spent` arrays, which `write` must make unreadable.
+    #[inline]
+    #[track_caller]
+    fn phase<A: PhasedArrays, R>(
+        &mut self,
+        arrays: &mut A,
+        spent: u32,
+        write: impl FnOnce(A::Writers<'_>) -> R,
+    ) -> R {
+        let subject = u64::from(spent << 16 | arrays.bits()) << 1;
         self.begin();
         if arrays.set_readable(Readable(false)) {
             // SAFETY: `begin` showed that no call has panicked.
             unsafe { self.barrier.wait(Tag::about(subject), || {}) };
         }
-        // SAFETY: no thread can read the arrays, since they were never readable or all threads have
-        // come here with them borrowed exclusively. None can until all have passed the next barrier.
+        // SAFETY: no thread can read the arrays, since they are unreadable for all, or all have come
+        // here with them borrowed exclusively. None can until all have passed the next barrier.
         let result = write(unsafe { arrays.writers() });
         // SAFETY: as above.
         unsafe { self.barrier.wait(Tag::about(subject | 1), platform::finish_copies) };

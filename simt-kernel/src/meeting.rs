@@ -67,11 +67,21 @@ fn number_kind<T: 'static>() -> Option<u64> {
     find!(1 f32, 2 u32, 3 i32, 4 f64, 5 u64, 6 i64, 7 usize, 8 isize, 9 f16, 10 bf16, 11 u16, 12 i16, 13 u8, 14 i8)
 }
 
-/// Returns the lanes that have not ended, which have all come here.
+/// What a warp's lanes go on to do. A line may have several calls, as that of a macro has.
+#[derive(Clone, Copy)]
+pub(crate) enum Call {
+    Vote,
+    Reduce,
+    Scan,
+    Previous,
+    Sync,
+}
+
+/// Returns the lanes that have not ended, which have all come here for this call.
 #[inline]
 #[track_caller]
-pub(crate) fn live_lanes() -> u64 {
-    meet(Tag::about(0))
+pub(crate) fn live_lanes(call: Call) -> u64 {
+    meet(Tag::about(call as u64))
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use core::ops::Deref;
 
 use crate::group::for_each_in_block;
-use crate::platform::{self, Aligned};
+use crate::platform::Aligned;
 use crate::{Pod, Scatter, Writer};
 
 /// Shared memory whose barriers cannot be forgotten. It is a parameter of the kernel, but no
@@ -36,7 +36,7 @@ use crate::{Pod, Scatter, Writer};
 #[doc(alias = "__shared__")]
 pub struct Phased<'a, T: ?Sized> {
     contents: *mut T,
-    /// The bit that stands for it at a barrier, or 0 if no other thread has it.
+    /// The one of the low 16 bits that stands for it at a barrier, or 0 if no other thread has it.
     bit: u32,
     is_readable: bool,
     borrow: PhantomData<&'a mut T>,
@@ -58,7 +58,6 @@ impl<'a, T: ?Sized> Phased<'a, T> {
     /// must pass a barrier before it uses the view.
     #[inline]
     pub(crate) unsafe fn cleared(contents: *mut T, bytes: usize, bit: u32) -> Self {
-        platform::locate_shared_memory();
         // SAFETY: the caller's promise, and each thread clears other bytes.
         unsafe {
             for_each_in_block(bytes / 16, |i| {
@@ -108,6 +107,15 @@ pub trait PhasedArrays: sealed::Sealed {
     /// A [`Writer`], or a tuple of them.
     type Writers<'phase>;
 
+    /// A `&Phased`, or a tuple of them.
+    type Readers<'phase>;
+
+    /// # Safety
+    ///
+    /// The views must stay where they are, and unchanged, during `'phase`.
+    #[doc(hidden)]
+    unsafe fn readers<'phase>(&self) -> Self::Readers<'phase>;
+
     /// # Safety
     ///
     /// No thread may read the arrays during `'phase`.
@@ -124,6 +132,7 @@ mod sealed {
         fn bits(&self) -> u32;
         /// Returns whether any of the arrays was readable.
         fn set_readable(&mut self, readable: Readable) -> bool;
+        fn swap(&mut self, other: &mut Self);
     }
 }
 pub(crate) use sealed::Readable;
@@ -138,10 +147,25 @@ impl<T: ?Sized> sealed::Sealed for &mut Phased<'_, T> {
     fn set_readable(&mut self, readable: Readable) -> bool {
         core::mem::replace(&mut self.is_readable, readable.0)
     }
+
+    /// Swapped whole, the fields would be one number, in which LLVM loses track of the flag.
+    #[inline]
+    fn swap(&mut self, other: &mut Self) {
+        (self.contents, other.contents) = (other.contents, self.contents);
+        (self.bit, other.bit) = (other.bit, self.bit);
+        (self.is_readable, other.is_readable) = (other.is_readable, self.is_readable);
+    }
 }
 
 impl<T: Pod, const N: usize> PhasedArrays for &mut Phased<'_, [T; N]> {
     type Writers<'phase> = Writer<'phase, T>;
+    type Readers<'phase> = &'phase Phased<'phase, [T; N]>;
+
+    #[inline]
+    unsafe fn readers<'phase>(&self) -> Self::Readers<'phase> {
+        // SAFETY: the caller's promise.
+        unsafe { &*core::ptr::from_ref::<Phased<'_, _>>(self).cast() }
+    }
 
     #[inline]
     unsafe fn writers<'phase>(&self) -> Writer<'phase, T> {
@@ -152,6 +176,13 @@ impl<T: Pod, const N: usize> PhasedArrays for &mut Phased<'_, [T; N]> {
 
 impl<T: Pod> PhasedArrays for &mut Phased<'_, [T]> {
     type Writers<'phase> = Writer<'phase, T>;
+    type Readers<'phase> = &'phase Phased<'phase, [T]>;
+
+    #[inline]
+    unsafe fn readers<'phase>(&self) -> Self::Readers<'phase> {
+        // SAFETY: the caller's promise.
+        unsafe { &*core::ptr::from_ref::<Phased<'_, _>>(self).cast() }
+    }
 
     #[inline]
     unsafe fn writers<'phase>(&self) -> Writer<'phase, T> {
@@ -172,10 +203,22 @@ macro_rules! tuples {
             fn set_readable(&mut self, readable: Readable) -> bool {
                 $(self.$at.set_readable(readable))|*
             }
+
+            #[inline]
+            fn swap(&mut self, other: &mut Self) {
+                $(self.$at.swap(&mut other.$at);)*
+            }
         }
 
         impl<$($member: PhasedArrays),*> PhasedArrays for ($($member,)*) {
             type Writers<'phase> = ($($member::Writers<'phase>,)*);
+            type Readers<'phase> = ($($member::Readers<'phase>,)*);
+
+            #[inline]
+            unsafe fn readers<'phase>(&self) -> Self::Readers<'phase> {
+                // SAFETY: the caller's promise.
+                unsafe { ($(self.$at.readers(),)*) }
+            }
 
             #[inline]
             unsafe fn writers<'phase>(&self) -> Self::Writers<'phase> {

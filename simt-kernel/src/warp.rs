@@ -8,7 +8,7 @@
 //! Lanes that make their calls from different lines panic. A value is any `Copy` that borrows
 //! nothing, since a lane cannot follow a reference into another's stack.
 
-use crate::meeting::{fetch, fetch_again, live_lanes};
+use crate::meeting::{Call, fetch, fetch_again, live_lanes};
 use crate::platform;
 
 /// Returns the number of threads in a warp: 32 or 64.
@@ -82,7 +82,7 @@ pub fn shuffle_down<T: Copy + 'static>(value: T, distance: u32) -> T {
 #[inline]
 #[track_caller]
 pub fn ballot(vote: bool) -> u64 {
-    live_lanes();
+    live_lanes(Call::Vote);
     platform::ballot(vote)
 }
 
@@ -108,7 +108,7 @@ pub fn all(vote: bool) -> bool {
 #[inline]
 #[track_caller]
 pub fn reduce<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
-    let (live, lane) = (live_lanes(), platform::pinned(lane(), size()));
+    let (live, lane) = (live_lanes(Call::Reduce), platform::pinned(lane(), size()));
     // Both sides of a pair put the lower first, and so get the same bits.
     let join = |own, theirs, distance: u32| {
         let (lower, upper) = if lane & distance == 0 { (own, theirs) } else { (theirs, own) };
@@ -143,7 +143,7 @@ pub fn reduce<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T
 #[inline]
 #[track_caller]
 pub fn scan<T: Copy + 'static>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
-    let (live, lane) = (live_lanes(), platform::pinned(lane(), size()));
+    let (live, lane) = (live_lanes(Call::Scan), platform::pinned(lane(), size()));
     // Before each step, runs of `half` lanes are scanned. The upper of two takes in the lower's
     // total, which its last live lane holds.
     for half in (0..size().ilog2()).map(|step| 1_u32 << step) {
@@ -168,7 +168,7 @@ pub fn exclusive_scan<T: Copy + 'static>(value: T, first: T, combine: impl Fn(T,
 #[inline]
 #[track_caller]
 pub(crate) fn previous<T: Copy + 'static>(value: T) -> Option<T> {
-    let below = (live_lanes() & ((1 << lane()) - 1)).checked_ilog2();
+    let below = (live_lanes(Call::Previous) & ((1 << lane()) - 1)).checked_ilog2();
     let theirs = fetch_again(value, below.unwrap_or(lane()));
     below.map(|_| theirs)
 }
@@ -178,6 +178,6 @@ pub(crate) fn previous<T: Copy + 'static>(value: T) -> Option<T> {
 #[inline]
 #[track_caller]
 pub fn sync() {
+    live_lanes(Call::Sync);
     platform::sync_warp();
-    live_lanes();
 }

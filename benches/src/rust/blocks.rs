@@ -70,14 +70,14 @@ pub fn tensor_matmul(
         let mut sums = Sums::<4, 2>::zero();
         block.write((&mut now.0, &mut now.1), |tiles| load(tiles, 0));
         for step in 0..a.width().div_ceil(64) {
-            block.write((&mut next.0, &mut next.1), |tiles| {
-                load(tiles, 64 * (step + 1));
+            let (now, next) = ((&mut now.0, &mut now.1), (&mut next.0, &mut next.1));
+            block.double_buffer(now, next, |(a_tile, b_tile), next| {
+                load(next, 64 * (step + 1));
                 unroll::<4>(|part| {
-                    let rows = Fragment::from_rows(&now.0, top, 16 * part);
-                    sums.add_product(&rows, &Fragment::from_columns(&now.1, 16 * part, left));
+                    let rows = Fragment::from_rows(a_tile, top, 16 * part);
+                    sums.add_product(&rows, &Fragment::from_columns(b_tile, 16 * part, left));
                 });
             });
-            core::mem::swap(&mut now, &mut next);
         }
         sums.store(&tile, top, left);
     }

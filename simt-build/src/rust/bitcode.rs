@@ -50,6 +50,7 @@ pub(super) enum Cast {
     Widen = 1,
     NarrowFloat = 7,
     WidenFloat = 8,
+    Address = 9,
     Bits = 11,
     AddressSpace = 12,
 }

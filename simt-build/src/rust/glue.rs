@@ -29,7 +29,13 @@ pub(super) struct Entry {
 }
 
 pub(super) fn for_nvidia(target: &Target) -> Module {
-    common(target, "block", "device")
+    let mut module = common(target, "block", "device");
+    define(&mut module, "in_shared", (I32, &[FLAT]), |body| {
+        let shared = Type::Pointer { space: SHARED_SPACE };
+        let address = body.cast(Cast::AddressSpace, Value::Local(0), &shared)?;
+        body.cast(Cast::Address, address, &I32)
+    });
+    module
 }
 
 pub(super) fn for_amd(

@@ -159,7 +159,7 @@ impl<T: Element, S: Side, const N: usize> Fragment<T, S, N> {
                     native::load::<S, COLUMNS>(at(orient(SIDE * part, 0)), matrix.width())
                 };
             });
-            return Self { parts, origin, kind: PhantomData };
+            return Self { parts, origin: platform::in_shared(corner.cast()), kind: PhantomData };
         }
         let (height, width) = if is_inside {
             (rows, columns)

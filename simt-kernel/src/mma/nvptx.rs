@@ -36,7 +36,7 @@ pub(super) unsafe fn load<S: Side, const COLUMNS: bool>(corner: *const u16, widt
                 asm!(
                     concat!("ldmatrix.sync.aligned.m8n8.x4", $transpose, ".shared.b16 {{{0}, {1}, {2}, {3}}}, [{4}];"),
                     out(reg32) words[0], out(reg32) words[1], out(reg32) words[2], out(reg32) words[3],
-                    in(reg32) in_shared(row),
+                    in(reg32) in_shared(row.cast()),
                     options(nostack, readonly),
                 )
             }

@@ -201,7 +201,7 @@ pub(crate) fn sync_threads() {
     }
 }
 
-/// A block's threads share one host thread, and the meeting that follows does the waiting.
+/// A block's threads share one host thread, and the meeting before it does the waiting.
 #[inline]
 pub(crate) fn sync_warp() {}
 

@@ -87,11 +87,6 @@ pub(crate) fn step(step: u32) -> u32 {
     step
 }
 
-/// Comes before all loops that may address shared memory.
-#[cfg(not(target_arch = "nvptx64"))]
-#[inline]
-pub(crate) fn locate_shared_memory() {}
-
 /// Starts the body of a loop that is not worth unrolling.
 #[cfg(not(target_arch = "nvptx64"))]
 #[inline]

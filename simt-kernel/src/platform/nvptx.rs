@@ -53,6 +53,9 @@ unsafe extern "C" {
     safe fn active_lanes() -> u32;
     #[link_name = "llvm.nvvm.isspacep.global"]
     safe fn is_global(address: *const u8) -> bool;
+    /// Returns the address that instructions for shared memory take.
+    #[link_name = "__simt_in_shared"]
+    pub(crate) safe fn in_shared(address: *const u8) -> u32;
     #[link_name = "llvm.nvvm.exit"]
     pub(super) safe fn end_thread() -> !;
 
@@ -96,6 +99,7 @@ pub(crate) fn warp_size() -> u32 {
 /// Unlike `bar.sync`, this barrier has a meaning even in a warp that has diverged.
 #[inline]
 pub(crate) fn sync_threads() {
+    join_meeting();
     barrier(0);
 }
 
@@ -134,15 +138,23 @@ pub(crate) fn meet(tag: u64) -> u64 {
     match_among(ALL_LANES, tag).0.into()
 }
 
+/// Begins a call that has no tag. Instructions of different kinds never pair up, so without this,
+/// lanes that are at a meeting would wait for ever, and not panic. `ptxas` keeps the instruction only
+/// for a warp that has diverged.
+#[inline]
+fn join_meeting() {
+    meet(0);
+}
+
 #[inline]
 pub(crate) fn converge(tag: u64) -> u64 {
-    lanes_here() & meet(tag)
+    meet(tag) & u64::from(active_lanes())
 }
 
 /// As [`converge`], with no tag to compare.
 #[inline]
 pub(crate) fn lanes_here() -> u64 {
-    sync_warp();
+    join_meeting();
     active_lanes().into()
 }
 
@@ -175,36 +187,6 @@ pub(crate) fn keep_rolled() {
     unsafe { asm!(".pragma \"nounroll\";", options(nomem, nostack)) };
 }
 
-/// Returns the address that instructions for shared memory take.
-#[inline]
-pub(crate) fn in_shared<T>(address: *const T) -> u32 {
-    (address.addr() as u32).wrapping_add(shared_distance())
-}
-
-/// Returns what to add to the low half of a pointer into shared memory, to get that address.
-#[inline]
-fn shared_distance() -> u32 {
-    let distance;
-    // SAFETY: it only takes addresses of the glue's variable, which a block's barriers keep.
-    unsafe {
-        asm!(
-            "{{ .reg .u64 start; .reg .u32 low; mov.b64 start, __simt_shared;",
-            "cvta.shared.u64 start, start; cvt.u32.u64 low, start;",
-            "mov.u32 {0}, __simt_shared; sub.s32 {0}, {0}, low; }}",
-            out(reg32) distance,
-            options(pure, nomem, nostack),
-        );
-    }
-    distance
-}
-
-/// LLVM moves no assembly out of a loop, but reuses an earlier result. Without this one, each round
-/// would read special registers to find shared memory.
-#[inline]
-pub(crate) fn locate_shared_memory() {
-    pinned(shared_distance(), u32::MAX);
-}
-
 #[inline]
 pub(crate) unsafe fn start_copy(from: *const Aligned, is_inside: bool, to: *mut Aligned) {
     // SAFETY: the caller's promise. With a size of 0, the instruction reads nothing and writes zeros.
@@ -213,7 +195,7 @@ pub(crate) unsafe fn start_copy(from: *const Aligned, is_inside: bool, to: *mut 
             asm!(
                 "{{ .reg .u64 from; cvta.to.global.u64 from, {1};",
                 "cp.async.cg.shared.global [{0}], [from], 16, {2}; }}",
-                in(reg32) in_shared(to),
+                in(reg32) in_shared(to.cast()),
                 in(reg64) from,
                 in(reg32) if is_inside { 16 } else { 0 },
                 options(nostack),

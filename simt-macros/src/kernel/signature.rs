@@ -49,7 +49,7 @@ pub(super) enum Kind {
 }
 
 /// A barrier tells the arrays of a kernel apart by the bits of a `u32`.
-const MAX_PHASED: usize = 32;
+const MAX_PHASED: usize = 16;
 
 impl Kind {
     /// Returns whether it takes shared memory of a fixed size.
@@ -122,7 +122,7 @@ fn check_shared_memory(params: &[Param]) -> Result<()> {
     if !params.iter().any(|param| param.kind == Kind::Block) {
         refuse(Kind::is_phased, 0, "only a `ThreadBlock` can write this; add one as a parameter")?;
     }
-    refuse(Kind::is_phased, MAX_PHASED, "a kernel has 32 `Phased` arrays at most; join some")
+    refuse(Kind::is_phased, MAX_PHASED, "a kernel has 16 `Phased` arrays at most; join some")
 }
 
 impl Param {

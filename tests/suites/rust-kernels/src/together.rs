@@ -1,8 +1,8 @@
 //! Kernels that try what warps and blocks do together, and each way to misuse it.
 
-use simt_kernel::Owner;
 use simt_kernel::mma::{Element, Fragment, Left, Sums};
 use simt_kernel::prelude::*;
+use simt_kernel::{Owner, Writer};
 
 /// A value with padding, a tag and a reference, so that most bits are none.
 #[derive(Clone, Copy, Debug)]
@@ -124,6 +124,29 @@ pub fn ping_pong(
         core::mem::swap(&mut old, &mut new);
     }
     output.iter_mut().for_each(|(_, mut row)| row.fill(|i| old.as_flattened()[i]));
+}
+
+/// As [`ping_pong`], with one barrier for each step. The two cases after the first are mistakes.
+#[kernel]
+pub fn double_buffered(
+    mut block: ThreadBlock,
+    case: u32,
+    mut output: OutRows<u32, ByBlock>,
+    even: Phased<[u32; 100]>,
+    odd: Phased<[u32; 100]>,
+    spare: Phased<[u32; 100]>,
+) {
+    let (mut now, mut next, mut spare) = (even, odd, spare);
+    block.write((&mut now, &mut spare), |(now, _)| now.set(0, 1));
+    for _ in 0..6 {
+        let now = if case == 1 && thread_rank() >= 64 { &mut spare } else { &mut now };
+        let add = |now: &Phased<[u32; 100]>, next: Writer<u32>| {
+            next.fill(|i| now[i] + now[(i + 99) % 100]);
+        };
+        block.double_buffer(now, &mut next, add); // Double buffer 1.
+    }
+    let last = if case == 2 { &*next } else { &*now }; // Double buffer 2.
+    output.iter_mut().for_each(|(_, mut row)| row.fill(|i| last[i]));
 }
 
 /// Each block reads what its shared memory starts with, and leaves ones for the next.
@@ -339,7 +362,7 @@ pub fn two_places(
     sums.store(&tile, 0, left); // Two places 3.
 }
 
-/// Some lanes make a `warp` call that the others pass by. In the last two cases those then end.
+/// Some lanes make a `warp` call that the others pass by. In cases 5 and 6 those then end.
 #[kernel]
 pub fn branching(case: u32, mut output: Out<u32>) {
     #[inline(never)]
@@ -359,12 +382,15 @@ pub fn branching(case: u32, mut output: Out<u32>) {
         4 if is_low => own = count(2),
         5 if is_low => own = warp::reduce(own, add),
         6 => own = (0..1 + u32::from(is_low)).map(|_| count(1)).sum(),
+        7 => own = if is_low { warp::any(true).into() } else { warp::reduce(1, add) }, // Branch 7.
+        8 if is_low => own = warp::shuffle(own, 7),                                    // Branch 8.
         _ => {}
     }
     match case {
         1 => own = warp::scan(own, add),  // Branch 1.
         4 => own = warp::shuffle(own, 0), // Branch 4.
         3 => warp::sync(),                // Branch 3.
+        8 => sync_threads(),
         _ => {}
     }
     output[global_index()] = own;

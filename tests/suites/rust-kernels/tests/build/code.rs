@@ -50,6 +50,20 @@ fn a_barrier_between_branches_is_not_duplicated() {
     }
 }
 
+/// Otherwise lanes that are in a call of their warp would wait for ever for those at the barrier.
+#[test]
+fn a_bare_barrier_on_nvidia_joins_its_warps_meeting_first() {
+    let code = ptx("barrier_between_branches");
+    assert!(code.split_once("barrier.sync").unwrap().0.contains("match.all.sync"), "{code}");
+}
+
+#[test]
+fn a_round_of_double_buffering_has_one_barrier() {
+    // The others begin the kernel, and close its first phase. The loop may be unrolled.
+    let barriers = ptx("double_buffered").matches("barrier.sync").count();
+    assert!([2 + 1, 2 + 6].contains(&barriers), "{barriers}");
+}
+
 #[test]
 fn structs_lie_in_the_arguments_as_c_lays_them_out() {
     let expected = [

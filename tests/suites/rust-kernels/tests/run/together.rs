@@ -1,6 +1,6 @@
 //! What warps and blocks do together, at sizes that leave short warps, and each misuse of it.
 
-use simt::{Error, GpuBuffer, LaunchParams, Pod, Result};
+use simt::{ComputeApi, Error, GpuBuffer, LaunchParams, Pod, Result};
 use simt_kernel::{ByBlock, ByGrid, ByWarp, OutValue, Phased, ThreadBlock, bf16, f16};
 use simt_test_rust_kernels::together::*;
 
@@ -150,6 +150,21 @@ fn a_phase_reads_one_array_while_it_writes_another() -> Result<()> {
     let mut output = GpuBuffer::zeroed(200)?;
     ping_pong::load()?.launch(LaunchParams::new(2, 70), (6, (&mut output, 100)))?;
     assert_eq!(output.to_vec()?, [&[1, 6, 15, 20, 15, 6, 1][..], &[0; 93]].concat().repeat(2));
+    Ok(())
+}
+
+#[test]
+fn double_buffers_change_places_and_the_spent_one_cannot_be_read() -> Result<()> {
+    let (_device, kernel) = (device(), double_buffered::load()?);
+    for case in 0..3 {
+        let mut output = GpuBuffer::zeroed(200)?;
+        kernel.launch(LaunchParams::new(2, 70), (case, (&mut output, 100)))?;
+        let row = [&[1, 6, 15, 20, 15, 6, 1][..], &[0; 93]].concat();
+        match case {
+            0 => assert_eq!(output.to_vec()?, row.repeat(2)),
+            _ => assert_panics_at(&output, &format!("Double buffer {case}")),
+        }
+    }
     Ok(())
 }
 
@@ -339,10 +354,13 @@ fn lanes_that_pass_a_warps_call_by_must_make_no_other() -> Result<()> {
     let size = device.gpu.properties().warp_size;
     let expected =
         |low, high| Vec::from_iter((0..256).map(|i| if i % size < 5 { low } else { high }));
-    for case in 0..7 {
+    // On the CPU the last case is a fault, which would end the other tests' device.
+    let api = device.gpu.api();
+    for case in 0..if api == ComputeApi::Cpu { 8 } else { 9 } {
         let mut output = GpuBuffer::zeroed(256)?;
         kernel.launch(LaunchParams::new(2, 128), (case, &mut output))?;
         match case {
+            8 if api == ComputeApi::Hip => assert_eq!(output.to_vec()?, expected(1, 1)),
             5 => assert_eq!(output.to_vec()?, expected(5, 1)),
             6 => assert_eq!(output.to_vec()?, expected(2 * size + 10, 2 * size)),
             _ => assert_panics_at(&output, &format!("Branch {case}")),

@@ -8,6 +8,7 @@ fn reads_while_writing(mut block: ThreadBlock, mut array: Array) { block.write(&
 fn writes_outside(mut array: Array) { array[0] = 1; }
 fn keeps_writing(mut block: ThreadBlock, mut array: Array) { block.write(&mut array, |to| to).set(0, 1) }
 fn keeps_atomics(mut block: ThreadBlock, mut array: Array) { block.write(&mut array, |to| to.atomics())[0].store(1) }
+fn keeps_the_spent<'a>(mut block: ThreadBlock, mut now: Array<'a>, mut next: Array<'a>) { block.double_buffer(&mut now, &mut next, |now, _| now); }
 fn waits_inside(mut block: ThreadBlock, mut array: Array) { block.write(&mut array, |_| block.count(true)); }
 fn waits_while_combining(mut block: ThreadBlock) { block.reduce(1, |a, _| block.broadcast(a, 0)); }
 fn lends_its_stack(mut block: ThreadBlock) { let own = 1; block.broadcast(&own, 0); }
