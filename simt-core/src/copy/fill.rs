@@ -87,10 +87,9 @@ impl Span<'_> {
         // Another stream that has finished with the memory may be busy with something else by now.
         let suits = |timeline: &Arc<Timeline>, has_finished: &dyn Fn() -> bool| {
             let stream = timeline.raw_stream();
-            Arc::ptr_eq(timeline, &device.streams.default)
-                || stream.ownership == Ownership::Owned
-                    && Arc::ptr_eq(&stream.context, context)
-                    && !has_finished()
+            stream.ownership == Ownership::Owned
+                && Arc::ptr_eq(&stream.context, context)
+                && !has_finished()
         };
         // A new buffer has no poison to pass on or to lose, so the ledger need not know.
         let fill = |stream: &RawStream| {
@@ -99,7 +98,8 @@ impl Span<'_> {
             unsafe { context.driver().fill(self.address, Pattern::U32(0), words, stream.handle) }
                 .map_err(|failure| context.error(&FILL, failure))
         };
-        match (self.bytes <= MAX_FILL_BYTES).then(|| record.write_with_affinity(suits, fill)) {
+        let write = || record.write_with_affinity(&device.streams.default, suits, fill);
+        match (self.bytes <= MAX_FILL_BYTES).then(write) {
             Some(Some(Ok(()))) => Ok(()),
             Some(Some(Err(error))) if !device.make_room_after(&error) => Err(error),
             _ => self.zero_on_default_stream(),

@@ -32,7 +32,7 @@ enum Origin {
 
 impl Allocation {
     /// Takes memory from the pool. It holds whatever its last owner left.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
         device.context.check()?;
         if kind == MemoryKind::Managed && !device.properties.managed_memory {

@@ -219,18 +219,25 @@ impl<S: TrackedStream> Record<S> {
 
     /// Enqueues a write on the stream where it takes the fast path. Returns `None` if there is no such
     /// stream, or if `suits` refuses it, given a way to ask whether it has finished with the memory.
+    /// The `usual` stream always suits, and takes one lock less.
     #[inline]
     pub fn write_with_affinity<T>(
         &self,
+        usual: &Arc<Timeline<S>>,
         suits: impl FnOnce(&Arc<Timeline<S>>, &dyn Fn() -> bool) -> bool,
         work: impl FnOnce(&S) -> T,
     ) -> Option<T> {
-        let history = self.history.lock();
-        let is_writable = self.affinity.load(Ordering::Relaxed) & WRITABLE != 0;
-        let timeline = history.affinity.as_ref().filter(|_| is_writable)?;
-        let has_finished = || self.uses(&history).all(|(on, number)| on.has_finished(number));
-        suits(timeline, &has_finished).then(|| {
-            let mut guard = timeline.lock();
+        // Without a lock the affinity is only a hint, so it is tested again below.
+        let history;
+        let timeline = if self.has_affinity(usual, Access::Write) {
+            usual
+        } else {
+            history = self.history.lock();
+            let has_finished = || self.uses(&history).all(|(on, number)| on.has_finished(number));
+            history.affinity.as_ref().filter(|timeline| suits(timeline, &has_finished))?
+        };
+        let mut guard = timeline.lock();
+        self.has_affinity(timeline, Access::Write).then(|| {
             self.note_fast_use(Access::Write, guard.next_number());
             work(timeline.raw_stream())
         })
