@@ -279,6 +279,21 @@ unsafe impl VendorApi for Cuda {
         .map(drop)
     }
 
+    unsafe fn register(&self, device: i32, pages: Address, bytes: usize) -> DriverResult<bool> {
+        if self.number(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)? == 0 {
+            return Ok(false);
+        }
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the caller keeps the pages mapped until they are unregistered.
+        unsafe { self.call(&self.symbols.cuMemHostRegister_v2, |f| f(pages, bytes, flags)) }
+            .map(|()| true)
+    }
+
+    unsafe fn unregister(&self, pages: Address) -> DriverResult {
+        // SAFETY: the caller has registered them.
+        unsafe { self.call(&self.symbols.cuMemHostUnregister, |f| f(pages)) }
+    }
+
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         Some(self)
     }

@@ -51,6 +51,8 @@ symbols! {
     #[since(3, 2)] fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     #[since(2, 2)] fn cuMemHostAlloc(address: *mut Address, bytes: usize, flags: u32);
     #[since(2, 0)] fn cuMemFreeHost(address: Address);
+    #[since(6, 5)] fn cuMemHostRegister_v2(address: Address, bytes: usize, flags: u32);
+    #[since(4, 0)] fn cuMemHostUnregister(address: Address);
     #[since(6, 0)] fn cuMemAllocManaged(address: *mut Address, bytes: usize, flags: u32);
 
     #[since(10, 2)]
@@ -239,6 +241,7 @@ constants! {
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: i32 = 76;
     CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY: i32 = 83;
     CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: i32 = 89;
+    CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: i32 = 91;
     CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: i32 = 95;
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: i32 = 97;
     CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: i32 = 102;
@@ -247,6 +250,8 @@ constants! {
 
     CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
     CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
+    CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
+    CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
     CU_MEM_ATTACH_GLOBAL: u32 = 1;
     CU_MEM_ALLOCATION_TYPE_PINNED: u32 = 1;
     CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1;

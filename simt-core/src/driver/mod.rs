@@ -98,6 +98,15 @@ pub unsafe trait Driver: GraphDriver + std::fmt::Debug + Send + Sync + 'static {
     unsafe fn allocate(&self, kind: MemoryKind, bytes: usize) -> DriverResult<Address>;
     /// Frees memory that no work uses any more. It may wait for the device.
     unsafe fn free(&self, kind: MemoryKind, address: Address) -> DriverResult;
+    /// Makes whole pages of the host's memory as good as pinned memory for the current device, which
+    /// has this index. Returns false if it cannot reach them at the same address.
+    unsafe fn register(&self, _device: i32, _pages: Address, _bytes: usize) -> DriverResult<bool> {
+        Ok(false)
+    }
+    /// Undoes one such call, once no work uses the pages. It may wait for the device.
+    unsafe fn unregister(&self, _pages: Address) -> DriverResult {
+        Ok(())
+    }
     /// Returns the calls that map memory, where a driver has some that can be trusted.
     fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
         None

@@ -72,6 +72,8 @@ impl Object {
 pub enum Memory {
     Device,
     Pinned,
+    /// The program's own memory, which then serves as pinned.
+    Registered,
     /// Addresses, of which only the mapped ones have memory.
     Reserved,
 }
@@ -312,6 +314,15 @@ impl Machine {
     }
 
     pub fn free(&mut self, kind: Memory, address: usize) -> Status {
+        let bytes = self.release(kind, address);
+        self.vendor.queue().run(move || {
+            map(address, bytes, libc::PROT_NONE, libc::MAP_FIXED);
+        });
+        self.working().map(drop)
+    }
+
+    /// Forgets an allocation whose work has ended, and returns its length.
+    pub fn release(&mut self, kind: Memory, address: usize) -> usize {
         let device = self.current();
         let Some(Allocation { bytes, pending, .. }) =
             self.allocations.remove(&address).filter(|a| a.kind == kind && a.device == device)
@@ -325,10 +336,7 @@ impl Machine {
             misuse!("nothing has waited for {early}");
         }
         self.devices[device].used_bytes -= if kind == Memory::Device { bytes } else { 0 };
-        self.vendor.queue().run(move || {
-            map(address, bytes, libc::PROT_NONE, libc::MAP_FIXED);
-        });
-        self.working().map(drop)
+        bytes
     }
 
     /// The allocation that holds all of a range. A mapped one must be open to the current device,

@@ -146,8 +146,13 @@ impl Machine {
         for end in [dst, src] {
             let current = self.current();
             let fits = self.holding(end, bytes).is_some_and(|allocation| match host {
-                Some(host) if host == end => allocation.kind == Memory::Pinned,
-                _ => allocation.device == current || allocation.kind == Memory::Pinned,
+                Some(host) if host == end => {
+                    matches!(allocation.kind, Memory::Pinned | Memory::Registered)
+                }
+                _ => {
+                    allocation.device == current
+                        || matches!(allocation.kind, Memory::Pinned | Memory::Registered)
+                }
             });
             if !fits {
                 misuse!("{end:#x} is not pinned memory, or not the current device's");
@@ -232,8 +237,10 @@ impl Machine {
             // SAFETY: the caller's, and these are saxpy's parameters.
             unsafe {
                 let [n, a, x, y] = *args.cast::<[*const c_void; 4]>();
-                let n = u64::from(*n.cast::<u32>()).min(along(0)) as usize;
-                Work::Saxpy { n, a: *a.cast(), x: *x.cast(), y: *y.cast() }
+                // A driver copies arguments from any alignment.
+                let n = u64::from(n.cast::<u32>().read_unaligned()).min(along(0)) as usize;
+                let [x, y] = [x, y].map(|pointer| pointer.cast::<usize>().read_unaligned());
+                Work::Saxpy { n, a: a.cast::<f32>().read_unaligned(), x, y }
             }
         } else {
             Work::OtherKernel

@@ -6,7 +6,7 @@ use std::{mem, slice};
 use super::shared::enable_peer;
 use super::{is_elf, put, put_text};
 use crate::call::{CONTEXT, Vendor};
-use crate::machine::{FIRST_CONTEXT, FOREIGN_CONTEXT, Machine, Object};
+use crate::machine::{Allocation, FIRST_CONTEXT, FOREIGN_CONTEXT, Machine, Memory, Object};
 use crate::misuse;
 use crate::status::*;
 use crate::work::{SHARED_BYTES, Work};
@@ -42,7 +42,7 @@ fn attribute(machine: &Machine, attribute: i32, device: i32) -> Status<u32> {
         39 => 2048,
         75 => capability / 10,
         76 => capability % 10,
-        83 | 89 | 95 | 102 | 110 => 1,
+        83 | 89 | 91 | 95 | 102 | 110 => 1,
         97 => SHARED_BYTES_OPT_IN,
         120 if machine.settings.version >= (11, 8) => (capability >= 90).into(),
         _ => return Err(INVALID_VALUE),
@@ -114,6 +114,16 @@ exports! {
         let device = m.working()?;
         m.devices[device].stack_bytes = Some(bytes);
         Ok(())
+    };
+    Cuda cuMemHostRegister_v2: (address: usize, bytes: usize, flags: u32) => |m| {
+        assert_eq!(flags, 3, "only portable, mapped memory is mocked");
+        let (device, kind) = (m.working()?, Memory::Registered);
+        m.allocations.insert(address, Allocation { device, bytes, kind, pending: Vec::new() });
+        Ok(())
+    };
+    Cuda cuMemHostUnregister: (address: usize) => |m| {
+        m.release(Memory::Registered, address);
+        m.working().map(drop)
     };
     Cuda cuDeviceGet: (out: *mut i32, index: i32) => |m| put(out, m.index(index)? as i32);
     Cuda cuDeviceGetAttribute: (out: *mut u32, which: i32, device: i32) => |m| {

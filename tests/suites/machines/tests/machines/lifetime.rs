@@ -5,7 +5,8 @@ use std::cell::OnceCell;
 use std::sync::Mutex;
 use std::thread;
 
-use simt::{Error, Gpu, GpuBuffer, GpuEvent, GpuStream, Ownership, PhysicalGpu};
+use simt::{Error, Gpu, GpuBuffer, GpuEvent, GpuStream, Kernel, KernelArgs};
+use simt::{LaunchParams, Ownership, PhysicalGpu};
 
 use crate::machine::*;
 use crate::program::*;
@@ -191,5 +192,31 @@ fn a_fork_before_the_first_call_is_free_to_use_the_card() {
     on_both(one_card, |vendor| {
         in_fork(|| run_saxpy(&vendor.open(0)));
         run_saxpy(&vendor.open(0));
+    });
+}
+
+#[test]
+fn status_words_are_registered_on_nvidia_and_else_allocated() {
+    on_both(one_card, |vendor| {
+        let calls =
+            || ["HostRegister", vendor.pick("HostAlloc", "HostMalloc")].map(|c| vendor.calls(c));
+        let launch_on_a_new_device = || {
+            let gpu = vendor.open(0);
+            let module = gpu.find_module(gpu.properties().target.capability(), IMAGES).unwrap();
+            let (kernel, mut args) = (Kernel::new(&module, "saxpy").unwrap(), KernelArgs::new());
+            args.value(0_u32).value(0_f32).value(0_usize);
+            // SAFETY: with no elements, saxpy uses neither pointer, of which the status is the second.
+            unsafe { kernel.launch_with_status(LaunchParams::new(1, 1), &args, |_| String::new()) }
+                .unwrap();
+            gpu.sync().unwrap();
+        };
+        launch_on_a_new_device();
+        assert_eq!(calls(), vendor.pick([1, 0], [0, 1]));
+        vendor.apply("fail=cuMemHostRegister_v2:801");
+        launch_on_a_new_device();
+        assert_eq!(calls(), vendor.pick([2, 1], [0, 2]));
+        while vendor.calls("HostUnregister") < vendor.pick(1, 0) {
+            thread::yield_now();
+        }
     });
 }
