@@ -22,6 +22,9 @@ pub const STATUS_VARIABLE: &str = "__simt_status";
 /// it depends on.
 pub const WAITS_VARIABLE: &str = "__simt_waits";
 
+/// With a kernel's name after it, a variable that holds a hash of its parameters.
+pub const SIGNATURE_PREFIX: &str = "__simt_signature_";
+
 /// With a kernel's name after it, a variable of NVIDIA's images. If it is there, the kernel makes
 /// calls, and needs as many more bytes of stack as the variable has.
 pub const STACK_PREFIX: &str = "__simt_stack_";

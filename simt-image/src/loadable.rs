@@ -1,7 +1,9 @@
 //! An image in the form that drivers want.
 
+use std::collections::HashMap;
 use std::fmt;
 
+use super::elf::Elf;
 use super::plain::Parsed;
 use super::{ImageFormat, KernelInfo, ptx};
 
@@ -61,6 +63,20 @@ impl Loadable {
     /// version.
     pub fn kernels(&self) -> Option<&[KernelInfo]> {
         self.kernels.as_deref()
+    }
+
+    /// Returns the initial values of the variables of 8 bytes whose names begin with `prefix`, by the
+    /// rest of their names. In PTX it finds only arrays of bytes, as LLVM writes them.
+    pub fn initial_words(&self, prefix: &str) -> HashMap<String, u64> {
+        if self.format == ImageFormat::Ptx {
+            return ptx::initial_words(self.bytes(), prefix).collect();
+        }
+        let Ok(elf) = Elf::parse(self.bytes()) else { return HashMap::new() };
+        let words = elf.symbols.iter().filter_map(|symbol| {
+            let name = symbol.name.strip_prefix(prefix)?.to_str()?;
+            Some((name.to_owned(), u64::from_le_bytes(elf.contents(symbol)?.try_into().ok()?)))
+        });
+        words.collect()
     }
 
     /// Returns why the driver is expected to refuse the image, to add to the driver's own answer.

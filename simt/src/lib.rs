@@ -90,6 +90,8 @@ pub use physical::PhysicalGpu;
 pub use stream::{Copy2d, GpuStream};
 
 #[doc(hidden)]
+pub use kernel::rust as __rust;
+#[doc(hidden)]
 pub use simt_abi as __abi;
 pub use simt_abi::host::BlockThread;
 pub use simt_abi::{

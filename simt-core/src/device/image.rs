@@ -1,6 +1,7 @@
 //! Code that a driver has loaded. Kernels, global variables and graphs all keep it alive.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use simt_image::Loadable;
@@ -26,6 +27,8 @@ pub(crate) struct DriverModule {
     pub image: Option<Loadable>,
     /// The variables that have been looked up. Copies on other devices may be using them.
     pub globals: Mutex<Vec<Arc<PoolEntry>>>,
+    /// The hash of each Rust kernel's parameters, by its symbol.
+    pub signatures: OnceLock<HashMap<String, u64>>,
     /// The pinned memory that its Rust kernels print through, and what reads that.
     pub output: Mutex<Option<(Address, Option<Printer>)>>,
 }
@@ -33,7 +36,8 @@ pub(crate) struct DriverModule {
 impl LoadedImage {
     pub fn new(device: &Arc<Device>, handle: ModuleHandle, image: Option<Loadable>) -> Arc<Self> {
         let (streams, globals) = (Arc::clone(&device.streams), Mutex::default());
-        let code = DriverModule { streams, handle, image, globals, output: Mutex::default() };
+        let (signatures, output) = Default::default();
+        let code = DriverModule { streams, handle, image, globals, signatures, output };
         Arc::new(Self { device: Arc::clone(device), code: Arc::new(code) })
     }
 }

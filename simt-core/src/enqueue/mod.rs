@@ -142,7 +142,7 @@ impl Device {
         let call =
             move |stream| call(context.driver(), stream).map_err(|f| context.error(work.action, f));
         let timeline = self.timeline_of(work.stream);
-        let records = uses.iter().copied().map(Use::tracked);
+        let records = uses.iter().map(|used| used.tracked());
         order::submit(
             timeline,
             records,

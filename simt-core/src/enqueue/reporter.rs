@@ -105,8 +105,9 @@ impl Reporter {
         self.cell.is_none()
     }
 
-    /// As [`Device::enqueue`], for a launch that no capture takes. It sets `hidden` to the last argument before `call`.
-    #[inline]
+    /// As [`Device::enqueue`], for a launch that no capture takes. It sets `hidden` to the last
+    /// argument before `call`.
+    #[inline(always)]
     pub fn enqueue(
         &self,
         device: &Device,
@@ -114,25 +115,35 @@ impl Reporter {
         hidden: &Cell<u64>,
         call: impl FnOnce(&dyn Driver, StreamHandle) -> DriverResult,
     ) -> Result<()> {
-        let is_untracked = self.is_untracked(uses.len());
         device.check_buffers(uses)?;
         let (_bound, timeline) = (device.bind_for(work)?, device.timeline_of(work.stream));
-        let cell = self.cell.as_deref();
-        let sites = self.site.as_ref().map(|site| Arc::new(Sites::of(site.clone())));
+        let launch = move |word: Address| {
+            hidden.set(word.0 as u64 | self.number);
+            call(device.context.driver(), timeline.raw_stream().handle)
+                .map_err(|failure| device.context.error(work.action, failure))
+        };
         let records = uses.iter().map(|used| used.tracked());
-        order::submit(
-            timeline,
-            records.chain(cell.map(|cell| (&cell.record, Access::Write))),
-            || {
-                let flows = uses.iter().map(|used| used.flow());
-                let word = note_launch(device, timeline, flows, (self.read, &sites), is_untracked)?;
-                let stream = timeline.raw_stream().handle;
-                cell.map_or(Ok(()), |cell| cell.point_to(word, device, stream))?;
-                hidden.set(word.0 as u64 | self.number);
-                call(device.context.driver(), stream)
-                    .map_err(|f| device.context.error(work.action, f))
-            },
-        )
+        let Some(cell) = &self.cell else {
+            return order::submit(
+                timeline,
+                records,
+                #[inline(always)]
+                move || launch(self.note(device, timeline, uses)?),
+            );
+        };
+        order::submit(timeline, records.chain([(&cell.record, Access::Write)]), move || {
+            let word = self.note(device, timeline, uses)?;
+            cell.point_to(word, device, timeline.raw_stream().handle)?;
+            launch(word)
+        })
+    }
+
+    /// As [`note_launch`], for one of its own launches.
+    #[inline(never)]
+    fn note(&self, device: &Device, timeline: &Arc<Timeline>, uses: &[Use<'_>]) -> Result<Address> {
+        let sites = self.site.as_ref().map(|site| Arc::new(Sites::of(site.clone())));
+        let flows = uses.iter().map(|used| used.flow());
+        note_launch(device, timeline, flows, (self.read, &sites), self.is_untracked(uses.len()))
     }
 }
 

@@ -39,7 +39,7 @@ pub(crate) type HeldUses = SmallVec<[HeldUse; 2]>;
 impl HeldUse {
     pub fn all(uses: &[Use<'_>]) -> HeldUses {
         let hold = |&Use { allocation, access, replaces, range, .. }: &Use<'_>| Self {
-            allocation: allocation.clone(),
+            allocation: allocation.clone_arc(),
             access,
             replaces: replaces || allocation.is_scratch,
             range,
@@ -49,6 +49,7 @@ impl HeldUse {
 
     pub fn borrow(&self) -> Use<'_> {
         let Self { ref allocation, access, replaces, range } = *self;
+        let allocation = allocation.borrow_arc();
         Use { allocation, access, replaces, is_const: access == Access::Read, range }
     }
 

@@ -73,7 +73,9 @@ pub(super) struct Code {
     pub max_shared_bytes: u32,
     /// The dynamic shared memory that the driver is known to allow.
     pub allowed_shared_bytes: AtomicU32,
+    /// One of these admits nothing, since only a Rust kernel has a reporter, and always needs it.
     pub fast_path: FastPathLimits,
+    pub rust_fast_path: FastPathLimits,
     best_block: OnceLock<u32>,
 }
 
@@ -155,9 +157,13 @@ impl Function {
         Code::new(device, name, handle, launcher).map(Self::of)
     }
 
-    fn of(code: Code) -> Self {
+    fn of(mut code: Code) -> Self {
+        match code.reporter() {
+            Some(_) => code.rust_fast_path = FastPathLimits::of(&code),
+            None => code.fast_path = FastPathLimits::of(&code),
+        }
         Self {
-            code: Arc::new(Code { fast_path: FastPathLimits::of(&code), ..code }),
+            code: Arc::new(code),
             cooperative: false,
             cluster: None,
             is_tracked: false,
@@ -303,6 +309,7 @@ impl Code {
             max_shared_bytes: limits.max_shared_bytes.saturating_sub(declared),
             allowed_shared_bytes: AtomicU32::new(allowed.saturating_sub(declared)),
             fast_path: FastPathLimits::default(),
+            rust_fast_path: FastPathLimits::default(),
             best_block: OnceLock::new(),
         })
     }

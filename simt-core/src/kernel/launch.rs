@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::Function;
 use super::function::Code;
-use crate::driver::{Bounds, Driver, DriverResult, Launch, StreamHandle};
+use crate::driver::{Bounds, Driver, DriverResult, FunctionHandle, Launch, StreamHandle};
 use crate::enqueue::{Reporter, Stream, Work};
 use crate::memory::Use;
 use crate::{Error, Result, panics};
@@ -68,7 +68,7 @@ impl FastPathLimits {
         let has_one_block_shape = code.info.as_ref().is_some_and(|i| i.required_block.is_some());
         let needs_more_calls =
             code.launcher.is_some() || code.device.sync_launches || code.device.is_checked;
-        if has_one_block_shape || needs_more_calls || code.reporter().is_some() {
+        if has_one_block_shape || needs_more_calls {
             return Self::default();
         }
         let blocks_of_any_size = limits.max_grid_threads / u64::from(code.max_threads.max(1));
@@ -97,13 +97,14 @@ impl FastPathLimits {
 
 impl Shape<'_> {
     #[inline]
-    fn of(&self, function: &Function, args: &mut [*mut c_void]) -> Launch {
-        let Self { blocks, threads, shared_bytes, .. } = *self;
+    pub(super) fn of(&self, function: FunctionHandle, args: &mut [*mut c_void]) -> Launch {
+        // Copied whole, the axes would be loaded across two of the caller's stores, which stalls.
+        let copy = |dim: &Dim3| Dim3::new(dim.x, dim.y, dim.z);
         Launch {
-            function: function.code.handle,
-            blocks,
-            threads,
-            shared_bytes,
+            function,
+            blocks: copy(&self.blocks),
+            threads: copy(&self.threads),
+            shared_bytes: self.shared_bytes,
             args: args.as_mut_ptr(),
             bounds: None,
         }
@@ -143,7 +144,7 @@ impl Function {
     /// As for `launch`.
     #[cold]
     #[inline(never)]
-    unsafe fn launch_again(
+    pub(super) unsafe fn launch_again(
         &self,
         error: Error,
         shape: &Shape<'_>,
@@ -169,12 +170,11 @@ impl Function {
     ) -> Result<()> {
         let code = &*self.code;
         let work = &self.work(shape);
-        let is_plain = !self.cooperative && self.cluster.is_none() && code.fast_path.admits(shape);
-        if !is_plain || work.is_captured(&code.device) {
+        if !self.is_plain(&code.fast_path, shape, work) {
             // SAFETY: the caller's promise.
             return unsafe { self.check_and_launch(shape, args, uses, None) };
         }
-        let launch = &shape.of(self, args);
+        let launch = &shape.of(code.handle, args);
         code.device.check_buffers(uses)?;
         code.device.submit(work, uses, move |driver, stream| {
             code.device.context.note_launch(code.name);
@@ -211,11 +211,8 @@ impl Function {
         let function = self.entry_point(shape, uses);
         let call = |args: &mut [*mut c_void], driver: &dyn Driver, stream| {
             device.context.note_launch(self.code.name);
-            let launch = Launch {
-                function,
-                bounds: bounds.as_deref().map(NonNull::from),
-                ..shape.of(self, args)
-            };
+            let bounds = bounds.as_deref().map(NonNull::from);
+            let launch = Launch { bounds, ..shape.of(function, args) };
             // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
             unsafe { self.launch_any_way(driver, &launch, stream) }
         };
@@ -236,6 +233,20 @@ impl Function {
             device.enqueue(&work, uses, |driver, stream| call(args, driver, stream))?;
         }
         if device.sync_launches { self.sync_after_launch(&work) } else { Ok(()) }
+    }
+
+    /// Returns whether the launch needs no other check, and no call but the usual one.
+    #[inline(always)]
+    pub(super) fn is_plain(
+        &self,
+        limits: &FastPathLimits,
+        shape: &Shape<'_>,
+        work: &Work<'_>,
+    ) -> bool {
+        !self.cooperative
+            && self.cluster.is_none()
+            && limits.admits(shape)
+            && !work.is_captured(&self.code.device)
     }
 
     #[inline]

@@ -1,11 +1,14 @@
-//! Loading Rust kernels. Each has a bundle of its own, and those of one set share their images. The
+//! Loading and launching Rust kernels. Each has a bundle of its own, and those of one set share their images. The
 //! device keeps a set's module, so that only the first of them loads it.
 
+use std::cell::Cell;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use simt_abi::print::{self, Ring};
-use simt_abi::report::{COMPACT_LIMIT, COMPACT_PREFIX, Reporting, STACK_PREFIX, STATUS_VARIABLE};
+use simt_abi::report::{COMPACT_LIMIT, COMPACT_PREFIX, Reporting};
+use simt_abi::report::{SIGNATURE_PREFIX, STACK_PREFIX, STATUS_VARIABLE};
 use simt_abi::{Bundle, BundleImage};
 
 use super::function::attribute;
@@ -133,7 +136,48 @@ impl CompactEntry {
     }
 }
 
+impl Module {
+    /// Returns the hash of a Rust kernel's parameters. It comes from the image's own bytes, since
+    /// asking the driver for a variable would wait for the device.
+    pub fn signature(&self, symbol: &str) -> Option<u64> {
+        let code = &self.loaded.code;
+        let image = code.image.as_ref()?;
+        code.signatures.get_or_init(|| image.initial_words(SIGNATURE_PREFIX)).get(symbol).copied()
+    }
+}
+
 impl Function {
+    /// As [`launch`](Self::launch), but quicker for a Rust kernel. `args` ends with a spare element,
+    /// for the hidden argument.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`, with the other elements.
+    pub unsafe fn launch_rust(
+        &self,
+        shape: &Shape<'_>,
+        args: &mut [*mut c_void],
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        let (code, work, spare) = (&*self.code, &self.work(shape), args.len() - 1);
+        let is_plain = self.is_plain(&code.rust_fast_path, shape, work);
+        let Some(reporter) = code.reporter().filter(|_| is_plain) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch(shape, &mut args[..spare], uses) };
+        };
+        let hidden = Cell::new(0);
+        args[spare] = hidden.as_ptr().cast();
+        let launch = &shape.of(self.entry_point(shape, uses), args);
+        let enqueued = reporter.enqueue(&code.device, (work, uses), &hidden, |driver, stream| {
+            code.device.context.note_launch(code.name);
+            // SAFETY: the shape is within the limits, and the caller vouches for the arguments.
+            unsafe { driver.launch(launch, stream) }
+        });
+        // SAFETY: the caller's promise.
+        enqueued
+            .or_else(|error| unsafe { self.launch_again(error, shape, &mut args[..spare], uses) })
+    }
+
     /// Returns the compact entry point if it can take the launch, and else the kernel's own. Only
     /// that is known to fit a cooperative launch, or is allowed more shared memory.
     #[inline]

@@ -133,7 +133,7 @@ impl<'a> Span<'a> {
     pub(crate) fn used(self, access: Access) -> Use<'a> {
         let range = (self.address.0, self.bytes);
         let is_const = access == Access::Read;
-        Use { allocation: self.allocation, access, replaces: false, is_const, range }
+        Use { allocation: self.allocation.borrow_arc(), access, replaces: false, is_const, range }
     }
 
     /// Returns a use that writes every byte of it, and reads none.
@@ -182,7 +182,7 @@ impl fmt::Debug for Span<'_> {
 /// What a piece of work does with an allocation.
 #[derive(Clone, Copy)]
 pub struct Use<'a> {
-    pub(crate) allocation: &'a triomphe::Arc<Allocation>,
+    pub(crate) allocation: triomphe::ArcBorrow<'a, Allocation>,
     pub(crate) access: Access,
     /// Whether nothing is left of the allocation's contents afterwards.
     pub(crate) replaces: bool,
@@ -216,7 +216,7 @@ impl<'a> Use<'a> {
 
     #[inline]
     pub(crate) fn tracked(self) -> (&'a Record, Access) {
-        (&self.allocation.entry.record, self.access)
+        (&self.allocation.get().entry.record, self.access)
     }
 
     #[inline]
@@ -226,7 +226,7 @@ impl<'a> Use<'a> {
             _ if self.replaces => Flow::Replace,
             _ => Flow::Update,
         };
-        (&self.allocation.entry.poison_state, flow)
+        (&self.allocation.get().entry.poison_state, flow)
     }
 }
 

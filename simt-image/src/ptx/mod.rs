@@ -31,6 +31,17 @@ pub(super) fn peek_version(bytes: &[u8]) -> Option<Version> {
     version(&mut Lexer::new(trim(bytes))).ok()
 }
 
+/// Reads each line such as `.visible .global .align 8 .b8 name[8] = {1, 2};` whose name begins with
+/// `prefix`. The bytes that a list leaves out are zeros.
+pub(super) fn initial_words(bytes: &[u8], prefix: &str) -> impl Iterator<Item = (String, u64)> {
+    str::from_utf8(bytes).unwrap_or_default().split(prefix).skip(1).filter_map(|rest| {
+        let (name, list) = rest.lines().next()?.strip_suffix("};")?.split_once("[8] = {")?;
+        let push =
+            |word: u64, byte: &str| Some(word << 8 | u64::from(byte.trim().parse::<u8>().ok()?));
+        Some((name.to_owned(), list.rsplit(',').try_fold(0, push)?))
+    })
+}
+
 /// A `.texref`, `.samplerref` or `.surfref` takes no room, yet aligns what follows it.
 pub(super) fn opaque_param(end: usize) -> ParamLayout {
     ParamLayout { offset: end.next_multiple_of(4), size: 0 }

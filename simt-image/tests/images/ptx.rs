@@ -115,3 +115,14 @@ fn mistakes_are_named_with_their_line() {
     }
     assert_refused(inspect(b".version 8.0\n.entry k() {}"), "line 2: expected `.target`");
 }
+
+#[test]
+fn initial_words_are_read_by_the_start_of_their_names() {
+    let variables = ".visible .global .align 8 .b8 hash_full[8] = {1, 2, 3, 4, 5, 6, 7, 255};
+        .visible .global .align 8 .b8 hash_short[8] = {0, 1};
+        .global .align 4 .b8 hash_narrow[4] = {1};
+        .global .align 8 .b8 other[8] = {1};\n";
+    let images = prepare(&wanted("sm_90", (13, 0)), [HEADER, variables].concat().as_bytes());
+    let expected = [("full".into(), 0xFF07_0605_0403_0201), ("short".into(), 256)];
+    assert_eq!(images.unwrap()[0].initial_words("hash_"), expected.into());
+}

@@ -2,13 +2,14 @@
 
 mod panics;
 
+use core::ffi::c_void;
 use core::marker::PhantomData;
 use core::ops::{Deref, Range};
 use std::format;
 use std::string::String;
 
-use simt::{BufferUse, Bundle, ComputeApi, Error, Gpu, GpuSlice, GpuSliceMut, Kernel, KernelArgs};
-use simt::{LaunchParams, Pod, Result, Untyped};
+use simt::{__rust as runtime, LaunchParams, Pod, Result, Untyped};
+use simt::{BufferUse, Bundle, ComputeApi, Error, Gpu, GpuSlice, GpuSliceMut, Kernel};
 
 pub use panics::{number, reporting, run_thread};
 pub use simt_abi::report::Reporting;
@@ -27,8 +28,8 @@ pub struct Descriptor {
     pub line: u32,
     /// Returns its bundle, whose one host kernel has the name that this one has in the images.
     pub bundle: fn() -> &'static Bundle,
-    /// The images' variable that holds its signature, and the host's value of that.
-    pub signature: (&'static str, u64),
+    /// The hash of its parameters, which its images must have too.
+    pub signature: u64,
     /// The bytes that the kernel's shared arrays take, at the start of a block's dynamic shared
     /// memory.
     pub shared_bytes: usize,
@@ -121,6 +122,19 @@ impl<K> Deref for HandleOf<K> {
     }
 }
 
+/// The argument for a view, which is passed as its start and then its shape.
+#[derive(Debug)]
+pub struct View<'a, const N: usize> {
+    /// The address of its first element.
+    pub start: *mut c_void,
+    /// Its length, or its width and its height, or all three.
+    pub shape: [usize; N],
+    /// What the launch does with its buffer.
+    pub used: BufferUse<'a>,
+    /// What no other argument may overlap.
+    pub extent: Extent,
+}
+
 /// The memory behind one argument.
 #[derive(Debug)]
 pub struct Extent {
@@ -143,16 +157,14 @@ impl Handle {
             ));
         }
         let module = gpu.load(bundle)?;
-        let kernel = Kernel::new(&module, host.name())?;
-        if !is_cpu {
-            let (variable, signature) = descriptor.signature;
-            if module.global::<u64>(variable)?.to_vec()? != [signature] {
-                let reason = "its image has another kernel of that name, or other types for its \
-                              parameters; look for a `cfg` that holds on the host alone";
-                return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
-            }
+        let kernel = runtime::kernel(&module, host);
+        let is_checked = !is_cpu && !matches!(kernel, Err(Error::InvalidKernelName { .. }));
+        if is_checked && runtime::signature(&module, host.name()) != Some(descriptor.signature) {
+            let reason = "its image has another kernel of that name, or other types for its \
+                          parameters; look for a `cfg` that holds on the host alone";
+            return Err(Error::invalid_argument(format!("load `{title}` on a GPU"), reason));
         }
-        let max_threads = host.max_threads_per_block();
+        let (kernel, max_threads) = (kernel?, host.max_threads_per_block());
         Ok(Self { declared: kernel.clone(), kernel, descriptor, max_threads })
     }
 
@@ -161,47 +173,38 @@ impl Handle {
         &self.kernel
     }
 
-    /// Appends the address and the shape of an output of rows or chunks.
+    /// Returns the argument for an output of rows or chunks.
     #[inline]
     pub fn rows<'a, T: Pod>(
         &self,
-        args: &mut KernelArgs<'a>,
         param: &'static str,
         (view, width): (GpuSliceMut<'a, T>, usize),
-    ) -> Result<Extent> {
-        let (len, height) = (view.len(), self.height(param, view.len(), width)?);
-        let extent = pass::<T>(args, param, BufferUse::write(view), len, true);
-        args.value(width).value(height);
-        Ok(extent)
+    ) -> Result<View<'a, 2>> {
+        let height = self.height(param, view.len(), width)?;
+        Ok(output(param, view).with_shape([width, height]))
     }
 
-    /// Appends the address and the shape of a matrix that is only read.
+    /// Returns the argument for a matrix that is only read.
     #[inline]
     pub fn matrix<'a, T: Pod>(
         &self,
-        args: &mut KernelArgs<'a>,
         param: &'static str,
         (view, width): (GpuSlice<'a, T>, usize),
-    ) -> Result<Extent> {
+    ) -> Result<View<'a, 2>> {
         let height = self.height(param, view.len(), width)?;
-        let extent = pass::<T>(args, param, BufferUse::read(view), view.len(), false);
-        args.value(width).value(height);
-        Ok(extent)
+        Ok(input(param, view).with_shape([width, height]))
     }
 
-    /// Appends the address and the shape of an output whose last row may be short.
+    /// Returns the argument for an output whose last row may be short.
     #[inline]
     pub fn ragged_rows<'a, T: Pod>(
         &self,
-        args: &mut KernelArgs<'a>,
         param: &'static str,
         (view, row_len): (GpuSliceMut<'a, T>, usize),
-    ) -> Result<Extent> {
+    ) -> Result<View<'a, 3>> {
         let len = view.len();
         let rows = count_rows(len, row_len).ok_or_else(|| self.refuse_runs(param, len, row_len))?;
-        let extent = output(args, param, view);
-        args.value(row_len).value(rows);
-        Ok(extent)
+        Ok(output(param, view).with_shape([len, row_len, rows]))
     }
 
     #[inline]
@@ -221,13 +224,15 @@ impl Handle {
 
     /// # Safety
     ///
-    /// `args` must be what the kernel's entry point takes, and `extents` those of all its views. A
-    /// kernel whose launch is unsafe must be sound to run on them.
+    /// `args` must point to what the kernel's entry point takes, and end with a spare element. `uses`
+    /// and `extents` must be those of all its views. A kernel whose launch is unsafe must be sound to
+    /// run on them.
     #[inline]
     pub unsafe fn launch(
         &self,
         mut params: LaunchParams<'_>,
-        args: &KernelArgs<'_>,
+        args: &mut [*mut c_void],
+        uses: &[Option<BufferUse<'_>>],
         extents: &[Extent],
     ) -> Result<()> {
         for (index, first) in extents.iter().enumerate() {
@@ -251,7 +256,7 @@ impl Handle {
         params.shared_mem = params.shared_mem.saturating_add(self.descriptor.shared_array_bytes());
         // SAFETY: inputs are only read, each element of an output has one owner, and the views do
         // not alias; the rest is the caller's.
-        unsafe { self.declared.launch(params, args) }
+        unsafe { runtime::launch(&self.declared, params, args, uses) }
     }
 
     #[cold]
@@ -268,47 +273,42 @@ impl Extent {
     }
 }
 
-/// Appends the address and the length of a slice.
-#[inline]
-pub fn input<'a, T: Pod>(
-    args: &mut KernelArgs<'a>,
-    param: &'static str,
-    view: GpuSlice<'a, T>,
-) -> Extent {
-    let extent = pass::<T>(args, param, BufferUse::read(view), view.len(), false);
-    args.value(view.len());
-    extent
+impl<'a> View<'a, 1> {
+    #[inline]
+    fn new<T>(param: &'static str, used: BufferUse<'a>, len: usize, is_written: bool) -> Self {
+        // An empty buffer's address is null, which not even an empty slice's may be.
+        let start = if len == 0 { core::ptr::dangling_mut::<T>().cast() } else { used.as_ptr() };
+        let bytes = start.addr()..start.addr() + len * size_of::<T>();
+        Self { start, shape: [len], used, extent: Extent { param, bytes, is_written } }
+    }
+
+    #[inline]
+    fn with_shape<const N: usize>(self, shape: [usize; N]) -> View<'a, N> {
+        View { start: self.start, shape, used: self.used, extent: self.extent }
+    }
 }
 
-/// Appends the address and the length of an output.
+/// Returns the argument for a slice.
 #[inline]
-pub fn output<'a, T: Pod>(
-    args: &mut KernelArgs<'a>,
-    param: &'static str,
-    view: GpuSliceMut<'a, T>,
-) -> Extent {
+pub fn input<'a, T: Pod>(param: &'static str, view: GpuSlice<'a, T>) -> View<'a, 1> {
+    View::new::<T>(param, BufferUse::read(view), view.len(), false)
+}
+
+/// Returns the argument for an output.
+#[inline]
+pub fn output<'a, T: Pod>(param: &'static str, view: GpuSliceMut<'a, T>) -> View<'a, 1> {
     let len = view.len();
-    let extent = pass::<T>(args, param, BufferUse::write(view), len, true);
-    args.value(len);
-    extent
+    View::new::<T>(param, BufferUse::write(view), len, true)
 }
 
-/// Appends the length of a `Shared<[T]>` or a `Phased<[T]>`.
+/// Returns the length of a `Shared<[T]>` or a `Phased<[T]>`.
 #[inline]
-pub fn shared_len<T>(args: &mut KernelArgs<'_>, params: &LaunchParams<'_>) {
-    args.value((params.shared_mem as usize / size_of::<T>()) as u32);
+pub fn shared_len<T>(params: &LaunchParams<'_>) -> u32 {
+    (params.shared_mem as usize / size_of::<T>()) as u32
 }
 
+/// Returns the address of a value, as drivers take it. They only read there.
 #[inline]
-fn pass<'a, T: Pod>(
-    args: &mut KernelArgs<'a>,
-    param: &'static str,
-    used: BufferUse<'a>,
-    len: usize,
-    is_written: bool,
-) -> Extent {
-    // An empty buffer's address is null, which not even an empty slice's may be.
-    let start = if len == 0 { core::ptr::dangling_mut() } else { used.as_ptr().cast::<T>() };
-    args.declare(used).value(start);
-    Extent { param, bytes: start.addr()..start.addr() + len * size_of::<T>(), is_written }
+pub fn address<T>(value: &T) -> *mut c_void {
+    core::ptr::from_ref(value).cast_mut().cast()
 }

@@ -136,7 +136,7 @@ pub(super) fn expand(
                     file: #file,
                     line: #line,
                     bundle: <__simt::Bundles as __simt::BundleOf<#name<#(#arguments),*>>>::bundle,
-                    signature: (#variable, __SIMT_SIGNATURE),
+                    signature: __SIMT_SIGNATURE,
                     shared_bytes: #shared_bytes,
                     is_tracked: #is_tracked,
                 };

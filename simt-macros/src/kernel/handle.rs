@@ -1,5 +1,7 @@
 //! A kernel's handle: a type of the function's name, whose `launch` mirrors its signature.
 
+use std::iter;
+
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::Ident;
@@ -19,10 +21,14 @@ struct Argument {
     slot: Option<(Ident, TokenStream)>,
     /// A generic parameter of the method, and the bound on it.
     generic: Option<(Ident, TokenStream)>,
-    /// The statement that appends it to `args`.
-    append: TokenStream,
-    /// The variable that then holds its memory's extent.
-    extent: Option<Ident>,
+    /// The statement that makes the values which it is passed as.
+    prepare: TokenStream,
+    /// An expression for the address of each of those.
+    addresses: Vec<TokenStream>,
+    /// An expression for its use of a buffer, if it may have one.
+    used: Option<TokenStream>,
+    /// An expression for its memory's extent, if it is a view.
+    extent: Option<TokenStream>,
 }
 
 pub(super) fn expand(signature: &Signature) -> TokenStream {
@@ -117,14 +123,16 @@ pub(super) fn expand(signature: &Signature) -> TokenStream {
 }
 
 fn launch(signature: &Signature) -> TokenStream {
-    // No name of the user's can hide these.
-    let [args, params] = ["args", "params"].map(|name| Ident::new(name, Span::mixed_site()));
+    // No name of the user's can hide this one.
+    let params = Ident::new("params", Span::mixed_site());
     let list = signature.params.iter().enumerate();
-    let list: Vec<_> = list.map(|(index, param)| argument(index, param, &args, &params)).collect();
+    let list: Vec<_> = list.map(|(index, param)| argument(index, param, &params)).collect();
     let (names, types): (Vec<_>, Vec<_>) = list.iter().filter_map(|one| one.slot.clone()).unzip();
     let (generics, bounds): (Vec<_>, Vec<_>) =
         list.iter().filter_map(|one| one.generic.clone()).unzip();
-    let appends = list.iter().map(|one| &one.append);
+    let prepares = list.iter().map(|one| &one.prepare);
+    let addresses = list.iter().flat_map(|one| &one.addresses);
+    let uses = list.iter().filter_map(|one| one.used.as_ref());
     let extents = list.iter().filter_map(|one| one.extent.as_ref());
     let (safety, qualifier) =
         signature.has_unsafe_launch().then(|| (quote!(#[doc = #SAFETY]), quote!(unsafe))).unzip();
@@ -139,7 +147,7 @@ fn launch(signature: &Signature) -> TokenStream {
         ///
         #safety
         #[inline]
-        #[allow(unused_mut, clippy::type_complexity)]
+        #[allow(clippy::type_complexity)]
         pub #qualifier fn launch<'launch, #(#generics),*>(
             &self,
             #params: __host::LaunchParams<'launch>,
@@ -148,49 +156,69 @@ fn launch(signature: &Signature) -> TokenStream {
         where
             #(#bounds,)*
         {
-            let mut #args = __host::KernelArgs::new();
-            #(#appends)*
-            unsafe { self.handle.launch(#params, &#args, &[#(#extents),*]) }
+            #(#prepares)*
+            unsafe {
+                self.handle.launch(
+                    #params,
+                    &mut [#(#addresses,)* ::core::ptr::null_mut()],
+                    &[#(#uses),*],
+                    &[#(#extents),*],
+                )
+            }
         }
     }
 }
 
-fn argument(
-    index: usize,
-    Param { name, kind, ty }: &Param,
-    args: &Ident,
-    params: &Ident,
-) -> Argument {
+fn argument(index: usize, Param { name, kind, ty }: &Param, params: &Ident) -> Argument {
     let label = name.unraw().to_string();
     let input = quote!(impl ::core::convert::Into<__host::GpuSlice<'launch, #ty>>);
     let output = quote!(impl ::core::convert::Into<__host::GpuSliceMut<'launch, #ty>>);
-    let with_width = |buffer: TokenStream, method: TokenStream| {
-        let append = quote!(self.handle.#method(&mut #args, #label, (#name.0.into(), #name.1)));
-        (quote!((#buffer, usize)), quote!(let #name = #append?;))
+    let address = |value: TokenStream| quote!(__simt::address(&#value));
+    // A view is passed as its start, and then this many numbers.
+    let view = |slot: TokenStream, make: TokenStream, numbers: usize| Argument {
+        slot: Some((name.clone(), slot)),
+        generic: None,
+        prepare: quote!(let #name = #make;),
+        addresses: iter::once(quote!(#name.start))
+            .chain((0..numbers).map(|index| quote!(#name.shape[#index])))
+            .map(address)
+            .collect(),
+        used: Some(quote!(::core::option::Option::Some(#name.used))),
+        extent: Some(quote!(#name.extent)),
     };
-    let mut generic = None;
-    let (slot, append) = match kind {
-        Kind::SharedArray | Kind::PhasedArray | Kind::Block => return Argument::default(),
-        Kind::SharedSlice | Kind::PhasedSlice => {
-            let append = quote!(__simt::shared_len::<#ty>(&mut #args, &#params););
-            return Argument { append, ..Argument::default() };
-        }
-        Kind::Value => (quote!(#ty), quote!(#args.value(#name);)),
+    let with_width = |buffer: TokenStream, method: TokenStream, numbers| {
+        let make = quote!(self.handle.#method(#label, (#name.0.into(), #name.1))?);
+        view(quote!((#buffer, usize)), make, numbers)
+    };
+    match kind {
+        Kind::SharedArray | Kind::PhasedArray | Kind::Block => Argument::default(),
+        Kind::SharedSlice | Kind::PhasedSlice => Argument {
+            prepare: quote!(let #name = __simt::shared_len::<#ty>(&#params);),
+            addresses: vec![address(quote!(#name))],
+            ..Argument::default()
+        },
+        Kind::Value => Argument {
+            slot: Some((name.clone(), quote!(#ty))),
+            addresses: vec![address(quote!(#name))],
+            ..Argument::default()
+        },
         Kind::Pointer => {
             let given = format_ident!("Pointer{index}");
-            generic = Some((given.clone(), quote!(#ty: __host::Accepts<#given>)));
-            (quote!(#given), quote!(#args.accept::<#ty, #given>(&#name);))
+            Argument {
+                slot: Some((name.clone(), quote!(#given))),
+                generic: Some((given.clone(), quote!(#ty: __host::Accepts<#given>))),
+                prepare: quote!(let #name = __host::__rust::accept::<#ty, #given>(&#name);),
+                addresses: vec![address(quote!(#name.0))],
+                used: Some(quote!(#name.1)),
+                extent: None,
+            }
         }
-        Kind::Input => {
-            (input, quote!(let #name = __simt::input(&mut #args, #label, #name.into());))
-        }
+        Kind::Input => view(input, quote!(__simt::input(#label, #name.into())), 1),
         Kind::Atomics | Kind::Out | Kind::OutValue | Kind::Scatter => {
-            (output, quote!(let #name = __simt::output(&mut #args, #label, #name.into());))
+            view(output, quote!(__simt::output(#label, #name.into())), 1)
         }
-        Kind::InMatrix => with_width(input, quote!(matrix)),
-        Kind::Out2d | Kind::OutChunks | Kind::OutTiles => with_width(output, quote!(rows)),
-        Kind::OutRows => with_width(output, quote!(ragged_rows)),
-    };
-    let extent = (!matches!(kind, Kind::Value | Kind::Pointer)).then(|| name.clone());
-    Argument { slot: Some((name.clone(), slot)), generic, append, extent }
+        Kind::InMatrix => with_width(input, quote!(matrix), 2),
+        Kind::Out2d | Kind::OutChunks | Kind::OutTiles => with_width(output, quote!(rows), 2),
+        Kind::OutRows => with_width(output, quote!(ragged_rows), 3),
+    }
 }

@@ -56,6 +56,11 @@ impl<'a> BufferUse<'a> {
     }
 
     #[inline]
+    pub(crate) fn of(used: Use<'a>) -> Self {
+        Self(used)
+    }
+
+    #[inline]
     pub(crate) fn core(&self) -> Use<'a> {
         self.0
     }

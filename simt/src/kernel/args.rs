@@ -69,15 +69,6 @@ impl<'a> KernelArgs<'a> {
         self.value(used.as_ptr())
     }
 
-    /// Appends what a parameter of type `P` makes of this argument.
-    #[doc(hidden)]
-    #[inline]
-    pub fn accept<P: crate::Accepts<A>, A>(&mut self, argument: &'a A) -> &mut Self {
-        let note = |used| self.0.point_to(used);
-        let value = <P as super::accepts::sealed::Slot<A>>::value(argument, false, note);
-        self.value(value)
-    }
-
     /// Orders the launch with a buffer's other uses, and appends nothing.
     #[inline]
     pub fn declare(&mut self, used: BufferUse<'a>) -> &mut Self {

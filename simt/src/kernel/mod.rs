@@ -4,6 +4,7 @@ mod accepts;
 mod args;
 mod macros;
 mod params;
+pub mod rust;
 mod status;
 mod tuples;
 
