@@ -16,7 +16,8 @@ use crate::program::Program;
 #[non_exhaustive]
 pub enum Coverage {
     /// Every launch. A bundle leaves out the largest elementwise kernels, so it is slower at
-    /// transposing rows that are not multiples of 16 bytes, and on tensors of over 2 billion elements.
+    /// transposing rows that are not multiples of 16 bytes, on very short rows of small elements, and
+    /// on tensors of over 2 billion elements.
     AnyLayout,
     /// For elementwise operations, launches on scalars and contiguous tensors of one shape, which
     /// start at a multiple of 16 bytes as whole buffers do, and have under 2 billion elements. That

@@ -4,7 +4,8 @@
 // dimensions, and an element's offset is the sum of what each contributes. A thread works on runs:
 // `K::RUN` neighbours along one axis, which where the layout allows are one access of 16 bytes.
 //
-// `K` is the kernel's class, which `source.rs` writes. The structs are those of `space.rs` and `choice.rs`.
+// `K` is the kernel's class, which `source.rs` writes. The structs are those of `space.rs`, `choice.rs`
+// and `grid.rs`.
 
 // Without this, a parameter that is indexed at run time is first copied to each thread's stack.
 #if SIMT_CUDA && __CUDA_ARCH__ >= 700 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1107
@@ -44,7 +45,7 @@ constexpr u32 ALONG_Y = 1, SCALAR = 2;
 struct Operand {
     char* base;
     i64 step[SLOTS];
-    // A run may be read in whole words if it starts at one of so many offsets, from the first on.
+    // A run may be read in aligned pairs of words if it starts at one of so many offsets, from the first on.
     i64 first_roomy;
     u64 roomy;
     u16 rank[2];
@@ -145,28 +146,48 @@ template <int SIZE, int N> struct Pack {
         else *unit = words[0];
     }
 
-    static OPS_FN u32 funnel(u32 low, u32 high, u32 bytes) { return (u32)((low | (u64)high << 32) >> bytes * 8); }
+    // The word that starts so many bytes, modulo 4, into these two.
+    static OPS_FN u32 funnel(u32 low, u32 high, u32 bytes) { return __funnelshift_r(low, high, bytes * 8); }
 
-    // Small elements come in the aligned words that hold them, of which `spill` is the last. They
-    // are in place after `settle`, which is apart so that several loads can be in flight.
+    // Small elements come in the aligned units of `W` words that hold them, of which `spill` is the last.
+    // They are in place after `settle`, which is apart so that several loads can be in flight.
     static constexpr bool IS_SHIFTED = SIZE < 4 && BYTES >= 4;
 
-    OPS_FN void load_unaligned(const Element* from, u32& spill) {
+    template <int W> OPS_FN void load_unaligned(const Element* from, Pack<4, W>& spill) {
         if constexpr (IS_SHIFTED) {
-            u32 before = (u64)from & 3;
+            const u32 before = (u32)(u64)from % (4 * W);
             const u32* aligned = (const u32*)((const char*)from - before);
-            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = aligned[w];
-            if (before) spill = aligned[WORDS];
+            OPS_UNROLL for (int w = 0; w < WORDS; w += W) {
+                Pack<4, W> unit;
+                unit.load_aligned(aligned + w);
+                OPS_UNROLL for (int i = 0; i < W; i++) words[w + i] = unit.words[i];
+            }
+            if (before) spill.load_aligned(aligned + WORDS);
         } else {
             OPS_UNROLL for (int e = 0; e < N; e++) put(e, from[e]);
         }
     }
 
-    OPS_FN void settle(const Element* from, u32 spill) {
+    template <int W> OPS_FN void settle(const Element* from, const Pack<4, W>& spill) {
         if constexpr (IS_SHIFTED) {
+            const u32 before = (u32)(u64)from % (4 * W);
+            auto loaded = [&](int w) OPS_INLINE { return w < WORDS ? words[w % WORDS] : spill.words[w % W]; };
+            u32 held[WORDS + 1];
+            OPS_UNROLL for (int w = 0; w <= WORDS; w++) held[w] = before < 4 ? loaded(w) : loaded(w + 1);
+            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = funnel(held[w], held[w + 1], before);
+        }
+    }
+
+    // Loads from element `first` on of an aligned array.
+    OPS_FN void load_within(const Element* array, u32 first) {
+        if constexpr (IS_SHIFTED) {
+            const u32* aligned = (const u32*)array + first * SIZE / 4;
+            const u32 last = first * SIZE % 4 ? aligned[WORDS] : 0;
             OPS_UNROLL for (int w = 0; w < WORDS; w++) {
-                words[w] = funnel(words[w], w + 1 < WORDS ? words[(w + 1) % WORDS] : spill, (u64)from & 3);
+                words[w] = funnel(aligned[w], w + 1 < WORDS ? aligned[w + 1] : last, first * SIZE);
             }
+        } else {
+            OPS_UNROLL for (int e = 0; e < N; e++) put(e, array[first + e]);
         }
     }
 
@@ -211,19 +232,22 @@ template <int SIZE, class Index> OPS_FN auto* element_at(const Operand& operand,
     return element;
 }
 
-// Whether the bytes that `load_unaligned` reads beside a run are the operand's own, and not written.
-template <class Whole, class Index> OPS_FN bool has_room(const Operand& operand, Index first) {
-    return !Whole::IS_SHIFTED || first - (Index)operand.first_roomy < (Index)operand.roomy;
+// Whether the words that hold a run lie within the operand's memory, and are not written.
+template <class Index> OPS_FN bool has_room(const Operand& operand, Index first) {
+    return first - (Index)operand.first_roomy < (Index)operand.roomy;
 }
 
-// Loads contiguous runs that are all in range, with none of the checks of `Places`, which cost more
-// instructions than memory leaves time for. It gives up on runs at the very ends of the operand.
-template <int SIZE, int RUN, class Index, int N>
+// Loads contiguous runs with none of the checks of `Places`, which cost more instructions than memory
+// leaves time for. It gives up on runs at the very ends of the operand. Reading small elements `IN_PAIRS`
+// of words takes fewer turns in the cache, and more registers.
+template <bool IS_IN_RANGE, bool IN_PAIRS, int SIZE, int RUN, class Index, int N>
 OPS_FN bool load_whole(const Operand& operand, const Index (&first)[N], Pack<SIZE, RUN> (&packs)[N]) {
-    bool is_roomy = true;
-    OPS_UNROLL for (Index offset : first) is_roomy &= has_room<Pack<SIZE, RUN>>(operand, offset);
-    if (!is_roomy) return false;
-    u32 spills[N] = {};
+    if constexpr (Pack<SIZE, RUN>::IS_SHIFTED || !IS_IN_RANGE) {
+        bool is_roomy = true;
+        OPS_UNROLL for (Index offset : first) is_roomy &= has_room(operand, offset);
+        if (!is_roomy) return false;
+    }
+    Pack<4, IN_PAIRS && SIZE * RUN >= 8 ? 2 : 1> spills[N] = {};
     OPS_UNROLL for (int u = 0; u < N; u++) packs[u].load_unaligned(element_at<SIZE>(operand, first[u]), spills[u]);
     OPS_UNROLL for (int u = 0; u < N; u++) packs[u].settle(element_at<SIZE>(operand, first[u]), spills[u]);
     return true;
@@ -293,9 +317,9 @@ template <class K, int AXIS, int SIZE, int N> struct Places {
         } else if (K::FIT == REGULAR || (step == 1 && are_aligned())) {
             OPS_UNROLL for (int u = 0; u < N; u++) if (is_even[u]) packs[u].load_aligned(at(first[u]));
         } else if (step == 1) {
-            u32 spills[N] = {};
+            Pack<4, 1> spills[N] = {};
             OPS_UNROLL for (int u = 0; u < N; u++) {
-                is_left[u] = !has_room<Whole>(operand, first[u]);
+                is_left[u] = Whole::IS_SHIFTED && !has_room(operand, first[u]);
                 if (is_even[u] && !is_left[u]) packs[u].load_unaligned(at(first[u]), spills[u]);
             }
             OPS_UNROLL for (int u = 0; u < N; u++) packs[u].settle(at(first[u]), spills[u]);
@@ -352,6 +376,20 @@ template <class T> struct Scalar {
     OPS_FN Value<T> at(int, int) const { return from_bits<T>((Bits<sizeof(T)>)(u64)operand.base); }
     OPS_FN Value<T> alone(int u, int e) const { return at(u, e); }
 };
+
+template <class K, class T, class Index>
+OPS_FN auto* element_of(const Space& space, Tensor<T> tensor, Index x, Index y) {
+    const Operand& operand = tensor.operand;
+    return element_at<sizeof(T)>(operand, offset_of<K, X>(space, operand, x) + offset_of<K, Y>(space, operand, y));
+}
+template <class K, class T, class Index> OPS_FN Value<T> value_at(const Space&, Scalar<T> input, Index, Index) {
+    return input.at(0, 0);
+}
+template <class K, class T, class Index>
+OPS_FN Value<T> value_at(const Space& space, Tensor<T> input, Index x, Index y) {
+    if (input.operand.access == SCALAR) return Scalar<T>{input.operand}.at(0, 0);
+    return from_bits<T>(*element_of<K>(space, input, x, y));
+}
 
 // An input's elements for each of a thread's runs.
 template <class K, class T> struct Held {

@@ -1,8 +1,8 @@
-//! Picks the fastest kernel whose assumptions a call meets, works out its grid, and launches it.
+//! Picks the fastest kernel whose assumptions a call meets, and launches it.
 
 use simt::{Error, GpuStream, KernelArgs, KernelParam, LaunchParams, Result};
 
-use super::variant::{BlockShape, Fit, Variant};
+use super::variant::{Fit, Variant};
 use crate::cache::Kernels;
 use crate::formula::Formula;
 use crate::plan::{Axes, Nest, Operand, Space, Walk, X, Y};
@@ -15,12 +15,16 @@ const NARROW_LIMIT: usize = (1 << 31) - (1 << 27);
 const MAX_GRID_WIDTH: usize = 1 << 22;
 /// Kernels count blocks and tiles in 32 bits, with those that fill out the grid's last row.
 const MAX_BLOCKS: usize = u32::MAX as usize - MAX_GRID_WIDTH;
-/// Threads take chunks in groups of this size, whatever the size of a warp.
-const CHUNK_THREADS: usize = 32;
-/// Blocks interleave at most this many distant parts of an output.
-const MAX_INTERLEAVED: usize = 32;
-/// A reduction is split only while each block has this many steps to take.
-const MIN_STEPS: usize = 4;
+/// Devices allow no more blocks along y.
+const MAX_GRID_HEIGHT: usize = u16::MAX as usize;
+/// With longer rows than this, few runs lie across two, and the strided kernel is as fast.
+const MAX_SHORT_ROW: usize = 256;
+/// With more planes than this to interleave, a load spans too many cache lines.
+const MAX_PLANES: usize = 8;
+/// With up to this many, tiles are so empty that the interleaved kernel is faster still.
+const MAX_TILED_PLANES: usize = 32;
+/// The interleaved kernel wants a dimension of at least this length, to fill its chunks.
+const MIN_LONG_SIDE: usize = 4096;
 
 /// The arguments of a flat kernel. They are one parameter, which is the quickest to launch.
 #[derive(Clone, Copy, Debug, KernelParam)]
@@ -30,23 +34,6 @@ pub(crate) struct Flat {
     scalars: u32,
     bases: [usize; MAX_OPERANDS],
 }
-
-/// How blocks share the work. `access.h` has the same struct, and each kernel says what it means.
-#[derive(Clone, Copy, Debug, Default, KernelParam)]
-#[repr(C)]
-struct Grid {
-    counters: usize,
-    partials: usize,
-    tiles: u32,
-    splits: u32,
-    lead: u32,
-    x_threads_log2: u16,
-    shortcut: u16,
-}
-
-/// Values of [`Grid::shortcut`] beside 0, which `reduce.h` explains.
-const BY_RUNS: u16 = 1;
-const BY_ELEMENTS: u16 = 2;
 
 /// Enqueues a nest that is not empty.
 ///
@@ -90,7 +77,7 @@ unsafe fn launch_general(
     let mut args = KernelArgs::new();
     if choice.operation.program().reduce.is_some() && grid.splits > 1 {
         let (tiles, splits) = (grid.tiles as usize, grid.splits as usize);
-        let results = tiles * choice.tile_len(grid.x_threads_log2);
+        let results = tiles * choice.tile_len(&grid);
         share = match operation.program().adds_words() {
             true => scratch.share(stream, results, 1)?,
             false => scratch.share(stream, tiles, results * splits)?,
@@ -104,8 +91,11 @@ unsafe fn launch_general(
     for operand in 0..nest.operands {
         args.value(choice.operand(operand));
     }
-    let kernel = kernels.general(choice.variant().index())?;
-    let params = params(blocks, choice.variant().block(choice.operation).threads, stream)?;
+    let kernel = kernels.general(choice.variant.index())?;
+    let mut params = params(blocks, choice.variant.block(choice.operation).threads, stream)?;
+    if choice.axes.walk == Walk::Tiled {
+        params.blocks = rows_of(grid.tiles, blocks);
+    }
     // SAFETY: the kernel touches only the nest's positions, which are within the buffers and free of
     // conflicts, and its share of the scratch memory. The nest meets this variant's assumptions.
     // It reads bytes beside an unaligned run only where `Operand::with_room` allows that.
@@ -129,10 +119,18 @@ pub(crate) fn params(
     Ok(LaunchParams::new((width, rows), threads).on(stream))
 }
 
+/// Returns a grid of at least this many blocks in rows of this width, so that they find their tiles
+/// with no division.
+fn rows_of(width: u32, blocks: usize) -> (u32, u32, u32) {
+    let rows = blocks / width as usize;
+    let layers = rows.div_ceil(MAX_GRID_HEIGHT);
+    (width, rows.div_ceil(layers) as u32, layers as u32)
+}
+
 /// Returns the kernel that [`launch`] would take.
 pub(crate) fn variant_for(operation: Formula, kernels: Kernels<'_>, nest: &Nest<'_>) -> Variant {
     flat_count(operation, nest)
-        .map_or_else(|| Choice::new(operation, kernels, nest).variant(), |_| Variant::Flat)
+        .map_or_else(|| Choice::new(operation, kernels, nest).variant, |_| Variant::Flat)
 }
 
 /// Returns the number of elements, if the flat kernel can do the call.
@@ -150,42 +148,73 @@ fn flat_count(operation: Formula, nest: &Nest<'_>) -> Option<usize> {
     (is_flat && count < NARROW_LIMIT && operation.program().reduce.is_none()).then_some(count)
 }
 
-struct Choice<'a> {
-    operation: Formula,
-    nest: &'a Nest<'a>,
-    axes: Axes,
-    fit: Fit,
-    /// Whether the scalar kernel stands in for those of 64 bits.
-    is_scalar: bool,
+pub(super) struct Choice<'a> {
+    pub operation: Formula,
+    pub nest: &'a Nest<'a>,
+    pub axes: Axes,
+    pub fit: Fit,
+    pub variant: Variant,
 }
 
 impl<'a> Choice<'a> {
     fn new(operation: Formula, kernels: Kernels<'_>, nest: &'a Nest<'a>) -> Self {
-        let axes = match operation.program().reduce {
-            None => Axes::for_map(nest),
-            Some(_) => Axes::for_reduction(nest, operation.run()),
-        };
-        let fastest = Self::along(axes, operation, nest);
-        if !kernels.is_replaced(fastest.variant().index()) {
+        if operation.program().reduce.is_some() {
+            let along = |run| Self::along(Axes::for_reduction(nest, run), operation, nest);
+            // Bands are read in whole runs, however short their rows are.
+            return Some(along(1))
+                .filter(Self::folds_bands)
+                .unwrap_or_else(|| along(operation.run()));
+        }
+        let general = Self::along(Axes::for_map(nest), operation, nest);
+        let fastest = general.interleaved().unwrap_or(general);
+        if !kernels.is_replaced(fastest.variant.index()) {
             return fastest;
         }
         let strided = Self::along(Axes::strided(nest), operation, nest);
-        Self { is_scalar: strided.fit == Fit::Wide, ..strided }
+        if strided.fit == Fit::Wide {
+            Self { variant: Variant::Scalar, ..strided }
+        } else {
+            strided
+        }
     }
 
     fn along(axes: Axes, operation: Formula, nest: &'a Nest<'a>) -> Self {
-        let mut choice = Self { operation, nest, axes, fit: Fit::Narrow, is_scalar: false };
+        let variant = Variant::General(axes.walk, Fit::Narrow);
+        let mut choice = Self { operation, nest, axes, fit: Fit::Narrow, variant };
         let reaches = nest.tensors().map(|(_, view)| view.reach().len());
         if reaches.chain(choice.axes.count).any(|len| len >= NARROW_LIMIT) {
             choice.fit = Fit::Wide;
         } else if nest.tensors().all(|(operand, _)| choice.is_regular(operand)) {
             choice.fit = Fit::Regular;
         }
-        choice
+        Self { variant: Variant::General(choice.axes.walk, choice.fit), ..choice }
     }
 
-    fn variant(&self) -> Variant {
-        if self.is_scalar { Variant::Scalar } else { Variant::General(self.axes.walk, self.fit) }
+    /// Takes the interleaved kernel, if it can do the call and is the faster.
+    fn interleaved(&self) -> Option<Self> {
+        let nest = self.nest;
+        let row = nest
+            .dims
+            .first()
+            .filter(|row| row.strides[0] == 1 && Variant::interleaves(self.operation))?;
+        let has_gaps = nest.inputs().any(|(input, _)| !matches!(row.strides[input], 0 | 1));
+        let longest_row = match (self.fit, self.axes.walk) {
+            (Fit::Narrow, Walk::Strided) if has_gaps => MAX_PLANES,
+            (Fit::Narrow, Walk::Strided) => MAX_SHORT_ROW,
+            (Fit::Narrow, _) if self.axes.dims[Y].first() == Some(&1) => MAX_TILED_PLANES,
+            _ => return None,
+        };
+        let has_rows = nest.dims.get(1).is_some_and(|rows| {
+            row.extent <= longest_row
+                && rows.extent >= MIN_LONG_SIDE
+                && rows.strides[0] == row.extent as isize
+        });
+        let is_one_row = self.axes.walk == Walk::Strided && has_gaps && row.extent >= MIN_LONG_SIDE;
+        (has_rows || is_one_row).then(|| Self {
+            axes: Axes::split_at(nest, 1 + usize::from(has_rows)),
+            variant: Variant::Interleaved,
+            ..*self
+        })
     }
 
     fn operand(&self, index: usize) -> Operand {
@@ -214,140 +243,17 @@ impl<'a> Choice<'a> {
 
     /// Returns how many elements an operand's first lies after an address that is aligned for a
     /// run.
-    fn misalignment(&self, operand: usize) -> usize {
+    pub fn misalignment(&self, operand: usize) -> usize {
         let size = self.nest.views[operand].map_or(1, |view| view.dtype.size());
         (self.nest.bases[operand] >> size.ilog2()) & (self.operation.run() - 1)
     }
 
     /// Returns whether all of an operand's rows along an axis are aligned alike.
-    fn rows_agree(&self, operand: usize, axis: usize) -> bool {
+    pub fn rows_agree(&self, operand: usize, axis: usize) -> bool {
         let mut outer = self.axes.dims[axis].iter().skip(1).chain(&self.axes.dims[1 - axis]);
         outer.all(|&dim| {
             self.nest.dims[dim].strides[operand] & (self.operation.run() as isize - 1) == 0
         })
-    }
-
-    /// Returns the grid's parameters, and the number of blocks.
-    fn grid(&self, multiprocessors: usize) -> (Grid, usize) {
-        let block = self.variant().block(self.operation);
-        match self.axes.walk {
-            _ if self.is_scalar => (Grid::default(), self.axes.count[X].div_ceil(block.threads)),
-            Walk::Strided => self.strided_grid(block),
-            Walk::Tiled => self.tiled_grid(block),
-            Walk::FoldX | Walk::FoldY => self.folding_grid(block, multiprocessors),
-        }
-    }
-
-    fn strided_grid(&self, block: BlockShape) -> (Grid, usize) {
-        let nest = self.nest;
-        // Starting a little early aligns the output's runs.
-        let lead = if self.axes.inner_stride(nest, X, 0) == 1 { self.misalignment(0) } else { 0 };
-        let chunks = (self.axes.count[X] + lead).div_ceil(CHUNK_THREADS * block.unroll * block.run);
-        let splits = match &nest.dims[..] {
-            [inner, .., outer] if outer.extent <= MAX_INTERLEAVED => {
-                let is_shared = |(input, _): (usize, _)| {
-                    outer.strides[input].unsigned_abs() < inner.strides[input].unsigned_abs()
-                };
-                if nest.tensors().any(is_shared) { outer.extent } else { 1 }
-            }
-            _ => 1,
-        };
-        let tiles = chunks.div_ceil(splits);
-        let blocks = (tiles * splits).div_ceil(block.threads / CHUNK_THREADS);
-        let (tiles, splits, lead) = (tiles as u32, splits as u32, lead as u32);
-        (Grid { tiles, splits, lead, ..Grid::default() }, blocks)
-    }
-
-    fn tiled_grid(&self, block: BlockShape) -> (Grid, usize) {
-        let is_aligned = self.misalignment(0) == 0 && self.rows_agree(0, X);
-        let is_shifted = !is_aligned && Operand::new(self.nest, &self.axes, 0).is_dense(X);
-        let lead = if is_shifted { block.run } else { 0 };
-        let tiles = (self.axes.count[X] + lead.saturating_sub(1)).div_ceil(block.tile_width - lead);
-        let blocks = tiles * self.axes.count[Y].div_ceil(block.positions() / block.tile_width);
-        (Grid { tiles: tiles as u32, lead: lead as u32, ..Grid::default() }, blocks)
-    }
-
-    /// Returns how many results a reduction's block works on.
-    fn tile_len(&self, x_threads_log2: u16) -> usize {
-        let block = self.variant().block(self.operation);
-        match self.axes.walk {
-            Walk::FoldX => block.threads >> x_threads_log2,
-            _ => block.run << x_threads_log2,
-        }
-    }
-
-    /// Returns the quicker path that a reduction's kernel can take, or 0.
-    fn shortcut(&self) -> u16 {
-        let operand = |index| Operand::new(self.nest, &self.axes, index);
-        let inputs = || self.nest.inputs().map(|(index, _)| operand(index));
-        if self.fit != Fit::Narrow
-            || self.axes.count[X] < self.operation.run()
-            || inputs().any(|input| input.rank != [1; 2])
-        {
-            return 0;
-        }
-        if inputs().all(|input| input.step(X) == 1) {
-            return BY_RUNS;
-        }
-        let is_across_y = self.axes.dims[Y].first() == Some(&0);
-        let is_short = self.axes.count[Y] < self.operation.run() && operand(0).rank[X] == 1;
-        if is_across_y && (self.axes.walk == Walk::FoldX || is_short) { BY_ELEMENTS } else { 0 }
-    }
-
-    fn folding_grid(&self, block: BlockShape, multiprocessors: usize) -> (Grid, usize) {
-        let BlockShape { threads, unroll, run, .. } = block;
-        let (runs, rows) = (self.axes.count[X].div_ceil(run), self.axes.count[Y]);
-        let threads_for = |work: usize| work.clamp(1, threads).next_power_of_two();
-        // All blocks should run at once, and the kernels' registers leave room for about so many.
-        let resident = multiprocessors
-            * match (self.fit, self.axes.walk) {
-                (Fit::Wide, _) => 3,
-                (_, Walk::FoldY) if run == 16 => 3,
-                (Fit::Narrow, Walk::FoldX) => 6,
-                _ => 4,
-            };
-        let shortcut = self.shortcut();
-        let (mut wide, tiles, steps);
-        if self.axes.walk == Walk::FoldX {
-            // Rows that interleave in memory go in one block, which then reads each line once.
-            let are_interleaved = self.axes.dims[Y].first() == Some(&0);
-            let most = if are_interleaved { threads / threads_for(rows) } else { threads };
-            wide = threads_for(runs.div_ceil(unroll)).min(most);
-            // To start and to finish costs a thread as much as several steps, so where there are rows
-            // enough to fill the device, fewer threads share each.
-            while shortcut == BY_RUNS
-                && wide > CHUNK_THREADS
-                && runs < wide * unroll * MIN_STEPS
-                && rows * wide / 2 >= resident * threads
-            {
-                wide /= 2;
-            }
-            (tiles, steps) = (rows.div_ceil(threads / wide), runs.div_ceil(wide * unroll));
-        } else {
-            let least = threads / threads_for(rows.div_ceil(unroll));
-            // Narrow tiles need few splits, but unaligned ones waste some of a line at each edge.
-            let most = if self.fit == Fit::Regular { 8 } else { (128 / run).min(32) };
-            wide = if shortcut == BY_ELEMENTS {
-                threads
-            } else {
-                threads_for(runs).min(most).max(least)
-            };
-            (tiles, steps) = (runs.div_ceil(wide), rows.div_ceil(threads / wide * unroll));
-        }
-        let splits = (resident / tiles).min(steps / MIN_STEPS);
-        let x_threads_log2 = wide.ilog2() as u16;
-        let tile_len = self.tile_len(x_threads_log2);
-        // Splits are joined with a thread for each result.
-        let splits =
-            if tile_len > threads { 1 } else { Scratch::fit_splits(splits, tiles, tile_len) };
-        let grid = Grid {
-            tiles: tiles as u32,
-            splits: splits as u32,
-            x_threads_log2,
-            shortcut,
-            ..Grid::default()
-        };
-        (grid, tiles * splits)
     }
 }
 
@@ -367,5 +273,12 @@ mod tests {
         }
         assert!(params((1 << 32) + 5, 256, &stream).is_err());
         Ok(())
+    }
+
+    #[test]
+    fn rows_of_tiles_go_on_in_layers() {
+        assert_eq!(rows_of(3, 3 * 65_535), (3, 65_535, 1));
+        assert_eq!(rows_of(3, 3 * 65_537), (3, 32_769, 2));
+        assert_eq!(rows_of(1, MAX_BLOCKS), (1, 65_535, 65_473));
     }
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod choice;
+mod grid;
 mod source;
 mod variant;
 

@@ -8,8 +8,9 @@
 namespace ops {
 
 // What `grid.shortcut` says of the inputs, if each has one stride along each axis: that they are
-// contiguous along x; or that they are not, and neighbouring threads should take neighbouring elements.
-constexpr u16 BY_RUNS = 1, BY_ELEMENTS = 2;
+// contiguous along x; or that they are not, and neighbouring threads should take neighbouring elements;
+// or that they are short rows with no gaps between them.
+constexpr u16 BY_RUNS = 1, BY_ELEMENTS = 2, BY_BANDS = 3;
 
 // A run that would pass the end of x is moved back, to be whole. It then repeats some positions.
 template <class K> OPS_FN Run<K> locate_whole(const Space& space, typename K::Index x, typename K::Index y) {
@@ -66,7 +67,7 @@ OPS_FN bool accumulate_runs(Index x, Index y, Index apart, Total (&totals)[N], I
         OPS_UNROLL for (int u = 0; u < K::UNROLL; u++) {
             first[u] = offset_in_matrix(operand, KEPT == X ? x : x + u * apart, KEPT == X ? y + u * apart : y);
         }
-        is_loaded &= load_whole(operand, first, packs);
+        is_loaded &= load_whole<true, KEPT == X>(operand, first, packs);
     };
     [&](const auto&... held) OPS_INLINE { if (is_loaded) accumulate_whole<K>(totals, held...); }(fetch<K>(inputs, load)...);
     return is_loaded;
@@ -205,20 +206,15 @@ template <class K, class T> struct Narrowed : K {
     static constexpr int AXES = 1, RUN = K::RUN * sizeof(T) > 16 ? 16 / sizeof(T) : K::RUN;
 };
 
-template <class K, class T>
-OPS_FN void store_totals(const Space& space, Tensor<T> output, typename K::Index x, const Value<T> (&totals)[K::RUN]) {
+// Stores the `len` totals of a tile that starts at `left`. Neighbouring threads take neighbouring runs
+// of the output, since a store that fills only a part of each sector is half as fast.
+template <class K, class Index, class T>
+OPS_FN void store_tile(const Space& space, Tensor<T> output, Index left, u32 len, const Value<T>* totals) {
     typedef Narrowed<K, T> Out;
-    const auto start = locate_whole<K>(space, x, 0).start;
-    if (start != x) {
-        OPS_UNROLL for (int n = 1; n < K::RUN; n++) {
-            if (start + n >= x) store_total<K, X>(space, output, start + n, totals[n]);
-        }
-        return;
-    }
-    OPS_UNROLL for (int done = 0; done < K::RUN; done += Out::RUN) {
+    OPS_KEEP_LOOP for (u32 x = threadIdx.x * Out::RUN; x < len; x += K::THREADS * Out::RUN) {
         Value<T> values[Out::RUN];
-        OPS_UNROLL for (int e = 0; e < Out::RUN; e++) values[e] = totals[done + e];
-        const Run<Out> runs[1] = {locate<Out, X>(space, x + done, 0)};
+        OPS_UNROLL for (int e = 0; e < Out::RUN; e++) values[e] = totals[x + e];
+        const Run<Out> runs[1] = {locate<Out, X>(space, left + x, 0)};
         Places<Out, X, sizeof(T), 1>(space, output.operand, runs).store(0, pack_values<Out, T>(values));
     }
 }
@@ -239,6 +235,45 @@ OPS_FN void fold_neighbours(const Space& space, Index x, Tensor<T> output, Input
     }
 }
 
+// The inputs of `K`, as one contiguous row.
+template <class K> struct Plain : K {
+    static constexpr Fit FIT = DENSE;
+    static constexpr int AXES = 1;
+};
+
+// Folds the columns of short rows, as when summing each channel of an image. A block reads a band of
+// many rows as one, in whole runs. Each element of a thread's run then stays in one column.
+template <class K, class T, class... Inputs>
+OPS_FN void fold_bands(const Space& space, const Grid& grid, u32 split, Value<T>* shared, Tensor<T> output,
+                       Inputs... inputs) {
+    const u32 width = (u32)space.count[X], height = (u32)space.count[Y], rows = K::THREADS / width * K::RUN;
+    const u32 x = threadIdx.x * K::RUN;
+    Value<T> totals[K::RUN];
+    OPS_UNROLL for (auto& total : totals) total = K::identity();
+    const u32 share = rows * K::UNROLL, end = x < rows * width ? height : 0;
+    OPS_KEEP_LOOP for (u32 y = split * share; y < end; y += grid.splits * share) {
+        if (y + share <= height && accumulate_runs<K, X>(x, y, rows, totals, inputs...)) continue;
+        // The bands at the very ends are read an element at a time.
+        OPS_KEEP_LOOP for (u32 top = y; top < min(y + share, height); top += rows) {
+            const u32 left = (height - top) * width;
+            OPS_UNROLL for (u32 e = 0; e < K::RUN; e++) {
+                const u32 position = top * width + min(x + e, left - 1);
+                const Value<T> value = K::apply(value_at<Plain<K>>(space, inputs, position, 0u)...);
+                if (x + e < left) totals[e] = K::combine(totals[e], value);
+            }
+        }
+    }
+    OPS_UNROLL for (int e = 0; e < K::RUN; e++) shared[x + e] = totals[e];
+    __syncthreads();
+
+    const Seating at = seating<K, X>(grid.x_threads_log2);
+    Value<T> total[1] = {K::identity()};
+    for (u32 y = at.lane; y < rows && at.seat < width; y += at.lanes) {
+        total[0] = K::combine(total[0], shared[y * width + at.seat]);
+    }
+    if (join<K>(grid, 0, split, at, total) && at.seat < width) store_total<K, X>(space, output, at.seat, total[0]);
+}
+
 template <class K, int KEPT, class T, class... Inputs>
 OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Inputs... inputs) {
     typedef typename K::Index Index;
@@ -251,7 +286,9 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
     const Seating at = seating<K, KEPT>(grid.x_threads_log2);
     const Index kept = ((Index)tile * at.seats + at.seat) * N, count = (Index)space.count[KEPT];
 
+    __shared__ __align__(16) Total shared[N][K::THREADS];
     if constexpr (HAS_SHORTCUTS<K> && KEPT == X) {
+        if (grid.shortcut == BY_BANDS) return fold_bands<K>(space, grid, split, (Total*)shared, output, inputs...);
         if (grid.shortcut == BY_ELEMENTS && (tile + 1) * K::THREADS * N <= count) {
             return fold_neighbours<K>(space, tile * K::THREADS * N + threadIdx.x, output, inputs...);
         }
@@ -285,15 +322,24 @@ OPS_FN void reduce(const Space& space, const Grid& grid, Tensor<T> output, Input
     if constexpr (KEPT == Y) {
         if (join<K>(grid, tile, split, at, totals) && kept < count) store_total<K, Y>(space, output, kept, totals[0]);
     } else {
-        __shared__ Total shared[N][K::THREADS];
+        const Index start = locate_whole<K>(space, kept, 0).start;
         if (at.lanes < N) {
             // So wide a tile is never split.
             fold_block<K>(totals, shared, at);
-            if (at.lane == 0 && kept < count) store_totals<K>(space, output, kept, totals);
-            return;
+            if (at.lanes > 1) __syncthreads();
+            Total* const results = (Total*)shared;
+            // Only a run that was moved back is written a total at a time.
+            const u32 repeated = (u32)(kept - start);
+            if (at.lane == 0 && repeated == 0) {
+                OPS_UNROLL for (u32 n = 0; n < N; n++) results[at.seat * N + n] = totals[n];
+            } else if (at.lane == 0) {
+                OPS_UNROLL for (u32 n = 0; n < N; n++) results[at.seat * N + (n - repeated) % N] = totals[n];
+            }
+            __syncthreads();
+            return store_tile<K>(space, output, (Index)tile * at.seats * N, at.seats * N, results);
         }
         Total total[1] = {trade<K>(totals, shared, at)};
-        const Index own = locate_whole<K>(space, kept, 0).start + at.lane % N;
+        const Index own = start + at.lane % N;
         constexpr u32 N_LOG2 = log2_of(N);
         const bool has_result = join<K>(grid, tile, split, seating<K, X>(grid.x_threads_log2 + N_LOG2), total);
         if (has_result && own >= kept && own < count) store_total<K, X>(space, output, own, total[0]);

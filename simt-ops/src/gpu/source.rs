@@ -16,8 +16,11 @@ pub(crate) const COMMON_HEADERS: [Header; 3] = [
     ("ops/access.h", include_str!("access.h")),
 ];
 
-pub(crate) const FORMULA_HEADERS: [Header; 2] =
-    [("ops/map.h", include_str!("map.h")), ("ops/reduce.h", include_str!("reduce.h"))];
+pub(crate) const FORMULA_HEADERS: [Header; 3] = [
+    ("ops/map.h", include_str!("map.h")),
+    ("ops/tiled.h", include_str!("tiled.h")),
+    ("ops/reduce.h", include_str!("reduce.h")),
+];
 
 pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String {
     let program = operation.program();
@@ -40,11 +43,13 @@ pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String
     let (index, fit) = match variant {
         Variant::Flat => ("u32", "DENSE"),
         Variant::General(_, Fit::Regular) => ("u32", "REGULAR"),
-        Variant::General(_, Fit::Narrow) => ("u32", "ANY"),
+        Variant::General(_, Fit::Narrow) | Variant::Interleaved => ("u32", "ANY"),
         Variant::General(_, Fit::Wide) | Variant::Scalar => ("u64", "ANY"),
     };
-    let axes =
-        if matches!(variant, Variant::General(walk, _) if walk != Walk::Strided) { 2 } else { 1 };
+    let axes = match variant {
+        Variant::Flat | Variant::Scalar | Variant::General(Walk::Strided, _) => 1,
+        _ => 2,
+    };
     let class = format!("Of_{name}");
     let (parameters, call) = match variant {
         Variant::Flat => (
@@ -66,6 +71,7 @@ pub(crate) fn kernel(operation: Formula, variant: Variant, name: &str) -> String
                     Variant::General(Walk::Tiled, _) => format!("tiled<{class}>"),
                     Variant::General(Walk::FoldX, _) => format!("reduce<{class}, Y>"),
                     Variant::General(Walk::FoldY, _) => format!("reduce<{class}, X>"),
+                    Variant::Interleaved => format!("interleaved<{class}>"),
                     _ => format!("scalar<{class}>"),
                 },
                 each(&|i, operand| format!(", {operand}{{o{i}}}"))

@@ -24,6 +24,8 @@ pub(crate) enum Variant {
     /// For any layout, with one element for each thread. It is slow and very small, and stands in
     /// for the 64-bit kernels in a bundle.
     Scalar,
+    /// For elements of one or two bytes that must be loaded singly, in a long row or many short ones.
+    Interleaved,
 }
 
 /// The shape of a block's work.
@@ -54,10 +56,19 @@ impl Variant {
         };
         let fits =
             |walk| [Fit::Regular, Fit::Narrow, Fit::Wide].map(|fit| Self::General(walk, fit));
-        flat.into_iter().chain(walks.into_iter().flat_map(fits)).chain(flat.map(|_| Self::Scalar))
+        let others = [
+            flat.and(Some(Self::Scalar)),
+            Self::interleaves(operation).then_some(Self::Interleaved),
+        ];
+        flat.into_iter().chain(walks.into_iter().flat_map(fits)).chain(others.into_iter().flatten())
     }
 
-    /// Returns whether a bundle for any layout leaves it out. These three take two thirds of the
+    /// Returns whether an operation has [`Self::Interleaved`]. Larger elements do not need it.
+    pub fn interleaves(operation: Formula) -> bool {
+        operation.run() >= 8 && operation.program().reduce.is_none()
+    }
+
+    /// Returns whether a bundle for any layout leaves it out. These take over two thirds of the
     /// time that an operation's kernels need to compile.
     #[inline]
     pub fn is_optional(self) -> bool {
@@ -65,6 +76,7 @@ impl Variant {
             self,
             Self::General(Walk::Tiled, Fit::Narrow)
                 | Self::General(Walk::Strided | Walk::Tiled, Fit::Wide)
+                | Self::Interleaved
         )
     }
 
@@ -76,6 +88,7 @@ impl Variant {
             Self::General(Walk::Strided | Walk::FoldX, fit) => 1 + fit as usize,
             Self::General(Walk::Tiled | Walk::FoldY, fit) => 4 + fit as usize,
             Self::Scalar => 7,
+            Self::Interleaved => 8,
         }
     }
 
@@ -88,14 +101,17 @@ impl Variant {
         let (threads, unroll, tile_width) = match self {
             Self::Flat => (256, for_16_bytes, 0),
             Self::Scalar => return BlockShape { threads: 256, unroll: 1, run: 1, tile_width: 0 },
+            Self::Interleaved => {
+                return BlockShape { threads: 128, unroll: 8, run: run / 2, tile_width: 0 };
+            }
             Self::General(Walk::Strided, Fit::Regular) => (128, for_16_bytes.max(2), 0),
             Self::General(Walk::Strided, _) => (256, for_16_bytes.max(2), 0),
             Self::General(Walk::Tiled, fit) => match (run, fit) {
                 (16, Fit::Regular) => (256, 2, 64),
-                (16, _) => (256, 4, 128),
                 (8, Fit::Regular) => (512, 4, 128),
                 (4, Fit::Regular) => (512, 2, 64),
-                (8 | 4, _) => (256, 2, 64),
+                (16 | 8, _) => (256, 4, 128),
+                (4, _) => (256, 4, 64),
                 _ => (256, 2, 32),
             },
             Self::General(Walk::FoldX, Fit::Narrow | Fit::Wide) => (256, 2, 0),
@@ -110,6 +126,7 @@ impl fmt::Display for Variant {
         let (walk, fit) = match self {
             Self::Flat => return f.write_str("flat"),
             Self::Scalar => return f.write_str("scalar"),
+            Self::Interleaved => return f.write_str("interleaved"),
             Self::General(walk, fit) => (walk, fit),
         };
         let walk = ["strided", "tiled", "rows", "columns"][*walk as usize];

@@ -15,11 +15,14 @@ pub(crate) const Y: usize = 1;
 const MIN_TILE_SIDE: usize = 16;
 /// An axis of this length fills its tiles well, so more dimensions would only cost divisions.
 const LONG_AXIS: usize = 512;
+/// The bytes of a sector. One that two distant blocks each write a part of is slow, so x goes on
+/// while it would end within one.
+const SECTOR: usize = 32;
 
 /// The order in which a kernel visits the positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Walk {
-    /// Along x, which holds every dimension.
+    /// Along x, in the output's order.
     Strided,
     /// In tiles, because some inputs are contiguous along y.
     Tiled,
@@ -59,8 +62,13 @@ impl Axes {
 
     /// Puts every dimension along x, which will do for any elementwise operation.
     pub fn strided(nest: &Nest<'_>) -> Self {
+        Self::split_at(nest, SLOTS)
+    }
+
+    /// Gives x the first `rank` dimensions, and y the others.
+    pub fn split_at(nest: &Nest<'_>, rank: usize) -> Self {
         let mut axes = Self::new(Walk::Strided);
-        (0..nest.dims.len()).for_each(|dim| axes.push(nest, X, dim));
+        (0..nest.dims.len()).for_each(|dim| axes.push(nest, if dim < rank { X } else { Y }, dim));
         axes
     }
 
@@ -75,12 +83,15 @@ impl Axes {
         let mut axes = Self { pixel, ..Self::new(Walk::Tiled) };
         let mut rest: SmallVec<[usize; SLOTS]> = (0..nest.dims.len()).collect();
         // How many neighbours each axis has in the operand that it follows.
-        let mut dense = [1; 2];
+        let mut dense = [1_usize; 2];
         while !rest.is_empty() {
             let goes_on = |axis: usize, operand: usize| {
                 let wanted = (dense[axis] * [1, pixel][axis]) as isize;
                 let next = rest.iter().position(|&dim| nest.dims[dim].strides[operand] == wanted);
-                next.filter(|_| dense[axis] == axes.count[axis] && dense[axis] < LONG_AXIS)
+                let is_ragged = axis == X && !dense[X].is_multiple_of(SECTOR);
+                next.filter(|_| {
+                    dense[axis] == axes.count[axis] && (dense[axis] < LONG_AXIS || is_ragged)
+                })
             };
             let (axis, next) = match (goes_on(X, 0), goes_on(Y, input)) {
                 (Some(_), Some(next)) if dense[Y] < dense[X] => (Y, Some(next)),
@@ -89,7 +100,9 @@ impl Axes {
                 (None, None) if axes.count[X] < axes.count[Y].min(LONG_AXIS) => (X, None),
                 (None, None) => (Y, None),
             };
-            axes.push(nest, axis, rest.remove(next.unwrap_or(0)));
+            let stride = |&at: &usize| nest.dims[rest[at]].strides[[0, input][axis]].unsigned_abs();
+            let closest = (0..rest.len()).min_by_key(stride);
+            axes.push(nest, axis, rest.remove(next.or(closest)?));
             if next.is_some() {
                 dense[axis] = axes.count[axis];
             }

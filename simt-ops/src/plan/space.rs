@@ -37,7 +37,7 @@ pub(crate) struct Operand {
     /// A tensor's address at the first position, or a scalar's bits.
     pub base: usize,
     step: [i64; SLOTS],
-    /// A run of small elements may be read in the aligned words that hold it if it starts at one of
+    /// A run may be read in the aligned pairs of words that hold it if it starts at one of
     /// `roomy` offsets, from this one on.
     first_roomy: i64,
     roomy: u64,
@@ -111,12 +111,13 @@ impl Operand {
     }
 
     /// Says where an input's runs of so many elements have only its own bytes beside them in their
-    /// words. It has no such place if it shares memory with the output, which other threads write.
+    /// pairs of words. It has no such place if it shares memory with the output, which other threads
+    /// write.
     pub fn with_room(self, nest: &Nest<'_>, index: usize, run: usize) -> Self {
         let (Some(view), Some(output)) = (nest.views[index], nest.views[0]) else { return self };
         let [own, written] = [view, output]
             .map(|view| view.address(view.reach().start)..view.address(view.reach().end));
-        let (start, end, size) = (own.start.next_multiple_of(4), own.end & !3, view.dtype.size());
+        let (start, end, size) = (own.start.next_multiple_of(8), own.end & !7, view.dtype.size());
         if start + run * size > end || (own.start < written.end && written.start < own.end) {
             return self;
         }

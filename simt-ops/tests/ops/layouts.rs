@@ -192,6 +192,7 @@ pub fn chosen_cases() -> Vec<(Vec<usize>, [Cut; 3])> {
     let flat = |axis| Cut { is_flat: std::array::from_fn(|a| a == axis), ..plain() };
     let shifted = |offset, cut| Cut { offset, ..cut };
     let padded = |padding, cut| Cut { padding, ..cut };
+    let stepped = |skip, is_backwards| Cut { skips: [(skip, is_backwards); _], ..plain() };
     vec![
         (vec![9001], [plain(), plain(), plain()]),
         (vec![3], [shifted(1, plain()), shifted(2, plain()), plain()]),
@@ -208,6 +209,18 @@ pub fn chosen_cases() -> Vec<(Vec<usize>, [Cut; 3])> {
         (vec![2999, 3], [flat(0), plain(), swapped()]),
         (vec![5, 7, 3, 9, 11], [flat(2), ordered([4, 3, 2, 1, 0]), ordered([2, 0, 4, 1, 3])]),
         (vec![19, 23, 29], [padded(1, plain()), ordered([2, 1, 0, 3, 4]), plain()]),
+        // Whole tiles with ragged ones beside them, taken along x and along y first.
+        (vec![133, 301], [shifted(3, plain()), shifted(1, swapped()), swapped()]),
+        (vec![33, 531], [plain(), plain(), shifted(7, swapped())]),
+        (vec![17, 3, 19, 31], [plain(), ordered([3, 2, 1, 0, 4]), plain()]),
+        // Short rows that take turns.
+        (vec![5, 7, 9, 16], [plain(), ordered([2, 1, 0, 3, 4]), plain()]),
+        // These are long enough for the interleaved kernel.
+        (vec![4500, 3], [plain(), plain(), flat(0)]),
+        (vec![4099, 17], [shifted(5, plain()), swapped(), flat(1)]),
+        (vec![2, 4101, 3], [shifted(1, plain()), ordered([0, 2, 1, 3, 4]), shifted(1, plain())]),
+        (vec![2, 3, 4101], [padded(2, plain()), ordered([0, 2, 1, 3, 4]), flat(2)]),
+        (vec![4103], [shifted(7, plain()), stepped(0, true), stepped(1, false)]),
     ]
 }
 
@@ -232,6 +245,8 @@ fn elementwise_views_agree_with_ndarray() {
         for variant in ["flat", "strided", "strided_unaligned", "tiled", "tiled_unaligned"] {
             assert_eq!(bench.has_used(variant), bench.gpu.api() != ComputeApi::Cpu, "{variant}");
         }
+        let is_small = operation.input_types().all(|dtype| dtype.size() <= 2);
+        assert_eq!(bench.has_used("interleaved"), is_small && bench.gpu.api() != ComputeApi::Cpu);
         for_random_cases(100, check);
     });
 }

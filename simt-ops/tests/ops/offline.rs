@@ -85,6 +85,23 @@ fn unaligned_bytes_are_read_within_their_buffer_and_with_no_race() -> simt::Resu
 }
 
 #[test]
+fn tiles_and_bands_are_read_within_their_buffer_and_with_no_race() -> simt::Result<()> {
+    let (difference, dtypes) =
+        (Operation::binary(BinaryOp::Sub, DType::U8)?, [DType::U8, DType::U32]);
+    let sum = Operation::reduce(ReduceOp::Sum, dtypes[0], dtypes[1])?;
+    let module = Gpu::checked_cpu()?
+        .compile(&source(&[difference, sum], Coverage::Fastest).option("-O0"))?;
+    // SAFETY: the module is that source's, and optimisation does not change its meaning.
+    let bench = Bench::of(unsafe { OpLauncher::with_module(&module) }?);
+    for (shape, cuts) in chosen_cases() {
+        check_difference(&bench, difference, &shape, &cuts);
+        check_reduction(&bench, ReduceOp::Sum, dtypes, &shape, &cuts);
+    }
+    reductions::check_long_axes(&bench, dtypes);
+    Ok(())
+}
+
+#[test]
 fn sums_of_words_are_right_as_host_code() {
     let sum = Operation::reduce(ReduceOp::Sum, DType::I32, DType::I32).unwrap();
     let bench = on_host_code(&[sum], Coverage::AnyLayout).0;

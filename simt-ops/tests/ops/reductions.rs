@@ -12,11 +12,20 @@ pub fn check_long_axes(bench: &Bench, dtypes: [DType; 2]) {
     let folding = |is_flat| [Cut { is_flat, ..Cut::default() }, Cut::default(), Cut::default()];
     let (rows, columns) =
         (folding([false, true, true, true, true]), folding([true, false, true, true, true]));
+    let columns_of = |input| [columns[0].clone(), input, Cut::default()];
+    let padded = columns_of(Cut { padding: 1, ..Cut::default() });
+    let shifted = columns_of(Cut { offset: 1, ..Cut::default() });
     let long = [([2, 140_003], &rows), ([1201, 160], &columns), ([50_001, 3], &columns)];
     // These are large enough for the shortcuts of the unaligned kernels.
-    for (shape, cuts) in
-        long.into_iter().chain([([4501, 3], &rows), ([701, 37], &columns), ([100, 1101], &rows)])
-    {
+    let unaligned = [
+        ([4501, 3], &rows),
+        ([100, 1101], &rows),
+        ([3, 4501], &columns),
+        ([701, 37], &shifted),
+        ([701, 37], &padded),
+        ([9001, 3], &padded),
+    ];
+    for (shape, cuts) in long.into_iter().chain(unaligned) {
         check_reduction(bench, ReduceOp::Sum, dtypes, &shape, cuts);
     }
 }
