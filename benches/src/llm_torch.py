@@ -1,6 +1,9 @@
 """A Llama model with random weights, compiled and in CUDA graphs: `llm_torch.py CONFIG PROMPT ADDED`.
 
 For each line of its input, "prefill" or "decode", it does that and answers with the seconds.
+
+All layers share one compiled function, which spares minutes of compiling. It leaves its additions to
+the residual for the next layer's norm, where compiling the whole model would fuse them too.
 """
 
 import json
@@ -9,6 +12,7 @@ import time
 from collections.abc import Callable
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 CONFIG = json.loads(sys.argv[1])
@@ -16,17 +20,6 @@ PROMPT, ADDED = map(int, sys.argv[2:])
 HIDDEN, INNER = CONFIG["hidden_size"], CONFIG["intermediate_size"]
 HEADS, KV_HEADS = CONFIG["num_attention_heads"], CONFIG["num_key_value_heads"]
 HEAD, CAPACITY = HIDDEN // HEADS, PROMPT + 1 + ADDED
-
-torch.set_default_device("cuda")
-torch.set_grad_enabled(False)
-
-
-def weights(*shape: int) -> torch.Tensor:
-    values = torch.ones(shape) if len(shape) == 1 else (torch.rand(shape) - 0.5) / 16
-    return values.bfloat16()
-
-
-EMBEDDING, NORM = weights(CONFIG["vocab_size"], HIDDEN), weights(HIDDEN)
 QKV = [HEADS * HEAD, KV_HEADS * HEAD, KV_HEADS * HEAD]
 SHAPES = [
     [HIDDEN],
@@ -36,82 +29,113 @@ SHAPES = [
     [2 * INNER, HIDDEN],
     [HIDDEN, INNER],
 ]
-LAYERS = [[weights(*shape) for shape in SHAPES] for _ in range(CONFIG["num_hidden_layers"])]
-CACHE = [[weights(1, KV_HEADS, CAPACITY, HEAD) for _ in "kv"] for _ in LAYERS]
-ANGLES = torch.outer(
-    torch.arange(CAPACITY), CONFIG["rope_theta"] ** -(torch.arange(0, HEAD, 2) / HEAD)
-)
-COS, SIN = ANGLES.cos(), ANGLES.sin()
+DEVICE = "cuda"
+
+torch.set_grad_enabled(False)
+compiled = torch.compile(dynamic=False, fullgraph=True)
 
 
-def normalize(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+def weights(*shape: int) -> Tensor:
+    values = torch.ones(shape) if len(shape) == 1 else (torch.rand(shape) - 0.5) / 16
+    return values.bfloat16()
+
+
+# The compiler cannot trace through a default device, so only this has one.
+with torch.device(DEVICE):
+    EMBEDDING, NORM = weights(CONFIG["vocab_size"], HIDDEN), weights(HIDDEN)
+    LAYERS = [[weights(*shape) for shape in SHAPES] for _ in range(CONFIG["num_hidden_layers"])]
+    CACHE = [[weights(1, KV_HEADS, CAPACITY, HEAD) for _ in "kv"] for _ in LAYERS]
+    ANGLES = torch.outer(
+        torch.arange(CAPACITY), CONFIG["rope_theta"] ** -(torch.arange(0, HEAD, 2) / HEAD)
+    )
+    COS, SIN = ANGLES.cos(), ANGLES.sin()
+
+
+def normalize(x: Tensor, weight: Tensor) -> Tensor:
     return functional.rms_norm(x, (HIDDEN,), weight, CONFIG["rms_norm_eps"])
 
 
-def rotate(x: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
-    (a, b), cos, sin = x.chunk(2, dim=-1), COS[positions], SIN[positions]
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b = x.chunk(2, dim=-1)
     return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1).bfloat16()
 
 
-def forward(tokens: torch.Tensor, positions: torch.Tensor, is_plain: bool) -> torch.Tensor:
-    x, rows = EMBEDDING[tokens], len(tokens)
-    mask = (torch.arange(CAPACITY) <= positions[:, None])[None, None]
-    for (first_norm, qkv, out, second_norm, gate_up, down), (keys, values) in zip(LAYERS, CACHE):
-        projected = functional.linear(normalize(x, first_norm), qkv).split(QKV, dim=-1)
-        q, k, v = (part.view(1, rows, -1, HEAD).transpose(1, 2) for part in projected)
-        q, k = rotate(q, positions), rotate(k, positions)
-        keys[:, :, positions], values[:, :, positions] = k, v
-        if rows > 1:
-            found = functional.scaled_dot_product_attention(
-                q, k, v, is_causal=True, enable_gqa=True
-            )
-            found = found.transpose(1, 2)
+@compiled
+def begin(tokens: Tensor, positions: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Returns the terms of the first residual, and what every layer needs to know of the positions."""
+    x = EMBEDDING[tokens]
+    is_seen = torch.arange(CAPACITY, device=DEVICE) <= positions[-1:]
+    mask = torch.where(is_seen, 0, -torch.inf).bfloat16().view(1, 1, 1, -1)
+    return [x, torch.zeros_like(x), torch.zeros_like(x)], [COS[positions], SIN[positions], mask]
+
+
+@compiled
+def layer(
+    terms: list[Tensor], own: list[Tensor], positions: Tensor, places: list[Tensor], is_plain: bool
+) -> list[Tensor]:
+    first_norm, qkv, out, second_norm, gate_up, down, keys, values = own
+    x, rows, (cos, sin, mask) = terms[0] + terms[1] + terms[2], len(positions), places
+    projected = functional.linear(normalize(x, first_norm), qkv).split(QKV, dim=-1)
+    q, k, v = (part.view(1, rows, -1, HEAD).transpose(1, 2) for part in projected)
+    q, k = rotate(q, cos, sin), rotate(k, cos, sin)
+    keys[:, :, positions], values[:, :, positions] = k, v
+    if rows > 1:
+        found = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        found = found.transpose(1, 2)
+    else:
+        # A group of heads is taken as rows, so that no kernel has to repeat the cache.
+        grouped = q.view(1, KV_HEADS, -1, HEAD)
+        if is_plain:
+            found = (grouped @ keys.mT / HEAD**0.5 + mask).softmax(dim=-1) @ values
         else:
-            # A group of heads is taken as rows, so that no kernel has to repeat the cache.
-            grouped = q.view(1, KV_HEADS, -1, HEAD)
-            if is_plain:
-                scores = (grouped @ keys.mT / HEAD**0.5).masked_fill(~mask, -torch.inf)
-                found = scores.softmax(dim=-1) @ values
-            else:
-                found = functional.scaled_dot_product_attention(grouped, keys, values, mask)
-        x = x + functional.linear(found.reshape(rows, HIDDEN), out)
-        gate, up = functional.linear(normalize(x, second_norm), gate_up).chunk(2, dim=-1)
-        x = x + functional.linear(functional.silu(gate) * up, down)
-    return functional.linear(normalize(x[-1:], NORM), EMBEDDING).argmax(dim=-1)
+            found = functional.scaled_dot_product_attention(grouped, keys, values, mask)
+    attended = functional.linear(found.reshape(rows, HIDDEN), out)
+    gate, up = functional.linear(normalize(x + attended, second_norm), gate_up).chunk(2, dim=-1)
+    return [x, attended, functional.linear(functional.silu(gate) * up, down)]
 
 
-def capture(rows: int, is_plain: bool = False) -> Callable[[int, int], int]:
-    """Returns what runs `rows` tokens from a first token and position on, and gives the next."""
-    compiled = torch.compile(forward, dynamic=False, fullgraph=True)
-    tokens, positions = torch.arange(rows), torch.arange(rows)
-    compiled(tokens, positions, is_plain)
+@compiled
+def end(terms: list[Tensor]) -> Tensor:
+    x = terms[0][-1:] + terms[1][-1:] + terms[2][-1:]
+    return functional.linear(normalize(x, NORM), EMBEDDING).argmax(dim=-1)
+
+
+def capture(rows: int, is_plain: bool = False) -> Callable[[range], float]:
+    """Returns what times a pass of `rows` tokens at each of some positions, and waits for each."""
+    tokens, positions = torch.arange(rows, device=DEVICE), torch.arange(rows, device=DEVICE)
+
+    def forward() -> Tensor:
+        terms, places = begin(tokens, positions)
+        for own, cache in zip(LAYERS, CACHE):
+            terms = layer(terms, own + cache, positions, places, is_plain)
+        best = end(terms)
+        if rows == 1:
+            tokens.copy_(best)
+        return best
+
+    forward()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        best = compiled(tokens, positions, is_plain)
+        best = forward()
 
-    def replay(token: int, position: int) -> int:
-        tokens[:1].fill_(token)
-        positions[:1].fill_(position)
-        graph.replay()
-        return int(best.item())
+    def seconds(firsts: range) -> float:
+        start = time.perf_counter()
+        for first in firsts:
+            positions[:1].fill_(first)
+            graph.replay()
+            best.item()
+        return time.perf_counter() - start
 
-    return replay
-
-
-def seconds(step: Callable[[int, int], int], positions: range) -> float:
-    start, token = time.perf_counter(), 0
-    for position in positions:
-        token = step(token, position)
-    return time.perf_counter() - start
+    return seconds
 
 
 def main() -> None:
     # With so few rows, attention that the compiler writes may beat the library's kernel.
     prefill, decoders = capture(PROMPT), [capture(1), capture(1, is_plain=True)]
     for line in sys.stdin:
-        taken = seconds(prefill, range(1))
+        taken = prefill(range(1))
         if line.strip() == "decode":
-            taken = min(seconds(decode, range(PROMPT + 1, CAPACITY)) for decode in decoders)
+            taken = min(decode(range(PROMPT + 1, CAPACITY)) for decode in decoders)
         print(taken, flush=True)
 
 
