@@ -23,6 +23,7 @@
 //! |---|---|
 //! | Run an operation | [`OpLauncher`], with [`UnaryOp`], [`BinaryOp`], [`CompareOp`], [`ReduceOp`] |
 //! | Multiply matrices | [`OpLauncher::launch_matmul`], with [`Matmul`] |
+//! | Attend to keys and values | [`OpLauncher::launch_attention`], with [`Attention`] |
 //! | Normalise rows, gather or scatter, or draw random numbers | [`OpLauncher`], with [`Norm`], [`Indices`], [`Philox`] |
 //! | Scan, compact or sort | [`OpLauncher`], with [`ScanKind`], [`ShortOutput`], [`SortOrder`] |
 //! | Describe tensors | [`Input`], [`Output`], [`Layout`], [`DType`] |
@@ -40,6 +41,7 @@
 compile_error!("simt-ops needs a 64-bit host, since it plans a device's 64-bit offsets in `usize`");
 
 mod algorithm;
+mod attention;
 mod cache;
 mod call;
 mod catalog;
@@ -62,6 +64,7 @@ mod random;
 mod rows;
 mod scratch;
 
+pub use attention::Attention;
 pub use cache::CachedKernel;
 pub use catalog::{Coverage, source};
 pub use dtype::{DType, Element};

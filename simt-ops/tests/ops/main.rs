@@ -1,6 +1,7 @@
 //! Every operation, on whatever `PhysicalGpu::any_or_cpu` gives; and the GPU's C++ with no GPU.
 
 mod aliases;
+mod attention;
 mod indexing;
 mod large;
 mod launcher;

@@ -1,0 +1,212 @@
+// Attention on matrix instructions, for heads of f16 or bf16 that are whole, aligned chunks of 16 bytes.
+//
+// A warp keeps 16 rows of queries and of sums in registers, while keys and values take turns through a ring of stages.
+// If a block has more warps than its rows need, they share each step's keys, and merge their sums at the end.
+
+namespace ops {
+namespace attention {
+
+// Starts copying a step's keys or values, with zeros for what is past `end`, or past a head's length.
+template <int THREADS, class T, int KEYS, int HEAD>
+OPS_FN void fetch(Stage<KEYS, HEAD>& stage, const Work<T>& work, int tensor, u32 len, u32 first, u32 end) {
+    constexpr int WIDTH = HEAD / 8, DOWN = THREADS / WIDTH;
+    const u32 key = threadIdx.x / WIDTH, chunk = threadIdx.x % WIDTH;
+    const T* from = work.token(tensor, first + key) + 8 * chunk;
+    OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN, from += DOWN * work.job.plan.tensors[tensor].token_step) {
+        const bool is_inside = first + key + i < end && 8 * chunk < len;
+#if OPS_PTX_ARCH >= 800
+        ptx::copy_async(stage.at(key + i, chunk), from, is_inside);
+    }
+    ptx::commit_copies();
+#else
+        *stage.at(key + i, chunk) = is_inside ? *(const uint4*)from : make_uint4(0, 0, 0, 0);
+    }
+#endif
+}
+
+// Waits for the block, and for all but its latest fetches.
+template <int PENDING> OPS_FN void wait_for_fetches() {
+#if OPS_PTX_ARCH >= 800
+    ptx::wait_for_copies<PENDING>();
+#endif
+    __syncthreads();
+}
+
+// What a lane has of 16 rows' results, for the keys so far. Its totals are of its own columns of scores.
+template <class T, int HEAD> struct Sums {
+    typedef Lane<T> L;
+    static constexpr int COUNT = SIDE * SIDE / Core<T>::LANES;
+    Softmax softmax[L::ROWS];
+    f32 of[HEAD / SIDE][COUNT] = {};
+
+    OPS_FN void raise(const f32 (&most)[L::ROWS]) {
+        f32 factors[L::ROWS];
+        OPS_UNROLL for (int r = 0; r < L::ROWS; r++) factors[r] = softmax[r].raise(most[r]);
+        OPS_UNROLL for (auto& square : of) {
+            OPS_UNROLL for (int s = 0; s < COUNT; s++) square[s] *= factors[L::row(s)];
+        }
+    }
+
+    // Turns scores into weights. A row sees the keys before its `seen`, and these start at `first`.
+    template <int N> OPS_FN void weigh(f32 (&scores)[N][COUNT], f32 scale, u32 first, const u32 (&seen)[L::ROWS], u32 lane) {
+        auto each = [&](auto visit) OPS_INLINE {
+            OPS_UNROLL for (int i = 0; i < N * COUNT; i++) {
+                visit(scores[i / COUNT][i % COUNT], L::row(i % COUNT), i / COUNT * SIDE + L::column(lane, i % COUNT));
+            }
+        };
+        each([=](f32& score, int, u32) OPS_INLINE { score = fn::mul(score, scale); });
+        if (first + N * SIDE > seen[0]) {
+            each([&](f32& score, int r, u32 key) OPS_INLINE { score = first + key < seen[r] ? score : lowest<f32>(); });
+        }
+        f32 most[L::ROWS];
+        OPS_UNROLL for (f32& one : most) one = lowest<f32>();
+        each([&](f32 score, int r, u32) OPS_INLINE { most[r] = fmaxf(most[r], score); });
+        OPS_UNROLL for (f32& one : most) one = L::fold(one, lane, [](f32 a, f32 b) OPS_INLINE { return fmaxf(a, b); });
+        raise(most);
+        each([&](f32& score, int r, u32) OPS_INLINE { softmax[r].total += score = softmax[r].weight(score); });
+    }
+
+    OPS_FN void add(const Sums& other) {
+        f32 most[L::ROWS];
+        OPS_UNROLL for (int r = 0; r < L::ROWS; r++) most[r] = other.softmax[r].most;
+        raise(most);
+        OPS_UNROLL for (int r = 0; r < L::ROWS; r++) softmax[r].total += softmax[r].weight(most[r]) * other.softmax[r].total;
+        OPS_UNROLL for (int i = 0; i < HEAD / SIDE * COUNT; i++) {
+            const int r = L::row(i % COUNT);
+            of[i / COUNT][i % COUNT] += softmax[r].weight(most[r]) * other.of[i / COUNT][i % COUNT];
+        }
+    }
+
+    OPS_FN void store(const Work<T>& work, u32 top, u32 lane) {
+        const Job& job = work.job;
+        OPS_UNROLL for (Softmax& one : softmax) one.total = L::fold(one.total, lane, [](f32 a, f32 b) OPS_INLINE { return a + b; });
+        OPS_UNROLL for (int r = 0; r < L::ROWS; r++) {
+            const u32 row = top + Core<T>::line(lane, r);
+            if (row >= job.plan.rows) continue;
+            auto each_run = [&](auto visit) OPS_INLINE {
+                OPS_UNROLL for (int i = 0; i < HEAD / SIDE * COUNT; i += L::RUN) {
+                    const u32 column = i / COUNT * SIDE + L::column(lane, i % COUNT);
+                    if (L::row(i % COUNT) == r && column < job.plan.value_len) visit(&of[i / COUNT][i % COUNT], column);
+                }
+            };
+            if (job.splits > 1) {
+                f32* partial = work.partial(row, work.split);
+                if (L::column(lane, 0) == 0) partial[0] = softmax[r].most, partial[1] = softmax[r].total;
+                each_run([=](const f32* run, u32 column) OPS_INLINE {
+                    if constexpr (L::RUN == 2) *(float2*)(partial + 2 + column) = make_float2(run[0], run[1]);
+                    else partial[2 + column] = run[0];
+                });
+            } else {
+                T* out = work.row(OUT, row);
+                const f32 inverse = softmax[r].inverse();
+                each_run([=](const f32* run, u32 column) OPS_INLINE {
+                    if constexpr (L::RUN == 2) *(u32*)(out + column) = pair_bits<T>(run[0] * inverse, run[1] * inverse);
+                    else store_one(out + column, run[0] * inverse);
+                });
+            }
+        }
+    }
+};
+
+template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_on_cores(const Job& job, simt::Status status) {
+    typedef Core<T> C;
+    typedef Lane<T> L;
+    typedef Sums<T, HEAD> Own;
+    // One product takes 32 of a head's numbers, or 32 keys. Warps that would get fewer only fetch.
+    constexpr int DEPTH = 32, SEATS = ROWS / SIDE * C::LANES, SHARES = THREADS / SEATS < KEYS / DEPTH ? THREADS / SEATS : KEYS / DEPTH;
+    constexpr int SQUARES = KEYS / SHARES / SIDE, WORDS = sizeof(Own) / 4;
+    __shared__ union {
+        Stage<KEYS, HEAD> stages[3];
+        u32 sums[SHARES > 1 ? SHARES - 1 : 1][SHARES > 1 ? WORDS : 1][SEATS];
+    } shared;
+    if (block_index() >= job.blocks) return;
+    const Plan& plan = job.plan;
+    const Work<T> work(job, status);
+    const u32 lane = threadIdx.x % C::LANES, seat = threadIdx.x % SEATS, share = threadIdx.x / SEATS;
+    const u32 top = work.top + seat / C::LANES * SIDE, left = share * SQUARES * SIDE;
+
+    Chunk queries[HEAD / DEPTH][C::CHUNKS] = {};
+    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
+        const u32 row = top + C::line(lane, c);
+        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
+            const u32 column = d * DEPTH + 8 * C::chunk(lane, c);
+            if (row < plan.rows && column < plan.key_len) queries[d][c].load_aligned(work.row(QUERY, row) + column);
+        }
+    }
+    const u32 end = work.seen(work.top + ROWS - 1), stride = job.splits * KEYS;
+    u32 first = work.split * KEYS, seen[L::ROWS];
+    fetch<THREADS>(shared.stages[0], work, KEY, plan.key_len, first, end);
+    fetch<THREADS>(shared.stages[1], work, VALUE, plan.value_len, first, end);
+    OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r));
+
+    Own sums;
+    u32 now = 0, spare = 2;
+    // Returns the stage whose turn it is, and starts the next step's in the one that has just been used.
+    auto take_turn = [&](int tensor, u32 len) OPS_INLINE -> Stage<KEYS, HEAD>& {
+        wait_for_fetches<1>();
+        if (first + stride < end) fetch<THREADS>(shared.stages[spare], work, tensor, len, first + stride, end);
+#if OPS_PTX_ARCH >= 800
+        else ptx::commit_copies();
+#endif
+        spare = now, now = now == 2 ? 0 : now + 1;
+        return shared.stages[spare];
+    };
+    OPS_KEEP_LOOP for (; first < end; first += stride) {
+        const bool has_keys = share < SHARES && first + left < end;
+        Chunk weights[SQUARES / 2][C::CHUNKS], columns[C::CHUNKS];
+        auto& keys = take_turn(KEY, plan.key_len);
+        if (has_keys) {
+            f32 scores[SQUARES][Own::COUNT] = {};
+            OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
+                OPS_UNROLL for (int j = 0; j < SQUARES; j++) {
+                    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
+                        columns[c].load_aligned(keys.at(left + j * SIDE + C::line(lane, c), d * DEPTH / 8 + C::chunk(lane, c)));
+                    }
+                    L::multiply(scores[j], queries[d], columns);
+                }
+            }
+            sums.weigh(scores, plan.scale, first + left, seen, lane);
+            OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) L::round(weights[d], scores + 2 * d, lane);
+        }
+        auto& values = take_turn(VALUE, plan.value_len);
+        if (!has_keys) continue;
+        OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) {
+            OPS_UNROLL for (int j = 0; j < HEAD / SIDE; j++) {
+                L::load_values(columns, values, left + d * DEPTH, j, lane);
+                L::multiply(sums.of[j], weights[d], columns);
+            }
+        }
+    }
+
+    wait_for_fetches<0>();
+    if constexpr (SHARES > 1) {
+        u32 words[WORDS];
+        memcpy(words, &sums, sizeof(Own));
+        if (share > 0 && share < SHARES) {
+            OPS_UNROLL for (int w = 0; w < WORDS; w++) shared.sums[share - 1][w][seat] = words[w];
+        }
+        __syncthreads();
+        if (share > 0) return;
+        OPS_KEEP_LOOP for (auto& given : shared.sums) {
+            Own other;
+            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = given[w][seat];
+            memcpy((void*)&other, words, sizeof(Own));
+            sums.add(other);
+        }
+    }
+    if (share == 0) sums.store(work, top, lane);
+}
+
+// gfx11's lanes hold twice as much of an operand, which leaves no room for the longest heads.
+template <class T, int HEAD> constexpr bool fits_cores() {
+    if constexpr (Core<T>::EXISTS) return Core<T>::CHUNKS * HEAD <= 512;
+    else return false;
+}
+
+template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash(const Job& job, simt::Status status) {
+    if constexpr (fits_cores<T, HEAD>()) flash_on_cores<T, HEAD, KEYS, ROWS, THREADS>(job, status);
+    else plain<T, HEAD, THREADS>(job, status);
+}
+
+}  // namespace attention
+}  // namespace ops
