@@ -2,7 +2,11 @@
 //!
 //! Both have random weights in the shape of SmolLM2-135M. They read a prompt and then add tokens to
 //! it, and the host waits for each token, as it must to print it.
+//!
+//! Beforehand, both compile their kernels, allocate their cache, and capture one graph for the prompt
+//! and one for a token. simt does the last in the round that warms up.
 
+use std::cell::RefCell;
 use std::process::Command;
 
 use simt::bf16;
@@ -43,18 +47,15 @@ fn run(bench: &Bench) -> BenchResult {
         Ok((0..shape.iter().product::<usize>()).map(weight).collect())
     })?;
     let prompt = Vec::from_iter(0..PROMPT as u32);
-    let fresh = || -> BenchResult<_> {
-        let sequence = Sequence::new(&model, PROMPT + 1 + ADDED)?;
-        bench.gpu.sync()?;
-        Ok(sequence)
-    };
+    let sequence = RefCell::new(Sequence::new(&model, PROMPT + 1 + ADDED)?);
     let mut prefill = || {
-        let mut sequence = fresh()?;
+        let mut sequence = sequence.borrow_mut();
+        sequence.clear();
         time(|| Ok(sequence.extend(&prompt).map(drop)?))
     };
     let mut decode = || {
-        let mut sequence = fresh()?;
-        // The first token captures the graph, which PyTorch has done beforehand too.
+        let mut sequence = sequence.borrow_mut();
+        sequence.clear();
         let token = sequence.extend(&prompt).and_then(|token| sequence.extend(&[token]))?;
         let seconds = time(|| {
             Ok((0..ADDED).try_fold(token, |token, _| sequence.extend(&[token])).map(drop)?)

@@ -2,15 +2,16 @@
 //! compiles them afresh.
 
 use simt_build::{AMD_TARGETS, CppKernels, NVIDIA_TARGETS, RustKernels};
-use simt_ops::DType::BF16;
-use simt_ops::{Coverage, Operation};
+use simt_ops::DType::{BF16, U32};
+use simt_ops::{Coverage, Operation, UnaryOp};
 
 fn main() -> simt::Result<()> {
     let operations = [
+        Operation::unary(UnaryOp::Copy, U32)?,
         Operation::gather(),
         Operation::rms_norm(BF16)?,
         Operation::matmul(BF16)?,
-        Operation::softmax(BF16)?,
+        Operation::attention(BF16)?,
         Operation::argmax(BF16)?,
     ];
     // Only `sm_90a` has Hopper's fastest matrix instructions.

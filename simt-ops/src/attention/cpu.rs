@@ -56,7 +56,7 @@ impl Tile<'_> {
     /// Returns the start of a row of the output or the query, or of a key or a value.
     fn head<T>(&self, tensor: usize, index: usize) -> *mut T {
         let heads = self.plan.tensors[tensor];
-        let group = if tensor <= QUERY { self.plan.group as usize } else { 1 };
+        let group = if tensor <= QUERY { self.plan.group.value } else { 1 };
         let (token, head) = ((index / group) as isize, (index % group) as isize);
         ptr::with_exposed_provenance_mut::<T>(heads.start).wrapping_offset(
             self.offsets[tensor] + token * heads.token_step + head * heads.head_step,
@@ -74,7 +74,7 @@ impl Tile<'_> {
         // SAFETY: the caller's promise.
         let given = (tensors[LENGTHS].start != 0).then(|| unsafe { *self.head::<u32>(LENGTHS, 0) });
         let seen = |row: usize| {
-            let later = self.plan.queries - 1 - row as u32 / self.plan.group;
+            let later = self.plan.queries - 1 - (row / self.plan.group.value) as u32;
             given.unwrap_or(keys).min(keys).saturating_sub(later * self.plan.is_causal) as usize
         };
         let fetch = |tensor: usize, indices: Range<usize>, len: usize, wide: &mut Vec<f32>| {

@@ -6,23 +6,36 @@
 namespace ops {
 namespace attention {
 
-// Starts copying a step's keys or values, with zeros for what is past `end`, or past a head's length.
-template <int THREADS, class T, int KEYS, int HEAD>
-OPS_FN void fetch(Stage<KEYS, HEAD>& stage, const Work<T>& work, int tensor, u32 len, u32 first, u32 end) {
-    constexpr int WIDTH = HEAD / 8, DOWN = THREADS / WIDTH;
-    const u32 key = threadIdx.x / WIDTH, chunk = threadIdx.x % WIDTH;
-    const T* from = work.token(tensor, first + key) + 8 * chunk;
-    OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN, from += DOWN * work.job.plan.tensors[tensor].token_step) {
-        const bool is_inside = first + key + i < end && 8 * chunk < len;
+// The chunks of keys or of values that a thread fetches in each step.
+template <class T, int KEYS, int HEAD, int THREADS> struct Feed {
+    static constexpr int WIDTH = HEAD / 8, DOWN = THREADS / WIDTH;
+    const T* start;
+    i64 token_step;
+    bool is_within_head;
+
+    static OPS_FN u32 key() { return threadIdx.x / WIDTH; }
+    static OPS_FN u32 chunk() { return threadIdx.x % WIDTH; }
+
+    OPS_FN Feed(const T* head, i64 token_step, u32 len) : start(head + 8 * chunk()), token_step(token_step), is_within_head(8 * chunk() < len) {}
+
+    // Starts copying the step from `first` on, if there is one. What is past `end` or the head's length arrives as zeros.
+    OPS_FN void fetch(Stage<KEYS, HEAD>& stage, u32 first, u32 end) const {
+        if (first < end) {
+            const T* from = start + (first + key()) * token_step;
+            const i32 inside = is_within_head ? end - first - key() : 0;
+            OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN, from += DOWN * token_step) {
 #if OPS_PTX_ARCH >= 800
-        ptx::copy_async(stage.at(key + i, chunk), from, is_inside);
-    }
-    ptx::commit_copies();
+                ptx::copy_async(stage.at(key() + i, chunk()), from, i < inside);
 #else
-        *stage.at(key + i, chunk) = is_inside ? *(const uint4*)from : make_uint4(0, 0, 0, 0);
-    }
+                *stage.at(key() + i, chunk()) = i < inside ? *(const uint4*)from : make_uint4(0, 0, 0, 0);
 #endif
-}
+            }
+        }
+#if OPS_PTX_ARCH >= 800
+        ptx::commit_copies();
+#endif
+    }
+};
 
 // Waits for the block, and for all but its latest fetches.
 template <int PENDING> OPS_FN void wait_for_fetches() {
@@ -38,6 +51,11 @@ template <class T, int HEAD> struct Sums {
     static constexpr int COUNT = SIDE * SIDE / Core<T>::LANES;
     Softmax softmax[L::ROWS];
     f32 of[HEAD / SIDE][COUNT] = {};
+
+    template <class F> OPS_FN void each_word(F visit) {
+        OPS_UNROLL for (int r = 0; r < L::ROWS; r++) visit(softmax[r].most, 2 * r), visit(softmax[r].total, 2 * r + 1);
+        OPS_UNROLL for (int i = 0; i < HEAD / SIDE * COUNT; i++) visit(of[i / COUNT][i % COUNT], 2 * L::ROWS + i);
+    }
 
     OPS_FN void raise(const f32 (&most)[L::ROWS]) {
         f32 factors[L::ROWS];
@@ -89,15 +107,15 @@ template <class T, int HEAD> struct Sums {
                     if (L::row(i % COUNT) == r && column < job.plan.value_len) visit(&of[i / COUNT][i % COUNT], column);
                 }
             };
-            if (job.splits > 1) {
-                f32* partial = work.partial(row, work.split);
+            if (job.partials) {
+                f32* partial = work.partial(row);
                 if (L::column(lane, 0) == 0) partial[0] = softmax[r].most, partial[1] = softmax[r].total;
                 each_run([=](const f32* run, u32 column) OPS_INLINE {
                     if constexpr (L::RUN == 2) *(float2*)(partial + 2 + column) = make_float2(run[0], run[1]);
                     else partial[2 + column] = run[0];
                 });
             } else {
-                T* out = work.row(OUT, row);
+                T* out = work.template row<OUT>(row);
                 const f32 inverse = softmax[r].inverse();
                 each_run([=](const f32* run, u32 column) OPS_INLINE {
                     if constexpr (L::RUN == 2) *(u32*)(out + column) = pair_bits<T>(run[0] * inverse, run[1] * inverse);
@@ -112,55 +130,51 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
     typedef Core<T> C;
     typedef Lane<T> L;
     typedef Sums<T, HEAD> Own;
+    typedef Feed<T, KEYS, HEAD, THREADS> Source;
     // One product takes 32 of a head's numbers, or 32 keys. Warps that would get fewer only fetch.
     constexpr int DEPTH = 32, SEATS = ROWS / SIDE * C::LANES, SHARES = THREADS / SEATS < KEYS / DEPTH ? THREADS / SEATS : KEYS / DEPTH;
     constexpr int SQUARES = KEYS / SHARES / SIDE, WORDS = sizeof(Own) / 4;
     __shared__ union {
         Stage<KEYS, HEAD> stages[3];
-        u32 sums[SHARES > 1 ? SHARES - 1 : 1][SHARES > 1 ? WORDS : 1][SEATS];
+        f32 sums[SHARES > 1 ? SHARES - 1 : 1][SHARES > 1 ? WORDS : 1][SEATS];
     } shared;
     if (block_index() >= job.blocks) return;
     const Plan& plan = job.plan;
-    const Work<T> work(job, status);
+    const Work<T> work(job);
     const u32 lane = threadIdx.x % C::LANES, seat = threadIdx.x % SEATS, share = threadIdx.x / SEATS;
     const u32 top = work.top + seat / C::LANES * SIDE, left = share * SQUARES * SIDE;
 
-    Chunk queries[HEAD / DEPTH][C::CHUNKS] = {};
+    // These loads have no branches, so that they are in flight together. Past a head's length they repeat its end, and meet zeros.
+    Chunk queries[HEAD / DEPTH][C::CHUNKS];
     OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-        const u32 row = top + C::line(lane, c);
-        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
-            const u32 column = d * DEPTH + 8 * C::chunk(lane, c);
-            if (row < plan.rows && column < plan.key_len) queries[d][c].load_aligned(work.row(QUERY, row) + column);
-        }
+        const T* row = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
+        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) queries[d][c].load_aligned(row + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
     }
-    const u32 end = work.seen(work.top + ROWS - 1), stride = job.splits * KEYS;
+    const Source keys(work.keys, plan.tensors[KEY].token_step, plan.key_len), values(work.values, plan.tensors[VALUE].token_step, plan.value_len);
+    const u32 length = work.length(status), end = work.seen(work.top + ROWS - 1, length), stride = (u32)job.splits.value * KEYS;
     u32 first = work.split * KEYS, seen[L::ROWS];
-    fetch<THREADS>(shared.stages[0], work, KEY, plan.key_len, first, end);
-    fetch<THREADS>(shared.stages[1], work, VALUE, plan.value_len, first, end);
-    OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r));
+    keys.fetch(shared.stages[0], first, end), values.fetch(shared.stages[1], first, end);
+    OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r), length);
 
     Own sums;
     u32 now = 0, spare = 2;
     // Returns the stage whose turn it is, and starts the next step's in the one that has just been used.
-    auto take_turn = [&](int tensor, u32 len) OPS_INLINE -> Stage<KEYS, HEAD>& {
+    auto take_turn = [&](const Source& source) OPS_INLINE -> Stage<KEYS, HEAD>& {
         wait_for_fetches<1>();
-        if (first + stride < end) fetch<THREADS>(shared.stages[spare], work, tensor, len, first + stride, end);
-#if OPS_PTX_ARCH >= 800
-        else ptx::commit_copies();
-#endif
+        source.fetch(shared.stages[spare], first + stride, end);
         spare = now, now = now == 2 ? 0 : now + 1;
         return shared.stages[spare];
     };
     OPS_KEEP_LOOP for (; first < end; first += stride) {
         const bool has_keys = share < SHARES && first + left < end;
         Chunk weights[SQUARES / 2][C::CHUNKS], columns[C::CHUNKS];
-        auto& keys = take_turn(KEY, plan.key_len);
+        auto& key_stage = take_turn(keys);
         if (has_keys) {
             f32 scores[SQUARES][Own::COUNT] = {};
             OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
                 OPS_UNROLL for (int j = 0; j < SQUARES; j++) {
                     OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-                        columns[c].load_aligned(keys.at(left + j * SIDE + C::line(lane, c), d * DEPTH / 8 + C::chunk(lane, c)));
+                        columns[c].load_aligned(key_stage.at(left + j * SIDE + C::line(lane, c), d * DEPTH / 8 + C::chunk(lane, c)));
                     }
                     L::multiply(scores[j], queries[d], columns);
                 }
@@ -168,11 +182,11 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
             sums.weigh(scores, plan.scale, first + left, seen, lane);
             OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) L::round(weights[d], scores + 2 * d, lane);
         }
-        auto& values = take_turn(VALUE, plan.value_len);
+        auto& value_stage = take_turn(values);
         if (!has_keys) continue;
         OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) {
             OPS_UNROLL for (int j = 0; j < HEAD / SIDE; j++) {
-                L::load_values(columns, values, left + d * DEPTH, j, lane);
+                L::load_values(columns, value_stage, left + d * DEPTH, j, lane);
                 L::multiply(sums.of[j], weights[d], columns);
             }
         }
@@ -180,17 +194,12 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
 
     wait_for_fetches<0>();
     if constexpr (SHARES > 1) {
-        u32 words[WORDS];
-        memcpy(words, &sums, sizeof(Own));
-        if (share > 0 && share < SHARES) {
-            OPS_UNROLL for (int w = 0; w < WORDS; w++) shared.sums[share - 1][w][seat] = words[w];
-        }
+        if (share > 0 && share < SHARES) sums.each_word([&](f32 word, int w) OPS_INLINE { shared.sums[share - 1][w][seat] = word; });
         __syncthreads();
         if (share > 0) return;
-        OPS_KEEP_LOOP for (auto& given : shared.sums) {
+        OPS_KEEP_LOOP for (int i = 0; i + 1 < SHARES; i++) {
             Own other;
-            OPS_UNROLL for (int w = 0; w < WORDS; w++) words[w] = given[w][seat];
-            memcpy((void*)&other, words, sizeof(Own));
+            other.each_word([&](f32& word, int w) OPS_INLINE { word = shared.sums[i][w][seat]; });
             sums.add(other);
         }
     }

@@ -2,7 +2,7 @@
 
 use simt::{BufferUse, KernelParam, Result, Status};
 
-use super::plan::{LENGTHS, MAX_HEAD, Plan, Uses};
+use super::plan::{Divisor, LENGTHS, MAX_HEAD, Plan, Uses};
 use crate::DType;
 use crate::algorithm::{Algorithm, Entry, Family, Header};
 use crate::call::Call;
@@ -54,12 +54,12 @@ impl Tile {
 #[repr(C)]
 struct Job {
     plan: Plan,
-    /// Where each split leaves its sums, if there are several.
+    /// Where each split leaves its sums, or 0 if there is only one.
     partials: usize,
-    tile_rows: u32,
-    tiles: u32,
+    tiles: Divisor,
     /// So many blocks take turns at a tile's steps, which stays fair whatever the length.
-    splits: u32,
+    splits: Divisor,
+    tile_rows: u32,
     blocks: u32,
 }
 
@@ -101,7 +101,9 @@ fn is_aligned(plan: &Plan) -> bool {
             && heads.step == 1
             && strides.chain([heads.head_step, heads.token_step]).all(is_whole)
     };
-    is_whole((plan.key_len | plan.value_len) as isize) && (0..LENGTHS).all(is_chunks)
+    plan.key_len > 0
+        && is_whole((plan.key_len | plan.value_len) as isize)
+        && (0..LENGTHS).all(is_chunks)
 }
 
 /// Returns a kernel's index, and its tile.
@@ -127,9 +129,9 @@ pub(super) unsafe fn launch(call: Call<'_>, plan: Plan, uses: &[BufferUse<'_>]) 
     let job = Job {
         plan,
         partials: 0,
+        tiles: Divisor::new(tiles),
+        splits: Divisor::new(splits),
         tile_rows: tile.rows as u32,
-        tiles: tiles as u32,
-        splits: splits as u32,
         blocks: blocks as u32,
     };
     if splits == 1 {
@@ -145,6 +147,7 @@ pub(super) unsafe fn launch(call: Call<'_>, plan: Plan, uses: &[BufferUse<'_>]) 
         let uses = Uses::from_iter(uses.iter().copied().chain([used]));
         let job = Job { partials: used.as_ptr().addr(), ..job };
         call.launch_with_status((kernel, blocks), job, &uses, plan.message())?;
-        call.launch(JOIN, groups * rows, Job { blocks: (groups * rows) as u32, ..job }, &uses)
+        let (tiles, blocks) = (Divisor::new(rows), groups * rows);
+        call.launch(JOIN, blocks, Job { tiles, tile_rows: 1, blocks: blocks as u32, ..job }, &uses)
     }
 }

@@ -25,6 +25,20 @@ const MAX_COUNT: usize = i32::MAX as usize;
 
 pub(super) type Uses<'a> = SmallVec<[BufferUse<'a>; TENSORS + 1]>;
 
+/// What lets a kernel divide a count by multiplying it, which is several times quicker.
+#[derive(Clone, Copy, Debug, KernelParam)]
+#[repr(C)]
+pub(super) struct Divisor {
+    magic: usize,
+    pub value: usize,
+}
+
+impl Divisor {
+    pub fn new(value: usize) -> Self {
+        Self { magic: (1 << 63) / value + 1, value }
+    }
+}
+
 /// A tensor's address, or 0 if the call lacks it, and its strides within a group.
 #[derive(Clone, Copy, Debug, Default, KernelParam)]
 #[repr(C)]
@@ -43,16 +57,16 @@ pub(super) struct Plan {
     pub batch: Outer<TENSORS>,
     pub tensors: [Heads; TENSORS],
     /// The query's heads in a group.
-    pub group: u32,
+    pub group: Divisor,
     /// A group has a row for each of its heads in the first query, then in the second, and so on.
     pub rows: u32,
+    pub queries: u32,
     pub keys: u32,
     pub key_len: u32,
     pub value_len: u32,
     pub is_causal: u32,
     /// It includes the factor that lets a kernel take powers of 2.
     pub scale: f32,
-    pub queries: u32,
 }
 
 impl Plan {
@@ -143,14 +157,14 @@ pub(super) fn check<'a>(
     let plan = Plan {
         batch: Outer::new(dims.into_iter())?,
         tensors: heads,
-        group: group as u32,
+        group: Divisor::new(group),
         rows: (group * queries) as u32,
+        queries: queries as u32,
         keys: keys as u32,
         key_len: key_len as u32,
         value_len: value_len as u32,
         is_causal: attention.is_causal.into(),
         scale: (scale * LOG2_E) as f32,
-        queries: queries as u32,
     };
     Ok((Some(plan), uses))
 }

@@ -69,6 +69,7 @@ impl Config {
             }
         }
         let config = Self::deserialize(all)?;
+        ensure!(config.hidden_size > 0 && config.intermediate_size > 0, "a layer's size is 0");
         let (heads, shared) = (config.num_attention_heads, config.kv_heads());
         ensure!(
             heads > 0 && heads.is_multiple_of(shared),
@@ -77,6 +78,11 @@ impl Config {
         ensure!(
             config.head_len() > 0 && config.head_len().is_multiple_of(2),
             "a head's length must be even"
+        );
+        let [_, kv_len] = config.query_and_kv_len();
+        ensure!(
+            kv_len.is_multiple_of(8),
+            "a token's keys are {kv_len} numbers, and must be a multiple of 8"
         );
         Ok(config)
     }
@@ -89,6 +95,11 @@ impl Config {
     /// Returns the numbers in one head.
     pub fn head_len(&self) -> usize {
         self.head_dim.unwrap_or(self.hidden_size / self.num_attention_heads)
+    }
+
+    /// Returns the numbers in one token's queries, and in its keys or its values.
+    pub(crate) fn query_and_kv_len(&self) -> [usize; 2] {
+        [self.num_attention_heads, self.kv_heads()].map(|heads| heads * self.head_len())
     }
 
     /// Returns the most tokens that a sequence may have.

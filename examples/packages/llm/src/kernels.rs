@@ -1,60 +1,53 @@
-//! The three steps of the model that are not operations. Each runs on every device.
+//! The two steps of the model that are not operations. Each runs on every device.
 
 #![forbid(unsafe_code)]
 
+use core::array::from_fn;
+
 use simt_kernel::prelude::*;
 
-/// Turns each pair of numbers in the queries and keys by its token's angle, and adds the keys and
-/// values to the cache. `projected` has a row for each token, from `position[0]` on.
+/// Four pairs of numbers, which a thread moves in one access.
+pub type Pairs = [[bf16; 2]; 4];
+
+/// Turns each pair in the queries and keys by its token's angle, and adds the keys and values to the
+/// cache. A block takes a row of `projected`, which has the last tokens of `len[0]`.
 ///
-/// `angles` has a row of cosines and sines for each position, and `keys` a row of heads. `values`
-/// has a column for each position, so that both products of attention read along rows.
+/// `angles` has a row of cosines and sines for each position, which repeats along the heads. So has
+/// `cache`, of keys and then values.
 #[kernel]
 pub fn rotate(
-    position: &[u32],
-    projected: InMatrix<bf16>,
-    angles: InMatrix<[f32; 2]>,
-    queries: Scatter<bf16>,
-    keys: Scatter<bf16>,
-    values: Scatter<bf16>,
+    len: &[u32],
+    projected: InMatrix<Pairs>,
+    angles: InMatrix<[[f32; 2]; 4]>,
+    queries: Scatter<Pairs>,
+    cache: Scatter<Pairs>,
+    kv_width: usize,
 ) {
-    let (pairs, capacity) = (angles.width(), angles.height());
-    let kv_len = keys.len() / capacity;
-    let query_len = projected.width() - 2 * kv_len;
-    for i in grid_stride(projected.height() * projected.width() / 2) {
-        let (token, pair) = (i / (projected.width() / 2), i % (projected.width() / 2));
-        // A pair is a number in the first half of a head, and its twin in the second.
-        let (first, at) = (2 * pair - pair % pairs, position[0] as usize + token);
-        let [x, y] = [first, first + pairs].map(|column| projected[token][column].to_f32());
-        let [cos, sin] = angles[at][pair % pairs];
-        for (column, plain, turned) in
-            [(first, x, x * cos - y * sin), (first + pairs, y, y * cos + x * sin)]
-        {
-            if column < query_len {
-                queries.set(token * query_len + column, bf16::from_f32(turned));
-            } else if column < query_len + kv_len {
-                keys.set(at * kv_len + column - query_len, bf16::from_f32(turned));
-            } else {
-                values.set((column - query_len - kv_len) * capacity + at, bf16::from_f32(plain));
-            }
+    let (token, query_width) = (block_idx().x as usize, projected.width() - 2 * kv_width);
+    let position = len[0] as usize - grid_dim().x as usize + token;
+    for column in block_stride(projected.width()) {
+        let mut pairs = projected[token][column];
+        if column < query_width + kv_width {
+            let turns = angles[position][(column as u32 % angles.width() as u32) as usize];
+            pairs = from_fn(|i| {
+                let ([x, y], [cos, sin]) = (pairs[i].map(bf16::to_f32), turns[i]);
+                [x * cos - y * sin, y * cos + x * sin].map(bf16::from_f32)
+            });
+        }
+        match column.checked_sub(query_width) {
+            None => queries.set(token * query_width + column, pairs),
+            Some(column) => cache.set(position * 2 * kv_width + column, pairs),
         }
     }
 }
 
-/// Gives each token, from `position[0]` on, a row that hides from it those that come later.
+/// `output = silu(gate) * up`, from pairs of the two.
 #[kernel]
-pub fn causal_mask(position: &[u32], mut mask: OutRows<bf16, ByBlock>) {
-    for (token, mut row) in mask.iter_mut() {
-        let own = position[0] as usize + token;
-        row.fill(|other| if other <= own { bf16::ZERO } else { bf16::NEG_INFINITY });
-    }
-}
-
-/// `output = silu(gate) * up`.
-#[kernel]
-pub fn swiglu(gate: &[bf16], up: &[bf16], mut output: Out<bf16>) {
+pub fn swiglu(input: &[Pairs], mut output: Out<[bf16; 4]>) {
     for (i, element) in output.iter_mut() {
-        let gate = gate[i].to_f32();
-        *element = bf16::from_f32(gate / (1.0 + (-gate).exp()) * up[i].to_f32());
+        *element = input[i].map(|pair| {
+            let [gate, up] = pair.map(bf16::to_f32);
+            bf16::from_f32(gate / (1.0 + (-gate).exp()) * up)
+        });
     }
 }

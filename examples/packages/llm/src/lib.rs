@@ -1,4 +1,4 @@
-//! A Llama-family language model, made of `simt-ops`, three safe kernels and a graph.
+//! A Llama-family language model, made of `simt-ops`, two safe kernels and a graph.
 //!
 //! A [`Config`] and its tensors make a [`Model`], on which a [`Sequence`] runs.
 

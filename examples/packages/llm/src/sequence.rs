@@ -1,15 +1,13 @@
 //! Runs tokens through a model, and remembers their keys and values.
 
 use anyhow::{Result, ensure};
-use simt::{GpuBuffer, GpuGraph, GpuStream, LaunchParams, bf16};
-use simt_ops::{Indices, Input, Layout, Matmul, Norm, Output};
+use simt::{GpuBuffer, GpuGraph, GpuStream, LaunchParams, PinnedBuffer, bf16};
+use simt_ops::{Attention, Indices, Input, Layout, Matmul, Norm, Output, UnaryOp};
 
 use crate::{Config, Model};
 
-/// A prompt goes through in chunks of this many tokens, which bounds the memory for their scores.
+/// A prompt goes through in chunks of this many tokens, which bounds the memory for their states.
 const CHUNK: usize = 1024;
-/// Attention covers a multiple of this many positions, so that one graph serves that many tokens.
-const SPAN: usize = 256;
 
 /// One text, as far as the model has seen it.
 #[allow(missing_debug_implementations, reason = "it is millions of numbers")]
@@ -18,22 +16,20 @@ pub struct Sequence<'a> {
     stream: GpuStream,
     len: usize,
     max_len: usize,
-    /// A pass of one token, with the positions that it attends to.
-    graph: Option<(GpuGraph, usize)>,
-    /// The position of a pass's first token. A graph's kernels read it on the device.
-    position: GpuBuffer<u32>,
-    /// A pass's tokens. Afterwards the first is the most likely next one.
-    tokens: GpuBuffer<u32>,
+    /// A pass of one token, and the latest of several, each with how many it takes.
+    graphs: [Option<(GpuGraph, usize)>; 2],
+    /// The length after a pass, and then its tokens. A graph's first step takes them from the host,
+    /// and its last leaves the most likely next token there.
+    mailbox: PinnedBuffer<u32>,
+    inputs: GpuBuffer<u32>,
     angles: GpuBuffer<[f32; 2]>,
-    /// Each layer's keys and values.
-    cache: Vec<[GpuBuffer<bf16>; 2]>,
+    /// For each layer, a row of keys and values for each position.
+    cache: Vec<GpuBuffer<bf16>>,
     /// Each token's state, which every layer adds to.
     x: GpuBuffer<bf16>,
     /// Each step reads one of these two, and writes the other.
     narrow: GpuBuffer<bf16>,
     wide: GpuBuffer<bf16>,
-    mask: GpuBuffer<bf16>,
-    scores: GpuBuffer<bf16>,
     logits: GpuBuffer<bf16>,
 }
 
@@ -46,32 +42,35 @@ impl<'a> Sequence<'a> {
             max_len <= limit,
             "the text would have {max_len} tokens, and the model takes {limit}"
         );
-        let (capacity, rows) = (max_len.next_multiple_of(SPAN), max_len.min(CHUNK));
-        let (heads, pairs) = (config.num_attention_heads, config.head_len() / 2);
-        let (query_len, kv_len) =
-            (heads * config.head_len(), config.kv_heads() * config.head_len());
+        let (rows, [query_len, kv_len]) = (max_len.min(CHUNK), config.query_and_kv_len());
+        let room = rows * config.hidden_size.max(query_len + kv_len).max(config.intermediate_size);
 
-        let angle = |i: usize| (i / pairs) as f64 * config.frequency(i % pairs);
-        let angles = (0..capacity * pairs).map(|i| [angle(i).cos() as f32, angle(i).sin() as f32]);
-        let cache = |_| Ok([gpu.zeroed(capacity * kv_len)?, gpu.zeroed(capacity * kv_len)?]);
+        // A kernel takes four angles at a time, so a row may have to span several heads.
+        let pairs = config.head_len() / 2;
+        let width = if pairs % 4 == 0 { pairs } else { 4 * pairs };
+        let angle = |i: usize| (i / width) as f64 * config.frequency(i % pairs);
+        let angles = (0..max_len * width).map(|i| [angle(i).cos() as f32, angle(i).sin() as f32]);
+        let cache = model.layers.iter().map(|_| gpu.zeroed(max_len * 2 * kv_len));
         Ok(Self {
             model,
             stream: gpu.stream()?,
             len: 0,
             max_len,
-            graph: None,
-            position: gpu.zeroed(1)?,
-            tokens: gpu.zeroed(rows)?,
+            graphs: [None, None],
+            mailbox: gpu.pinned_zeroed(1 + rows)?,
+            inputs: gpu.zeroed(1 + rows)?,
             angles: gpu.buffer_from_slice(&Vec::from_iter(angles))?,
-            cache: model.layers.iter().map(cache).collect::<Result<_>>()?,
+            cache: cache.collect::<simt::Result<_>>()?,
             x: gpu.zeroed(rows * config.hidden_size)?,
-            narrow: gpu
-                .zeroed(rows * config.hidden_size.max(query_len).max(config.intermediate_size))?,
-            wide: gpu.zeroed(rows * (query_len + 2 * kv_len).max(2 * config.intermediate_size))?,
-            mask: gpu.zeroed(rows * capacity)?,
-            scores: gpu.zeroed(heads * rows * capacity)?,
+            narrow: gpu.zeroed(room.next_multiple_of(8))?,
+            wide: gpu.zeroed(2 * room.next_multiple_of(8))?,
             logits: gpu.zeroed(config.vocab_size)?,
         })
+    }
+
+    /// Forgets the text, and keeps the memory and the graphs for another.
+    pub fn clear(&mut self) {
+        self.len = 0;
     }
 
     /// Appends tokens, and returns the most likely one to follow them.
@@ -82,25 +81,19 @@ impl<'a> Sequence<'a> {
             "the sequence has room for {} tokens",
             self.max_len
         );
-        let stream = self.stream.clone();
         for chunk in tokens.chunks(CHUNK) {
-            let span = (self.len + chunk.len()).next_multiple_of(SPAN);
-            stream.fill(&mut self.position, self.len as u32)?;
-            if let &[token] = chunk {
-                stream.fill(self.tokens.slice_mut(..1)?, token)?;
-                // One token's kernels are so short that launching them would take longer.
-                let graph = match self.graph.take() {
-                    Some((graph, covered)) if covered == span => graph,
-                    _ => stream.gpu().capture(|stream| self.forward(stream, 1, span))?,
-                };
-                self.graph.insert((graph, span)).0.replay_on(&stream)?;
-            } else {
-                self.tokens.slice_mut(..chunk.len())?.upload(chunk)?;
-                self.forward(&stream, chunk.len(), span)?;
-            }
-            self.len += chunk.len();
+            let (rows, slot) = (chunk.len(), usize::from(chunk.len() > 1));
+            // The kernels are so short that launching them one by one would take longer.
+            let graph = match self.graphs[slot].take() {
+                Some((graph, captured)) if captured == rows => graph,
+                _ => self.stream.gpu().capture(|stream| self.forward(stream, rows))?,
+            };
+            let len = [u32::try_from(self.len + rows)?];
+            self.mailbox.write()?[..=rows].copy_from_slice(&[&len, chunk].concat());
+            self.graphs[slot].insert((graph, rows)).0.replay_on(&self.stream)?;
+            self.len += rows;
         }
-        Ok(self.tokens.slice(..1)?.to_vec()?[0])
+        Ok(self.mailbox.read()?[0])
     }
 
     /// Returns how likely each token is to come next, before a softmax.
@@ -108,134 +101,94 @@ impl<'a> Sequence<'a> {
         Ok(self.logits.to_vec()?)
     }
 
-    /// Enqueues a pass of `rows` tokens, which attend to the first `span` positions.
-    fn forward(&mut self, stream: &GpuStream, rows: usize, span: usize) -> simt::Result<()> {
+    /// Enqueues a pass of `rows` tokens.
+    fn forward(&mut self, stream: &GpuStream, rows: usize) -> simt::Result<()> {
         let model @ Model { config, ops, .. } = self.model;
         let Config { vocab_size: vocab, hidden_size: hidden, intermediate_size: inner, .. } =
             *config;
-        let [query_len, kv_len] =
-            [config.num_attention_heads, config.kv_heads()].map(|n| n * config.head_len());
+        let [query_len, _] = config.query_and_kv_len();
         let (state, norm) = (Layout::contiguous(&[rows, hidden])?, Norm::new(config.rms_norm_eps));
         let (plain, added) = (Matmul::new(), Matmul::new().residual(Input::IN_PLACE));
-        // `y = x · weightsᵀ`, from rows of one length to rows of another.
-        let linear = |how,
-                      y: &mut GpuBuffer<bf16>,
-                      x: &GpuBuffer<bf16>,
-                      weights: &GpuBuffer<bf16>,
-                      [from, to]: [usize; 2]| {
-            let (input, output) =
-                (Layout::contiguous(&[rows, from])?, Layout::contiguous(&[rows, to])?);
-            let columns = Layout::contiguous(&[to, from])?.transpose(0, 1)?;
-            ops.launch_matmul_with(
-                stream,
-                how,
-                Output::new(y, &output),
-                Input::new(x, &input),
-                Input::new(weights, &columns),
-            )
-        };
+        // `y = x · weightsᵀ`, for rows of this length.
+        let linear =
+            |how, y: &mut GpuBuffer<_>, x: &GpuBuffer<_>, weights: &GpuBuffer<bf16>, from| {
+                let to = weights.len() / from;
+                let (x_rows, columns) = (
+                    Layout::contiguous(&[rows, from])?,
+                    Layout::contiguous(&[to, from])?.transpose(0, 1)?,
+                );
+                let (x, weights) = (Input::new::<bf16>(x, &x_rows), Input::new(weights, &columns));
+                ops.launch_matmul_with(
+                    stream,
+                    how,
+                    GpuBuffer::<bf16>::slice_mut(y, ..rows * to)?,
+                    x,
+                    weights,
+                )
+            };
 
-        let (table, tokens) =
-            (Layout::contiguous(&[vocab, hidden])?, Indices::slices(0, self.tokens.slice(..rows)?));
-        ops.launch_gather(
-            stream,
-            Output::new(&mut self.x, &state),
-            Input::new(&model.embedding, &table),
-            tokens,
-        )?;
-        let mask = (self.mask.slice_mut(..rows * span)?, span);
-        model
-            .causal_mask
-            .launch(LaunchParams::new(rows, 256).on(stream), (&self.position, mask))?;
+        let (inputs, mail) = (self.inputs.slice_mut(..=rows)?, self.mailbox.slice(..=rows)?);
+        ops.launch_unary(stream, UnaryOp::Copy, inputs, mail)?;
+        let (table, tokens) = (
+            Layout::contiguous(&[vocab, hidden])?,
+            Indices::slices(0, self.inputs.slice(1..=rows)?),
+        );
+        let x = Output::new(&mut self.x, &state);
+        ops.launch_gather(stream, x, Input::new(&model.embedding, &table), tokens)?;
 
         for (index, layer) in model.layers.iter().enumerate() {
             let (normed, x) = (Output::new(&mut self.narrow, &state), Input::new(&self.x, &state));
             ops.launch_rms_norm(stream, normed, x, norm.weight(&layer.attention_norm))?;
-            linear(
-                plain,
-                &mut self.wide,
-                &self.narrow,
-                &layer.query_key_value,
-                [hidden, query_len + 2 * kv_len],
-            )?;
-            self.attend(stream, index, rows, span)?;
-            linear(added, &mut self.x, &self.narrow, &layer.attention_out, [query_len, hidden])?;
+            linear(plain, &mut self.wide, &self.narrow, &layer.query_key_value, hidden)?;
+            self.attend(stream, index, rows)?;
+            linear(added, &mut self.x, &self.wide, &layer.attention_out, query_len)?;
 
             let (normed, x) = (Output::new(&mut self.narrow, &state), Input::new(&self.x, &state));
             ops.launch_rms_norm(stream, normed, x, norm.weight(&layer.mlp_norm))?;
-            // As a batch of two, the gate and the rest each come out contiguous.
-            let (both, len) =
-                (Layout::contiguous(&[2, inner, hidden])?.transpose(1, 2)?, rows * inner);
-            let (normed, both) =
-                (Input::new(&self.narrow, &state), Input::new(&layer.gate_up, &both));
-            ops.launch_matmul(stream, self.wide.slice_mut(..2 * len)?, normed, both)?;
-            let operands = (
-                self.wide.slice(..len)?,
-                self.wide.slice(len..2 * len)?,
-                self.narrow.slice_mut(..len)?,
-            );
-            model.swiglu.launch(LaunchParams::for_elements(len).on(stream), operands)?;
-            linear(added, &mut self.x, &self.narrow, &layer.down, [inner, hidden])?;
+            linear(plain, &mut self.wide, &self.narrow, &layer.gate_up, hidden)?;
+            let runs = (rows * inner).div_ceil(4);
+            let operands =
+                (self.wide.as_slice().cast()?, self.narrow.slice_mut(..4 * runs)?.cast()?);
+            model.swiglu.launch(LaunchParams::for_elements(runs).on(stream), operands)?;
+            linear(added, &mut self.x, &self.narrow, &layer.down, inner)?;
         }
 
-        let last = self.x.slice((rows - 1) * hidden..rows * hidden)?;
-        ops.launch_rms_norm(
-            stream,
-            self.narrow.slice_mut(..hidden)?,
-            last,
-            norm.weight(&model.norm),
-        )?;
+        let (normed, last) =
+            (self.narrow.slice_mut(..hidden)?, self.x.slice((rows - 1) * hidden..rows * hidden)?);
+        ops.launch_rms_norm(stream, normed, last, norm.weight(&model.norm))?;
         let head = Input::new(model.head.as_ref().unwrap_or(&model.embedding), &table);
         ops.launch_matmul(stream, &mut self.logits, head, self.narrow.slice(..hidden)?)?;
-        ops.launch_argmax(stream, self.tokens.slice_mut(..1)?, &self.logits)
+        ops.launch_argmax(stream, self.mailbox.slice_mut(..1)?, &self.logits)
     }
 
-    /// Takes the queries, keys and values in `wide`, and leaves what the queries found in `narrow`.
-    fn attend(
-        &mut self,
-        stream: &GpuStream,
-        layer: usize,
-        rows: usize,
-        span: usize,
-    ) -> simt::Result<()> {
-        let (model @ Model { config, ops, .. }, [keys, values]) =
-            (self.model, &mut self.cache[layer]);
-        let (kv_heads, head, capacity) =
-            (config.kv_heads(), config.head_len(), self.max_len.next_multiple_of(SPAN));
-        let group = config.num_attention_heads / kv_heads;
-
-        let width = (group + 2) * kv_heads * head;
-        let (projected, angles) =
-            ((self.wide.slice(..rows * width)?, width), (&self.angles, head / 2));
-        let operands =
-            (&self.position, projected, angles, &mut self.narrow, &mut *keys, &mut *values);
-        model.rotate.launch(LaunchParams::for_elements(rows * width / 2).on(stream), operands)?;
-
-        // The batch of both products is the heads of keys, by the heads of queries that share each.
-        let by_head = Layout::contiguous(&[rows, kv_heads, group, head])?.permute(&[1, 2, 0, 3])?;
-        let of_keys = Layout::contiguous(&[span, kv_heads, 1, head])?.permute(&[1, 2, 3, 0])?;
-        let of_values = Layout::contiguous(&[kv_heads, 1, head, capacity])?
-            .narrow(3, 0..span)?
-            .transpose(2, 3)?;
-        let (of_scores, of_mask) = (
-            Layout::contiguous(&[kv_heads, group, rows, span])?,
-            Layout::contiguous(&[rows, span])?,
+    /// Takes the queries, keys and values in `wide`, and leaves there what the queries found.
+    fn attend(&mut self, stream: &GpuStream, layer: usize, rows: usize) -> simt::Result<()> {
+        let (model @ Model { config, ops, .. }, cache) = (self.model, &mut self.cache[layer]);
+        let (len, [query_len, kv_len]) = (self.inputs.slice(..1)?, config.query_and_kv_len());
+        let operands = (
+            len,
+            (
+                self.wide.slice(..rows * (query_len + 2 * kv_len))?.cast()?,
+                (query_len + 2 * kv_len) / 8,
+            ),
+            (self.angles.as_slice().cast()?, self.angles.len() / self.max_len / 4),
+            self.narrow.as_slice_mut().cast()?,
+            cache.as_slice_mut().cast()?,
+            kv_len / 8,
         );
+        model.rotate.launch(LaunchParams::new(rows, 128).on(stream), operands)?;
 
-        let masked = Matmul::new()
-            .scale((head as f64).sqrt().recip())
-            .bias(Input::new(&self.mask, &of_mask));
-        let (queries, keys) = (Input::new(&self.narrow, &by_head), Input::new(&*keys, &of_keys));
-        ops.launch_matmul_with(
+        let (heads, shared, head) =
+            (config.num_attention_heads, config.kv_heads(), config.head_len());
+        let queries = Layout::contiguous(&[rows, heads, head])?.transpose(0, 1)?;
+        let both = Layout::contiguous(&[self.max_len, 2 * shared, head])?.transpose(0, 1)?;
+        ops.launch_attention(
             stream,
-            masked,
-            Output::new(&mut self.scores, &of_scores),
-            queries,
-            keys,
-        )?;
-        ops.launch_softmax(stream, Output::new(&mut self.scores, &of_scores), Input::IN_PLACE)?;
-        let (weights, values) =
-            (Input::new(&self.scores, &of_scores), Input::new(&*values, &of_values));
-        ops.launch_matmul(stream, Output::new(&mut self.narrow, &by_head), weights, values)
+            Output::new(&mut self.wide, &queries),
+            Input::new(&self.narrow, &queries),
+            Input::new(&*cache, &both.narrow(0, 0..shared)?),
+            Input::new(&*cache, &both.narrow(0, shared..2 * shared)?),
+            Attention::new().causal().lengths(len),
+        )
     }
 }

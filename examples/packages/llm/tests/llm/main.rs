@@ -20,7 +20,7 @@ use reference::{Tiny, VOCAB};
 /// The logits spread over about ±4, and each step before them is rounded to 8 bits.
 const TOLERANCE: f64 = 0.15;
 
-/// Feeds a text in parts of these lengths, and checks the logits after each.
+/// Feeds a used sequence a text in parts of these lengths, and checks the logits after each.
 fn check_parts(tiny: &Tiny, parts: &[usize]) -> anyhow::Result<()> {
     let (gpu, config) =
         (Gpu::new(PhysicalGpu::any_or_cpu()?)?, Config::parse(&tiny.config.to_string())?);
@@ -32,6 +32,8 @@ fn check_parts(tiny: &Tiny, parts: &[usize]) -> anyhow::Result<()> {
     );
     let (expected, mut sequence, mut end) =
         (tiny.logits(&text), Sequence::new(&model, text.len())?, 0);
+    sequence.extend(&vec![1; parts[0]])?;
+    sequence.clear();
     for len in parts {
         let next = sequence.extend(&text[end..end + len])? as usize;
         end += len;
@@ -54,10 +56,15 @@ fn on_each_card_a_prompt_and_single_tokens_give_the_references_logits() -> anyho
 }
 
 #[test]
-fn a_long_text_outgrows_its_graph() -> anyhow::Result<()> {
+fn one_graph_serves_a_long_text() -> anyhow::Result<()> {
     let mut tiny = Tiny::new();
     tiny.config["tie_word_embeddings"] = true.into();
     check_parts(&tiny, &[254, 1, 1, 1, 1])
+}
+
+#[test]
+fn heads_of_any_even_length_give_the_references_logits() -> anyhow::Result<()> {
+    check_parts(&Tiny::with_heads_of(12), &[5, 1, 2])
 }
 
 #[test]
@@ -163,6 +170,7 @@ fn a_missing_cut_or_unsupported_model_gets_a_clear_error() {
             "`rope_scaling/rope_type` is \"yarn\"",
         ),
         ("num_key_value_heads", json!(3), "4 heads cannot share 3"),
+        ("head_dim", json!(6), "a token's keys are 12 numbers, and must be a multiple of 8"),
         (
             "num_hidden_layers",
             json!(3),

@@ -16,7 +16,6 @@ const INNER: usize = 56;
 const LAYERS: usize = 2;
 const HEADS: usize = 4;
 const KV_HEADS: usize = 2;
-const HEAD: usize = 8;
 
 pub struct Tiny {
     pub config: Value,
@@ -26,10 +25,14 @@ pub struct Tiny {
 impl Tiny {
     /// It has all that Llama 3 has: grouped heads, scaled rotations and a head of its own.
     pub fn new() -> Self {
+        Self::with_heads_of(8)
+    }
+
+    pub fn with_heads_of(head: usize) -> Self {
         let config = json!({
             "model_type": "llama", "hidden_act": "silu", "vocab_size": VOCAB, "hidden_size": HIDDEN,
             "intermediate_size": INNER, "num_hidden_layers": LAYERS, "num_attention_heads": HEADS,
-            "num_key_value_heads": KV_HEADS, "head_dim": HEAD, "max_position_embeddings": 2048,
+            "num_key_value_heads": KV_HEADS, "head_dim": head, "max_position_embeddings": 2048,
             "rms_norm_eps": 1e-5, "rope_theta": 500.0,
             "rope_scaling": {
                 "rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0,
@@ -43,10 +46,10 @@ impl Tiny {
         ];
         let of_a_layer: [(_, &[usize]); 9] = [
             ("input_layernorm", &[HIDDEN]),
-            ("self_attn.q_proj", &[HEADS * HEAD, HIDDEN]),
-            ("self_attn.k_proj", &[KV_HEADS * HEAD, HIDDEN]),
-            ("self_attn.v_proj", &[KV_HEADS * HEAD, HIDDEN]),
-            ("self_attn.o_proj", &[HIDDEN, HEADS * HEAD]),
+            ("self_attn.q_proj", &[HEADS * head, HIDDEN]),
+            ("self_attn.k_proj", &[KV_HEADS * head, HIDDEN]),
+            ("self_attn.v_proj", &[KV_HEADS * head, HIDDEN]),
+            ("self_attn.o_proj", &[HIDDEN, HEADS * head]),
             ("post_attention_layernorm", &[HIDDEN]),
             ("mlp.gate_proj", &[INNER, HIDDEN]),
             ("mlp.up_proj", &[INNER, HIDDEN]),
@@ -130,6 +133,7 @@ impl Tiny {
     /// Returns the logits after each token.
     pub fn logits(&self, tokens: &[u32]) -> Vec<Vec<f64>> {
         let mut seen = vec![Vec::<[Vec<f64>; 2]>::new(); LAYERS];
+        let head = self.config["head_dim"].as_u64().unwrap() as usize;
         let step = |(position, &token): (usize, &u32)| {
             let mut x =
                 self.weights("model.embed_tokens")[token as usize * HIDDEN..][..HIDDEN].to_vec();
@@ -138,8 +142,8 @@ impl Tiny {
                 let normed = self.normalize(&name("input_layernorm"), &x);
                 let [q, k, v] = ["q", "k", "v"]
                     .map(|part| self.project(&name(&format!("self_attn.{part}_proj")), &normed));
-                seen.push([rotate(&k, position), v]);
-                let found = attend(&rotate(&q, position), seen);
+                seen.push([rotate(&k, head, position), v]);
+                let found = attend(&rotate(&q, head, position), head, seen);
                 add(&mut x, &self.project(&name("self_attn.o_proj"), &found));
 
                 let normed = self.normalize(&name("post_attention_layernorm"), &x);
@@ -169,9 +173,9 @@ fn add(x: &mut [f64], other: &[f64]) {
     x.iter_mut().zip(other).for_each(|(x, other)| *x += other);
 }
 
-fn rotate(heads: &[f64], position: usize) -> Vec<f64> {
+fn rotate(heads: &[f64], len: usize, position: usize) -> Vec<f64> {
     let turn = |i: usize| {
-        let frequency = 500_f64.powf(-((i % (HEAD / 2) * 2) as f64) / HEAD as f64);
+        let frequency = 500_f64.powf(-((i % (len / 2) * 2) as f64) / len as f64);
         let frequency = match TAU / frequency {
             ..16.0 => frequency,
             64.0.. => frequency / 8.0,
@@ -180,18 +184,18 @@ fn rotate(heads: &[f64], position: usize) -> Vec<f64> {
                 (1.0 - smooth) * frequency / 8.0 + smooth * frequency
             }
         };
-        let twin = if i % HEAD < HEAD / 2 { -heads[i + HEAD / 2] } else { heads[i - HEAD / 2] };
+        let twin = if i % len < len / 2 { -heads[i + len / 2] } else { heads[i - len / 2] };
         heads[i] * (position as f64 * frequency).cos() + twin * (position as f64 * frequency).sin()
     };
     (0..heads.len()).map(turn).collect()
 }
 
-fn attend(queries: &[f64], seen: &[[Vec<f64>; 2]]) -> Vec<f64> {
+fn attend(queries: &[f64], len: usize, seen: &[[Vec<f64>; 2]]) -> Vec<f64> {
     let mut found = vec![0.0; queries.len()];
-    for (head, (query, found)) in queries.chunks(HEAD).zip(found.chunks_mut(HEAD)).enumerate() {
-        let first = head / (HEADS / KV_HEADS) * HEAD;
+    for (head, (query, found)) in queries.chunks(len).zip(found.chunks_mut(len)).enumerate() {
+        let first = head / (HEADS / KV_HEADS) * len;
         let weights = Vec::from_iter(
-            seen.iter().map(|[keys, _]| (dot(query, &keys[first..]) / (HEAD as f64).sqrt()).exp()),
+            seen.iter().map(|[keys, _]| (dot(query, &keys[first..]) / (len as f64).sqrt()).exp()),
         );
         let total: f64 = weights.iter().sum();
         for (weight, [_, values]) in weights.iter().zip(seen) {
