@@ -18,6 +18,15 @@ template <class T, int KEYS, int HEAD, int THREADS> struct Feed {
 
     OPS_FN Feed(const T* head, i64 token_step, u32 len) : start(head + 8 * chunk()), token_step(token_step), is_within_head(8 * chunk() < len) {}
 
+    // Has the L2 cache fetch the step from `first` on, which it may do before the launch's inputs are ready.
+    OPS_FN void prefetch(u32 first, u32 end) const {
+#if OPS_PTX_ARCH >= 900
+        OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN) {
+            if (is_within_head && first + key() + i < end) ptx::prefetch(start + (first + key() + i) * token_step);
+        }
+#endif
+    }
+
     // Starts copying the step from `first` on, if there is one. What is past `end` or the head's length arrives as zeros.
     OPS_FN void fetch(Stage<KEYS, HEAD>& stage, u32 first, u32 end) const {
         if (first < end) {
@@ -144,15 +153,19 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
     const u32 lane = threadIdx.x % C::LANES, seat = threadIdx.x % SEATS, share = threadIdx.x / SEATS;
     const u32 top = work.top + seat / C::LANES * SIDE, left = share * SQUARES * SIDE;
 
+    const Source keys(work.keys, plan.tensors[KEY].token_step, plan.key_len), values(work.values, plan.tensors[VALUE].token_step, plan.value_len);
+    const T* rows[C::CHUNKS];
+    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) rows[c] = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
+    u32 first = work.split * KEYS, seen[L::ROWS];
+    if constexpr (ROWS == SIDE) keys.prefetch(first, plan.keys), values.prefetch(first, plan.keys);
+    wait_for_inputs();
+
     // These loads have no branches, so that they are in flight together. Past a head's length they repeat its end, and meet zeros.
     Chunk queries[HEAD / DEPTH][C::CHUNKS];
-    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-        const T* row = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
-        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) queries[d][c].load_aligned(row + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
+    OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
+        OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) queries[d][c].load_aligned(rows[c] + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
     }
-    const Source keys(work.keys, plan.tensors[KEY].token_step, plan.key_len), values(work.values, plan.tensors[VALUE].token_step, plan.value_len);
     const u32 length = work.length(status), end = work.seen(work.top + ROWS - 1, length), stride = (u32)job.splits.value * KEYS;
-    u32 first = work.split * KEYS, seen[L::ROWS];
     keys.fetch(shared.stages[0], first, end), values.fetch(shared.stages[1], first, end);
     OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r), length);
 

@@ -68,6 +68,7 @@ pub(super) fn algorithm(dtype: DType) -> &'static Algorithm {
     FAMILY.get(0, dtype, || {
         let entry = |name: String, threads, function: String| Entry {
             has_status: name != "join",
+            waits_itself: true,
             ..Entry::new(name, threads, "attention::Job", format!("attention::{function}"))
         };
         let flash = |tile: &Tile| {

@@ -101,6 +101,8 @@ template <class T, int THREADS> OPS_FN void join(const Job& job) {
     const Work<T> work(job, block_index(), 0);
     const u32 splits = (u32)job.splits.value;
     const f32* partials = work.partial(work.top);
+    T* out = work.template row<OUT>(work.top);
+    wait_for_inputs();
     OPS_KEEP_LOOP for (u32 column = threadIdx.x; column < plan.value_len; column += THREADS) {
         Softmax all;
         f32 sum = 0;
@@ -117,7 +119,7 @@ template <class T, int THREADS> OPS_FN void join(const Job& job) {
                 all.total += all.weight(each[i].most) * each[i].total, sum += all.weight(each[i].most) * sums[i];
             }
         }
-        store_one(work.template row<OUT>(work.top) + column * plan.tensors[OUT].step, sum * all.inverse());
+        store_one(out + column * plan.tensors[OUT].step, sum * all.inverse());
     }
 }
 

@@ -11,6 +11,7 @@ template <class T, int HEAD, int THREADS> OPS_FN void plain(const Job& job, simt
     if (block_index() >= job.blocks) return;
     const Plan& plan = job.plan;
     const Work<T> work(job);
+    wait_for_inputs();
     const u32 team = threadIdx.x / TEAM, member = threadIdx.x % TEAM, length = work.length(status);
     auto fetch = [&](f32* to, const T* from, i64 step, u32 len, bool is_inside) OPS_INLINE {
         for (u32 column = member; column < len; column += TEAM) {
