@@ -178,39 +178,37 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
         spare = now, now = now == 2 ? 0 : now + 1;
         return shared.stages[spare];
     };
+    const bool has_share = THREADS == SHARES * SEATS || share < SHARES;
     OPS_KEEP_LOOP for (; first < end; first += stride) {
-        const bool has_keys = share < SHARES && first + left < end;
-        Chunk weights[SQUARES / 2][C::CHUNKS], columns[C::CHUNKS];
+        f32 scores[SQUARES][Own::COUNT] = {};
+        Chunk weights[C::CHUNKS], columns[C::CHUNKS];
         auto& key_stage = take_turn(keys);
-        if (has_keys) {
-            f32 scores[SQUARES][Own::COUNT] = {};
-            OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
-                OPS_UNROLL for (int j = 0; j < SQUARES; j++) {
-                    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
-                        columns[c].load_aligned(key_stage.at(left + j * SIDE + C::line(lane, c), d * DEPTH / 8 + C::chunk(lane, c)));
-                    }
-                    L::multiply(scores[j], queries[d], columns);
+        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH && has_share; d++) {
+            OPS_UNROLL for (int j = 0; j < SQUARES; j++) {
+                OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
+                    columns[c].load_aligned(key_stage.at(left + j * SIDE + C::line(lane, c), d * DEPTH / 8 + C::chunk(lane, c)));
                 }
+                L::multiply(scores[j], queries[d], columns);
             }
-            sums.weigh(scores, plan.scale, first + left, seen, lane);
-            OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) L::round(weights[d], scores + 2 * d, lane);
         }
         auto& value_stage = take_turn(values);
-        if (!has_keys) continue;
+        if (!has_share) continue;
+        sums.weigh(scores, plan.scale, first + left, seen, lane);
         OPS_UNROLL for (int d = 0; d < SQUARES / 2; d++) {
+            L::round(weights, scores + 2 * d, lane);
             OPS_UNROLL for (int j = 0; j < HEAD / SIDE; j++) {
                 L::load_values(columns, value_stage, left + d * DEPTH, j, lane);
-                L::multiply(sums.of[j], weights[d], columns);
+                L::multiply(sums.of[j], weights, columns);
             }
         }
     }
 
     wait_for_fetches<0>();
     if constexpr (SHARES > 1) {
-        if (share > 0 && share < SHARES) sums.each_word([&](f32 word, int w) OPS_INLINE { shared.sums[share - 1][w][seat] = word; });
+        if (share > 0 && has_share) sums.each_word([&](f32 word, int w) OPS_INLINE { shared.sums[share - 1][w][seat] = word; });
         __syncthreads();
         if (share > 0) return;
-        OPS_KEEP_LOOP for (int i = 0; i + 1 < SHARES; i++) {
+        OPS_UNROLL for (int i = 0; i + 1 < SHARES; i++) {
             Own other;
             other.each_word([&](f32& word, int w) OPS_INLINE { word = shared.sums[i][w][seat]; });
             sums.add(other);

@@ -76,13 +76,8 @@ impl Config {
             "{heads} heads cannot share {shared} of keys"
         );
         ensure!(
-            config.head_len() > 0 && config.head_len().is_multiple_of(2),
-            "a head's length must be even"
-        );
-        let [_, kv_len] = config.query_and_kv_len();
-        ensure!(
-            kv_len.is_multiple_of(8),
-            "a token's keys are {kv_len} numbers, and must be a multiple of 8"
+            config.head_len() > 0 && config.head_len().is_multiple_of(4),
+            "a head's length must be a multiple of 4"
         );
         Ok(config)
     }

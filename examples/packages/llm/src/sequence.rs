@@ -45,11 +45,9 @@ impl<'a> Sequence<'a> {
         let (rows, [query_len, kv_len]) = (max_len.min(CHUNK), config.query_and_kv_len());
         let room = rows * config.hidden_size.max(query_len + kv_len).max(config.intermediate_size);
 
-        // A kernel takes four angles at a time, so a row may have to span several heads.
         let pairs = config.head_len() / 2;
-        let width = if pairs % 4 == 0 { pairs } else { 4 * pairs };
-        let angle = |i: usize| (i / width) as f64 * config.frequency(i % pairs);
-        let angles = (0..max_len * width).map(|i| [angle(i).cos() as f32, angle(i).sin() as f32]);
+        let angle = |i: usize| (i / pairs) as f64 * config.frequency(i % pairs);
+        let angles = (0..max_len * pairs).map(|i| [angle(i).cos() as f32, angle(i).sin() as f32]);
         let cache = model.layers.iter().map(|_| gpu.zeroed(max_len * 2 * kv_len));
         Ok(Self {
             model,
@@ -62,8 +60,8 @@ impl<'a> Sequence<'a> {
             angles: gpu.buffer_from_slice(&Vec::from_iter(angles))?,
             cache: cache.collect::<simt::Result<_>>()?,
             x: gpu.zeroed(rows * config.hidden_size)?,
-            narrow: gpu.zeroed(room.next_multiple_of(8))?,
-            wide: gpu.zeroed(2 * room.next_multiple_of(8))?,
+            narrow: gpu.zeroed(room.next_multiple_of(4))?,
+            wide: gpu.zeroed(2 * room.next_multiple_of(4))?,
             logits: gpu.zeroed(config.vocab_size)?,
         })
     }
@@ -164,22 +162,19 @@ impl<'a> Sequence<'a> {
     /// Takes the queries, keys and values in `wide`, and leaves there what the queries found.
     fn attend(&mut self, stream: &GpuStream, layer: usize, rows: usize) -> simt::Result<()> {
         let (model @ Model { config, ops, .. }, cache) = (self.model, &mut self.cache[layer]);
-        let (len, [query_len, kv_len]) = (self.inputs.slice(..1)?, config.query_and_kv_len());
-        let operands = (
-            len,
-            (
-                self.wide.slice(..rows * (query_len + 2 * kv_len))?.cast()?,
-                (query_len + 2 * kv_len) / 8,
-            ),
-            (self.angles.as_slice().cast()?, self.angles.len() / self.max_len / 4),
-            self.narrow.as_slice_mut().cast()?,
-            cache.as_slice_mut().cast()?,
-            kv_len / 8,
-        );
-        model.rotate.launch(LaunchParams::new(rows, 128).on(stream), operands)?;
-
         let (heads, shared, head) =
             (config.num_attention_heads, config.kv_heads(), config.head_len());
+        let (len, width) = (self.inputs.slice(..1)?, (heads + 2 * shared) * head);
+        let operands = (
+            len,
+            (self.wide.slice(..rows * width)?.cast()?, width / 4),
+            (self.angles.as_slice().cast()?, head / 4),
+            self.narrow.as_slice_mut().cast()?,
+            cache.as_slice_mut().cast()?,
+            shared * head / 4,
+        );
+        model.rotate.launch(LaunchParams::new(rows, 256).on(stream), operands)?;
+
         let queries = Layout::contiguous(&[rows, heads, head])?.transpose(0, 1)?;
         let both = Layout::contiguous(&[self.max_len, 2 * shared, head])?.transpose(0, 1)?;
         ops.launch_attention(

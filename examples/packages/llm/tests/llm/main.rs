@@ -63,7 +63,7 @@ fn one_graph_serves_a_long_text() -> anyhow::Result<()> {
 }
 
 #[test]
-fn heads_of_any_even_length_give_the_references_logits() -> anyhow::Result<()> {
+fn heads_that_are_not_aligned_give_the_references_logits() -> anyhow::Result<()> {
     check_parts(&Tiny::with_heads_of(12), &[5, 1, 2])
 }
 
@@ -170,7 +170,7 @@ fn a_missing_cut_or_unsupported_model_gets_a_clear_error() {
             "`rope_scaling/rope_type` is \"yarn\"",
         ),
         ("num_key_value_heads", json!(3), "4 heads cannot share 3"),
-        ("head_dim", json!(6), "a token's keys are 12 numbers, and must be a multiple of 8"),
+        ("head_dim", json!(6), "a head's length must be a multiple of 4"),
         (
             "num_hidden_layers",
             json!(3),
