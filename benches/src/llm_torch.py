@@ -83,12 +83,15 @@ def layer(
         found = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         found = found.transpose(1, 2)
     else:
-        # A group of heads is taken as rows, so that no kernel has to repeat the cache.
+        # The library's kernel would give each head of keys one block, and take twice as long. Scaling
+        # after the mask keeps the compiler from calling it.
         grouped = q.view(1, KV_HEADS, -1, HEAD)
         if is_plain:
-            found = (grouped @ keys.mT / HEAD**0.5 + mask).softmax(dim=-1) @ values
+            scores = (grouped[..., None, :].float() * keys[:, :, None]).sum(dim=-1)
+            shares = ((scores + mask) / HEAD**0.5).softmax(dim=-1)
+            found = (shares[..., None] * values[:, :, None]).sum(dim=-2).bfloat16()
         else:
-            found = functional.scaled_dot_product_attention(grouped, keys, values, mask)
+            found = ((grouped @ keys.mT + mask) / HEAD**0.5).softmax(dim=-1) @ values
     attended = functional.linear(found.reshape(rows, HIDDEN), out)
     gate, up = functional.linear(normalize(x + attended, second_norm), gate_up).chunk(2, dim=-1)
     return [x, attended, functional.linear(functional.silu(gate) * up, down)]

@@ -6,40 +6,42 @@
 namespace ops {
 namespace attention {
 
-// The chunks of keys or of values that a thread fetches in each step.
+// The chunks of keys or of values that a thread fetches, step by step.
 template <class T, int KEYS, int HEAD, int THREADS> struct Feed {
     static constexpr int WIDTH = HEAD / 8, DOWN = THREADS / WIDTH;
-    const T* start;
+    const T* next;
     i64 token_step;
     bool is_within_head;
 
     static OPS_FN u32 key() { return threadIdx.x / WIDTH; }
     static OPS_FN u32 chunk() { return threadIdx.x % WIDTH; }
 
-    OPS_FN Feed(const T* head, i64 token_step, u32 len) : start(head + 8 * chunk()), token_step(token_step), is_within_head(8 * chunk() < len) {}
+    OPS_FN Feed(const T* head, i64 token_step, u32 len, u32 first)
+        : next(head + (first + key()) * token_step + 8 * chunk()), token_step(token_step), is_within_head(8 * chunk() < len) {}
 
-    // Has the L2 cache fetch the step from `first` on, which it may do before the launch's inputs are ready.
-    OPS_FN void prefetch(u32 first, u32 end) const {
+    // Visits each chunk of the next step, from which on there are `count` keys.
+    template <class F> OPS_FN void each(i32 count, F visit) const {
+        const i32 inside = is_within_head ? count - (i32)key() : 0;
+        OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN) visit(key() + i, next + i * token_step, i < inside);
+    }
+
+    // Only has the L2 cache fetch them, which it may do before the launch's inputs are ready.
+    OPS_FN void prefetch(i32 count) const {
 #if OPS_PTX_ARCH >= 900
-        OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN) {
-            if (is_within_head && first + key() + i < end) ptx::prefetch(start + (first + key() + i) * token_step);
-        }
+        each(count, [](u32, const T* from, bool is_inside) OPS_INLINE { if (is_inside) ptx::prefetch(from); });
 #endif
     }
 
-    // Starts copying the step from `first` on, if there is one. What is past `end` or the head's length arrives as zeros.
-    OPS_FN void fetch(Stage<KEYS, HEAD>& stage, u32 first, u32 end) const {
-        if (first < end) {
-            const T* from = start + (first + key()) * token_step;
-            const i32 inside = is_within_head ? end - first - key() : 0;
-            OPS_UNROLL for (int i = 0; i < KEYS; i += DOWN, from += DOWN * token_step) {
+    // Starts copying them, if there are any, and moves on by `stride` keys. What is outside arrives as zeros.
+    OPS_FN void fetch(Stage<KEYS, HEAD>& stage, i32 count, u32 stride) {
+        auto copy = [&](u32 key, const T* from, bool is_inside) OPS_INLINE {
 #if OPS_PTX_ARCH >= 800
-                ptx::copy_async(stage.at(key() + i, chunk()), from, i < inside);
+            ptx::copy_async(stage.at(key, chunk()), from, is_inside);
 #else
-                *stage.at(key() + i, chunk()) = i < inside ? *(const uint4*)from : make_uint4(0, 0, 0, 0);
+            *stage.at(key, chunk()) = is_inside ? *(const uint4*)from : make_uint4(0, 0, 0, 0);
 #endif
-            }
-        }
+        };
+        if (count > 0) each(count, copy), next += stride * token_step;
 #if OPS_PTX_ARCH >= 800
         ptx::commit_copies();
 #endif
@@ -153,28 +155,29 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
     const u32 lane = threadIdx.x % C::LANES, seat = threadIdx.x % SEATS, share = threadIdx.x / SEATS;
     const u32 top = work.top + seat / C::LANES * SIDE, left = share * SQUARES * SIDE;
 
-    const Source keys(work.keys, plan.tensors[KEY].token_step, plan.key_len), values(work.values, plan.tensors[VALUE].token_step, plan.value_len);
-    const T* rows[C::CHUNKS];
-    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) rows[c] = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
     u32 first = work.split * KEYS, seen[L::ROWS];
-    if constexpr (ROWS == SIDE) keys.prefetch(first, plan.keys), values.prefetch(first, plan.keys);
+    Source keys(work.keys, plan.tensors[KEY].token_step, plan.key_len, first);
+    Source values(work.values, plan.tensors[VALUE].token_step, plan.value_len, first);
+    // With few rows, the wait for memory is much of the time.
+    if constexpr (ROWS == SIDE) keys.prefetch(plan.keys - first), values.prefetch(plan.keys - first);
     wait_for_inputs();
 
+    const u32 length = work.length(status), end = work.seen(work.top + ROWS - 1, length), stride = (u32)job.splits.value * KEYS;
+    keys.fetch(shared.stages[0], end - first, stride), values.fetch(shared.stages[1], end - first, stride);
     // These loads have no branches, so that they are in flight together. Past a head's length they repeat its end, and meet zeros.
     Chunk queries[HEAD / DEPTH][C::CHUNKS];
-    OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
-        OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) queries[d][c].load_aligned(rows[c] + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
+    OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
+        const T* row = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
+        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) queries[d][c].load_aligned(row + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
     }
-    const u32 length = work.length(status), end = work.seen(work.top + ROWS - 1, length), stride = (u32)job.splits.value * KEYS;
-    keys.fetch(shared.stages[0], first, end), values.fetch(shared.stages[1], first, end);
     OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r), length);
 
     Own sums;
     u32 now = 0, spare = 2;
     // Returns the stage whose turn it is, and starts the next step's in the one that has just been used.
-    auto take_turn = [&](const Source& source) OPS_INLINE -> Stage<KEYS, HEAD>& {
+    auto take_turn = [&](Source& source) OPS_INLINE -> Stage<KEYS, HEAD>& {
         wait_for_fetches<1>();
-        source.fetch(shared.stages[spare], first + stride, end);
+        source.fetch(shared.stages[spare], end - first - stride, stride);
         spare = now, now = now == 2 ? 0 : now + 1;
         return shared.stages[spare];
     };
