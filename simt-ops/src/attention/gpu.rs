@@ -22,32 +22,25 @@ const JOIN_THREADS: usize = 128;
 /// More splits take longer to join than they save.
 const MAX_SPLITS: usize = 64;
 
-/// A kernel's block: the longest head that it takes, and its rows and threads.
+/// A kernel's block: the longest head that it takes, its rows, the keys in a step, and its threads.
 #[derive(Clone, Copy)]
 struct Tile {
     head: usize,
     rows: usize,
+    keys: usize,
     threads: usize,
 }
 
-const PLAIN: Tile = Tile { head: MAX_HEAD, rows: 16, threads: 256 };
-/// Their kernels follow the plain one and the join.
-const FLASH: [Tile; 6] = {
-    const fn few(head: usize) -> Tile {
-        Tile { head, rows: 16, threads: 128 }
-    }
-    const fn many(head: usize) -> Tile {
-        Tile { head, rows: 64, threads: 256 }
-    }
-    [few(64), many(64), few(128), many(128), few(MAX_HEAD), many(MAX_HEAD)]
-};
-
-impl Tile {
-    /// Returns the keys in a step, which take 16 KiB.
-    fn keys(self) -> usize {
-        8192 / self.head
-    }
-}
+const PLAIN: Tile = Tile { head: MAX_HEAD, rows: 16, keys: 16, threads: 256 };
+/// Their kernels follow the plain one and the join. A step's keys take at most 16 KiB.
+const FLASH: [Tile; 6] = [
+    Tile { head: 64, rows: 16, keys: 64, threads: 64 },
+    Tile { head: 64, rows: 64, keys: 128, threads: 256 },
+    Tile { head: 128, rows: 16, keys: 64, threads: 64 },
+    Tile { head: 128, rows: 64, keys: 64, threads: 256 },
+    Tile { head: MAX_HEAD, rows: 16, keys: 32, threads: 64 },
+    Tile { head: MAX_HEAD, rows: 64, keys: 32, threads: 256 },
+];
 
 /// A plan, and how blocks share it. `job.h` has the same struct.
 #[derive(Clone, Copy, Debug, KernelParam)]
@@ -71,16 +64,10 @@ pub(super) fn algorithm(dtype: DType) -> &'static Algorithm {
             waits_itself: true,
             ..Entry::new(name, threads, "attention::Job", format!("attention::{function}"))
         };
-        let flash = |tile: &Tile| {
-            let Tile { head, rows, threads } = *tile;
-            let function = format!("flash<{dtype}, {head}, {}, {rows}, {threads}>", tile.keys());
-            let resident = if head == 64 { 2 } else { 1 };
-            let is_optional = head == MAX_HEAD;
-            Entry {
-                resident,
-                is_optional,
-                ..entry(format!("flash_{rows}x{head}"), threads, function)
-            }
+        let flash = |&Tile { head, rows, keys, threads }: &Tile| {
+            let function = format!("flash<{dtype}, {head}, {keys}, {rows}, {threads}>");
+            let name = format!("flash_{rows}x{head}");
+            Entry { is_optional: head == MAX_HEAD, ..entry(name, threads, function) }
         };
         let Tile { head, threads, .. } = PLAIN;
         let mut kernels = vec![
@@ -122,7 +109,7 @@ fn choose(call: Call<'_>, plan: &Plan) -> (usize, Tile) {
 pub(super) unsafe fn launch(call: Call<'_>, plan: Plan, uses: &[BufferUse<'_>]) -> Result<()> {
     let (kernel, tile) = choose(call, &plan);
     let (groups, rows) = (plan.batch.count(), plan.rows as usize);
-    let (tiles, steps) = (rows.div_ceil(tile.rows), (plan.keys as usize).div_ceil(tile.keys()));
+    let (tiles, steps) = (rows.div_ceil(tile.rows), (plan.keys as usize).div_ceil(tile.keys));
     // Few tiles share their keys among enough blocks to fill the device, if that pays for a join.
     let wanted = call.multiprocessors() * 256 / tile.threads / (groups * tiles);
     let splits = if steps > 2 { wanted.clamp(1, steps.min(MAX_SPLITS)) } else { 1 };

@@ -95,7 +95,7 @@ template <class T> struct Work {
 
 // A block for each row, which merges in order what the splits have left.
 template <class T, int THREADS> OPS_FN void join(const Job& job) {
-    constexpr int IN_FLIGHT = 12;
+    constexpr int IN_FLIGHT = 20;
     if (block_index() >= job.blocks) return;
     const Plan& plan = job.plan;
     const Work<T> work(job, block_index(), 0);

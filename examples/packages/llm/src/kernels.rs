@@ -22,12 +22,9 @@ pub fn rotate(
     let position = len[0] as usize - grid_dim().x as usize + token;
     for column in block_stride(projected.width()) {
         let mut pairs = projected[token][column];
+        let turns = angles[position][(column as u32 % angles.width() as u32) as usize];
         if column < query_width + kv_width {
-            let turns = angles[position][(column as u32 % angles.width() as u32) as usize];
-            for (pair, [cos, sin]) in pairs.iter_mut().zip(turns) {
-                let [x, y] = pair.map(bf16::to_f32);
-                *pair = [x * cos - y * sin, y * cos + x * sin].map(bf16::from_f32);
-            }
+            pairs = [turn(pairs[0], turns[0]), turn(pairs[1], turns[1])];
         }
         let bits = pairs.as_flattened().iter().rfold(0, |bits, x| bits << 16 | x.to_bits() as u64);
         match column.checked_sub(query_width) {
@@ -35,6 +32,11 @@ pub fn rotate(
             Some(column) => cache.set(position * 2 * kv_width + column, bits),
         }
     }
+}
+
+fn turn(pair: [bf16; 2], [cos, sin]: [f32; 2]) -> [bf16; 2] {
+    let [x, y] = pair.map(bf16::to_f32);
+    [x * cos - y * sin, y * cos + x * sin].map(bf16::from_f32)
 }
 
 /// `output = silu(gate) * up`, from pairs of the two.
