@@ -13,6 +13,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch._inductor import config as inductor
 from torch.nn import functional
 
 CONFIG = json.loads(sys.argv[1])
@@ -71,7 +72,7 @@ def begin(tokens: Tensor, positions: Tensor) -> tuple[list[Tensor], list[Tensor]
 
 @compiled
 def layer(
-    terms: list[Tensor], own: list[Tensor], positions: Tensor, places: list[Tensor], is_plain: bool
+    terms: list[Tensor], own: list[Tensor], positions: Tensor, places: list[Tensor]
 ) -> list[Tensor]:
     first_norm, qkv, out, second_norm, gate_up, down, keys, values = own
     x, rows, (cos, sin, mask) = terms[0] + terms[1] + terms[2], len(positions), places
@@ -83,15 +84,11 @@ def layer(
         found = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
         found = found.transpose(1, 2)
     else:
-        # The library's kernel would give each head of keys one block, and take twice as long. Scaling
-        # after the mask keeps the compiler from calling it.
+        # For one query, the library's kernel takes twice as long as those that the compiler writes.
         grouped = q.view(1, KV_HEADS, -1, HEAD)
-        if is_plain:
-            scores = (grouped[..., None, :].float() * keys[:, :, None]).sum(dim=-1)
-            shares = ((scores + mask) / HEAD**0.5).softmax(dim=-1)
-            found = (shares[..., None] * values[:, :, None]).sum(dim=-2).bfloat16()
-        else:
-            found = ((grouped @ keys.mT + mask) / HEAD**0.5).softmax(dim=-1) @ values
+        scores = (grouped[..., None, :].float() * keys[:, :, None]).sum(dim=-1)
+        shares = ((scores + mask) / HEAD**0.5).softmax(dim=-1)
+        found = (shares[..., None] * values[:, :, None]).sum(dim=-2).bfloat16()
     attended = functional.linear(found.reshape(rows, HIDDEN), out)
     gate, up = functional.linear(normalize(x + attended, second_norm), gate_up).chunk(2, dim=-1)
     return [x, attended, functional.linear(functional.silu(gate) * up, down)]
@@ -103,14 +100,14 @@ def end(terms: list[Tensor]) -> Tensor:
     return functional.linear(normalize(x, NORM), EMBEDDING).argmax(dim=-1)
 
 
-def capture(rows: int, is_plain: bool = False) -> Callable[[range], float]:
+def capture(rows: int) -> Callable[[range], float]:
     """Returns what times a pass of `rows` tokens at each of some positions, and waits for each."""
     tokens, positions = torch.arange(rows, device=DEVICE), torch.arange(rows, device=DEVICE)
 
     def forward() -> Tensor:
         terms, places = begin(tokens, positions)
         for own, cache in zip(LAYERS, CACHE):
-            terms = layer(terms, own + cache, positions, places, is_plain)
+            terms = layer(terms, own + cache, positions, places)
         best = end(terms)
         if rows == 1:
             tokens.copy_(best)
@@ -133,12 +130,14 @@ def capture(rows: int, is_plain: bool = False) -> Callable[[range], float]:
 
 
 def main() -> None:
-    # With so few rows, attention that the compiler writes may beat the library's kernel.
-    prefill, decoders = capture(PROMPT), [capture(1), capture(1, is_plain=True)]
+    prefill = capture(PROMPT)
+    # This has it write and tune its own kernels for products of one row, which saves a fifth.
+    inductor.coordinate_descent_tuning = True
+    decode = capture(1)
     for line in sys.stdin:
         taken = prefill(range(1))
         if line.strip() == "decode":
-            taken = min(decode(range(PROMPT + 1, CAPACITY)) for decode in decoders)
+            taken = decode(range(PROMPT + 1, CAPACITY))
         print(taken, flush=True)
 
 
