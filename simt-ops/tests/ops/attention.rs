@@ -134,6 +134,23 @@ fn check_tiles(bench: &Bench, dtype: DType, head: usize) {
     cases.iter().for_each(|case| check(bench, dtype, case));
 }
 
+/// Each head has two keys, whose scores are these. The values are 1 and 3.
+fn check_corners(bench: &Bench, dtype: DType) {
+    const INF: f64 = f64::INFINITY;
+    let scores = [[-INF, 0.0], [-INF, -INF], [6e4, 6e4], [0.0, INF], [f64::NAN, 0.0]];
+    let place = |tokens: usize, element: &dyn Fn(usize) -> f64| {
+        let values = Vec::from_iter((0..5 * tokens * 8).map(|i| Float(element(i / 8)).cast(dtype)));
+        Placed::new(bench, dtype, shaped(&[5, tokens, 8]), &values)
+    };
+    let (mut y, query) = (place(1, &|_| 9.0), place(1, &|_| 1.0));
+    let (key, value) = (place(2, &|i| scores[i / 2][i % 2]), place(2, &|i| [1.0, 3.0][i % 2]));
+    let (q, k, v) = (query.input(), key.input(), value.input());
+    bench.ops.launch_attention(&bench.stream, y.output(), q, k, v, Attention::new()).unwrap();
+    let found = Vec::from_iter(y.values().into_iter().step_by(8));
+    assert_eq!(found[..3], [3.0, 0.0, 2.0].map(Float), "{dtype}");
+    assert!(found[3..].iter().all(|x| matches!(x, Float(x) if x.is_nan())), "{dtype} {found:?}");
+}
+
 fn check_shapes(bench: &Bench, dtype: DType, cases: u32) {
     let sizes = |all: &'static [usize]| [(); 2].map(|()| prop::sample::select(all));
     let shape = (sizes(&[1, 2, 3]), sizes(&[0, 1, 2, 13, 37]), sizes(&[0, 1, 7, 8, 8, 24, 24]));
@@ -153,6 +170,7 @@ fn check_shapes(bench: &Bench, dtype: DType, cases: u32) {
 #[test]
 fn any_shape_and_layout_is_right() {
     check_shapes(&BENCH, F32, 40);
+    check_corners(&BENCH, F32);
     check(&BENCH, F32, &Case::of([1, 1], [2, 150], [256, 255]));
     check(&BENCH, F32, &Case::of([1, 3], [40, 140], [3, 5]));
 }
@@ -160,7 +178,7 @@ fn any_shape_and_layout_is_right() {
 #[test]
 fn halves_are_right_with_few_rows_and_with_many() {
     check_tiles(&BENCH, BF16, 64);
-    check_tiles(&BENCH, F16, 128);
+    check_corners(&BENCH, BF16);
 }
 
 #[test]
@@ -169,6 +187,7 @@ fn every_kernel_is_right_and_so_is_a_long_text() {
     crate::in_parallel(&[BF16, F16, F32], |dtype| {
         [64, 128, 256].into_iter().for_each(|head| check_tiles(&BENCH, dtype, head));
         check_shapes(&BENCH, dtype, 100);
+        check_corners(&BENCH, dtype);
         check(&BENCH, dtype, &Case::of([1, 2], [1, 9000], [64; 2]));
         check(&BENCH, dtype, &Case::of([2, 3], [300, 311], [16; 2]));
     });
@@ -266,6 +285,7 @@ mod offline {
         let bench =
             Bench::of(unsafe { OpLauncher::with_module(&cpu.compile(&source.option("-O1"))?) }?);
         [64, 128].into_iter().for_each(|head| check_tiles(&bench, BF16, head));
+        check_corners(&bench, BF16);
         // This bundle has no flash kernel for such heads.
         check(&bench, BF16, &Case::of([1, 1], [1, 2], [256; 2]));
         for kernel in ["16x64", "64x64", "16x128", "64x128", "join", "plain"] {

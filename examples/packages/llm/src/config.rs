@@ -69,16 +69,22 @@ impl Config {
             }
         }
         let config = Self::deserialize(all)?;
-        ensure!(config.hidden_size > 0 && config.intermediate_size > 0, "a layer's size is 0");
         let (heads, shared) = (config.num_attention_heads, config.kv_heads());
         ensure!(
             heads > 0 && heads.is_multiple_of(shared),
             "{heads} heads cannot share {shared} of keys"
         );
-        ensure!(
-            config.head_len() > 0 && config.head_len().is_multiple_of(4),
-            "a head's length must be a multiple of 4"
-        );
+        // The kernels take four numbers at a time.
+        for (name, len) in [
+            ("hidden_size", config.hidden_size),
+            ("intermediate_size", config.intermediate_size),
+            ("head_dim", config.head_len()),
+        ] {
+            ensure!(
+                len > 0 && len % 4 == 0,
+                "its `{name}` is {len}, and must be a positive multiple of 4"
+            );
+        }
         Ok(config)
     }
 

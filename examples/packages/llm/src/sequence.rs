@@ -9,6 +9,8 @@ use crate::{Config, Model};
 /// A prompt goes through in chunks of this many tokens, which bounds the memory for their states.
 const CHUNK: usize = 1024;
 
+type Numbers = GpuBuffer<bf16>;
+
 /// One text, as far as the model has seen it.
 #[allow(missing_debug_implementations, reason = "it is millions of numbers")]
 pub struct Sequence<'a> {
@@ -24,13 +26,13 @@ pub struct Sequence<'a> {
     inputs: GpuBuffer<u32>,
     angles: GpuBuffer<[f32; 2]>,
     /// For each layer, a row of keys and values for each position.
-    cache: Vec<GpuBuffer<bf16>>,
+    cache: Vec<Numbers>,
     /// Each token's state, which every layer adds to.
-    x: GpuBuffer<bf16>,
-    /// Each step reads one of these two, and writes the other.
-    narrow: GpuBuffer<bf16>,
-    wide: GpuBuffer<bf16>,
-    logits: GpuBuffer<bf16>,
+    x: Numbers,
+    /// What lies between two steps. Products with `x` go to the second.
+    narrow: Numbers,
+    wide: Numbers,
+    logits: Numbers,
 }
 
 impl<'a> Sequence<'a> {
@@ -60,8 +62,8 @@ impl<'a> Sequence<'a> {
             angles: gpu.buffer_from_slice(&Vec::from_iter(angles))?,
             cache: cache.collect::<simt::Result<_>>()?,
             x: gpu.zeroed(rows * config.hidden_size)?,
-            narrow: gpu.zeroed(room.next_multiple_of(4))?,
-            wide: gpu.zeroed(2 * room.next_multiple_of(4))?,
+            narrow: gpu.zeroed(room)?,
+            wide: gpu.zeroed(2 * room)?,
             logits: gpu.zeroed(config.vocab_size)?,
         })
     }
@@ -105,55 +107,41 @@ impl<'a> Sequence<'a> {
         let Config { vocab_size: vocab, hidden_size: hidden, intermediate_size: inner, .. } =
             *config;
         let [query_len, _] = config.query_and_kv_len();
-        let (state, norm) = (Layout::contiguous(&[rows, hidden])?, Norm::new(config.rms_norm_eps));
         let (plain, added) = (Matmul::new(), Matmul::new().residual(Input::IN_PLACE));
         // `y = x · weightsᵀ`, for rows of this length.
-        let linear =
-            |how, y: &mut GpuBuffer<_>, x: &GpuBuffer<_>, weights: &GpuBuffer<bf16>, from| {
-                let to = weights.len() / from;
-                let (x_rows, columns) = (
-                    Layout::contiguous(&[rows, from])?,
-                    Layout::contiguous(&[to, from])?.transpose(0, 1)?,
-                );
-                let (x, weights) = (Input::new::<bf16>(x, &x_rows), Input::new(weights, &columns));
-                ops.launch_matmul_with(
-                    stream,
-                    how,
-                    GpuBuffer::<bf16>::slice_mut(y, ..rows * to)?,
-                    x,
-                    weights,
-                )
-            };
+        let linear = |how, y: &mut Numbers, x: &Numbers, weights: &Numbers, from| {
+            let (to, states) = (weights.len() / from, Layout::contiguous(&[rows, from])?);
+            let columns = Layout::contiguous(&[to, from])?.transpose(0, 1)?;
+            let (x, weights) = (Input::new(x, &states), Input::new(weights, &columns));
+            ops.launch_matmul_with(stream, how, y.slice_mut(..rows * to)?, x, weights)
+        };
 
         let (inputs, mail) = (self.inputs.slice_mut(..=rows)?, self.mailbox.slice(..=rows)?);
         ops.launch_unary(stream, UnaryOp::Copy, inputs, mail)?;
-        let (table, tokens) = (
-            Layout::contiguous(&[vocab, hidden])?,
-            Indices::slices(0, self.inputs.slice(1..=rows)?),
-        );
-        let x = Output::new(&mut self.x, &state);
+        let table = Layout::contiguous(&[vocab, hidden])?;
+        let tokens = Indices::slices(0, self.inputs.slice(1..=rows)?);
+        let x = self.x.slice_mut(..rows * hidden)?;
         ops.launch_gather(stream, x, Input::new(&model.embedding, &table), tokens)?;
 
         for (index, layer) in model.layers.iter().enumerate() {
-            let (normed, x) = (Output::new(&mut self.narrow, &state), Input::new(&self.x, &state));
-            ops.launch_rms_norm(stream, normed, x, norm.weight(&layer.attention_norm))?;
-            linear(plain, &mut self.wide, &self.narrow, &layer.query_key_value, hidden)?;
+            linear(plain, &mut self.wide, &self.x, &layer.query_key_value, hidden)?;
             self.attend(stream, index, rows)?;
             linear(added, &mut self.x, &self.wide, &layer.attention_out, query_len)?;
 
-            let (normed, x) = (Output::new(&mut self.narrow, &state), Input::new(&self.x, &state));
-            ops.launch_rms_norm(stream, normed, x, norm.weight(&layer.mlp_norm))?;
-            linear(plain, &mut self.wide, &self.narrow, &layer.gate_up, hidden)?;
-            let runs = (rows * inner).div_ceil(4);
-            let operands =
-                (self.wide.as_slice().cast()?, self.narrow.slice_mut(..4 * runs)?.cast()?);
-            model.swiglu.launch(LaunchParams::for_elements(runs).on(stream), operands)?;
+            linear(plain, &mut self.wide, &self.x, &layer.gate_up, hidden)?;
+            let operands = (
+                self.wide.slice(..rows * 2 * inner)?.cast()?,
+                (self.narrow.slice_mut(..rows * inner)?.cast()?, inner / 4),
+                (self.x.as_slice().cast()?, hidden / 4),
+                config.rms_norm_eps as f32,
+            );
+            model.swiglu.launch(block_for_each(rows, stream), operands)?;
             linear(added, &mut self.x, &self.narrow, &layer.down, inner)?;
         }
 
-        let (normed, last) =
-            (self.narrow.slice_mut(..hidden)?, self.x.slice((rows - 1) * hidden..rows * hidden)?);
-        ops.launch_rms_norm(stream, normed, last, norm.weight(&model.norm))?;
+        let last = self.x.slice((rows - 1) * hidden..rows * hidden)?;
+        let norm = Norm::new(config.rms_norm_eps).weight(&model.norm);
+        ops.launch_rms_norm(stream, self.narrow.slice_mut(..hidden)?, last, norm)?;
         let head = Input::new(model.head.as_ref().unwrap_or(&model.embedding), &table);
         ops.launch_matmul(stream, &mut self.logits, head, self.narrow.slice(..hidden)?)?;
         ops.launch_argmax(stream, self.mailbox.slice_mut(..1)?, &self.logits)
@@ -172,8 +160,10 @@ impl<'a> Sequence<'a> {
             self.narrow.as_slice_mut().cast()?,
             cache.as_slice_mut().cast()?,
             shared * head / 4,
+            (self.x.as_slice().cast()?, config.hidden_size / 4),
+            config.rms_norm_eps as f32,
         );
-        model.rotate.launch(LaunchParams::new(rows, 256).on(stream), operands)?;
+        model.rotate.launch(block_for_each(rows, stream), operands)?;
 
         let queries = Layout::contiguous(&[rows, heads, head])?.transpose(0, 1)?;
         let both = Layout::contiguous(&[self.max_len, 2 * shared, head])?.transpose(0, 1)?;
@@ -186,4 +176,9 @@ impl<'a> Sequence<'a> {
             Attention::new().causal().lengths(len),
         )
     }
+}
+
+/// A token that has the device to itself gets more threads.
+fn block_for_each(tokens: usize, stream: &GpuStream) -> LaunchParams<'_> {
+    LaunchParams::new(tokens, if tokens == 1 { 384 } else { 128 }).on(stream)
 }

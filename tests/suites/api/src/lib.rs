@@ -34,6 +34,7 @@ pages! {
     rust_kernels: "docs/rust-kernels.md",
     soundness: "docs/soundness.md",
     tensors: "docs/tensors.md",
+    attention: "docs/attention.md",
     testing: "docs/testing.md",
     troubleshooting: "docs/troubleshooting.md",
     tutorial: "docs/tutorial.md",

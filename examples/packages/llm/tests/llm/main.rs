@@ -170,7 +170,7 @@ fn a_missing_cut_or_unsupported_model_gets_a_clear_error() {
             "`rope_scaling/rope_type` is \"yarn\"",
         ),
         ("num_key_value_heads", json!(3), "4 heads cannot share 3"),
-        ("head_dim", json!(6), "a head's length must be a multiple of 4"),
+        ("head_dim", json!(6), "`head_dim` is 6, and must be a positive multiple of 4"),
         (
             "num_hidden_layers",
             json!(3),
