@@ -12,6 +12,8 @@ const PROLOGUE: &str = "\n\tgriddepcontrol.wait;";
 /// Returns the PTX, which has no comments, with the wait at the start of each kernel. In the source,
 /// LLVM could move a load of an input above it.
 pub(super) fn add_waits(ptx: &str) -> String {
+    // The assembler may move a load through the read-only cache above the wait too.
+    let ptx = ptx.replace("ld.global.nc.", "ld.global.");
     let mut parts = ptx.split(".entry ");
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {

@@ -190,7 +190,9 @@ impl<P> Kernel<P> {
     /// # Safety
     ///
     /// Each thread must call `cudaGridDependencySynchronize()` before it writes global memory, or
-    /// reads any that earlier work writes. At least one thread of each launch must call it.
+    /// reads any that earlier work writes. At least one thread of each launch must call it. It must not
+    /// read that memory with `__ldg` or a `const __restrict__` pointer, since the compiler may move
+    /// such a load above the call.
     #[doc(alias("PDL", "cudaLaunchAttributeProgrammaticStreamSerialization"))]
     #[must_use]
     pub unsafe fn with_dependent_launch(self) -> Self {

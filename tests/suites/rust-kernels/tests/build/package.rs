@@ -282,6 +282,7 @@ fn each_nvidia_target_gets_its_own_instructions_and_ptxas_judges_them() {
                 let version = text.strip_prefix(".version ").map_or("cubin", |rest| &rest[..3]);
                 assert_eq!(text.contains(")\n{\n\tgriddepcontrol.wait;"), image.target() == "compute_90");
                 assert_eq!(text.contains("__simt_waits"), image.target().ends_with("_90"));
+                assert_eq!(text.contains("ld.global.nc"), image.target() == "compute_70");
                 print!("{} {version} {}, ", image.target(), text.contains("%aggr_smem_size"));
             }
         }"#;
