@@ -164,11 +164,15 @@ template <class T, int HEAD, int KEYS, int ROWS, int THREADS> OPS_FN void flash_
 
     const u32 length = work.length(status), end = work.seen(work.top + ROWS - 1, length), stride = (u32)job.splits.value * KEYS;
     keys.fetch(shared.stages[0], end - first, stride), values.fetch(shared.stages[1], end - first, stride);
-    // These loads have no branches, so that they are in flight together. Past a head's length they repeat its end, and meet zeros.
+    // These loads have no branches, so that they are in flight together. Past a head's length they repeat its end, which is then cleared.
     Chunk queries[HEAD / DEPTH][C::CHUNKS];
     OPS_UNROLL for (int c = 0; c < C::CHUNKS; c++) {
         const T* row = work.template row<QUERY>(min(top + C::line(lane, c), plan.rows - 1));
-        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) queries[d][c].load_aligned(row + min(d * DEPTH + 8 * C::chunk(lane, c), plan.key_len - 8));
+        OPS_UNROLL for (int d = 0; d < HEAD / DEPTH; d++) {
+            const u32 column = d * DEPTH + 8 * C::chunk(lane, c);
+            queries[d][c].load_aligned(row + min(column, plan.key_len - 8));
+            OPS_UNROLL for (u32& word : queries[d][c].words) word = column < plan.key_len ? word : 0;
+        }
     }
     OPS_UNROLL for (int r = 0; r < L::ROWS; r++) seen[r] = work.seen(top + C::line(lane, r), length);
 

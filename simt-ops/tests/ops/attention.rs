@@ -149,6 +149,12 @@ fn check_corners(bench: &Bench, dtype: DType) {
     let found = Vec::from_iter(y.values().into_iter().step_by(8));
     assert_eq!(found[..3], [3.0, 0.0, 2.0].map(Float), "{dtype}");
     assert!(found[3..].iter().all(|x| matches!(x, Float(x) if x.is_nan())), "{dtype} {found:?}");
+
+    // An infinite query must not meet the zeros that fill a short head's tile.
+    let (query, ones) = (place(1, &|_| -INF), place(2, &|_| 1.0));
+    let (q, k) = (query.input(), ones.input());
+    bench.ops.launch_attention(&bench.stream, y.output(), q, k, v, Attention::new()).unwrap();
+    assert_eq!(y.values(), [Float(0.0); 40], "{dtype}");
 }
 
 fn check_shapes(bench: &Bench, dtype: DType, cases: u32) {
