@@ -119,6 +119,9 @@ def capture(rows: int) -> Callable[[range], float]:
         best = forward()
 
     def seconds(firsts: range) -> float:
+        # This also keeps `tokens` alive, which the graph reads and does not own.
+        torch.arange(rows, out=tokens)
+        torch.cuda.synchronize()
         start = time.perf_counter()
         for first in firsts:
             positions[:1].fill_(first)
