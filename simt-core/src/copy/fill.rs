@@ -6,7 +6,7 @@ use crate::Result;
 use crate::context::{Ownership, RawStream, Timeline};
 use crate::device::{Device, capturing};
 use crate::driver::{Address, Direction, Driver, DriverResult, MemoryKind, Pattern, StreamHandle};
-use crate::enqueue::{Priority, Stream, Work};
+use crate::enqueue::{Priority, Stream, Work, temporary};
 use crate::memory::{Allocation, Region, Span};
 use crate::order::Access;
 
@@ -23,9 +23,12 @@ impl Region {
 
     /// The same, for memory that each replay of a graph starts afresh.
     pub fn scratch(device: &Arc<Device>, bytes: usize) -> Result<Self> {
-        let mut allocation = Allocation::new(device, MemoryKind::Device, bytes)?;
-        allocation.is_scratch = true;
-        Self::whole(allocation).checked_as_unwritten(device)
+        let allocate = || {
+            let mut allocation = Allocation::new(device, MemoryKind::Device, bytes)?;
+            allocation.is_scratch = true;
+            Ok(Self::whole(allocation))
+        };
+        temporary(device, bytes, true, &allocate)?.checked_as_unwritten(device)
     }
 
     #[inline]
@@ -38,6 +41,9 @@ impl Region {
 
     /// Allocates zeroed memory.
     pub fn zeroed(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        if kind != MemoryKind::Pinned && bytes > 0 && capturing::is_on_this_thread(device) {
+            return Self::zeroed_in_capture(device, kind, bytes);
+        }
         let region = Self::uninit(device, kind, bytes)?;
         let span = region.span();
         if bytes == 0 {
@@ -50,9 +56,17 @@ impl Region {
             unsafe { span.address.as_ptr().cast::<u8>().write_bytes(0, bytes) };
             return Ok(region);
         }
-        if !capturing::is_on_this_thread(device) {
-            return span.zero().map(|()| region);
-        }
+        span.zero().map(|()| region)
+    }
+
+    #[cold]
+    fn zeroed_in_capture(device: &Arc<Device>, kind: MemoryKind, bytes: usize) -> Result<Self> {
+        let allocate = || Self::uninit(device, kind, bytes);
+        let region = match kind {
+            MemoryKind::Device => temporary(device, bytes, false, &allocate)?,
+            _ => allocate()?,
+        };
+        let span = region.span();
         // Safe code may read the buffer before any replay, so it is zeroed now too. Newer HIP
         // runtimes refuse the default stream during a capture.
         let aside = Stream::new(device, Priority::Normal)?;

@@ -13,7 +13,7 @@ use super::step::Replacement;
 use crate::Result;
 use crate::device::{Device, capturing};
 use crate::driver::StreamHandle;
-use crate::memory::Use;
+use crate::memory::{Region, Use};
 
 thread_local! {
     static CAPTURE: RefCell<Option<Arc<Capture>>> = const { RefCell::new(None) };
@@ -88,4 +88,17 @@ impl Drop for CaptureGuard {
 #[inline]
 pub(crate) fn on_this_thread(device: &Device) -> Option<Arc<Capture>> {
     if capturing::is_on_this_thread(device) { CAPTURE.with_borrow(Clone::clone) } else { None }
+}
+
+/// Allocates device memory that each replay starts afresh, and that a new graph may therefore reuse.
+pub(crate) fn temporary(
+    device: &Device,
+    bytes: usize,
+    is_scratch: bool,
+    allocate: &dyn Fn() -> Result<Region>,
+) -> Result<Region> {
+    match on_this_thread(device).as_deref().and_then(Capture::recorder) {
+        Some(recorder) => recorder.temporary(bytes, is_scratch, allocate),
+        None => allocate(),
+    }
 }

@@ -8,6 +8,7 @@ mod recorder;
 mod reporter;
 mod step;
 mod stream;
+mod temporaries;
 mod watch;
 
 use std::fmt::Display;
@@ -19,13 +20,14 @@ use crate::driver::{Driver, DriverResult, StreamHandle};
 use crate::memory::{Span, Use};
 use crate::{Result, order, panics};
 
-pub(crate) use capture::{Capture, CaptureGuard, Purpose};
+pub(crate) use capture::{Capture, CaptureGuard, Purpose, temporary};
 pub use completion::Completion;
 pub use event::Event;
 pub(crate) use recorder::{Labels, Recorded, Recorder};
 pub(crate) use reporter::{Replays, Reporter};
 pub(crate) use step::{HeldUse, LaunchKind, Replacement, Step};
 pub use stream::{Priority, Stream};
+pub(crate) use temporaries::Reused;
 
 /// A piece of work, apart from its buffers and its driver call.
 pub(crate) struct Work<'a> {

@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use simt_types::errors;
 
 use super::step::{HeldUse, LaunchKind, Step};
+use super::temporaries::Temporaries;
 use crate::Result;
 use crate::context::RawStream;
 use crate::device::{Device, LoadedImage};
 use crate::driver::{NodeHandle, StreamHandle};
-use crate::memory::Use;
+use crate::memory::{Region, Use};
 use crate::schedule::{Latest, Place, Schedule, StepId};
 
 const ACTION: &str = "record a graph's dependencies";
@@ -53,6 +54,7 @@ pub(crate) struct Recorded {
     pub labels: Labels,
     /// The code of the launches, by address.
     pub modules: BTreeMap<usize, Arc<LoadedImage>>,
+    pub temporaries: Temporaries,
 }
 
 impl Recorded {
@@ -72,6 +74,7 @@ impl Recorded {
     fn push(&mut self, place: Place, step: Step) {
         self.schedule.push(place, step.extents());
         self.labels.launches.extend(step.launch.map(|_| Some(self.steps.len())));
+        self.temporaries.note(&step.uses);
         self.steps.push(step);
     }
 
@@ -96,8 +99,8 @@ impl Recorder {
         // A failed capture can leave its stream unusable, so each has a new one.
         let raw_stream = device.with_room(|| RawStream::create(&device.context, 0))?;
         let schedule = Schedule::new(device.context.driver().graph_limits().branches);
-        let (steps, labels, modules) = Default::default();
-        let recorded = Mutex::new(Ok(Recorded { steps, schedule, labels, modules }));
+        let (steps, labels, modules, temporaries) = Default::default();
+        let recorded = Mutex::new(Ok(Recorded { steps, schedule, labels, modules, temporaries }));
         Ok(Self { device: Arc::clone(device), raw_stream, recorded })
     }
 
@@ -175,6 +178,23 @@ impl Recorder {
         // SAFETY: as in `tails`, which gave these nodes. Only a kernel that waits starts early.
         let set = unsafe { context.driver().set_tails(self.stream(), tails, programmatic) };
         set.map_err(|failure| context.error(&ACTION, failure))
+    }
+
+    /// Returns device memory that each replay starts afresh: a dropped buffer's, or else `allocate`'s.
+    pub fn temporary(
+        &self,
+        bytes: usize,
+        is_scratch: bool,
+        allocate: &dyn Fn() -> Result<Region>,
+    ) -> Result<Region> {
+        if let Ok(Recorded { temporaries, steps, .. }) = &mut *self.recorded.lock()
+            && let Some(region) = temporaries.reuse(bytes, is_scratch, steps.len())
+        {
+            return Ok(region);
+        }
+        let region = allocate()?;
+        self.recorded.lock().iter_mut().for_each(|recorded| recorded.temporaries.add(&region));
+        Ok(region)
     }
 
     pub fn add_empty_launch(&self) {

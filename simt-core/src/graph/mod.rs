@@ -74,7 +74,7 @@ impl Graph {
         let _closing = Closing(recorder);
         body(Stream::on(device, Arc::clone(&device.streams.default), Some(Arc::clone(&capture))))?;
 
-        let Recorded { steps, schedule, labels, modules } = recorder.close()?;
+        let Recorded { steps, schedule, labels, modules, temporaries } = recorder.close()?;
         let (recording, reports) = (capturing.end()?, std::mem::take(&mut *capture.replays.lock()));
         let executable = Executable::new(device, &recording, reports)?;
         let (buffers, branches) = (buffers_of(&steps), schedule.branches());
@@ -82,7 +82,8 @@ impl Graph {
             recording.destroy_now(&device.context)?;
             None
         } else {
-            Some(Labelled { recording, _capture: Arc::clone(&capture), steps, schedule, labels })
+            let (_capture, reused) = (Arc::clone(&capture), temporaries.reused);
+            Some(Labelled { recording, _capture, steps, schedule, labels, reused })
         };
         let (_modules, last_replay) = (modules.into_values().collect(), u64::MAX.into());
         Ok(Self { executable, labelled, buffers, _modules, branches, last_replay, damage: None })

@@ -11,7 +11,7 @@ use super::{Graph, buffers_of};
 use crate::device::capturing;
 use crate::driver::{Driver, DriverResult, Launch, NodeHandle};
 use crate::enqueue::{
-    Capture, CaptureGuard, HeldUse, Labels, LaunchKind, Purpose, Replacement, Step,
+    Capture, CaptureGuard, HeldUse, Labels, LaunchKind, Purpose, Replacement, Reused, Step,
 };
 use crate::schedule::Schedule;
 use crate::{Error, Result};
@@ -26,6 +26,7 @@ pub(super) struct Labelled {
     pub steps: Vec<Step>,
     pub schedule: Schedule,
     pub labels: Labels,
+    pub reused: Reused,
 }
 
 impl Graph {
@@ -97,6 +98,12 @@ impl Labelled {
                     ));
                 }
             };
+            if new.uses.iter().any(|used| self.reused.is_taken_at(index, used)) {
+                return Err(format!(
+                    "launch {number} is given a buffer that the capture made later, in memory that \
+                     another has until then; make that buffer before the capture"
+                ));
+            }
             let old = self.steps[index].launch.expect("only launches have labels");
             let (was, is) = (old.name, new.kind.name);
             let reason = if was != is {

@@ -53,12 +53,16 @@ impl Region {
 
     #[inline]
     pub(crate) fn whole(allocation: Allocation) -> Self {
-        let (address, bytes) = (allocation.entry.address, allocation.bytes);
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let mut place = spare.unwrap_or_else(UniqueArc::new_uninit);
         place.write(allocation);
         // SAFETY: the box has just been filled.
-        let allocation = unsafe { UniqueArc::assume_init(place) }.shareable();
+        Self::of(unsafe { UniqueArc::assume_init(place) }.shareable())
+    }
+
+    #[inline]
+    pub(crate) fn of(allocation: triomphe::Arc<Allocation>) -> Self {
+        let (address, bytes) = (allocation.entry.address, allocation.bytes);
         Self { allocation: ManuallyDrop::new(allocation), address, bytes }
     }
 

@@ -50,7 +50,8 @@ impl Gpu {
 
     /// As [`uninit`](Self::uninit), for what one launch leaves for the next within a library's call. If
     /// a graph writes it, each replay starts it afresh, so that one replay's panic does not poison the
-    /// later ones through a buffer that their user cannot mend.
+    /// later ones through a buffer that their user cannot mend. Once it is dropped, the same capture can
+    /// reuse its memory.
     ///
     /// # Safety
     ///

@@ -1,6 +1,7 @@
 //! Capture and replay.
 
 mod branches;
+mod temporaries;
 mod updates;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
