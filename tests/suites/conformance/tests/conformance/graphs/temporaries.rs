@@ -72,6 +72,15 @@ fn memory_that_the_program_can_still_reach_is_not_reused() {
 }
 
 #[test]
+fn memory_with_an_escaped_pointer_is_not_shared() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let graph =
+        gpu.capture(|_| (0..4).try_for_each(|_| zeroed(&gpu).map(|made| _ = made.as_ptr())));
+    let _graph = graph.unwrap();
+    assert_eq!(held(&gpu), 4);
+}
+
+#[test]
 fn an_update_cannot_use_reused_memory_before_its_buffer_was_made() {
     let Some(gpu) = capturing_fixture() else { return };
     let (word, mut last) = (gpu.words(&[0]), None);
