@@ -29,15 +29,30 @@ pub fn edits(
             && is_pointer(name)
             && let Some((first, last)) = element(tokens, brackets, at)
         {
-            // The address of an element, or a reference to it, may be cast to any type.
-            let mut earlier = (close..first).rev().map(|at| brackets.text(at));
-            let keeps_type = earlier.find(|&text| !matches!(text, "(" | ")" | ">")) != Some("&");
+            let keeps_type = !is_referred_to(tokens, brackets, first);
             let (start, end) = (tokens[first].start, tokens[last].end());
             let call = format!(" ::simt_check_element<{keeps_type}>({index}, {name}, ");
             edits.extend([(start..start, call), (end..end, ")".to_owned())]);
         }
     }
     edits
+}
+
+/// Returns whether the element at `first` may have its address taken or a reference bound to it. Either
+/// can then be cast to any type.
+fn is_referred_to(tokens: &[Token<'_>], brackets: &Brackets<'_>, first: usize) -> bool {
+    let back_over = |skipped: &[&str]| {
+        (0..first).rfind(|&at| !skipped.contains(&brackets.text(at))).unwrap_or(0)
+    };
+    let sign = back_over(&["("]);
+    let before = &tokens[sign - 1];
+    let follows_operand = matches!(before.kind, TokenKind::Word | TokenKind::Literal)
+        || matches!(before.text, "]" | "&");
+    match brackets.text(sign) {
+        "=" => brackets.before(sign - 1) == "&",
+        "&" => !follows_operand || before.text == "return",
+        _ => brackets.text(back_over(&["(", ")", ">"])) == "&",
+    }
 }
 
 /// Returns the first and the last token of the element that the name at `at` surely leads to.

@@ -9,6 +9,10 @@ KERNEL(flag_stored_as_a_bool) {
     *(bool*)&fresh[ID] = true;
     out[ID] = fresh[ID];  // UninitializedRead
 }
+KERNEL(flag_tested_after_another) {
+    *(bool*)&fresh[ID] = true;
+    out[ID] = n && fresh[ID];  // UninitializedRead
+}
 KERNEL(wide_counter_zeroed_as_an_int) {
     __shared__ unsigned long long count;
     if (T == 0) *(int*)&count = 0;

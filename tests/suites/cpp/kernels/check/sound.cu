@@ -123,6 +123,12 @@ KERNEL(widened_loads) {
     int masked = *(unsigned*)&(fresh[ID]) & 255, at_once = *(fresh + ID) & 255;
     atomicAdd(out, (word.tag + masked + at_once) / 3);
 }
+KERNEL(widened_through_a_reference) {
+    int& own = fresh[ID];
+    *(char*)&own = in[ID];
+    Word word = reinterpret_cast<Word&>(own);
+    atomicAdd(out, word.tag);
+}
 KERNEL(sizes_whole_and_hidden) {
     dim3 grid = gridDim;
     int blocks = gridDim.x, threads = blockDim.x * blockDim.y;

@@ -100,7 +100,7 @@ fn what_a_call_takes_and_returns_is_checked() {
 #[test]
 fn a_number_must_be_written_whole() {
     let text = include_str!("../../kernels/check/numbers.cu");
-    assert_eq!(find_marked("numbers.cu", text).len(), 3);
+    assert_eq!(find_marked("numbers.cu", text).len(), 4);
     let report = planted_in("numbers.cu", text, "flag_stored_as_a_bool").to_string();
     assert!(report.ends_with("(parameter 2), and nothing has written 3 of them"), "{report}");
 }
