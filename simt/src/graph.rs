@@ -103,9 +103,9 @@ impl GpuGraph {
     /// # Errors
     ///
     /// What `body` returns, in which fills, copies and anything that waits are [`Error::NotAllowed`].
-    /// [`Error::InvalidArgument`] for an unknown label, another kernel, or another number of
-    /// launches. The graph is then as it was. If the driver itself fails, every later replay returns
-    /// that error.
+    /// [`Error::InvalidArgument`] for an unknown label, another kernel, another number of launches, or
+    /// a buffer that the capture made after that launch, in reused memory. The graph is then as it was.
+    /// If the driver itself fails, every later replay returns that error.
     #[doc(alias("cuGraphExecKernelNodeSetParams", "hipGraphExecKernelNodeSetParams"))]
     pub fn update(&mut self, label: &str, body: impl FnOnce() -> Result<()>) -> Result<()> {
         self.try_update(label, body)

@@ -32,6 +32,11 @@ impl Reused {
     pub fn is_taken_at(&self, step: usize, used: &HeldUse) -> bool {
         self.0.get(&key(&used.allocation)).is_some_and(|&(_, first)| step < first)
     }
+
+    /// Lets go of those that no step and no buffer has any more.
+    pub fn release_unused(&mut self) {
+        self.0.retain(|_, (allocation, _)| !allocation.is_unique());
+    }
 }
 
 fn key(allocation: &Arc<Allocation>) -> usize {

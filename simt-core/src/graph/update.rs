@@ -69,6 +69,7 @@ impl Graph {
         let has_moved = labelled.take_uses(&changes);
         if has_moved {
             self.buffers = buffers_of(&labelled.steps);
+            labelled.reused.release_unused();
             *self.last_replay.get_mut() = u64::MAX;
         }
         let applied = labelled.apply(executable, &changes, has_moved);

@@ -50,12 +50,12 @@ impl Gpu {
 
     /// As [`uninit`](Self::uninit), for what one launch leaves for the next within a library's call. If
     /// a graph writes it, each replay starts it afresh, so that one replay's panic does not poison the
-    /// later ones through a buffer that their user cannot mend. Once it is dropped, the same capture can
-    /// reuse its memory.
+    /// later ones through a buffer that their user cannot mend.
     ///
     /// # Safety
     ///
-    /// Each element must be written before it is read.
+    /// Each element must be written before it is read. One that is made in a capture may share its
+    /// memory with others that were, so it keeps nothing from before a replay.
     pub unsafe fn scratch<T: Pod>(&self, len: usize) -> Result<GpuBuffer<T>> {
         Region::scratch(self.core(), byte_len::<T>(len)?).map(GpuBuffer::of)
     }

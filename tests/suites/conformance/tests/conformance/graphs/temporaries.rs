@@ -81,6 +81,17 @@ fn memory_with_an_escaped_pointer_is_not_shared() {
 }
 
 #[test]
+fn an_update_lets_go_of_reused_memory_that_it_replaces() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let word = gpu.words(&[0]);
+    let writes = || (0..4).try_for_each(|_| add(&gpu, (0, 1), &word, &scratch(&gpu)?));
+    let mut graph = gpu.capture(|stream| stream.label("all", writes)).unwrap();
+    assert_eq!(held(&gpu), 3);
+    graph.update("all", || (0..4).try_for_each(|_| add(&gpu, (0, 1), &word, &word))).unwrap();
+    assert_eq!(held(&gpu), 0);
+}
+
+#[test]
 fn an_update_cannot_use_reused_memory_before_its_buffer_was_made() {
     let Some(gpu) = capturing_fixture() else { return };
     let (word, mut last) = (gpu.words(&[0]), None);
