@@ -126,7 +126,7 @@ pub fn ping_pong(
     output.iter_mut().for_each(|(_, mut row)| row.fill(|i| old.as_flattened()[i]));
 }
 
-/// As [`ping_pong`], with one barrier for each step. The two cases after the first are mistakes.
+/// As [`ping_pong()`], with one barrier for each step. The two cases after the first are mistakes.
 #[kernel]
 pub fn double_buffered(
     mut block: ThreadBlock,
