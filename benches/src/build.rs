@@ -64,7 +64,12 @@ fn build_ops(_: &Bench) -> BenchResult {
         "simt.path = {simt:?}\n[build-dependencies]\nsimt-build.path = {build:?}\nsimt-ops.path = {ops:?}"
     );
     let program = Program::new(&dependencies, OPS_MAIN)?;
-    fs::write(program.0.path().join("build.rs"), OPS_BUILD_SCRIPT)?;
+    // A first build compiles simt's crates on the same cores meanwhile, so the second is timed.
+    let write_script = || fs::write(program.0.path().join("build.rs"), OPS_BUILD_SCRIPT);
+    write_script()?;
+    program.cargo(&["build", "--offline"])?;
+    fs::remove_dir_all(program.0.path().join("target/kernels"))?;
+    write_script()?;
     let printed = program.cargo(&["run", "--offline"])?;
     let figures = printed.split(' ').map(str::parse).collect::<Result<Vec<f64>, _>>()?;
     let [seconds, bytes, images @ (MIN_IMAGES..)] = figures[..] else {
