@@ -74,7 +74,7 @@ impl Recorded {
     fn push(&mut self, place: Place, step: Step) {
         self.schedule.push(place, step.extents());
         self.labels.launches.extend(step.launch.map(|_| Some(self.steps.len())));
-        self.temporaries.note(&step.uses);
+        self.temporaries.note(&step);
         self.steps.push(step);
     }
 
@@ -127,13 +127,19 @@ impl Recorder {
         added.inspect_err(|error| *guard = Err(error.clone()))?
     }
 
-    /// Places a step, and makes the stream's next node wait as it must.
-    fn prepare(&self, recorded: &mut Recorded, step: &Step) -> Result<Place> {
+    /// Makes a step of any work that another library has enqueued, and returns the stream's tails.
+    fn catch_up(&self, recorded: &mut Recorded) -> Result<Vec<NodeHandle>> {
         let tails = self.tails()?;
         if tails != recorded.frontier() {
             let foreign = Step { tails: tails[..].into(), ..Step::default() };
             recorded.push(recorded.schedule.place_barrier(), foreign);
         }
+        Ok(tails)
+    }
+
+    /// Places a step, and makes the stream's next node wait as it must.
+    fn prepare(&self, recorded: &mut Recorded, step: &Step) -> Result<Place> {
+        let tails = self.catch_up(recorded)?;
         let limits = self.device.context.driver().graph_limits();
         let may_branch = recorded.steps.len() < limits.branching_steps
             && step.launch.is_none_or(|kind| kind.is_tracked && !kind.cooperative);
@@ -187,10 +193,15 @@ impl Recorder {
         is_scratch: bool,
         allocate: &dyn Fn() -> Result<Region>,
     ) -> Result<Region> {
-        if let Ok(Recorded { temporaries, steps, .. }) = &mut *self.recorded.lock()
-            && let Some(region) = temporaries.reuse(bytes, is_scratch, steps.len())
-        {
-            return Ok(region);
+        if let Ok(recorded) = &mut *self.recorded.lock() {
+            if !is_scratch {
+                let _bound = self.device.context.bind()?;
+                self.catch_up(recorded)?;
+            }
+            let step = recorded.steps.len();
+            if let Some(region) = recorded.temporaries.reuse(bytes, is_scratch, step) {
+                return Ok(region);
+            }
         }
         let region = allocate()?;
         self.recorded.lock().iter_mut().for_each(|recorded| recorded.temporaries.add(&region));

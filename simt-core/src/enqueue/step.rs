@@ -20,6 +20,11 @@ pub(crate) struct Step {
 }
 
 impl Step {
+    /// Returns whether it touches no memory but that of its uses. Another library's work has none.
+    pub fn is_tracked(&self) -> bool {
+        self.launch.map_or(!self.uses.is_empty(), |kind| kind.is_tracked)
+    }
+
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
         self.uses.iter().map(HeldUse::extent)
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use triomphe::Arc;
 
-use super::step::HeldUse;
+use super::step::{HeldUse, Step};
 use crate::memory::{Allocation, Region};
 
 /// Reuse makes steps wait that could have run side by side, so a graph first takes this much.
@@ -13,10 +13,13 @@ const UNSHARED_BYTES: usize = 64 << 20;
 /// Looking at no more candidates than this keeps a capture's time linear.
 const CANDIDATES: usize = 16;
 
+/// Allocations by their length, with the next candidate first.
+type Queues = HashMap<usize, VecDeque<Arc<Allocation>>>;
+
 #[derive(Default)]
 pub(crate) struct Temporaries {
-    /// By length and by whether they are scratch memory, with the next candidate first.
-    queues: HashMap<(usize, bool), VecDeque<Arc<Allocation>>>,
+    zeroed: Queues,
+    scratch: Queues,
     /// The references that the capture itself has to each, by address.
     references: HashMap<usize, usize>,
     bytes: usize,
@@ -48,21 +51,26 @@ impl Temporaries {
         let allocation = Arc::clone(region.span().allocation);
         self.bytes += allocation.bytes;
         self.references.insert(key(&allocation), 1);
-        let queue = self.queues.entry((allocation.bytes, allocation.is_scratch)).or_default();
-        queue.push_back(allocation);
+        let queues = if allocation.is_scratch { &mut self.scratch } else { &mut self.zeroed };
+        queues.entry(allocation.bytes).or_default().push_back(allocation);
     }
 
     /// Counts the references of a step that the capture keeps.
-    pub fn note(&mut self, uses: &[HeldUse]) {
-        for used in uses {
+    pub fn note(&mut self, step: &Step) {
+        // A raw pointer may lead this step to a buffer that is made later, which must then not share
+        // memory with an earlier one. The maker of scratch memory vouches that none does.
+        if !step.is_tracked() {
+            self.zeroed = Queues::new();
+        }
+        for used in &step.uses {
             self.references.entry(key(&used.allocation)).and_modify(|count| *count += 1);
         }
     }
 
     /// Returns one that only the capture still refers to, for use from this step on.
     pub fn reuse(&mut self, bytes: usize, is_scratch: bool, step: usize) -> Option<Region> {
-        let has_enough = self.bytes > UNSHARED_BYTES;
-        let queue = self.queues.get_mut(&(bytes, is_scratch)).filter(|_| has_enough)?;
+        let queues = if is_scratch { &mut self.scratch } else { &mut self.zeroed };
+        let queue = queues.get_mut(&bytes).filter(|_| self.bytes > UNSHARED_BYTES)?;
         for _ in 0..queue.len().min(CANDIDATES) {
             queue.rotate_left(1);
             let allocation = queue.back()?;

@@ -55,7 +55,8 @@ impl Gpu {
     /// # Safety
     ///
     /// Each element must be written before it is read. One that is made in a capture may share its
-    /// memory with others that were, so it keeps nothing from before a replay.
+    /// memory with others that were, so it keeps nothing from before a replay, and no work that was
+    /// captured before it may use it.
     pub unsafe fn scratch<T: Pod>(&self, len: usize) -> Result<GpuBuffer<T>> {
         Region::scratch(self.core(), byte_len::<T>(len)?).map(GpuBuffer::of)
     }

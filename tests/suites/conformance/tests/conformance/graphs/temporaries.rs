@@ -81,6 +81,24 @@ fn memory_with_an_escaped_pointer_is_not_shared() {
 }
 
 #[test]
+fn a_raw_pointer_finds_what_the_last_replay_left_in_a_buffer_that_is_made_later() {
+    let Some(gpu) = capturing_fixture() else { return };
+    let (word, mut last) = (gpu.words(&[0]), None);
+    let read = |from: *const u32| unsafe {
+        gpu.kernels.slow_add(LaunchParams::new(1, 1), 1, 0, 0, from, &word)
+    };
+    let graph = gpu.capture(|stream| {
+        (0..3).try_for_each(|_| zeroed(&gpu).map(drop))?;
+        stream.label("read", || read(BufferUse::read(&word).as_ptr().cast()))?;
+        add(&gpu, (0, 5), &word, last.insert(zeroed(&gpu)?))
+    });
+    let (mut graph, last) = (graph.unwrap(), last.unwrap());
+    graph.update("read", || read(last.as_ptr())).unwrap();
+    (0..2).for_each(|_| graph.replay().unwrap());
+    assert_eq!(first(&last), 10);
+}
+
+#[test]
 fn an_update_lets_go_of_reused_memory_that_it_replaces() {
     let Some(gpu) = capturing_fixture() else { return };
     let word = gpu.words(&[0]);
