@@ -1,45 +1,41 @@
 //! The host threads that streams and launches borrow. A task never waits for another task's thread:
 //! if none is idle, one is started. Idle threads end by themselves.
 
-use std::collections::VecDeque;
-use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
+use std::{io, iter, thread};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::machine;
 
 const IDLE_LIFE: Duration = Duration::from_secs(2);
-/// About what it costs to put a thread to sleep and wake it.
-const POLL_TIME: Duration = Duration::from_micros(50);
+/// Waking a thread can take a virtual machine a fifth of this.
+const POLL_TIME: Duration = Duration::from_micros(500);
 
 type Task = Box<dyn FnOnce() + Send>;
+/// Each thread has its own, so that those that poll keep out of each other's way.
+type Inbox = Arc<mpsc::SyncSender<Task>>;
 
-/// There are never more tasks than idle threads.
-struct Idle {
-    threads: usize,
-    tasks: VecDeque<Task>,
-}
-
-static IDLE: Mutex<Idle> = Mutex::new(Idle { threads: 0, tasks: VecDeque::new() });
-static WAKE: Condvar = Condvar::new();
+/// The last has been idle for the shortest time, so it is the likeliest to be awake. Whoever removes
+/// another thread's inbox sends it a task.
+static IDLE: Mutex<Vec<Inbox>> = Mutex::new(Vec::new());
 
 /// Starts `task` on a thread of its own.
 pub fn spawn(task: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let task: Task = Box::new(task);
-    let mut idle = IDLE.lock();
-    if idle.tasks.len() < idle.threads {
-        idle.tasks.push_back(task);
-        drop(idle);
-        WAKE.notify_one();
+    let (task, idle): (Task, _) = (Box::new(task), IDLE.lock().pop());
+    if let Some(inbox) = idle {
+        inbox.send(task).expect("an idle thread waits for its task");
         return Ok(());
     }
-    drop(idle);
-    let work = move || std::iter::once(task).chain(std::iter::from_fn(next_task)).for_each(|t| t());
-    std::thread::Builder::new().name("simt-cpu".into()).spawn(work).map(drop)
+    let work = move || {
+        let (inbox, tasks) = mpsc::sync_channel(1);
+        let inbox = Arc::new(inbox);
+        iter::once(task).chain(iter::from_fn(|| next_task(&inbox, &tasks))).for_each(|task| task());
+    };
+    thread::Builder::new().name("simt-cpu".into()).spawn(work).map(drop)
 }
 
 /// A core that is lent to some stream's own thread, to help with a launch.
@@ -79,22 +75,25 @@ pub fn on_free_cores(task: impl Fn(usize) + Send + Sync + 'static) {
 }
 
 /// Puts off a sleep, since in a row of short launches what it waits for is about to happen.
-pub fn poll_briefly(has_happened: impl Fn() -> bool) {
+pub fn poll_briefly<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while !has_happened() && start.elapsed() < POLL_TIME {
-        std::thread::yield_now();
+    loop {
+        match poll() {
+            None if start.elapsed() < POLL_TIME => thread::yield_now(),
+            outcome => return outcome,
+        }
     }
 }
 
-fn next_task() -> Option<Task> {
+fn next_task(inbox: &Inbox, tasks: &mpsc::Receiver<Task>) -> Option<Task> {
     // A failed launch has left a fiber in the middle of a panic, which this thread can never end.
-    if std::thread::panicking() {
+    if thread::panicking() {
         return None;
     }
-    IDLE.lock().threads += 1;
-    poll_briefly(|| IDLE.try_lock().is_some_and(|idle| !idle.tasks.is_empty()));
-    let mut idle = IDLE.lock();
-    WAKE.wait_while_for(&mut idle, |idle| idle.tasks.is_empty(), IDLE_LIFE);
-    idle.threads -= 1;
-    idle.tasks.pop_front()
+    IDLE.lock().push(Arc::clone(inbox));
+    let task = poll_briefly(|| tasks.try_recv().ok());
+    task.or_else(|| tasks.recv_timeout(IDLE_LIFE).ok()).or_else(|| {
+        let is_taken = IDLE.lock().extract_if(.., |idle| Arc::ptr_eq(idle, inbox)).count() == 0;
+        is_taken.then(|| tasks.recv().ok())?
+    })
 }

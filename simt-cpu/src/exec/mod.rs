@@ -19,11 +19,11 @@ mod warp;
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
 
-use parking_lot::{Condvar, Mutex};
 use simt_abi::host::{HostEntry, KernelDetails};
 use simt_abi::{Dim3, HostKernel, ParamLayout};
 use simt_image::host::check_abi_version;
@@ -240,15 +240,16 @@ struct GridRun {
     /// The first fault. Once it is set, no more blocks start.
     fault: OnceLock<String>,
     /// The blocks that have neither run nor been cancelled.
-    unsettled: Mutex<u64>,
-    settled: Condvar,
+    unsettled: AtomicU64,
+    /// The thread that waits for them.
+    starter: Thread,
 }
 
 impl GridRun {
     fn new(call: Arc<Call>, grid_word: Option<AtomicU32>) -> Arc<Self> {
-        let unsettled = Mutex::new(call.blocks);
-        let (next_block, fault, settled) = Default::default();
-        Arc::new(Self { call, grid_word, next_block, fault, unsettled, settled })
+        let (unsettled, starter) = (AtomicU64::new(call.blocks), thread::current());
+        let (next_block, fault) = Default::default();
+        Arc::new(Self { call, grid_word, next_block, fault, unsettled, starter })
     }
 
     fn work(self: &Arc<Self>) {
@@ -263,13 +264,12 @@ impl GridRun {
         let end = |start: u64| start + (total - start).div_ceil(shares);
         let advance = |start| (start < total).then(|| end(start));
         let start = self.next_block.fetch_update(Relaxed, Relaxed, advance).ok()?;
-        if end(start) < total {
-            self.start_helper();
-        }
+        // Each helper starts two more, so that many cores are soon at work.
+        (end(start)..total).take(2).for_each(|_| self.start_helper());
         Some(start..end(start))
     }
 
-    /// Starts one more helper thread if a core is free. That thread starts the next.
+    /// Starts one more helper thread if a core is free.
     fn start_helper(self: &Arc<Self>) {
         let Some(core) = threads::FreeCore::take() else { return };
         let grid_run = Arc::clone(self);
@@ -296,16 +296,16 @@ impl GridRun {
             self.fault.get_or_init(|| fault);
         }
         drop(runner);
-        let mut unsettled = self.unsettled.lock();
-        *unsettled -= settled;
-        if *unsettled == 0 {
-            self.settled.notify_one();
+        if settled > 0 && self.unsettled.fetch_sub(settled, Release) == settled {
+            self.starter.unpark();
         }
     }
 
     fn finish(&self) -> Result<(), String> {
-        threads::poll_briefly(|| *self.unsettled.lock() == 0);
-        self.settled.wait_while(&mut self.unsettled.lock(), |unsettled| *unsettled > 0);
+        let settled = || (self.unsettled.load(Acquire) == 0).then_some(());
+        while threads::poll_briefly(settled).is_none() {
+            thread::park();
+        }
         self.fault.get().cloned().map_or(Ok(()), Err)
     }
 }
