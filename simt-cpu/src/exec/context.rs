@@ -10,7 +10,7 @@ use std::panic::{self, AssertUnwindSafe, catch_unwind};
 use std::{ptr, thread};
 
 use simt_abi::Dim3;
-use simt_abi::host::{Cancelled, HostBlock, Site, WarpValues};
+use simt_abi::host::{Cancelled, HostBlock, Site, Votes, WarpValues};
 
 use super::fiber::{Fibers, Seat, prefetch};
 use super::schedule::{Next, Schedule};
@@ -56,7 +56,7 @@ pub struct Context {
     /// The thread that is to be resumed once the one that has just been started waits.
     deferred: Cell<Option<u32>>,
     /// The outcome for the lanes that are being resumed.
-    pub values: Cell<*const WarpValues>,
+    values: Cell<*const WarpValues>,
     /// Why the block must not go on, with the thread's rank if that is known.
     pub failure: Cell<Option<(Option<u32>, String)>>,
     /// Whether any thread has waited since the spin detector's last sample.
@@ -111,47 +111,79 @@ impl Context {
         unsafe { self.fibers.hand_over(self.fibers.host(), self.choose(self.fibers.host())) }
     }
 
-    /// Stops the running thread until all have come to the barrier.
+    /// Stops the running thread until all have come to the barrier, and returns their votes.
     ///
     /// # Safety
     ///
     /// The caller must be the thread of that rank.
     #[inline(always)]
-    pub unsafe fn wait_at_barrier(&self, rank: u32, site: Site, vote: bool) {
-        let [own, mut next, following] = self.fibers.seats_from(rank);
+    pub unsafe fn wait_at_barrier(&self, rank: u32, site: Site, vote: bool) -> Votes {
         if self
             .schedule(|schedule| schedule.is_in_a_row(rank) && schedule.joins_barrier(site, vote))
         {
+            let [own, next, following] = self.fibers.seats_from(rank);
             // The stacks of a large block do not all fit in the nearest cache.
             prefetch(following);
-        } else {
-            let is_first = self.admit(rank);
-            self.schedule(|schedule| schedule.wait_at_barrier(rank, site, vote));
-            next = self.next_after(rank, is_first);
+            // SAFETY: the thread has had this seat since its first wait, and the next is stopped.
+            return unsafe { self.fibers.wait(own, next, self.votes()) };
         }
-        // SAFETY: the thread has had this seat since its first wait, and the next is stopped or the same.
-        unsafe { self.fibers.hand_over(own, next) };
-        self.unwind_if_cancelled();
+        // SAFETY: the caller says so.
+        unsafe { self.wait_at_barrier_out_of_turn(rank, site, vote) }
     }
 
-    /// Stops the running thread until its wait for other lanes is over.
+    /// It is apart, so that the usual case needs no frame.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_at_barrier`](Self::wait_at_barrier).
+    #[inline(never)]
+    unsafe extern "C-unwind" fn wait_at_barrier_out_of_turn(
+        &self,
+        rank: u32,
+        site: Site,
+        vote: bool,
+    ) -> Votes {
+        let is_first = self.admit(rank);
+        self.schedule(|schedule| schedule.wait_at_barrier(rank, site, vote));
+        let next = self.next_after(rank, is_first);
+        // SAFETY: the thread has had this seat since its first wait, and the next is stopped or the same.
+        unsafe { self.fibers.wait(self.fibers.seat_of(rank), next, self.votes()) }
+    }
+
+    fn votes(&self) -> *const Votes {
+        // SAFETY: the schedule is alive, and only its address is used.
+        unsafe { &raw const (*self.schedule.get()).votes }
+    }
+
+    /// Stops the running thread until its wait for other lanes is over, and returns their values.
     ///
     /// # Safety
     ///
     /// The caller must be the thread of that rank, and keep what its wait refers to until this returns.
     #[inline(always)]
-    pub unsafe fn wait_in_warp(&self, rank: u32, wait: Wait<'static>) {
-        let [own, mut next, _] = self.fibers.seats_from(rank);
+    pub unsafe fn wait_in_warp(&self, rank: u32, wait: Wait<'static>) -> *const WarpValues {
         if self.schedule(|schedule| schedule.is_in_a_row(rank)) {
+            let [own, next, _] = self.fibers.seats_from(rank);
             self.schedule(|schedule| schedule.wait_in_turn(rank, wait));
-        } else {
-            let is_first = self.admit(rank);
-            self.schedule(|schedule| schedule.wait_in_warp(rank, wait));
-            next = self.next_after(rank, is_first);
+            // SAFETY: as in `wait_at_barrier`.
+            return unsafe { self.fibers.wait(own, next, self.values.as_ptr()) };
         }
-        // SAFETY: as in `wait_at_barrier`.
-        unsafe { self.fibers.hand_over(own, next) };
-        self.unwind_if_cancelled();
+        let is_first = self.admit(rank);
+        self.schedule(|schedule| schedule.wait_in_warp(rank, wait));
+        // SAFETY: the caller says so.
+        unsafe { self.wait_in_warp_out_of_turn(rank, is_first) }
+    }
+
+    /// It is apart, so that the usual case needs no frame.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_in_warp`](Self::wait_in_warp), and the schedule must have the wait.
+    #[inline(never)]
+    unsafe fn wait_in_warp_out_of_turn(&self, rank: u32, is_first: bool) -> *const WarpValues {
+        let next = self.next_after(rank, is_first);
+        // SAFETY: as in `wait_at_barrier_out_of_turn`.
+        unsafe { self.fibers.wait(self.fibers.seat_of(rank), next, self.values.as_ptr()) }
     }
 
     /// Notes that a thread is about to wait, and returns whether that is for the first time.
@@ -181,12 +213,10 @@ impl Context {
     /// Ends the launch with a fault. It must be called on a fiber.
     pub fn fail(&self, rank: Option<u32>, message: String) -> ! {
         self.failure.set(Some((rank, message)));
-        loop {
-            self.fibers.unassign();
-            // SAFETY: that is the running fiber's seat, and the host is stopped.
-            unsafe { self.fibers.hand_over(self.fibers.own_seat(), self.fibers.host()) };
-            self.unwind_if_cancelled();
-        }
+        self.fibers.unassign();
+        // SAFETY: that is the running fiber's seat, and the host is stopped.
+        unsafe { self.fibers.hand_over(self.fibers.own_seat(), self.fibers.host()) };
+        unreachable!("a thread that has failed is resumed only to unwind")
     }
 
     #[inline(always)]
@@ -213,8 +243,8 @@ impl Context {
     #[inline(never)]
     fn choose<'a>(&'a self, own: &'a Seat) -> &'a Seat {
         if self.is_cancelled.get() {
-            // A destructor waits, and there is nothing to wait for.
-            return own;
+            // A destructor that waits has nothing to wait for, and must not unwind again.
+            return if thread::panicking() { own } else { cancel() };
         }
         let blocks = self.blocks();
         self.has_switched.set(true);
@@ -289,20 +319,6 @@ impl Context {
         }
     }
 
-    /// If the fiber is unwinding already, then a destructor is waiting, and goes on.
-    #[inline(always)]
-    fn unwind_if_cancelled(&self) {
-        #[cold]
-        fn unwind() {
-            if !thread::panicking() {
-                panic::resume_unwind(Box::new(Cancelled));
-            }
-        }
-        if self.is_cancelled.get() {
-            unwind();
-        }
-    }
-
     /// Ends the fibers, and with them any threads that were still waiting when the launch failed.
     ///
     /// # Safety
@@ -318,7 +334,7 @@ impl Context {
             // If some fiber has stopped in the middle of a panic, a second one could abort.
             for seat in self.fibers.busy().into_iter().take_while(|_| !thread::panicking()) {
                 // SAFETY: a thread has stopped there, and the blocks are still set.
-                unsafe { self.fibers.hand_over(self.fibers.host(), seat) };
+                unsafe { self.fibers.interrupt(seat, cancel) };
             }
             self.failure.take();
             self.is_cancelled.set(false);
@@ -326,6 +342,11 @@ impl Context {
         // SAFETY: a fault on a GPU runs no destructors either, so C++ kernels rely on none.
         unsafe { self.fibers.end(function.is_cpp, &function.name) };
     }
+}
+
+/// Unwinds a Rust thread of a launch that has failed, so that its destructors run.
+extern "C-unwind" fn cancel() -> ! {
+    panic::resume_unwind(Box::new(Cancelled))
 }
 
 fn panic_text(panic: &(dyn Any + Send)) -> &str {

@@ -29,10 +29,7 @@ unsafe extern "C-unwind" fn barrier(
     vote: bool,
 ) -> Votes {
     // SAFETY: the kernel passes its block's context and its own rank.
-    unsafe {
-        running(context).wait_at_barrier(rank, site, vote);
-        running(context).schedule(|schedule| schedule.votes)
-    }
+    unsafe { running(context).wait_at_barrier(rank, site, vote) }
 }
 
 unsafe extern "C-unwind" fn exchange(
@@ -41,10 +38,7 @@ unsafe extern "C-unwind" fn exchange(
     exchange: *const Exchange,
 ) -> *const WarpValues {
     // SAFETY: as in `barrier`, and the exchange lasts for this call.
-    unsafe {
-        running(context).wait_in_warp(rank, Wait::Exchange(&*exchange));
-        running(context).values.get()
-    }
+    unsafe { running(context).wait_in_warp(rank, Wait::Exchange(&*exchange)) }
 }
 
 unsafe extern "C-unwind" fn converge(
@@ -57,8 +51,7 @@ unsafe extern "C-unwind" fn converge(
     // SAFETY: as in `barrier`, and the levels last for this call.
     unsafe {
         let progress = slice::from_raw_parts(progress, len);
-        running(context).wait_in_warp(rank, Wait::Converge { progress, may_part });
-        (*running(context).values.get()).lanes
+        (*running(context).wait_in_warp(rank, Wait::Converge { progress, may_part })).lanes
     }
 }
 
@@ -70,7 +63,7 @@ unsafe extern "C-unwind" fn pause(
 ) {
     // SAFETY: as in `converge`.
     unsafe {
-        running(context).wait_in_warp(rank, Wait::Pause(slice::from_raw_parts(progress, len)))
+        running(context).wait_in_warp(rank, Wait::Pause(slice::from_raw_parts(progress, len)));
     }
 }
 

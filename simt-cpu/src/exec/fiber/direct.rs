@@ -2,21 +2,32 @@
 //!
 //! Going by way of a scheduler's stack makes the processor mispredict two returns for each switch.
 //! Here a thread returns from the same call that the one before it has just made. A seat holds a stack
-//! pointer, which points to the address at which its fiber goes on.
+//! pointer, which points to a [`Stopped`].
 
-use std::arch::asm;
+use std::arch::naked_asm;
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-use std::{mem, ptr};
+use std::mem::{self, MaybeUninit};
+use std::ptr;
 
 use corosensei::stack::Stack;
 
-use super::{Body, FiberStack, Seat};
+use super::{Body, FiberStack, Interrupt, Seat};
+
+/// What [`switch`] leaves on a stack.
+#[repr(C)]
+struct Stopped {
+    /// Where the word lies that the switch is to return, or null.
+    outcome: *const (),
+    /// Those that a call must preserve.
+    registers: [MaybeUninit<usize>; 6],
+    goes_on_at: *const (),
+}
 
 /// The words that a new stack starts with. After the jump to `start`, that function finds the stack as
 /// a call leaves it, and its return address of 0 ends a backtrace.
 #[repr(C)]
 struct FirstWords {
-    start: unsafe extern "sysv64" fn(*const usize, *const *const FirstWords) -> !,
+    stopped: Stopped,
     return_address: usize,
     body: Body,
     argument: *const (),
@@ -34,8 +45,10 @@ impl Machine {
     pub fn new(stack: FiberStack, body: Body, argument: *const (), seat: &Seat) -> Self {
         seat.saved.set(stack.base().get() - mem::size_of::<FirstWords>());
         let words = ptr::with_exposed_provenance_mut::<FirstWords>(seat.saved.get());
+        let registers = [MaybeUninit::new(0); _];
+        let stopped = Stopped { outcome: ptr::null(), registers, goes_on_at: start as *const () };
         // SAFETY: the words are the first of a stack that nothing uses, whose base is aligned.
-        unsafe { words.write(FirstWords { start, return_address: 0, body, argument }) };
+        unsafe { words.write(FirstWords { stopped, return_address: 0, body, argument }) };
         Self(Some(stack))
     }
 
@@ -52,34 +65,63 @@ impl Machine {
     }
 }
 
+/// Stops at `own`, and goes on from `next`. It reads the outcome itself, so that a caller can end with
+/// this call and needs no frame.
+///
+/// The processor predicts that a return goes to the latest call. That is right only from one waiting
+/// thread to another, so any other switch ends with a jump.
+///
 /// # Safety
 ///
-/// As for [`Fibers::hand_over`](super::Fibers::hand_over).
-#[inline(always)]
-pub unsafe fn switch(own: &Seat, next: &Seat) {
-    // SAFETY: the next fiber stopped in this same code, or has its first words. So when this one goes
-    // on, its stack is as it was, and so is every register that is not declared as lost.
+/// As for [`Fibers::wait`](super::Fibers::wait), but `outcome` is null unless a thread is waiting.
+#[unsafe(naked)]
+pub unsafe extern "sysv64-unwind" fn switch<Word>(
+    own: &Seat,
+    next: &Seat,
+    outcome: *const Word,
+) -> Word {
+    naked_asm!(
+        "push rbp",
+        "push rbx",
+        "push r12",
+        "push r13",
+        "push r14",
+        "push r15",
+        "push rdx",
+        "mov [rdi + {saved}], rsp",
+        "mov rsp, [rsi + {saved}]",
+        "pop rax",
+        "pop r15",
+        "pop r14",
+        "pop r13",
+        "pop r12",
+        "pop rbx",
+        "pop rbp",
+        "test rax, rax",
+        "jz 2f",
+        "mov rax, [rax]",
+        "test rdx, rdx",
+        "jz 2f",
+        "ret",
+        "2:",
+        "pop rcx",
+        "jmp rcx",
+        saved = const mem::offset_of!(Seat, saved),
+    )
+}
+
+/// Makes it as if `switch` had ended by jumping to `interrupt`, which then has the same caller.
+///
+/// # Safety
+///
+/// A fiber must have stopped at the seat.
+pub unsafe fn interrupt(seat: &Seat, interrupt: Interrupt) {
+    let stopped = ptr::with_exposed_provenance_mut::<Stopped>(seat.saved.get());
+    seat.saved.update(|saved| saved - size_of::<usize>());
+    // SAFETY: the words move down by one, into the free part of the stack. The old address stays.
     unsafe {
-        asm!(
-            "push rbp",
-            "push rbx",
-            "lea rax, [rip + 2f]",
-            "push rax",
-            "mov [rdi], rsp",
-            "mov rsp, [rsi]",
-            "pop rax",
-            "jmp rax",
-            "2:",
-            "pop rbx",
-            "pop rbp",
-            in("rdi") own.saved.as_ptr(),
-            in("rsi") next.saved.as_ptr(),
-            lateout("r12") _,
-            lateout("r13") _,
-            lateout("r14") _,
-            lateout("r15") _,
-            clobber_abi("sysv64"),
-        );
+        let lower = Stopped { goes_on_at: interrupt as *const (), ..stopped.read() };
+        stopped.byte_sub(size_of::<usize>()).write(lower);
     }
 }
 
@@ -94,7 +136,8 @@ pub fn prefetch(seat: &Seat) {
 }
 
 /// Its arguments are still in their registers from the switch.
-unsafe extern "sysv64" fn start(_: *const usize, saved: *const *const FirstWords) -> ! {
+unsafe extern "sysv64" fn start(_: *const Seat, seat: &Seat) -> ! {
+    let words = ptr::with_exposed_provenance::<FirstWords>(seat.saved.get());
     // SAFETY: the last two words lie above this frame, and whoever switched here vouches for them.
-    unsafe { ((**saved).body)((**saved).argument) }
+    unsafe { ((*words).body)((*words).argument) }
 }

@@ -19,6 +19,8 @@ pub use switch::prefetch;
 
 /// What a fiber runs. It is given the argument that the fiber was made with.
 pub type Body = unsafe fn(*const ()) -> !;
+/// What a stopped fiber may be made to call, in place of going on.
+pub type Interrupt = extern "C-unwind" fn() -> !;
 
 /// Where a stopped fiber is kept. Those of waiting threads lie in the order of their ranks, since a
 /// switch takes as long as the chain of loads that leads to the next stack.
@@ -39,6 +41,14 @@ struct Fiber {
     job: Cell<Job>,
     /// Where it stops, unless its thread is waiting.
     seat: Seat,
+    /// While it is idle, the one that became so before it.
+    next_idle: Cell<*const Fiber>,
+}
+
+impl Fiber {
+    fn new(machine: Machine, job: Job, seat: Seat) -> Self {
+        Self { machine, job: job.into(), seat, next_idle: Cell::new(ptr::null()) }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,18 +70,19 @@ pub struct Fibers {
     by_rank: [Seat; MAX_THREADS as usize + 2],
     /// It has room for a block's threads from the start, since a fiber must not move.
     all: RefCell<Vec<Fiber>>,
-    idle: RefCell<Vec<*const Fiber>>,
+    /// The one that became idle last, or null.
+    idle: Cell<*const Fiber>,
     spare_stacks: RefCell<Vec<FiberStack>>,
 }
 
 impl Fibers {
     pub fn new() -> Self {
         Self {
-            host: Fiber { machine: Machine::host(), job: Job::Idle.into(), seat: Seat::empty() },
+            host: Fiber::new(Machine::host(), Job::Idle, Seat::empty()),
             running: Cell::new(ptr::null()),
             by_rank: [const { Seat::empty() }; _],
             all: Vec::with_capacity(MAX_THREADS as usize).into(),
-            idle: RefCell::default(),
+            idle: Cell::new(ptr::null()),
             spare_stacks: RefCell::default(),
         }
     }
@@ -137,7 +148,7 @@ impl Fibers {
     #[inline(always)]
     pub fn release(&self) -> &Seat {
         self.running().job.set(Job::Idle);
-        self.idle.borrow_mut().push(self.running.get());
+        self.running().next_idle.set(self.idle.replace(self.running.get()));
         self.own_seat()
     }
 
@@ -151,15 +162,42 @@ impl Fibers {
     pub unsafe fn hand_over(&self, own: &Seat, next: &Seat) {
         self.running.set(next.fiber.get());
         // SAFETY: the caller says so.
-        unsafe { switch::switch(own, next) }
+        unsafe { switch::switch(own, next, ptr::null()) }
+    }
+
+    /// As [`hand_over`](Self::hand_over), for a thread that waits. Returns the outcome as it is then.
+    ///
+    /// # Safety
+    ///
+    /// As for that. The outcome must stay readable, and be what C returns in an integer register.
+    #[inline(always)]
+    pub unsafe fn wait<Word: Copy>(&self, own: &Seat, next: &Seat, outcome: *const Word) -> Word {
+        const { assert!(size_of::<Word>() == size_of::<usize>()) };
+        self.running.set(next.fiber.get());
+        // SAFETY: the caller says so.
+        unsafe { switch::switch(own, next, outcome) }
+    }
+
+    /// Hands over from the host to a fiber, which calls `interrupt` from where it has stopped.
+    ///
+    /// # Safety
+    ///
+    /// As for [`hand_over`](Self::hand_over), and the fiber must not be new.
+    pub unsafe fn interrupt(&self, seat: &Seat, interrupt: Interrupt) {
+        // SAFETY: the caller says so.
+        unsafe {
+            switch::interrupt(seat, interrupt);
+            self.hand_over(self.host(), seat);
+        }
     }
 
     #[inline(always)]
     pub fn take_idle(&self) -> Option<&Seat> {
-        let mut idle = self.idle.borrow_mut();
-        // SAFETY: both are in `all`.
-        let (fiber, following) = unsafe { (&*idle.pop()?, idle.last().map(|&fiber| &*fiber)) };
-        if let Some(following) = following {
+        // SAFETY: an idle fiber is in `all`.
+        let idle = || unsafe { self.idle.get().as_ref() };
+        let fiber = idle()?;
+        self.idle.set(fiber.next_idle.get());
+        if let Some(following) = idle() {
             prefetch(&following.seat);
         }
         fiber.job.set(Job::Threads);
@@ -181,7 +219,7 @@ impl Fibers {
             .map_or_else(|| with_room(|| new_stack(index)), Ok)?;
         let seat = Seat::empty();
         let machine = Machine::new(stack, body, argument, &seat);
-        all.push(Fiber { machine, job: Job::Threads.into(), seat });
+        all.push(Fiber::new(machine, Job::Threads, seat));
         // SAFETY: it was pushed just now, and stays there until `end`.
         let fiber = unsafe { &*all.as_ptr().add(index) };
         fiber.seat.fiber.set(fiber);
@@ -217,7 +255,7 @@ impl Fibers {
                 mem::forget(machine);
             }
         }
-        self.idle.borrow_mut().clear();
+        self.idle.set(ptr::null());
         check_unguarded(&stacks, kernel);
     }
 }

@@ -5,7 +5,7 @@ use std::ptr;
 
 use corosensei::{Coroutine, Yielder};
 
-use super::{Body, FiberStack, Seat};
+use super::{Body, FiberStack, Interrupt, Seat};
 
 type Link = *const Machine;
 
@@ -14,11 +14,12 @@ pub struct Machine {
     /// It is resumed with its own machine, and yields the one to resume next.
     coroutine: Option<UnsafeCell<Coroutine<Link, Link, (), FiberStack>>>,
     yielder: Cell<*const Yielder<Link, Link>>,
+    interrupt: Cell<Option<Interrupt>>,
 }
 
 impl Machine {
     pub fn host() -> Self {
-        Self { coroutine: None, yielder: Cell::new(ptr::null()) }
+        Self { coroutine: None, yielder: Cell::new(ptr::null()), interrupt: Cell::new(None) }
     }
 
     /// Makes one that calls `body` when it is first switched to. Its seat need hold nothing.
@@ -54,21 +55,32 @@ impl Machine {
 
 /// # Safety
 ///
-/// As for [`Fibers::hand_over`](super::Fibers::hand_over).
+/// As for [`Fibers::wait`](super::Fibers::wait), but `outcome` may be null if `Word` is `()`.
 #[inline(always)]
-pub unsafe fn switch(own: &Seat, next: &Seat) {
+pub unsafe fn switch<Word>(own: &Seat, next: &Seat, outcome: *const Word) -> Word {
     // SAFETY: the fibers are alive. A yielder is used only on its own stack, and a coroutine only on
     // the host's, while it is stopped.
     unsafe {
-        let mut next: Link = &(*next.fiber.get()).machine;
-        if let Some(yielder) = (*own.fiber.get()).machine.yielder.get().as_ref() {
+        let (own, mut next): (_, Link) =
+            (&(*own.fiber.get()).machine, &(*next.fiber.get()).machine);
+        if let Some(yielder) = own.yielder.get().as_ref() {
             yielder.suspend(next);
-            return;
+            own.interrupt.take().inspect(|interrupt| interrupt());
+        } else {
+            while let Some(coroutine) = &(*next).coroutine {
+                next = (*coroutine.get()).resume(next).as_yield().expect("a body never returns");
+            }
         }
-        while let Some(coroutine) = &(*next).coroutine {
-            next = (*coroutine.get()).resume(next).as_yield().expect("a body never returns");
-        }
+        outcome.read()
     }
+}
+
+/// # Safety
+///
+/// A fiber must have stopped at the seat.
+pub unsafe fn interrupt(seat: &Seat, interrupt: Interrupt) {
+    // SAFETY: a stopped fiber is alive.
+    unsafe { &*seat.fiber.get() }.machine.interrupt.set(Some(interrupt));
 }
 
 /// A coroutine does not say where its frames are.
