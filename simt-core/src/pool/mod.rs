@@ -87,7 +87,11 @@ impl Pool {
             MemoryKind::Device => properties.memory_bytes / 4,
             MemoryKind::Pinned => PINNED_CAP,
         };
-        let can_map = kind == MemoryKind::Device && !diagnostics::switch("SIMT_PLAIN_MEMORY");
+        // compute-sanitizer sets the second. It loses track of what several threads upload to mapped
+        // memory, and then reports reads of it as uninitialised.
+        let wants_plain = ["SIMT_PLAIN_MEMORY", "NV_SANITIZER_INJECTION_PORT_BASE"];
+        let can_map =
+            kind == MemoryKind::Device && !wants_plain.into_iter().any(diagnostics::switch);
         Self {
             kind,
             streams: Arc::clone(streams),

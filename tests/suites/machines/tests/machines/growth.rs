@@ -98,10 +98,14 @@ fn plain_segments_serve_where_mapping_fails_or_is_not_wanted() {
         "fail=cuMemSetAccess:999",
         "no symbol",
         "not wanted",
+        "compute-sanitizer",
     ];
     let machine = |case| match case {
         "no symbol" => Machine::bare().install(Cuda, "", &["cuMemCreate"]),
         "not wanted" => Machine::with(Cuda, "").set("SIMT_PLAIN_MEMORY", "1"),
+        "compute-sanitizer" => {
+            Machine::with(Cuda, "").set("NV_SANITIZER_INJECTION_PORT_BASE", "49152")
+        }
         failure => Machine::with(Cuda, failure),
     };
     check_cases(&cases, machine, |_| {
