@@ -10,6 +10,7 @@ mod buffers;
 mod devices;
 mod faults;
 mod fixture;
+mod foreign;
 mod graphs;
 mod host_memory;
 mod interop;

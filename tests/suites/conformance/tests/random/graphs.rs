@@ -1,16 +1,14 @@
 //! One graph of many steps, which is replayed and updated. The model runs the steps in order.
 
-use std::ffi::c_void;
 use std::ops::Range;
 
 use fastrand::Rng;
-use libloading::Library;
-use simt::{BufferUse, ComputeApi, Error, Gpu, GpuStream, PhysicalGpu};
+use simt::{ComputeApi, Error, Gpu, GpuStream};
 use simt_test_conformance::{KERNELS, Kernels};
 
-use crate::AnyResult;
 use crate::slot::Slot;
 use crate::work::Work;
+use crate::{AnyResult, foreign};
 
 const LEN: usize = 64;
 
@@ -121,20 +119,12 @@ impl Program<'_> {
             }
             Step::ForeignFill(slot, ref range, value) => {
                 let view = self.slots[slot].view_mut(range.clone())?;
-                let name = match self.gpu.api() {
-                    ComputeApi::Cuda => "cuMemsetD32Async",
-                    ComputeApi::Hip => "hipMemsetD32Async",
-                    // No other library can reach the CPU's streams.
-                    _ => return stream.fill(view, value),
-                };
-                type Fill = unsafe extern "C" fn(*mut c_void, u32, usize, *mut c_void) -> i32;
-                let path = PhysicalGpu::driver_report(self.gpu.api()).library.as_ref().unwrap();
-                // SAFETY: simt has loaded the library, and the slot outlives the graph's replays.
-                let status = unsafe {
-                    let fill = *Library::new(path).unwrap().get::<Fill>(name.as_bytes()).unwrap();
-                    fill(BufferUse::write(view).as_ptr(), value, range.len(), stream.as_raw())
-                };
-                assert_eq!(status, 0);
+                // No other library can reach the CPU's streams.
+                if self.gpu.api() == ComputeApi::Cpu {
+                    return stream.fill(view, value);
+                }
+                // SAFETY: the slot outlives the graph's replays.
+                unsafe { foreign::fill(self.gpu.api(), stream, view, value) };
                 Ok(())
             }
         }

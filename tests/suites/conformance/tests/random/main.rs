@@ -8,6 +8,8 @@
 //! | `SIMT_RANDOM_SEED` | The seed of the first program; each next one has the next seed |
 //! | `SIMT_RANDOM_SECONDS` | Goes on for this long, in place of a fixed number of programs |
 
+#[path = "../conformance/foreign.rs"]
+mod foreign;
 mod graphs;
 mod program;
 mod slot;

@@ -2,7 +2,8 @@
 
 use simt::*;
 
-use crate::fixture::{Fixture, SLOW, capturing_fixture, refused};
+use crate::fixture::{Fixture, SLOW, capturing_fixture, not_applicable, refused};
+use crate::foreign;
 
 /// Of these, the third takes a graph past what it keeps unshared.
 const LEN: usize = 6 << 20;
@@ -96,6 +97,23 @@ fn a_raw_pointer_finds_what_the_last_replay_left_in_a_buffer_that_is_made_later(
     graph.update("read", || read(last.as_ptr())).unwrap();
     (0..2).for_each(|_| graph.replay().unwrap());
     assert_eq!(first(&last), 10);
+}
+
+#[test]
+fn zeroed_memory_is_not_shared_across_another_librarys_work() {
+    let Some(gpu) = capturing_fixture() else { return };
+    if gpu.api() == ComputeApi::Cpu {
+        return not_applicable("no other library can reach the CPU's streams");
+    }
+    let mut word = gpu.words(&[0]);
+    let graph = gpu.capture(|stream| {
+        (0..3).try_for_each(|_| zeroed(&gpu).map(drop))?;
+        unsafe { foreign::fill(gpu.api(), stream, (&mut word).into(), 7) };
+        zeroed(&gpu).map(drop)
+    });
+    let graph = graph.unwrap();
+    graph.replay().unwrap();
+    assert_eq!((held(&gpu), first(&word)), (4, 7));
 }
 
 #[test]
