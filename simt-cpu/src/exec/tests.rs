@@ -255,6 +255,46 @@ fn a_fault_unwinds_the_threads_that_are_waiting() {
 }
 
 #[test]
+fn threads_unwind_from_every_kind_of_wait() {
+    static ALIVE: AtomicU64 = AtomicU64::new(0);
+    fn wait(thread: &BlockThread<'_>, kind: u32) {
+        match kind % 3 {
+            0 => thread.sync_threads(),
+            1 => _ = thread.ballot(true),
+            _ => thread.pause(),
+        }
+    }
+    struct Counted<'a>(&'a BlockThread<'a>);
+    impl Drop for Counted<'_> {
+        fn drop(&mut self) {
+            // It is aligned only if the stack is.
+            let local = 0_u128;
+            assert_eq!(std::hint::black_box(&raw const local).addr() % align_of::<u128>(), 0);
+            wait(self.0, self.0.rank());
+            ALIVE.fetch_sub(1, SeqCst);
+        }
+    }
+    let kernel = host_kernel!("test", |thread, rank: u8, step: u8| {
+        ALIVE.fetch_add(1, SeqCst);
+        let _counted = Counted(thread);
+        for now in 0..6 {
+            if (thread.rank(), now) == (rank.into(), step) {
+                thread.fail("here");
+            }
+            wait(thread, now.into());
+        }
+        thread.sync_threads();
+    });
+    for rank in [0, 1, 31, 32, 69] {
+        for step in 0..6 {
+            let fault = unsafe { run_kernel(&kernel, &grid(3, 70), &[rank, step]) }.unwrap_err();
+            assert!(fault.ends_with(": here"), "{fault}");
+            assert_eq!(ALIVE.load(SeqCst), 0, "{fault}");
+        }
+    }
+}
+
+#[test]
 fn a_panic_stops_a_huge_grid() {
     let kernel = host_kernel!("boom", |thread| assert!(thread.block_idx.x != 3, "block {}", 3));
     let fault = unsafe { run_kernel(&kernel, &grid((i32::MAX as u32, 65535), 64), &[]) };
