@@ -154,7 +154,7 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, state: *m
             let (context, address) = (&*running.context, (*info).si_addr().addr());
             match signal {
                 libc::SIGSEGV if context.shared.absorb_fault(address) => return,
-                libc::SIGSEGV if stack::is_guard(context.fibers.stack_top(), address) => {
+                libc::SIGSEGV if context.fibers.is_guard(address) => {
                     running.report("failed", &stack::Overflow);
                 }
                 libc::SIGFPE => running.report(

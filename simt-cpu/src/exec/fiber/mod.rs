@@ -106,6 +106,15 @@ impl Fibers {
         if self.running.get().is_null() { 0 } else { self.running().machine.top() }
     }
 
+    /// Returns whether an address is in the guard of a fiber's stack. A signal handler may call this.
+    #[cfg(target_os = "linux")]
+    pub fn is_guard(&self, address: usize) -> bool {
+        let guards = |top| super::stack::is_guard(top, address);
+        // A switch pushes to the old stack when the next fiber already counts as running.
+        guards(self.stack_top())
+            || self.all.try_borrow().is_ok_and(|all| all.iter().any(|f| guards(f.machine.top())))
+    }
+
     pub fn host(&self) -> &Seat {
         &self.host.seat
     }
@@ -172,7 +181,8 @@ impl Fibers {
     /// As for that. The outcome must stay readable, and be what C returns in an integer register.
     #[inline(always)]
     pub unsafe fn wait<Word: Copy>(&self, own: &Seat, next: &Seat, outcome: *const Word) -> Word {
-        const { assert!(size_of::<Word>() == size_of::<usize>()) };
+        // The direct switch, which only 64-bit hosts have, reads 8 bytes.
+        const { assert!(size_of::<Word>() == 8 || usize::BITS < 64) };
         self.running.set(next.fiber.get());
         // SAFETY: the caller says so.
         unsafe { switch::switch(own, next, outcome) }
@@ -258,4 +268,15 @@ impl Fibers {
         self.idle.set(ptr::null());
         check_unguarded(&stacks, kernel);
     }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn the_guard_of_a_fiber_that_is_not_running_is_known() {
+    let fibers = Fibers::new();
+    fibers.start();
+    fibers.take(|_| unreachable!("nothing switches to it"), ptr::null()).unwrap();
+    let top = fibers.all.borrow()[0].machine.top();
+    assert!(fibers.is_guard(top - super::stack::STACK_BYTES - 8192));
+    assert!(!fibers.is_guard(top - 8));
 }
